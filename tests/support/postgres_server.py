@@ -24,8 +24,9 @@ def _binaries():
 
 
 class PostgresServer:
-    def __init__(self):
-        self.bin, self.port = _binaries(), free_port()
+    def __init__(self, *, durable=False):
+        """Only a `durable` server waits for the disk when it commits, as a real one does."""
+        self.bin, self.port, self._durable = _binaries(), free_port(), durable
         self.folder = Path(tempfile.mkdtemp(prefix="safety-ledger-pg-"))
         self._numbers = itertools.count(1)
         self._user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
@@ -40,7 +41,8 @@ class PostgresServer:
         self.start()
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync=off -c max_connections=300"
+        options = f"-p {self.port} -h 127.0.0.1 -k '' -c max_connections=300"
+        options += f" -c fsync={'on' if self._durable else 'off'}"
         options += " -c password_encryption=scram-sha-256"
         self._run("pg_ctl", "-D", "data", "-l", "log", "-w", "-o", options, "start")
 
