@@ -1,13 +1,12 @@
 """/v1/actions"""
 
-from fastapi import APIRouter
-
 from ...application.answers import ActionAnswer, ChangeAnswer, Page
 from ...application.requests import Approve, Decline, Edit, Execute, Order, Proposal
 from .audit_filters import WhichActions
 from .calls import Cursor, Get, Limit, Post
+from .routing import router_for
 
-router = APIRouter(prefix="/v1/actions", tags=["actions"])
+router = router_for("actions", prefix="/v1/actions")
 
 
 @router.post("", status_code=201)

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib.metadata import version
 
 from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI
@@ -14,6 +13,7 @@ from . import (
     actions,
     audit,
     freezes,
+    health,
     makers,
     oversight,
     principals,
@@ -23,10 +23,13 @@ from . import (
     tools,
     waiting,
 )
+from .document import DocumentedApi
 from .doorway import Doorway
-from .problems import DOCUMENTED, answer_errors_as_problems
+from .problems import answer_errors_as_problems
 
-ROUTERS = (actions, waiting, tools, oversight, makers, runs, resources, principals, freezes, audit)
+AREAS = (
+    actions, waiting, tools, oversight, makers, runs, resources, principals, freezes, audit, health
+)  # fmt: skip
 
 CALLS_AT_ONCE = 200
 """Calls wait for locks and for each other, so they need more threads than there are cores."""
@@ -57,26 +60,11 @@ def create_api(
     lifespan: Lifespan[FastAPI] | None = None,
 ) -> FastAPI:
     """`without_token` is for the command line working on a home directly, never for a socket."""
-    app = FastAPI(
-        title="Safety Ledger",
-        summary="Preview, approve, execute once and roll back what agents do to your data.",
-        version=version("safety-ledger"),
-        lifespan=lifespan,
-        responses=DOCUMENTED,
-        generate_unique_id_function=lambda route: route.name,
-        # The interactive pages load their scripts from another host.
-        docs_url=None,
-        redoc_url=None,
-    )
+    # The interactive pages load their scripts from another host.
+    app = DocumentedApi(lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.ledger = ledger
     app.add_middleware(Doorway, ledger=ledger, without_token=without_token)
     answer_errors_as_problems(app)
-    for module in ROUTERS:
-        app.include_router(module.router)
-
-    @app.get("/healthz", tags=["health"])
-    def health() -> dict[str, str]:
-        ledger.services.store.check()
-        return {"status": "ready"}
-
+    for area in AREAS:
+        app.router.routes += area.router.routes  # `include_router` would build each one again.
     return app

@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request
+from fastapi import Header, Query, Request
 from fastapi.responses import StreamingResponse
 
 from ...application.answers import ActionAnswer, EventAnswer, Page
@@ -14,8 +14,9 @@ from ...application.requests import Order
 from .audit_filters import Time, WhichEvents
 from .audit_stream import messages
 from .calls import Cursor, Get, Limit, Post
+from .routing import router_for
 
-router = APIRouter(prefix="/v1/audit", tags=["audit"])
+router = router_for("audit", prefix="/v1/audit")
 
 _LAST = 10**17
 _MEDIA_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv"}

@@ -1,12 +1,11 @@
 """/v1/freeze, /v1/unfreeze and /v1/freezes"""
 
-from fastapi import APIRouter
-
 from ...application.answers import FreezeAnswer, Page
 from ...application.requests import DeclareFreeze, Unfreeze
 from .calls import Get, Post
+from .routing import router_for
 
-router = APIRouter(prefix="/v1", tags=["freezes"])
+router = router_for("freezes")
 
 
 @router.post("/freeze")

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
 from ...application.answers import Page
 from ...application.makers.answers import (
@@ -15,11 +15,12 @@ from ...application.makers.answers import (
 from ...application.makers.requests import NewCoordination, NewPlan, NewSweep, Resume
 from ...domain.makers.overrides import Override
 from .calls import Call, Get, Post
+from .routing import router_for
 
 if TYPE_CHECKING:
     from ...application.makers.makers import Makers
 
-router = APIRouter(prefix="/v1", tags=["makers"])
+router = router_for("makers")
 
 
 def _makers(call: Call) -> "Makers":

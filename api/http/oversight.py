@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from fastapi import APIRouter
-
 from ...application.answers import Page
 from ...application.oversight.messages import (
     Allow,
@@ -24,8 +22,9 @@ from ...application.oversight.messages import (
 from ...application.requests import Request
 from ...domain.principal import Caller
 from .calls import Call, Cursor, Get, Limit, Post
+from .routing import router_for
 
-router = APIRouter(prefix="/v1", tags=["oversight"])
+router = router_for("oversight")
 
 R = TypeVar("R", bound=Request)
 

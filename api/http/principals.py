@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from fastapi import APIRouter
 from pydantic import BaseModel
 
 from ...application.answers import Page, PrincipalAnswer
 from ...application.requests import NewGrants, NewPrincipal, NewToken
 from .calls import Call, Get, Post
+from .routing import router_for
 
-router = APIRouter(prefix="/v1", tags=["principals"])
+router = router_for("principals")
 
 
 @router.post("/principals", status_code=201)

@@ -26,16 +26,6 @@ class Problem(BaseModel):
     action: ActionAnswer | None = None
 
 
-DOCUMENTED: dict[int | str, dict[str, Any]] = {
-    kind: {
-        "model": Problem,
-        "description": description,
-        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
-    }
-    for kind, description in (("4XX", "Refused. See `code`."), ("5XX", "Unavailable. Retry."))
-}
-
-
 def problem(
     error: LedgerError, action: ActionAnswer | None = None, status: int | None = None
 ) -> Response:

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from fastapi import APIRouter
-
 from ...application.answers import Page, ResourceAnswer
 from ...application.requests import NewResource
 from .calls import Get, Post
+from .routing import router_for
 
-router = APIRouter(prefix="/v1/resources", tags=["resources"])
+router = router_for("resources", prefix="/v1/resources")
 
 _REMEMBER = ResourceAnswer.model_dump_json
 _RECALL = ResourceAnswer.model_validate_json

@@ -1,12 +1,11 @@
 """/v1/runs"""
 
-from fastapi import APIRouter
-
 from ...application.answers import Page, RollbackReport, RunAnswer
 from ...application.requests import Order, RollBack
 from .calls import Cursor, Get, Limit, Post
+from .routing import router_for
 
-router = APIRouter(prefix="/v1/runs", tags=["runs"])
+router = router_for("runs", prefix="/v1/runs")
 
 
 @router.get("")

@@ -1,12 +1,11 @@
 """Routes for caller-executed tools, and for outcomes that only a person can settle."""
 
-from fastapi import APIRouter
-
 from ...application.answers import ActionAnswer, Page
 from ...application.tools.messages import CompensationRequest, Handles, Report, Settle
 from .calls import Get, Post
+from .routing import router_for
 
-router = APIRouter(prefix="/v1", tags=["tools"])
+router = router_for("tools")
 
 
 @router.post("/actions/{id}/claim")

@@ -4,15 +4,16 @@ import asyncio
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import Query, Request
 from starlette.concurrency import run_in_threadpool
 
 from ...application.answers import ActionAnswer
 from ..client.waiting import is_waiting
 from .calls import Get
+from .routing import router_for
 from .watching import Watch
 
-router = APIRouter(prefix="/v1", tags=["actions"])
+router = router_for("actions")
 
 
 @router.get("/actions/{id}/wait")

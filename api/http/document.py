@@ -1,0 +1,40 @@
+"""The OpenAPI document: what FastAPI makes of the routes, with the errors as they really are."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+
+from .problems import MEDIA_TYPE, Problem
+
+_SCHEMAS = "#/components/schemas/"
+_ERRORS = {"4XX": "Refused. See `code`.", "5XX": "Unavailable. Retry."}
+
+
+class DocumentedApi(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        self.openapi_schema = self.openapi_schema or _with_problems(
+            get_openapi(
+                title="Safety Ledger",
+                summary="Preview, approve, execute once and roll back what agents do to your data.",
+                version=version("safety-ledger"),
+                routes=self.routes,
+            )
+        )
+        return self.openapi_schema
+
+
+def _with_problems(document: dict[str, Any]) -> dict[str, Any]:
+    problem = Problem.model_json_schema(ref_template=_SCHEMAS + "{model}", mode="serialization")
+    del problem["$defs"]  # They are those of an action, which the routes have brought in.
+    schemas = document["components"]["schemas"]
+    schemas["Problem"] = problem
+    del schemas["HTTPValidationError"], schemas["ValidationError"]
+    content = {MEDIA_TYPE: {"schema": {"$ref": _SCHEMAS + "Problem"}}}
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            operation["responses"].pop("422", None)
+            for statuses, description in _ERRORS.items():
+                operation["responses"][statuses] = {"description": description, "content": content}
+    return document
