@@ -31,8 +31,10 @@ FAULTS = (
 def connect(path: Path, site: Site, *, read_only: bool = False) -> Iterator[apsw.Connection]:
     """A connection of its own, whose transaction is rolled back unless it was committed."""
     flags = apsw.SQLITE_OPEN_READONLY if read_only else apsw.SQLITE_OPEN_READWRITE
+    # A reader needs no held clock. Under that VFS it could not even close an idle WAL file.
+    vfs = None if read_only else vfs_name()
     try:
-        db = apsw.Connection(os.path.realpath(path), flags=flags, vfs=vfs_name())
+        db = apsw.Connection(os.path.realpath(path), flags=flags, vfs=vfs)
         try:
             db.set_busy_timeout(int(site.limits.lock_wait_seconds * 1000))
             db.config(apsw.SQLITE_DBCONFIG_DEFENSIVE, 1)

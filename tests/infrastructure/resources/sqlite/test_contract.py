@@ -11,10 +11,10 @@ class SqliteSubject(Subject):
     first_count = 2
     second = Operation("delete", {"table": "t", "ids": [1]})
 
-    def __init__(self, folder):
+    def __init__(self, folder, journal_mode):
         self.file = SqliteFile(
             folder / "it.db",
-            "CREATE TABLE t (id INTEGER PRIMARY KEY, n);"
+            f"PRAGMA journal_mode = {journal_mode}; CREATE TABLE t (id INTEGER PRIMARY KEY, n);"
             "INSERT INTO t VALUES (1, 0), (2, 0), (3, 0)",
         )
         self.resource = SqliteKind().open(site_for(self.file.url, folder / "home"))
@@ -36,6 +36,6 @@ class SqliteSubject(Subject):
 
 
 class TestSqlite(ResourceContract):
-    @pytest.fixture
-    def subject(self, tmp_path):
-        return SqliteSubject(tmp_path)
+    @pytest.fixture(params=["DELETE", "WAL"])
+    def subject(self, tmp_path, request):
+        return SqliteSubject(tmp_path, request.param)
