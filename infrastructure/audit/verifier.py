@@ -11,6 +11,7 @@ from ...domain.action_events import Executed
 from ...domain.aggregate import Ref
 from ...domain.audit.checking import Claim, Findings, LogCheck
 from ...domain.audit.checkpoint import Checkpoint, Note
+from ...domain.audit.erasure import ERASABLE, ErasureRecorded
 from ...domain.audit.record import Record
 from ...domain.errors import InvalidRequest, StoreUnavailable
 from ...domain.run import Run
@@ -38,6 +39,7 @@ class Verifier:
         claims = [self._supplied(note) for note in request.checkpoints]
         claims += [self._found(where, note) for where, note in found]
         self._log = LogCheck(filter(None, claims), self.findings)
+        self._is_vouched_for = any(claim and claim.trusted for claim in claims)
         self._checked = self._removed = 0
         self._gone: dict[str | None, dict[str, tuple[int, int]]] = {}
         """By run and stream: the first event whose contents are gone, and how many entries are."""
@@ -62,6 +64,8 @@ class Verifier:
         event, stream = logged.event, logged.event.originator_id
         if event.TOPIC.endswith(REMOVAL):
             self._excuse(logged.run_id, stream)
+        elif isinstance(event, ErasureRecorded):
+            self._excuse(None, str(event.event_position))
         refs = event.refs()
         effects = event.effect_refs() if refs else ()
         for ref in refs:
@@ -91,6 +95,9 @@ class Verifier:
                 proven + 1,
                 f"No checkpoint that this key signed covers event {proven + 1} or those after it.",
             )
+        if self._key_supplied and not (self._is_vouched_for or self.findings.count):
+            detail = "The log is empty, and this key signed nothing in it. Is it the right ledger?"
+            self.findings.add("checkpoint_invalid", None, detail)
         return Verification(
             ok=not self.findings.count,
             events=self.events,
@@ -122,6 +129,8 @@ class Verifier:
             self._checked += 1
             return
         streams, stream = self._gone.setdefault(logged.run_id, {}), logged.event.originator_id
+        if isinstance(logged.event, ERASABLE):  # An erasure accounts for one event alone.
+            stream = str(logged.position)
         first, count = streams.get(stream, (logged.position, 0))
         streams[stream] = first, count + 1
 

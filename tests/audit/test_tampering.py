@@ -6,7 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from safety_ledger.application.audit.requests import Verify
 from safety_ledger.domain.errors import InvalidState
+from safety_ledger.domain.principal import Caller
 from safety_ledger.infrastructure.store.followers import tree
 from support.rfc6962 import is_consistent, is_included, tree_hash
 from support.tampering import RawStore, leaf_hash
@@ -106,6 +108,14 @@ def test_a_forger_who_also_has_the_home_is_caught_by_what_the_auditor_kept(world
         shutil.rmtree(world.home / folder)
     world.admin.checkpoint()
     assert findings(world, key=key) == [("checkpoint_invalid", 1)]
+
+
+def test_an_emptied_log_does_not_verify_against_the_auditors_key(world, raw):
+    key = world.admin.public_key()
+    raw.rewrite([])
+    shutil.rmtree(world.home / "checkpoints")
+    report = world.ledger.audit.proof.verify(Caller.built_in("os:test"), Verify(key=key))
+    assert [it.kind for it in report.findings] == ["checkpoint_invalid"]
 
 
 def test_an_edited_checkpoint(world, raw):

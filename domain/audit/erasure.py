@@ -1,0 +1,31 @@
+"""The erasure of what a person wrote outside any run, which neither expires nor is purged."""
+
+from dataclasses import dataclass
+
+from ..aggregate import Aggregate, Event, Stamp
+from ..freeze import FreezeDeclared, FreezeLifted
+from ..oversight.rating import Rated
+from ..oversight.standing import ComplaintMade, Reviewed
+from ..principal import StageChanged
+
+ERASABLE = (FreezeDeclared, FreezeLifted, Rated, ComplaintMade, Reviewed, StageChanged)
+"""No decision reads their words."""
+
+
+class ErasureRecorded(Event):
+    TOPIC = "erasure.recorded"
+    event_position: int
+    """Of the event whose words are gone."""
+
+
+@dataclass
+class Erasure(Aggregate):
+    """Its ID is that event's position, so there is at most one for each."""
+
+    TOPIC = "erasure"
+
+    def record(self, stamp: Stamp) -> None:
+        self._record(ErasureRecorded(**self._next(stamp), event_position=int(self.id)))
+
+    def _fold(self, event: Event) -> None:
+        """That it exists is all its state."""
