@@ -40,9 +40,9 @@ def print_action(
     line(f"Run {action.run_id}: {action.proposer} asks for {action.operation} on {action.resource}")
     for name, value in (action.params or {}).items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        line(_indented(f"{name}: {cell(text, 4_000).plain}"))
+        line(f"  {name}: {cell(text, 4_000).plain}")
     if action.reason:
-        line(_indented(f"reason: {action.reason}"))
+        line(f"  reason: {action.reason}")
     if preview := action.preview:
         done = action.result or preview
         verb = "Changed" if action.result else "Would change"
@@ -58,19 +58,19 @@ def print_action(
         line(f"Digest {preview.digest}", "dim")
     verdict = action.validation
     line(f"\nVerdict: {verdict.validation_level}", f"bold {_COLOURS[verdict.validation_level]}")
-    line(_indented(verdict.reasoning))
+    line(f"  {verdict.reasoning}")
     for risk in verdict.risks:
-        line(_indented(f"{risk.severity} {risk.category}: {risk.description}"))
+        line(f"  {risk.severity} {risk.category}: {risk.description}")
     for alternative in verdict.alternatives:
-        line(_indented(f"alternative '{alternative.action}': {alternative.description}"))
+        line(f"  alternative '{alternative.action}': {alternative.description}")
     for approval in action.approvals:
         verb = "Allowed, with the rest of the run," if approval.allowance else "Approved"
         line(f"{verb} by {approval.by}")
         if approval.message:
-            line(_indented(approval.message))
+            line(f"  {approval.message}")
     for remark in (action.held_detail, action.message, action.error and action.error.detail):
         if remark:
-            line(_indented(remark))
+            line(f"  {remark}")
 
 
 def print_counts(counts: Iterable[Count], *, stderr: bool = False) -> None:
@@ -94,11 +94,6 @@ def print_actions(actions: Iterable[ActionAnswer]) -> None:
         ),
         whole="Action",
     )
-
-
-def _indented(text: str) -> str:
-    """Every line, so that an agent's words cannot pass for the ledger's."""
-    return "  " + text.replace("\n", "\n  | ")
 
 
 def _print_changes(

@@ -1,6 +1,5 @@
 """propose, actions, show, approve, edit, reject, cancel, execute and settle"""
 
-from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -70,12 +69,12 @@ def propose(
 def actions(filters: Filters, limit: Limit = 50, as_json: Json = False) -> None:
     """List actions, newest first."""
     from .action_output import print_actions
-    from .output import print_list
+    from .output import at_most, print_list
     from .session import open_session
 
     with open_session() as session:
-        found = session.client().actions(**filters, order="newest", limit=min(limit, 1_000))
-        (print_list if as_json else print_actions)(islice(found, limit))
+        found = session.client().actions(**filters, order="newest", limit=min(limit + 1, 1_000))
+        (print_list if as_json else print_actions)(at_most(found, limit))
 
 
 @commands.command()
@@ -114,13 +113,16 @@ def approve(
     from .output import working
     from .session import open_session
 
+    if digest is not None and not digest.strip():
+        raise typer.BadParameter("--digest is empty. Give the one that the preview shows.")
     with open_session() as session:
         client = session.client("decide")
         action = client.action(action_id)
         if session.will_ask(yes=yes, always=digest is None):
             print_action(client, action, stderr=True)
         session.confirm("Approve this?", yes=yes, always=digest is None)
-        digest = digest or (action.preview.digest if action.preview else "")
+        if digest is None:
+            digest = action.preview.digest if action.preview else ""
         with working("Executing"):
             action = client.approve(action_id, digest, message=message, override=override)
         report(client, action, as_json, rows=0)
@@ -168,7 +170,8 @@ def cancel(action_id: ActionId, message: Message = None, as_json: Json = False) 
     from .session import open_session
 
     with open_session() as session:
-        client = session.client("propose")
+        question = f"Cancel action {action_id}?"
+        client = session.for_work_of(lambda it: it.action(action_id).proposer, question)
         report(client, client.cancel(action_id, message), as_json, rows=0)
 
 
@@ -183,7 +186,8 @@ def execute(
     from .session import open_session
 
     with open_session() as session:
-        client = session.client("propose")
+        question = f"Execute action {action_id}?"
+        client = session.for_work_of(lambda it: it.action(action_id).proposer, question)
         with working("Executing"):
             action = client.execute(action_id, confirm=confirm)
         report(client, action, as_json, rows=0)

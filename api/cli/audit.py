@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from . import audit_proof, audit_store
+from . import audit_proof
 from .audit_options import OF_EVENTS, Filters, filtered
 from .options import Json, Limit, moment
 
@@ -13,7 +13,6 @@ commands = typer.Typer()
 audit = typer.Typer(help="Read the record, and check it.", no_args_is_help=True)
 audit.add_typer(audit_proof.commands)
 commands.add_typer(audit, name="audit")
-commands.add_typer(audit_store.store, name="store")
 
 
 @audit.command()

@@ -47,8 +47,7 @@ def follow_events(session: Session, filters: Filters, after: int | None, as_json
 
 def print_blame(entries: Iterable[BlameAnswer]) -> None:
     def line(label: str, words: str | None) -> None:
-        # Every line is marked, so that an agent's words cannot pass for the ledger's.
-        say(f"  {label}" + (": " + words.replace("\n", "\n  | ") if words else ""))
+        say(f"  {label}: {words}" if words else f"  {label}")
 
     it = None
     for it in entries:

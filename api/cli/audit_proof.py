@@ -1,4 +1,4 @@
-"""audit checkpoint, key, export, verify and rebuild"""
+"""audit checkpoint, key, export, verify, forget and rebuild"""
 
 import os
 import sys
@@ -123,6 +123,25 @@ def verify(
 
 
 @commands.command()
+def forget(
+    position: Annotated[int, typer.Argument(min=1, help="As `audit events` lists it.")],
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Erase the words of one rating, complaint, review, change of stage, freeze or refusal."""
+    from ...infrastructure.audit.erasing import erase_words
+    from .output import print_json, say
+    from .session import open_session
+
+    with open_session() as session:
+        services, store = session.at_home()
+        session.confirm(f"Erase the words of event {position}, for good?", yes=yes, always=True)
+        event = erase_words(services, store, session.caller("decide"), position)
+    done = f"The words of event {position} ({event.TOPIC}) are erased."
+    print_json({"position": position, "type": event.TOPIC}) if as_json else say(done)
+
+
+@commands.command()
 def rebuild(yes: Yes = False, as_json: Json = False) -> None:
     """Drop every view, and make it again from the events and the journal."""
     from .audit_output import progress
@@ -151,6 +170,8 @@ def _write(path: Path, chunks: Iterable[bytes]) -> int:
         return sum(map(sys.stdout.buffer.write, chunks))
     if os.path.isdir(path):
         raise InvalidRequest(f"{path} is a folder. Give the name of a file.")
+    if not os.path.isdir(path.parent):
+        raise InvalidRequest(f"There is no folder {path.parent}. Make it first.")
     # Such as /dev/stdout or a pipe, which must be written to and not replaced.
     is_special = os.path.exists(path) and not os.path.isfile(path)
     with path.open("wb") if is_special else durably(path.resolve()) as file:

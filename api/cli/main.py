@@ -9,7 +9,19 @@ from typing import Annotated
 import typer
 
 from ...domain.errors import LedgerError
-from . import actions, audit, freezes, makers, mcp, oversight, principals, resources, runs, serving
+from . import (
+    actions,
+    audit,
+    freezes,
+    makers,
+    mcp,
+    oversight,
+    principals,
+    resources,
+    runs,
+    serving,
+    store,
+)
 
 app = typer.Typer(
     name="safety-ledger",
@@ -28,6 +40,7 @@ for module in (
     freezes,
     oversight,
     audit,
+    store,
     makers,
     mcp,
 ):
@@ -58,7 +71,7 @@ def main() -> None:
     try:
         app()
     except LedgerError as error:
-        from .output import printable
+        from .output import say
 
         if "--json" in sys.argv:
             action = (
@@ -67,7 +80,7 @@ def main() -> None:
                 else None
             )
             print(json.dumps({"code": error.code, "detail": error.detail, "action": action}))
-        print(f"{error.code}: {printable(error.detail)}", file=sys.stderr)
+        say(f"{error.code}: {error.detail}", stderr=True)
         sys.exit(1)
     except BrokenPipeError:  # As with `| head`. Python would complain again on the way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -178,7 +178,7 @@ def resume(
 
     with open_session() as session:
         if guidance is None:
-            client = session.client("propose")
+            client = session.for_work_of(lambda it: it.get_run(run_id).owner, f"Resume {run_id}?")
         else:
             client = session.confirmed(f"Give this guidance to run {run_id}?", yes=yes)
         with working("Resuming"):

@@ -68,14 +68,14 @@ def print_plan(client: Client, plan: PlanAnswer, rows: int = 10) -> None:
     else:
         say(f"Run {plan.run_id}: the plan is {_standing(plan)}", "bold")
     if plan.objective:
-        _quote(plan.objective)
+        say(f"  {plan.objective}")
     _print_steps(client, plan.steps, rows)
     _print_next(plan, plan.steps)
 
 
 def print_coordination(client: Client, it: CoordinationAnswer) -> None:
     say(f"Run {it.run_id}: the coordination is {_standing(it)}", "bold")
-    _quote(it.objective or "")
+    say(f"  {it.objective or ''}")
     for warning in it.warnings:
         say(f"Warning: {warning}", "yellow")
     counts = f"{it.questions_asked} of at most {it.question_limit}"
@@ -88,17 +88,17 @@ def print_coordination(client: Client, it: CoordinationAnswer) -> None:
         table(["", "Specialist", "Question", "Status", "Answer"], lines)
     for conflict in it.conflicts:
         way = f"decided for {conflict.decided_for}" if conflict.decided_for else "undecided"
-        _quote(f"Conflict of {conflict.between}, {way}: {conflict.about} {conflict.reason}")
+        say(f"  Conflict of {conflict.between}, {way}: {conflict.about} {conflict.reason}")
     for guidance in it.guidance:
-        _quote(f"Guidance from {guidance.by}: {guidance.text}")
+        say(f"  Guidance from {guidance.by}: {guidance.text}")
     if solution := it.solution:
         say("\nSolution", "bold")
-        _quote(solution.approach)
+        say(f"  {solution.approach}")
         for source in solution.citations:
-            _quote(f"{source.specialist}, on question {source.question}: {source.point}")
+            say(f"  {source.specialist}, on question {source.question}: {source.point}")
         for title, each in (("risk", solution.risks), ("measure", solution.success_measures)):
             for line in each:
-                _quote(f"{title}: {line}")
+                say(f"  {title}: {line}")
     _print_steps(client, it.tasks, rows=10)
     _print_next(it, it.tasks)
 
@@ -161,7 +161,7 @@ def _print_steps(client: Client, steps: Sequence[StepAnswer], rows: int) -> None
             print_action(client, step.action, rows)
         elif step.kind != "control":  # An action's reason has them too.
             for override in step.overrides:
-                _quote(f"{step.id}: {override}")
+                say(f"  {step.id}: {override}")
 
 
 def _print_next(work: PlanAnswer | CoordinationAnswer, steps: Sequence[StepAnswer]) -> None:
@@ -169,7 +169,7 @@ def _print_next(work: PlanAnswer | CoordinationAnswer, steps: Sequence[StepAnswe
     if work.blockers:
         say("\nBlockers", "bold")
     for blocker in work.blockers:
-        _quote(blocker)
+        say(f"  {blocker}")
     if work.rollback_offered:
         say(f"To undo what has run: safety-ledger rollback {run_id}")
     if work.status == "needs_person":
@@ -189,8 +189,3 @@ def _standing(work: PlanAnswer | CoordinationAnswer) -> str:
     words = {"needs_person": "waiting for a person", "in_progress": "in progress"}
     run = "" if work.run_status == "open" else f", and the run is {work.run_status}"
     return words.get(work.status, work.status) + run.replace("_", " ")
-
-
-def _quote(text: str) -> None:
-    """Every line is indented, so that a model's words cannot pass for the ledger's."""
-    say("  " + text.replace("\n", "\n  | "))

@@ -6,7 +6,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 from rich import box
@@ -15,6 +16,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ...domain.errors import LedgerError
+
+T = TypeVar("T")
 
 
 def printable(text: str) -> str:
@@ -31,7 +34,10 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def say(text: str = "", style: str = "", *, stderr: bool = False) -> None:
-    console(stderr=stderr).print(Text(printable(text), style), soft_wrap=True)
+    """One line, after any blank ones. A further line is marked, so none passes for the ledger's."""
+    line = text.lstrip("\n")
+    marked = text.removesuffix(line) + line.replace("\n", "\n  | ")
+    console(stderr=stderr).print(Text(printable(marked), style), soft_wrap=True)
 
 
 def print_json(value: Any) -> None:
@@ -40,6 +46,14 @@ def print_json(value: Any) -> None:
 
 def print_list(items: Iterable[Any]) -> None:
     print_json({"items": list(items), "next_cursor": None})
+
+
+def at_most(items: Iterable[T], limit: int) -> list[T]:
+    """A list that is cut short says so."""
+    listed = list(islice(items, limit + 1))
+    if len(listed) > limit:
+        say(f"There are more than these {limit:,}. Raise --limit.", "dim", stderr=True)
+    return listed[:limit]
 
 
 def cell(value: Any, limit: int = 200) -> Text:

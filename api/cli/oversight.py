@@ -1,6 +1,5 @@
 """allow, triggers, circuits, drill and drills. The `agent` commands have a file of their own."""
 
-from itertools import islice
 from typing import Annotated
 
 import typer
@@ -61,12 +60,12 @@ def triggers(
     as_json: Json = False,
 ) -> None:
     """List the triggers that have fired, and what came of each."""
-    from .output import print_list
+    from .output import at_most, print_list
     from .oversight_output import print_triggers
     from .session import open_session
 
     with open_session() as session:
-        found = list(islice(session.client().triggers(agent), limit))
+        found = at_most(session.client().triggers(agent), limit)
     print_list(found) if as_json else print_triggers(found)
 
 
@@ -99,10 +98,10 @@ def drill(as_json: Json = False) -> None:
 @commands.command()
 def drills(limit: Limit = 20, as_json: Json = False) -> None:
     """List the results of earlier drills."""
-    from .output import print_list
+    from .output import at_most, print_list
     from .oversight_output import print_drills
     from .session import open_session
 
     with open_session() as session:
-        found = list(islice(session.client().drills(), limit))
+        found = at_most(session.client().drills(), limit)
     print_list(found) if as_json else print_drills(found)

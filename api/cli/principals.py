@@ -108,13 +108,12 @@ def _grant(text: str) -> dict[str, Any]:
     resource, _, rest = text.partition(":")
     permissions, _, scope = rest.partition(":")
     named = [word.strip() for word in (permissions or "read,write,delete").split(",")]
-    if not resource or not set(named) <= {"read", "write", "delete"}:
+    globs = [glob.strip() for glob in scope.split(",")] if scope else None
+    # What follows a last colon may be a variable that was not set, and must not mean everything.
+    is_whole = resource and not text.endswith(":") and "" not in (globs or ())
+    if not is_whole or not set(named) <= {"read", "write", "delete"}:
         raise typer.BadParameter(f"'{text}' is not a grant. Write {_GRANT_HELP}")
-    return {
-        "resource": resource,
-        "permissions": named,
-        "scope": scope.split(",") if scope else None,
-    }
+    return {"resource": resource, "permissions": named, "scope": globs}
 
 
 def _print_token(principal: "PrincipalAnswer", as_json: bool) -> None:

@@ -1,6 +1,5 @@
 """runs, rollback and purge"""
 
-from itertools import islice
 from typing import Annotated, Any
 
 import typer
@@ -13,11 +12,11 @@ commands = typer.Typer()
 @commands.command()
 def runs(limit: Limit = 50, as_json: Json = False) -> None:
     """List runs, newest first."""
-    from .output import print_list, table
+    from .output import at_most, print_list, table
     from .session import open_session
 
     with open_session() as session:
-        found = list(islice(session.client().runs(order="newest", limit=min(limit, 1_000)), limit))
+        found = at_most(session.client().runs(order="newest", limit=min(limit + 1, 1_000)), limit)
     if as_json:
         print_list(found)
         return

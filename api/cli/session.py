@@ -8,11 +8,11 @@ confirmation. An agent with a shell can pass flags, so no flag stands in for tha
 import os
 import pwd
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
-from ...domain.errors import ConfirmationRequired
+from ...domain.errors import ConfirmationRequired, InvalidRequest
 from ...domain.grants import EVERYTHING, READ_EVERYTHING
 from ...domain.principal import LOCAL_AGENT, OS_USER_PREFIX, Caller
 from ...infrastructure.environment import Environment
@@ -21,6 +21,8 @@ from .output import printable
 
 if TYPE_CHECKING:
     from ...application.ledger import Ledger
+    from ...application.services import Services
+    from ...infrastructure.store.store import SqlStore
 
 Purpose = Literal["read", "propose", "decide"]
 
@@ -28,7 +30,9 @@ Purpose = Literal["read", "propose", "decide"]
 class Session:
     def __init__(self, environment: Environment, ledger: "Ledger | None") -> None:
         self._url, self.ledger = environment.url, ledger
-        self._token = environment.token.get_secret_value().strip() if environment.token else None
+        # A blank one is none. Were it taken for a token, it would skip the typed confirmation.
+        given = environment.token.get_secret_value().strip() if environment.token else ""
+        self._token = given or None
 
     def client(self, purpose: Purpose = "read") -> Client:
         """For "decide", call `confirm` before anything that changes the ledger."""
@@ -43,6 +47,12 @@ class Session:
         if self.ledger is not None and self._token:
             return self.ledger.principals.authenticate(self._token)
         return self._without_token(purpose)
+
+    def at_home(self) -> "tuple[Services, SqlStore]":
+        """For the commands that a server does not offer."""
+        if self.ledger is None:
+            raise InvalidRequest("Run this where the ledger's home is, without SAFETY_LEDGER_URL.")
+        return self.ledger.services, cast("SqlStore", self.ledger.services.store)
 
     def will_ask(self, *, yes: bool, always: bool = False) -> bool:
         return self._must_ask(yes, always) and _at_a_terminal()
@@ -61,6 +71,12 @@ class Session:
     def confirmed(self, question: str, *, yes: bool, always: bool = False) -> Client:
         self.confirm(question, yes=yes, always=always)
         return self.client("decide")
+
+    def for_work_of(self, owner: Callable[[Client], str], question: str) -> Client:
+        """With no token, only the agent `local`'s own work goes on unasked."""
+        if self._has_token or owner(self.client()) == LOCAL_AGENT:
+            return self.client("propose")
+        return self.confirmed(question, yes=False)
 
     def setting_up(self, question: str, *, yes: bool) -> Client:
         """A ledger with no principal has nobody to ask yet."""

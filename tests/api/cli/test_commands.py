@@ -4,7 +4,10 @@ import pwd
 import stat
 
 import pytest
+import typer
 
+from safety_ledger.api.cli.output import at_most, say
+from safety_ledger.api.cli.principals import _grant
 from support.processes import cli, free_port
 from support.sqlite_oracle import SqliteFile
 
@@ -108,3 +111,34 @@ def test_a_server_that_is_down_is_one_clear_line():
     url = f"http://127.0.0.1:{free_port()}"
     done = cli("runs", env=os.environ | {"SAFETY_LEDGER_URL": url, "SAFETY_LEDGER_TOKEN": "x"})
     assert (done.returncode, done.stderr.count("\n"), url in done.stderr) == (1, 1, True)
+
+
+def test_a_blank_token_is_none_and_an_empty_digest_approves_nothing(world, shop):
+    action = world.propose(DELETE)
+    blank = world.environment() | {"SAFETY_LEDGER_TOKEN": " \x1c"}
+    assert "CONFIRMATION_REQUIRED" in cli("approve", action.id, "--yes", env=blank).stderr
+    assert cli("approve", action.id, "--digest", "", env=world.environment("admin")).returncode == 2
+    assert world.agent.action(action.id).status == "pending"
+
+
+def test_without_a_token_a_typed_yes_cancels_anothers_action(world, shop):
+    action, env = world.propose(DELETE), world.environment()
+    assert "CONFIRMATION_REQUIRED" in cli("cancel", action.id, env=env).stderr
+    assert cli("cancel", action.id, env=env, typed="yes\n").returncode == 0
+    assert world.agent.action(action.id).status == "cancelled"
+
+
+@pytest.mark.parametrize("text", ["db:", "db:read:", "db:read:orders,", "db:read: "])
+def test_a_grant_with_a_part_missing_does_not_mean_everything(text):
+    assert _grant("db:read:a, b")["scope"] == ["a", "b"]
+    with pytest.raises(typer.BadParameter):
+        _grant(text)
+
+
+def test_no_line_of_anothers_starts_at_the_margin_and_a_cut_list_says_so(capsys):
+    say("\nConflict in a\nRun r is rolled back")
+    assert (at_most("ab", 2), capsys.readouterr()) == (
+        ["a", "b"],
+        ("\nConflict in a\n  | Run r is rolled back\n", ""),
+    )
+    assert (at_most("abc", 2), "--limit" in capsys.readouterr().err) == (["a", "b"], True)

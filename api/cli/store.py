@@ -1,17 +1,18 @@
 """store copy and store reopen"""
 
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...domain.errors import InvalidRequest
 from .options import Json, Yes
 
 if TYPE_CHECKING:
     from ...infrastructure.store.store import SqlStore
     from .session import Session
 
+commands = typer.Typer()
 store = typer.Typer(help="Move the ledger's own storage.", no_args_is_help=True)
+commands.add_typer(store, name="store")
 
 
 @store.command()
@@ -58,8 +59,7 @@ def reopen(yes: Yes = False) -> None:
 
 
 def _administered(session: "Session", question: str, yes: bool) -> "SqlStore":
-    if session.ledger is None:
-        raise InvalidRequest("Run this where the ledger's home is, without SAFETY_LEDGER_URL.")
+    _, store = session.at_home()
     session.caller("decide").require(to="move the ledger")
     session.confirm(question, yes=yes)
-    return cast("SqlStore", session.ledger.services.store)
+    return store
