@@ -89,8 +89,8 @@ class TakeAlternative(Shape):
     alternative: str = Field(description="Its name, such as archive.")
 
 
-class Withdraw(Shape):
-    """Withdraw an action of yours that has not executed."""
+class CancelAction(Shape):
+    """Cancel an action of yours that has not executed."""
 
     action_id: ActionId
 

@@ -46,6 +46,14 @@ class Arguments:
                     raise
         return params, {name: value for name, value in given.items() if name in self.unrecorded}
 
+    def local(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Unrecorded arguments that are given apart from a call, once they are checked."""
+        if extra := set(given) - self.unrecorded:
+            raise TypeError(f"'{self._name}' has no unrecorded parameter '{min(extra)}'.")
+        if missing := self.unrecorded - set(given) - self._optional():
+            raise TypeError(f"Give '{self._name}' its argument '{min(missing)}' in `unrecorded`.")
+        return given
+
     def joined(self, params: Mapping[str, Any], local: Mapping[str, Any]) -> inspect.BoundArguments:
         if extra := set(params) - set(self._adapters):
             raise InvalidOperation(f"'{self._name}' has no parameter '{min(extra)[:80]}'.")
@@ -62,14 +70,17 @@ class Arguments:
         found, definitions = TypeAdapter.json_schemas(
             [(name, "validation", adapter) for name, adapter in self._adapters.items()]
         )
-        defaulted = self.signature.bind_partial()
-        defaulted.apply_defaults()
         return {
             "type": "object",
             "properties": {name: schema for (name, _), schema in found.items()},
-            "required": [name for name in self._adapters if name not in defaulted.arguments],
+            "required": [name for name in self._adapters if name not in self._optional()],
             **definitions,
         }
+
+    def _optional(self) -> set[str]:
+        defaulted = self.signature.bind_partial()
+        defaulted.apply_defaults()
+        return set(defaulted.arguments)
 
     def _recorded(self, name: str, value: Any) -> Any:
         try:

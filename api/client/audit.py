@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from ...application.answers import ActionAnswer, EventAnswer
 from ...application.audit import answers
 from ...application.audit.requests import ExportFormat
-from ...domain.errors import StoreUnavailable, error_for
+from ...domain.errors import StoreUnavailable
 from .connection import Connection, segment
 
 RECONNECT_SECONDS = 1.0
@@ -99,14 +99,10 @@ class AuditCalls(Connection):
             with self._http.stream("GET", path, params=given) as response:
                 if not response.is_success:
                     response.read()
-                    if "problem+json" not in response.headers.get("content-type", ""):
-                        raise StoreUnavailable(f"{self.url} answered {response.status_code}.")
-                    raise error_for(response.json()["code"])(response.json()["detail"])
+                    self._read(response)  # It raises the refusal.
                 yield response
         except httpx2.TransportError as error:
-            raise StoreUnavailable(
-                f"The ledger at {self.url} broke off or is not there: {error}. Is its server up?"
-            ) from error
+            raise self._silence(error) from error
 
 
 def _lines(response: httpx2.Response) -> Iterator[bytes]:

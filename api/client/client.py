@@ -23,7 +23,7 @@ from .connection import segment
 from .errors import NoAnswer
 from .makers import MakerCalls
 from .oversight import OversightCalls
-from .run import Run, current_run
+from .run import Run, awaiting_answer, current_run
 from .tools import ToolCalls
 from .waiting import WaitingCalls
 
@@ -48,7 +48,8 @@ class Client(AuditCalls, MakerCalls, OversightCalls, ToolCalls, WaitingCalls):
         not_before: datetime | None = None,
         idempotency_key: str | None = None,
     ) -> ActionAnswer:
-        if (run := current_run(self)) and run_id in (None, run.id):
+        run = current_run(self)
+        if run and run_id in (None, run.id):
             run_id, reason = run.id, f"{run.goal}: {reason}" if reason else run.goal
         proposal = {
             "resource": resource,
@@ -60,7 +61,8 @@ class Client(AuditCalls, MakerCalls, OversightCalls, ToolCalls, WaitingCalls):
             "execute": execute,
             "not_before": not_before,
         }
-        return ActionAnswer.model_validate(self.post("/v1/actions", proposal, idempotency_key))
+        with awaiting_answer(run):
+            return ActionAnswer.model_validate(self.post("/v1/actions", proposal, idempotency_key))
 
     def action(self, id: str) -> ActionAnswer:
         return ActionAnswer.model_validate(self.get(f"/v1/actions/{segment(id)}"))
@@ -128,7 +130,9 @@ class Client(AuditCalls, MakerCalls, OversightCalls, ToolCalls, WaitingCalls):
     def purge(self, run_id: str) -> None:
         self.post(f"/v1/runs/{segment(run_id)}/purge", {})
 
-    def query(self, resource: str, statement: str | None = None, **params: Any) -> dict[str, Any]:
+    def query(
+        self, /, resource: str, statement: str | None = None, **params: Any
+    ) -> dict[str, Any]:
         path = f"/v1/resources/{segment(resource)}/query"
         return dict(self.post(path, {"statement": statement, **params}))
 

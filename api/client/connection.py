@@ -16,7 +16,14 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from ...application.answers import ActionAnswer
-from ...domain.errors import InvalidSettings, LedgerError, Unauthenticated, error_for
+from ...domain.errors import (
+    InvalidRequest,
+    InvalidSettings,
+    LedgerError,
+    StoreUnavailable,
+    Unauthenticated,
+    error_for,
+)
 from .errors import NoAnswer
 
 M = TypeVar("M", bound=BaseModel)
@@ -27,7 +34,6 @@ FIRST_PAUSE_SECONDS = 0.2
 LONGEST_PAUSE_SECONDS = 5
 
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
-_FROM_A_GATEWAY = (502, 503, 504)
 
 
 def segment(name: str) -> str:
@@ -74,10 +80,13 @@ class Connection:
         return self._send("GET", path, params=to_jsonable_python(_given(query)))
 
     def post(self, path: str, body: Mapping[str, Any], idempotency_key: str | None = None) -> Any:
-        # Escaped JSON carries anything, so that the server is the one judge of what is valid.
-        content = json.dumps(_given(body), default=to_jsonable_python)
+        try:
+            # Escaped JSON carries anything, so that the server is the one judge of what is valid.
+            content = json.dumps(_given(body), default=to_jsonable_python)
+        except (TypeError, ValueError) as error:
+            raise InvalidRequest(f"The request cannot be sent as JSON: {error}.") from None
         headers = {"Content-Type": "application/json"}
-        key = idempotency_key or (uuid4().hex if self._retries else None)
+        key = idempotency_key or (uuid4().hex if self._retries or not self._transport else None)
         if key:
             headers["Idempotency-Key"] = quote(key, errors="replace")
         return self._send("POST", path, key, content=content, headers=headers)
@@ -113,11 +122,16 @@ class Connection:
         retried, may_have_arrived = 0, False
         while True:
             try:
-                return self._read(self._http.request(method, path, **options))
+                response = self._http.request(method, path, **options)
+                return self._read(response)
             except httpx2.TransportError as error:
                 silence = self._silence(error)
             except NoAnswer as error:
                 silence = error
+            except LedgerError as error:
+                if key and _leaves_doubt(error, response.status_code, repeated=may_have_arrived):
+                    raise _in_doubt(error, key) from error
+                raise
             may_have_arrived |= not isinstance(silence.__cause__, _NEVER_SENT)
             # Whoever set a timeout did not ask to wait for it several times over.
             if retried == self._retries or isinstance(silence.__cause__, httpx2.ReadTimeout):
@@ -148,13 +162,24 @@ class Connection:
                 retry_after=int(retry_after) if retry_after.isdecimal() else None,
                 action=action,
             )
-        kind = NoAnswer if response.status_code in _FROM_A_GATEWAY else LedgerError
+        kind = NoAnswer if response.is_server_error else LedgerError
         raise kind(f"{self.url} answered {response.status_code}, and not as a ledger does.")
 
 
-def _in_doubt(silence: NoAnswer, key: str | None) -> NoAnswer:
-    error = NoAnswer(f"{silence.detail} The call may have taken effect, so look before repeating.")
-    error.idempotency_key, error.__cause__ = key, silence.__cause__
+def _leaves_doubt(error: LedgerError, status: int, *, repeated: bool) -> bool:
+    """The ledger broke midway, or it turned a repeat away before it had looked at the key."""
+    if error.action:
+        return False
+    broke = isinstance(error, StoreUnavailable) or (status == 500 and type(error) is LedgerError)
+    return broke or (repeated and bool(error.retry_after or status in (401, 429)))
+
+
+def _in_doubt(cause: LedgerError, key: str | None) -> NoAnswer:
+    error = NoAnswer(
+        f"{cause.detail} The call may have taken effect, so look before repeating.",
+        retry_after=cause.retry_after,
+    )
+    error.idempotency_key, error.__cause__ = key, cause.__cause__
     return error
 
 

@@ -5,7 +5,7 @@ from ...domain.errors import Blocked, LedgerError, StoreUnavailable
 
 
 class NoAnswer(StoreUnavailable):
-    """The ledger could not be reached. Unlike a refusal, the call may have taken effect."""
+    """The ledger is not there, or broke off. Unlike a refusal, the call may have taken effect."""
 
     idempotency_key: str | None = None
     """Set if the call may have arrived. Repeating it with this key does nothing twice."""

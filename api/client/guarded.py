@@ -5,45 +5,54 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...application.answers import ActionAnswer
-from ...domain.errors import InvalidRequest
+from ...domain.errors import InvalidRequest, LedgerError
+from ...domain.plain_data import require_plain
 from .arguments import Arguments
-from .calling import Harmless, report_done, report_raised, take_turn, take_turn_async, to_the_end
-from .run import announce, current_run
-
-if TYPE_CHECKING:
-    from .toolbox import Toolbox
+from .claiming import take_turn, take_turn_async
+from .handlers import Handlers
+from .reporting import Harmless, report_done, report_raised, to_the_end
+from .run import announce, serve_on_rollback
 
 _KEPT: ContextVar[list[Any]] = ContextVar("kept_for_undo")
 
 
 def keep_for_undo(data: Any) -> None:
-    """In a guarded function: give its compensation this, as `undo_data`."""
+    """In a guarded function: give its compensation a copy of this JSON, as `undo_data`."""
+    if (kept := _KEPT.get(None)) is None:
+        raise RuntimeError("keep_for_undo works only inside a guarded function.")
     try:
-        _KEPT.get()[:] = [data]
-    except LookupError:
-        raise RuntimeError("keep_for_undo works only inside a guarded function.") from None
+        require_plain(data, "The data")
+    except LedgerError as error:
+        raise TypeError(f"keep_for_undo takes JSON. {error.detail}") from None
+    kept[0] = _copy_of(data)
+
+
+def _copy_of(data: Any) -> Any:
+    """Nothing is converted, or a compensation would restore something else and call it done."""
+    if isinstance(data, list | tuple):
+        return list(map(_copy_of, data))
+    if isinstance(data, dict) and all(isinstance(name, str) for name in data):
+        return {name: _copy_of(member) for name, member in data.items()}
+    if data is None or isinstance(data, str | int | float):
+        return data
+    what = "key that is not a string" if isinstance(data, dict) else type(data).__name__
+    raise TypeError(f"keep_for_undo takes JSON, which has no {what}. Convert it first.")
 
 
 class Guarded:
     def __init__(
         self,
-        toolbox: "Toolbox",
+        handlers: Handlers,
         function: Callable[..., Any],
         name: str,
         unrecorded: Collection[str],
         harmless: Harmless,
     ) -> None:
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise TypeError(f"'{name}' is a generator, whose work would follow its report.")
-        self.toolbox, self.client, self.function, self.name = (
-            toolbox,
-            toolbox.client,
-            function,
-            name,
-        )
+        self._handlers, self.client, self.resource = handlers, handlers.client, handlers.resource
+        self.function, self.name = function, name
         self.arguments, self._harmless = Arguments(function, name, unrecorded), harmless
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
@@ -62,8 +71,8 @@ class Guarded:
         return await self.finish_async(action, local, timeout)
 
     def propose(self, params: Mapping[str, Any], **more: Any) -> ActionAnswer:
-        self.toolbox.register(self.name)
-        return self.client.propose(self.toolbox.resource, self.name, params, **more)
+        self._handlers.prepare(self.name)
+        return self.client.propose(self.resource, self.name, params, **more)
 
     def finish(self, action: ActionAnswer, local: Mapping[str, Any], timeout: float | None) -> Any:
         """If the call has been made already, this returns its result as it was recorded."""
@@ -103,10 +112,9 @@ class Guarded:
 
     def _check(self, action: ActionAnswer, local: Mapping[str, Any]) -> Callable[..., object]:
         # Another tool's approval must never start this function.
-        if (action.resource, action.operation) != (self.toolbox.resource, self.name):
+        if (action.resource, action.operation) != (self.resource, self.name):
             raise InvalidRequest(f"Action {action.id} is not a call of '{self.name}'.")
-        if run := current_run(self.client):
-            run.toolboxes.add(self.toolbox)
+        serve_on_rollback(self._handlers)
         return partial(self.arguments.joined, local=local)
 
     def _start(self, action: ActionAnswer, local: Mapping[str, Any]) -> Any:

@@ -1,8 +1,8 @@
 """`with client.run(goal)`: everything in the block is one run, rolled back if the block raises."""
 
 import logging
-from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack, ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, ExitStack, contextmanager
 from contextvars import ContextVar, Token
 from functools import wraps
 from types import TracebackType
@@ -13,11 +13,12 @@ from ...application.answers import ActionAnswer, RollbackReport
 from ...domain.action_state import WAITING
 from ...domain.errors import LedgerError, NotFound
 from .connection import Connection
-from .errors import error_about
+from .errors import NoAnswer, error_about
 
 if TYPE_CHECKING:
     from .client import Client
-    from .toolbox import Toolbox
+    from .handlers import Handlers
+    from .worker import Worker
 
 log = logging.getLogger("safety_ledger")
 
@@ -45,8 +46,8 @@ class Run:
         """Of the rollback that followed an error in the block."""
         self.rollback_error: Exception | None = None
         """Why that rollback has no report."""
-        self.toolboxes: set[Toolbox] = set()
-        """Those used in the block. Their compensations are served during its rollback."""
+        self._handlers: set[Handlers] = set()
+        self._unanswered: set[object] = set()
         self._roll_back_on_error = roll_back_on_error
         self._entered: list[Token[tuple[Run, ...]]] = []
 
@@ -96,8 +97,8 @@ class Run:
     ) -> None:
         if error := self._leave(error):
             with ExitStack() as workers:
-                for toolbox in self.toolboxes:
-                    workers.enter_context(toolbox.worker(register=False))
+                for worker in self._workers():
+                    workers.enter_context(worker)
                 self._roll_back(error)
 
     async def __aenter__(self) -> Self:
@@ -106,12 +107,12 @@ class Run:
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
-        from .calling import to_the_end
+        from .reporting import to_the_end
 
         if error := self._leave(error):
             async with AsyncExitStack() as workers:
-                for toolbox in self.toolboxes:
-                    await workers.enter_async_context(toolbox.worker(register=False))
+                for worker in self._workers():
+                    await workers.enter_async_context(worker)
                 await to_the_end(self._roll_back, error)
 
     def _leave(self, error: BaseException | None) -> BaseException | None:
@@ -121,12 +122,19 @@ class Run:
         benign = clean_exit or isinstance(error, GeneratorExit)
         return error if self._roll_back_on_error and not benign else None
 
+    def _workers(self) -> list["Worker"]:
+        from .worker import Worker
+
+        return [Worker(handlers, register=False) for handlers in self._handlers]
+
     def _roll_back(self, error: BaseException) -> None:
         """Whatever happens here goes in a note, so that the block's own error is the one raised."""
         try:
             self.report = self.client.rollback(self.id)
         except NotFound:
-            return  # Nothing was proposed.
+            if not self._unanswered:
+                return  # Nothing was proposed.
+            self.rollback_error = NoAnswer("A proposal got no answer, and may yet be executed.")
         except Exception as refusal:
             self.rollback_error = refusal
         if self.report and self.report.status == "rolled_back":
@@ -159,6 +167,26 @@ class Run:
         except Exception:
             return "Some of its actions may still be waiting for a decision. "
         return f"Waiting actions cancelled: {len(waiting)}. " if waiting else ""
+
+
+def serve_on_rollback(handlers: "Handlers") -> None:
+    """Have the block that is open, if any, make these compensations when it rolls back."""
+    if run := current_run(handlers.client):
+        run._handlers.add(handlers)
+
+
+@contextmanager
+def awaiting_answer(run: Run | None) -> Iterator[None]:
+    """Around a proposal. One that is cut off can open its run after a rollback has found none."""
+    unanswered, proposal = run._unanswered if run else set(), object()
+    unanswered.add(proposal)
+    try:
+        yield
+    except LedgerError as error:
+        if not (isinstance(error, NoAnswer) and error.idempotency_key):
+            unanswered.remove(proposal)
+        raise
+    unanswered.remove(proposal)
 
 
 def announce(client: Connection, action: ActionAnswer) -> None:

@@ -1,15 +1,17 @@
 """The decorator: makes functions the guarded tools of one `caller://` resource."""
 
 import asyncio
-from collections.abc import Callable, Collection
+import inspect
+from collections.abc import Callable, Collection, Mapping
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from ...application.answers import ActionAnswer
 from ...domain.errors import InvalidRequest
-from .calling import Harmless
 from .guarded import Guarded
-from .worker import Compensate, Handler, Worker
+from .handlers import Compensate, Handler, Handlers
+from .reporting import Harmless
+from .worker import Worker
 
 if TYPE_CHECKING:
     from .client import Client
@@ -22,8 +24,7 @@ class Toolbox:
         """Nothing is sent until a tool is called, so a module can make one as it is imported."""
         self.client, self.resource = client, resource
         self._tools: dict[str, Guarded] = {}
-        self._handlers: dict[str, Handler] = {}
-        self._registered: set[str] = set()
+        self._handlers = Handlers(client, resource)
 
     @overload
     def guard(self, function: F, /) -> F: ...
@@ -61,11 +62,16 @@ class Toolbox:
         hidden = [unrecorded] if isinstance(unrecorded, str) else unrecorded
 
         def decorate(function: F) -> F:
-            tool = Guarded(self, function, name or function.__name__, hidden, harmless)
+            tool = Guarded(self._handlers, function, name or function.__name__, hidden, harmless)
+            if any(map(_is_generator, (function, compensate))):
+                raise TypeError(
+                    f"'{tool.name}' or its compensation is a generator, whose work would follow "
+                    "its report."
+                )
             if self._tools.setdefault(tool.name, tool) is not tool:
                 raise ValueError(f"There is already a tool '{tool.name}'. Give this one a `name`.")
             if compensate:
-                self._handlers[tool.name] = Handler(compensate, harmless)
+                self._handlers.by_tool[tool.name] = Handler(compensate, harmless)
 
             def call(*args: Any, **kwargs: Any) -> Any:
                 return tool.call(args, kwargs, timeout)
@@ -80,34 +86,35 @@ class Toolbox:
         return decorate if function is None else decorate(function)
 
     def resume(
-        self, action: ActionAnswer | str, timeout: float | None = None, /, **unrecorded: Any
+        self,
+        action: ActionAnswer | str,
+        *,
+        timeout: float | None = None,
+        unrecorded: Mapping[str, Any] | None = None,
     ) -> Any:
         """Take up a call that was `Held`, in this process or another. It is still made once."""
         tool, action = self._tool_for(action)
+        local = tool.arguments.local(unrecorded or {})
         if tool.is_async:
-            return asyncio.run(tool.finish_async(action, unrecorded, timeout))
-        return tool.finish(action, unrecorded, timeout)
+            return asyncio.run(tool.finish_async(action, local, timeout))
+        return tool.finish(action, local, timeout)
 
     async def resume_async(
-        self, action: ActionAnswer | str, timeout: float | None = None, /, **unrecorded: Any
+        self,
+        action: ActionAnswer | str,
+        *,
+        timeout: float | None = None,
+        unrecorded: Mapping[str, Any] | None = None,
     ) -> Any:
         tool, action = await asyncio.to_thread(self._tool_for, action)
+        local = tool.arguments.local(unrecorded or {})
         if tool.is_async:
-            return await tool.finish_async(action, unrecorded, timeout)
-        return await asyncio.to_thread(tool.finish, action, unrecorded, timeout)
+            return await tool.finish_async(action, local, timeout)
+        return await asyncio.to_thread(tool.finish, action, local, timeout)
 
-    def worker(self, *, register: bool = True) -> Worker:
+    def worker(self) -> Worker:
         """Serves the compensations: in the background in a `with` block, or with `serve()`."""
-        return Worker(self.client, self.resource, self._handlers, register=register)
-
-    def register(self, tool: str) -> None:
-        """Before its first proposal, which would otherwise be labelled irreversible."""
-        if tool in self._handlers and tool not in self._registered:
-            self.client.register_handler(self.resource, [tool])
-            self._registered.add(tool)
-        elif not self._registered:
-            require_caller_executed(self.client, self.resource)
-            self._registered.add(tool)
+        return Worker(self._handlers)
 
     def _tool_for(self, action: ActionAnswer | str) -> tuple[Guarded, ActionAnswer]:
         action = self.client.action(action if isinstance(action, str) else action.id)
@@ -116,10 +123,5 @@ class Toolbox:
         return self._tools[action.operation], action
 
 
-def require_caller_executed(client: "Client", resource: str) -> None:
-    """On any other kind, a tool named `delete` would be taken for the ledger's own operation."""
-    if (kind := client.describe(resource)["kind"]) != "caller":
-        raise InvalidRequest(
-            f"'{resource}' is a {kind} resource, on which the ledger acts itself. An admin adds "
-            "one for your own tools with `safety-ledger resource add NAME caller://`."
-        )
+def _is_generator(function: object) -> bool:
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)

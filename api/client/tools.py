@@ -21,9 +21,11 @@ class ToolCalls(Connection):
         result: Any = None,
         undo_data: Any = None,
         detail: str | None = None,
+        idempotency_key: str | None = None,
     ) -> ActionAnswer:
         body = {"outcome": outcome, "result": result, "undo_data": undo_data, "detail": detail}
-        return ActionAnswer.model_validate(self.post(f"/v1/actions/{segment(id)}/report", body))
+        answer = self.post(f"/v1/actions/{segment(id)}/report", body, idempotency_key)
+        return ActionAnswer.model_validate(answer)
 
     def settle(self, id: str, *, took_effect: bool, message: str) -> ActionAnswer:
         body = {"took_effect": took_effect, "message": message}

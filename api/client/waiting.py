@@ -9,8 +9,8 @@ from typing import Any
 import httpx2
 
 from ...application.answers import ActionAnswer
+from ...domain.errors import StoreUnavailable
 from .connection import Connection, segment
-from .errors import NoAnswer
 
 POLL_SECONDS = 20.0
 """Below the idle limits of common gateways, and the time that a server takes to shut down."""
@@ -60,8 +60,8 @@ class _Wait:
         waiting = is_waiting(action, for_override=self._for_override)
         return None if waiting and self._heard_at < self._ends_at else action
 
-    def outlast(self, silence: NoAnswer) -> None:
-        """A decision can take longer than a server's restart. A wrong URL should fail at once."""
+    def outlast(self, silence: StoreUnavailable) -> None:
+        """A decision can take longer than a restart of the ledger. A wrong URL fails at once."""
         if not self._reached or time.monotonic() >= min(
             self._ends_at, self._heard_at + OUTAGE_SECONDS
         ):
@@ -86,7 +86,7 @@ class WaitingCalls(Connection):
             try:
                 if outcome := wait.outcome(self._ask(wait.question())):
                     return outcome
-            except NoAnswer as silence:
+            except StoreUnavailable as silence:
                 wait.outlast(silence)
                 time.sleep(OUTAGE_PAUSE_SECONDS)
 
@@ -106,7 +106,7 @@ class WaitingCalls(Connection):
                 try:
                     if outcome := wait.outcome(await ask(wait.question())):
                         return outcome
-                except NoAnswer as silence:
+                except StoreUnavailable as silence:
                     wait.outlast(silence)
                     await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
 

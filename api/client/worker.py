@@ -4,42 +4,26 @@ import asyncio
 import inspect
 import logging
 import threading
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Awaitable
+from typing import Any, Self
 
 from ...application.tools.messages import CompensationRequest
 from ...domain.errors import InvalidState, LedgerError, Unauthenticated
-from .calling import Harmless, report_done, report_raised, to_the_end
-
-if TYPE_CHECKING:
-    from .client import Client
+from .errors import NothingChanged
+from .handlers import Handler, Handlers
+from .reporting import NOT_KEPT, report_done, report_raised, to_the_end
 
 log = logging.getLogger("safety_ledger")
-
-Compensate = Callable[[CompensationRequest], Any]
 
 SHORTEST_PAUSE_SECONDS = 0.05
 """A rollback asks for one compensation at a time, so the next is likely to follow at once."""
 LONGEST_PAUSE_SECONDS = 1.0
 
 
-@dataclass(frozen=True)
-class Handler:
-    compensate: Compensate
-    harmless: Harmless = ()
-
-
 class Worker:
-    def __init__(
-        self,
-        client: "Client",
-        resource: str,
-        handlers: Mapping[str, Handler],
-        *,
-        register: bool = True,
-    ) -> None:
-        self._client, self._resource, self._handlers = client, resource, handlers
+    def __init__(self, handlers: Handlers, *, register: bool = True) -> None:
+        """`Toolbox.worker` makes one."""
+        self._handlers, self._client = handlers, handlers.client
         self._registers, self._stop = register, threading.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread: threading.Thread | None = None
@@ -58,20 +42,20 @@ class Worker:
     def serve_waiting(self) -> int:
         """Make the compensations that are asked for now, and return how many there were."""
         served = 0
-        for waiting in list(self._client.compensations(self._resource)):
-            if waiting.tool in self._handlers and not self._stop.is_set():
+        for waiting in list(self._client.compensations(self._handlers.resource)):
+            if waiting.tool in self._handlers.by_tool and not self._stop.is_set():
                 try:
                     request = self._client.claim_compensation(waiting.action_id)
                 except InvalidState:
                     continue  # Another worker has it.
-                self._compensate(request, self._handlers[request.tool])
+                self._compensate(request, self._handlers.by_tool[request.tool])
                 served += 1
         return served
 
     def __enter__(self) -> Self:
         self._register()
         self._stop.clear()
-        if self._handlers:
+        if self._handlers.by_tool:
             self._thread = threading.Thread(target=self._repeat, name="compensations", daemon=True)
             self._thread.start()
         return self
@@ -88,8 +72,8 @@ class Worker:
         await to_the_end(self.stop)
 
     def _register(self) -> None:
-        if self._registers and self._handlers:
-            self._client.register_handler(self._resource, self._handlers)
+        if self._registers:
+            self._handlers.register()
 
     def _repeat(self) -> None:
         pause, complaint = SHORTEST_PAUSE_SECONDS, None
@@ -108,6 +92,8 @@ class Worker:
 
     def _compensate(self, request: CompensationRequest, handler: Handler) -> None:
         try:
+            if request.undo_data == NOT_KEPT:
+                raise NothingChanged("The ledger could not keep its undo data. Undo it by hand.")
             if inspect.isawaitable(started := handler.compensate(request)):
                 self._await(started)
         except BaseException as error:

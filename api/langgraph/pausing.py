@@ -12,6 +12,7 @@ from typing import Any
 
 from langgraph.config import get_config
 from langgraph.types import interrupt
+from pydantic_core import to_jsonable_python
 
 from ...application.answers import ActionAnswer
 from ...domain.errors import IdempotencyMismatch, InvalidSettings
@@ -36,14 +37,19 @@ def propose(
 ) -> ActionAnswer:
     """For a node of your own. It returns the action once it is decided, whichever way.
 
-    Within a thread, the same `key` and parameters are the same action. To do something again on
-    purpose, as in a loop, put the round in the key.
+    Within a thread, `key` names one action. To do something again on purpose, as in a loop, put
+    the round in the key. The same key with another change raises `IdempotencyMismatch`.
     """
-    action = once(
-        lambda **where: client.propose(resource, operation, params, **where, **more),
-        [key, resource, operation, params],
-    )
-    return decided(client, action)
+    first = once(lambda **where: client.propose(resource, operation, params, **where, **more), key)
+    asked = (resource, operation, to_jsonable_python(dict(params)))
+    if first.params is not None and (first.resource, first.operation, first.params) != asked:
+        # A node that reads before it proposes sees its own change on the second pass.
+        raise IdempotencyMismatch(
+            f"In this thread the key '{key}' names another change, so this one was not proposed. "
+            "Work the parameters out in an earlier node or, for a new change, use a new key.",
+            action=first,
+        )
+    return decided(client, first)
 
 
 def once(submit: Callable[..., ActionAnswer], identity: object) -> ActionAnswer:
@@ -53,13 +59,13 @@ def once(submit: Callable[..., ActionAnswer], identity: object) -> ActionAnswer:
             "The thread is the ledger's run, so compile the graph with a checkpointer and invoke "
             'it with {"configurable": {"thread_id": ...}}.'
         )
-    spelt = json.dumps([str(thread), identity], sort_keys=True, default=str)
+    spelt = json.dumps([str(thread), identity], sort_keys=True)
     try:
         return submit(
             run_id=str(thread), idempotency_key=hashlib.sha256(spelt.encode()).hexdigest()
         )
     except IdempotencyMismatch as error:
-        # Only the reason or the confidence can differ: a replayed model has chosen other words.
+        # The rest can differ, as when a replayed model chooses other words for its reason.
         if isinstance(error.action, ActionAnswer):
             return error.action
         raise

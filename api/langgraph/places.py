@@ -9,6 +9,8 @@ from typing import Any
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.prebuilt import ToolRuntime
 
+from ...domain.errors import InvalidSettings
+
 Same = Callable[[Mapping[str, Any]], bool]
 
 
@@ -28,6 +30,12 @@ def place_of(runtime: ToolRuntime[Any, Any], tool: str, same: Same, messages_key
 
 
 def _messages(state: Any, key: str) -> Any:
-    if isinstance(state, Mapping):
-        return state.get(key, ())
-    return state if isinstance(state, list) else getattr(state, key, ())
+    if isinstance(state, list):
+        return state
+    messages = state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)
+    if messages is None:
+        raise InvalidSettings(
+            f"The graph's state has no '{key}', so a replay cannot be told from a new call. "
+            "Pass the name of its messages as `messages_key`."
+        )
+    return messages

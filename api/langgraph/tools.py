@@ -61,21 +61,27 @@ def ledger_tools(client: Client, *, messages_key: str = "messages") -> list[Base
 
 
 def guarded_tool(
-    function: Callable[..., Any], /, *, messages_key: str = "messages", **unrecorded: Any
+    function: Callable[..., Any],
+    /,
+    *,
+    unrecorded: Mapping[str, Any] | None = None,
+    messages_key: str = "messages",
 ) -> BaseTool:
     """A function from `Toolbox.guard`, as a tool that interrupts the graph instead of waiting."""
     tool = getattr(function, "guarded", None)
     if not isinstance(tool, Guarded):
         raise TypeError("Decorate the function with `Toolbox.guard` first.")
+    given = dict(unrecorded or {})
     if inspect.ismethod(function):
-        unrecorded[next(iter(tool.arguments.signature.parameters))] = function.__self__
+        given[next(iter(tool.arguments.signature.parameters))] = function.__self__
+    local = tool.arguments.local(given)
 
     def approved(runtime: Runtime, args: dict[str, Any]) -> ActionAnswer:
-        bound = tool.arguments.joined(args, unrecorded)
+        bound = tool.arguments.joined(args, local)
         params, _ = tool.arguments.split(bound.args, bound.kwargs)
         place = place_of(runtime, tool.name, lambda other: other == args, messages_key)
         # By what the model sent: a default may be another value in the next process.
-        identity = [place, tool.toolbox.resource, tool.name, args]
+        identity = [place, tool.resource, tool.name, args]
         return decided(tool.client, once(partial(tool.propose, params), identity))
 
     def call(ledger_runtime: Runtime, **args: Any) -> Any:
@@ -83,12 +89,12 @@ def guarded_tool(
             return asyncio.run(call_async(ledger_runtime, **args))
         with _told_to_the_model(tool.client):
             action = approved(ledger_runtime, args)
-            return _with_edit(action, tool.finish(action, unrecorded, None))
+            return _with_edit(action, tool.finish(action, local, None))
 
     async def call_async(ledger_runtime: Runtime, **args: Any) -> Any:
         with _told_to_the_model(tool.client):
             action = await asyncio.to_thread(approved, ledger_runtime, args)
-            return _with_edit(action, await tool.finish_async(action, unrecorded, None))
+            return _with_edit(action, await tool.finish_async(action, local, None))
 
     return StructuredTool(
         name=tool.name,

@@ -19,8 +19,9 @@ from ...application.answers import ActionAnswer
 from ...domain.errors import LedgerError
 from ..agent_tools.proposing import Proposer, fingerprint
 from ..agent_tools.wording import about_action, about_refusal, quoted
-from ..client.calling import report_done, report_raised, take_turn_async, to_the_end
+from ..client.claiming import take_turn_async
 from ..client.client import Client
+from ..client.reporting import report_done, report_raised, to_the_end
 from .server import said
 from .wrapped import ToolRefused, WrappedServer
 

@@ -15,7 +15,7 @@ from ...domain.errors import InvalidSettings, LedgerError, ResourceUnavailable
 from ...infrastructure.mcp_settings import Wrapped, matches
 from ..agent_tools.wording import about_refusal
 from ..client.client import Client
-from ..client.toolbox import require_caller_executed
+from ..client.handlers import Handlers, require_caller_executed
 from ..client.worker import Worker
 from .flights import Flights
 from .server import Context, said
@@ -78,7 +78,9 @@ async def proxy_server(
             raise _did_not_start(command[0], error) from None
         starting.deadline = float("inf")
         wrapped = WrappedServer(session, resource, settings)
-        await stack.enter_async_context(Worker(client, resource, await wrapped.handlers()))
+        handlers = Handlers(client, resource)
+        handlers.by_tool |= await wrapped.handlers()
+        await stack.enter_async_context(Worker(handlers))
         tasks = await stack.enter_async_context(anyio.create_task_group())
         yield _server(wrapped, Flights(client, wrapped, tasks, run_id))
         tasks.cancel_scope.cancel()

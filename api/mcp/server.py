@@ -53,7 +53,7 @@ class Agent:
     def take_alternative(self, asked: shapes.TakeAlternative) -> types.CallToolResult:
         return self._about(self.client.edit(asked.action_id, alternative=asked.alternative))
 
-    def withdraw(self, asked: shapes.Withdraw) -> types.CallToolResult:
+    def cancel(self, asked: shapes.CancelAction) -> types.CallToolResult:
         return self._about(self.client.cancel(asked.action_id))
 
     def roll_back(self, asked: shapes.RollBackRun) -> types.CallToolResult:
@@ -105,7 +105,9 @@ _TOOLS = {
     "take_alternative": _Tool(
         shapes.TakeAlternative, _writes(destructive=True, idempotent=True), Agent.take_alternative
     ),
-    "withdraw": _Tool(shapes.Withdraw, _writes(destructive=False, idempotent=True), Agent.withdraw),
+    "cancel_action": _Tool(
+        shapes.CancelAction, _writes(destructive=False, idempotent=True), Agent.cancel
+    ),
     "roll_back_run": _Tool(
         shapes.RollBackRun, _writes(destructive=True, idempotent=True), Agent.roll_back
     ),

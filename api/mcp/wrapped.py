@@ -13,9 +13,10 @@ from ...application.tools.messages import CompensationRequest
 from ...domain.errors import InvalidOperation, InvalidSettings, ResourceUnavailable
 from ...infrastructure.mcp_settings import PLACEHOLDER, Wrapped, matches
 from ...infrastructure.resources.tools.arguments import validate
-from ..client.calling import Check, Harmless
+from ..client.claiming import Check
 from ..client.errors import NothingChanged
-from ..client.worker import Handler
+from ..client.handlers import Handler
+from ..client.reporting import Harmless
 
 MOST_PAGES = 1_000
 _STOPPED = "The wrapped server has stopped answering. Ask the user to restart this MCP server."

@@ -1,8 +1,16 @@
 import httpx2
 import pytest
 
-from safety_ledger import Client, LedgerError, NoAnswer, NotFound, ResourceUnavailable, Toolbox
-from safety_ledger.api.client import connection
+from safety_ledger import (
+    Client,
+    InvalidRequest,
+    LedgerError,
+    NoAnswer,
+    NotFound,
+    ResourceUnavailable,
+    Toolbox,
+)
+from safety_ledger.api.client import connection, reporting
 from support.processes import free_port
 from support.served import BUMP
 
@@ -20,9 +28,14 @@ class Unreliable(httpx2.HTTPTransport):
         if request.method != "POST" or self.sent.count(request.url.path) > self.loses:
             return response
         response.close()
-        if isinstance(self.fault, Exception):
-            raise self.fault
-        return self.fault
+        fault = self.fault.pop(0) if isinstance(self.fault, list) else self.fault
+        if isinstance(fault, Exception):
+            raise fault
+        return fault
+
+
+def refusal(status, code):
+    return httpx2.Response(status, json={"code": code, "detail": "Not now."})
 
 
 @pytest.fixture(autouse=True)
@@ -65,6 +78,58 @@ def test_when_retries_run_out_the_error_holds_the_key_to_go_on_with(scene):
         over(Unreliable(loses=9), scene).propose(scene.db, "sql", BUMP)
     again = scene.trusted.propose(scene.db, "sql", BUMP, idempotency_key=lost.value.idempotency_key)
     assert (again.status, scene.bumps()) == ("executed", 1)
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        [httpx2.ReadError("reset"), refusal(429, "RATE_LIMITED")],
+        [httpx2.ReadError("reset"), refusal(401, "UNAUTHENTICATED")],
+        [refusal(503, "STORE_UNAVAILABLE")],
+        [refusal(500, "INTERNAL_ERROR")],
+        [httpx2.Response(524, text="A timeout occurred")] * 4,
+    ],
+)
+def test_an_error_that_may_hide_an_effect_is_not_raised_as_a_refusal(scene, faults):
+    with pytest.raises(NoAnswer, match="may have taken effect") as lost:
+        over(Unreliable(len(faults), list(faults)), scene).propose(scene.db, "sql", BUMP)
+    scene.trusted.propose(scene.db, "sql", BUMP, idempotency_key=lost.value.idempotency_key)
+    assert scene.bumps() == 1
+
+
+def test_a_report_outlasts_a_restart_and_is_one_report(scene, monkeypatch):
+    monkeypatch.setattr(reporting, "LONGEST_PAUSE_SECONDS", 0)
+    keys = []
+
+    class Restarting(httpx2.HTTPTransport):
+        def handle_request(self, request):
+            if request.url.path.endswith("/report"):
+                keys.append(request.headers["Idempotency-Key"])
+                if len(keys) < 7:
+                    raise httpx2.ConnectError("refused")
+            return super().handle_request(request)
+
+    Toolbox(over(Restarting(), scene), scene.tools).guard(name="ring", compensate=print)(
+        lambda: 1
+    )()
+    assert (scene.statuses(), len(set(keys))) == (["executed"], 1)
+
+
+def test_a_run_whose_first_proposal_may_yet_arrive_says_so(scene):
+    class Delaying(httpx2.HTTPTransport):
+        def handle_request(self, request):
+            if request.url.path == "/v1/actions":
+                raise httpx2.ReadTimeout("")
+            return super().handle_request(request)
+
+    run = over(Delaying(), scene).run("Tidy up")
+    with pytest.raises(NoAnswer, match="may NOT have been rolled back"), run:
+        run.do(scene.db, "sql", BUMP)
+
+
+def test_a_value_that_json_cannot_hold_is_named(scene):
+    with pytest.raises(InvalidRequest, match="cannot be sent as JSON"):
+        scene.trusted.propose(scene.db, "sql", {"parameters": [object()]})
 
 
 def test_a_timeout_is_not_waited_out_again(scene):

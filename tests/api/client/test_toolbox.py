@@ -104,6 +104,22 @@ def test_a_held_call_that_many_resume_is_made_once(scene, tools, make_pay, calls
     assert (calls, results) == ([(5, "EUR")], [{"paid": 5}] * 5)
 
 
+def test_a_wrong_resume_leaves_the_approval_standing(scene, tools, calls):
+    @tools.guard(timeout=0, unrecorded=["bank"])
+    def pay(bank, amount: int):
+        bank.append(amount)
+
+    action = held(pay, calls, 5)
+    with pytest.raises(Held):
+        tools.resume(action, timeout=0, unrecorded={"bank": calls})
+    scene.approve()
+    for wrong in ({}, {"bank": calls, "amount": 6}):
+        with pytest.raises(TypeError, match=r"bank|amount"):
+            tools.resume(action, unrecorded=wrong)
+    tools.resume(action, unrecorded={"bank": calls})
+    assert calls == [5]
+
+
 def test_a_freeze_after_the_approval_stops_the_call(scene, tools, make_pay, calls):
     action = scene.approve(held(make_pay(timeout=0), 5))
     scene.world.admin.freeze("Audit", resource=scene.tools)

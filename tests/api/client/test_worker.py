@@ -66,3 +66,43 @@ def test_a_compensation_that_raises_is_unknown_and_is_not_tried_again(scene, pri
 def test_keep_for_undo_outside_a_guarded_function_is_an_error():
     with pytest.raises(RuntimeError, match="only inside"):
         keep_for_undo(1)
+
+
+def test_undo_data_is_what_it_was_when_it_was_kept(scene, prices):
+    tools = Toolbox(scene.trusted, scene.tools)
+
+    @tools.guard(compensate=lambda call: prices.update(call.undo_data))
+    def double():
+        keep_for_undo(prices)
+        prices["tea"] *= 2
+
+    double()
+    with tools.worker():
+        scene.world.roll_back(scene.actions()[0].run_id)
+    assert prices == {"tea": 3}
+
+
+@pytest.mark.parametrize("data", [b"bytes", {1: "one"}, [object()], float("nan"), {"a": "\0"}])
+def test_undo_data_that_would_come_back_changed_is_refused(scene, prices, data):
+    prices["tea"] = data
+    with pytest.raises(TypeError, match="keep_for_undo"):
+        shop(scene, prices, print)[1]("tea", 4)
+    assert prices["tea"] is data
+
+
+def test_a_compensation_is_not_made_without_undo_data_that_the_ledger_could_not_keep(scene, prices):
+    prices["tea"] = "x" * (scene.world.ledger.services.limits.body_bytes + 1)
+    tools, set_price = shop(scene, prices, lambda call: prices.update(tea=call.undo_data))
+    set_price("tea", 4)
+    with tools.worker():
+        report = scene.world.roll_back(scene.actions()[0].run_id)
+    assert (report.status, prices, scene.statuses()) == ("partial", {"tea": 4}, ["executed"])
+    assert "could not keep its undo data" in report.conflicts[0].reason
+
+
+def test_a_compensation_that_would_never_start_is_refused(scene, prices):
+    def undo(call):
+        yield
+
+    with pytest.raises(TypeError, match="generator"):
+        shop(scene, prices, undo)

@@ -11,7 +11,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command
 
-from safety_ledger import InvalidSettings, Toolbox
+from safety_ledger import IdempotencyMismatch, InvalidSettings, Toolbox
 from safety_ledger.api.langgraph import guarded_tool, ledger_tools, propose
 from support.served import BUMP
 
@@ -154,7 +154,7 @@ def test_a_guarded_function_is_called_once_through_resumes_and_replays(scene, th
     async def send_async(outbox, to: str, copies: int = 1):
         return send(outbox, to, copies)
 
-    tool = guarded_tool(guard(send_async if is_async else send), outbox=sent)
+    tool = guarded_tool(guard(send_async if is_async else send), unrecorded={"outbox": sent})
     offered = convert_to_openai_tool(tool)["function"]["parameters"]
     assert (list(offered["properties"]), offered["required"]) == (["to", "copies"], ["to"])
     graph = agent([tool], [("send", {"to": "team"})])
@@ -202,3 +202,23 @@ def test_a_node_of_ones_own_proposes_once_for_each_key(scene, thread):
         state = compiled.invoke(Command(resume=True), thread)
     replay_from_every_checkpoint(compiled, thread)
     assert (state["messages"][-1].content, scene.bumps()) == ("executed executed", 2)
+
+
+def test_a_node_that_works_out_another_change_on_its_second_pass_makes_none(scene, thread):
+    def node(_):
+        statement = f"UPDATE notes SET n = {scene.bumps() + 1} WHERE id = 2"
+        propose(scene.trusted, scene.db, "sql", {"statement": statement}, key="count")
+
+    graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node")
+    compiled = graph.compile(InMemorySaver())
+    compiled.invoke(ASK, thread)
+    with pytest.raises(IdempotencyMismatch, match="'count'"):
+        replay_from_every_checkpoint(compiled, thread)
+    assert scene.bumps() == 1
+
+
+def test_a_wrong_messages_key_stops_the_graph(scene, thread):
+    graph = agent(ledger_tools(scene.trusted, messages_key="history"), [change(scene)])
+    with pytest.raises(InvalidSettings, match="messages_key"):
+        graph.invoke(ASK, thread)
+    assert scene.actions() == []

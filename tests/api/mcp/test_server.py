@@ -54,7 +54,7 @@ def test_no_tool_decides_and_the_hints_are_true(scene, host):
     destroys = {name for name, tool in tools.items() if tool.annotations.destructive_hint}
     assert reads == {"list_resources", "describe_resource", "read", "wait_for_decision"}
     assert destroys == {"propose", "take_alternative", "roll_back_run"}
-    assert set(tools) - reads - destroys == {"withdraw"}
+    assert set(tools) - reads - destroys == {"cancel_action"}
     assert "There is no tool 'approve'" in host.say("approve")
     for smuggled in ("confirm", "override", "execute"):
         assert propose(host, scene, **{smuggled: True}).startswith("REFUSED (INVALID_REQUEST)")
@@ -89,7 +89,7 @@ def test_a_block_says_why_and_offers_something_to_take_instead(scene, host):
     instead = host.say("take_alternative", action_id=id, alternative="archive")
     assert instead.startswith("HELD")
     assert "3 updated in notes" in instead
-    assert host.say("withdraw", action_id=field("action_id", instead)).startswith("CANCELLED")
+    assert host.say("cancel_action", action_id=field("action_id", instead)).startswith("CANCELLED")
 
 
 def test_a_model_rolls_back_its_own_run_and_no_other(scene, host):
