@@ -8,13 +8,16 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    ModelWrapValidatorHandler,
     StrictBool,
+    ValidationError,
     model_validator,
 )
 
 from ..domain.action_events import ExecuteMode
+from ..domain.errors import InvalidRequest
 from ..domain.grants import Grant
-from ..domain.plain_data import require_plain
+from ..domain.plain_data import MAX_FAULTS_READ, explain, require_plain
 from ..domain.principal import Role, Stage
 from ..domain.run import OnConflict
 
@@ -41,14 +44,19 @@ Moment = Annotated[AwareDatetime, AfterValidator(_within_reason)]
 class Request(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _is_plain(cls, fields: Any) -> Any:
+    def _is_plain(cls, fields: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         if isinstance(fields, dict):
             for name, value in fields.items():
                 require_plain(name, "A field's name")
                 require_plain(value, str(name))
-        return fields
+        try:
+            return validate(fields)
+        except ValidationError as error:
+            if error.error_count() > MAX_FAULTS_READ:
+                raise InvalidRequest(f"{explain(error)}.") from None
+            raise
 
 
 class Proposal(Request):
@@ -64,7 +72,9 @@ class Proposal(Request):
 
 class Edit(Request):
     params: dict[str, Any] | None = None
-    exclude: list[str | int] | None = Field(default=None, min_length=1, description="Item keys.")
+    exclude: Annotated[list[str | int], Field(min_length=1, fail_fast=True)] | None = Field(
+        default=None, description="Item keys."
+    )
     alternative: str | None = Field(default=None, max_length=64, description="Its `action`.")
     not_before: Moment | None = Field(default=None, description="When `schedule` is to run.")
 

@@ -9,35 +9,54 @@ from pydantic import ValidationError
 from .errors import InvalidRequest, TooLarge
 
 MAX_NESTING = 64
+MAX_FAULTS_READ = 1_000
+"""Pydantic spells out all of its faults or none, and a million of them take a gigabyte."""
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def require_plain(value: object, where: str, depth: int = 0) -> None:
+def require_plain(value: object, where: str) -> None:
     """Refuse NUL (PostgreSQL text has none), lone surrogates and NaN (JSON has neither)."""
-    if depth > MAX_NESTING:
-        raise TooLarge(f"{where[:80]} is nested more than {MAX_NESTING} levels deep. Flatten it.")
-    if isinstance(value, str):
-        if "\0" in value:
-            raise InvalidRequest(f"{where} contains a NUL character. Remove it.")
-        if not value.isascii() and _SURROGATE.search(value):
-            raise InvalidRequest(f"{where} contains a lone surrogate. Send valid Unicode.")
-    elif isinstance(value, float):
-        if not math.isfinite(value):
-            raise InvalidRequest(f"{where} is {value}, which JSON cannot hold.")
-    elif isinstance(value, dict):
+    _require_plain(value, where[:80], ())
+
+
+def _require_plain(value: object, where: str, path: tuple[object, ...]) -> None:
+    if len(path) > MAX_NESTING:
+        raise TooLarge(f"{where} is nested more than {MAX_NESTING} levels deep. Flatten it.")
+    if isinstance(value, dict):
         for name, member in value.items():
-            require_plain(name, f"A name in {where}", depth)
-            require_plain(member, f"{where}.{name}", depth + 1)
+            if fault := _fault_in(name):
+                raise InvalidRequest(f"A name in {_spelt(where, path)} {fault}")
+            _require_plain(member, where, (*path, name))
     elif isinstance(value, list | tuple):
         for index, member in enumerate(value):
             if type(member) is not int:
-                require_plain(member, f"{where}[{index}]", depth + 1)
+                _require_plain(member, where, (*path, index))
+    elif fault := _fault_in(value):
+        raise InvalidRequest(f"{_spelt(where, path)} {fault}")
+
+
+def _fault_in(value: object) -> str | None:
+    if isinstance(value, str):
+        if "\0" in value:
+            return "contains a NUL character. Remove it."
+        if not value.isascii() and _SURROGATE.search(value):
+            return "contains a lone surrogate. Send valid Unicode."
+    elif isinstance(value, float) and not math.isfinite(value):
+        return f"is {value}, which JSON cannot hold."
+    return None
+
+
+def _spelt(where: str, path: Iterable[object]) -> str:
+    return where + "".join(f"[{it}]" if type(it) is int else f".{it!s:.80}" for it in path)
 
 
 def explain(error: ValidationError, prefix: Iterable[str] = ()) -> str:
     """Name each wrong field and its fault, without repeating the value, which may be a secret."""
+    if error.error_count() > MAX_FAULTS_READ:
+        return f"Over {MAX_FAULTS_READ:,} names or values are wrong. Send a few, to see why"
     faults = [
-        ".".join(map(str, (*prefix, *fault["loc"]))) + ": " + fault["msg"]
+        ".".join(f"{part!s:.80}" for part in (*prefix, *fault["loc"])) + ": " + fault["msg"]
         for fault in error.errors()[:5]
     ]
     return "; ".join(fault.removeprefix(": ").replace("Value error, ", "") for fault in faults)

@@ -14,6 +14,7 @@ from ...application.requests import Order
 from .audit_filters import Time, WhichEvents
 from .audit_stream import messages
 from .calls import Cursor, Get, Limit, Post
+from .doorway import bearer_token
 from .routing import router_for
 
 router = router_for("audit", prefix="/v1/audit")
@@ -49,7 +50,7 @@ def stream_events(
     """Events as they happen: after `Last-Event-ID`, or else after `after`, or else from now."""
     after = after if last_event_id is None else last_event_id
     start = call.ledger.audit.history.start_of_stream(call.caller, where, after)
-    token = request.headers.get("authorization", "").partition(" ")[2].strip()
+    token = bearer_token(request.headers) if "authorization" in request.headers else None
     return StreamingResponse(
         messages(call, token, where, start, follow=follow),
         media_type="text/event-stream",

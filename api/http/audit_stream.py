@@ -17,7 +17,7 @@ POLLS_A_HEARTBEAT = 40
 
 
 async def messages(
-    call: Call, token: str, where: EventFilter, after: int, *, follow: bool
+    call: Call, token: str | None, where: EventFilter, after: int, *, follow: bool
 ) -> AsyncIterator[str]:
     def news(after: int) -> tuple[list[EventAnswer], int]:
         found = call.ledger.audit.history.news(call.caller, where, after)

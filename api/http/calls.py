@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
-from fastapi import Depends, Header, Query, Request, Security
-from fastapi.security import HTTPBearer
+from fastapi import Depends, Header, Query, Request
 from pydantic import BaseModel
 
 from ...application.answers import ActionAnswer
@@ -43,15 +42,15 @@ class Call:
         return self.ledger.browsing.present(action)
 
 
-async def _get(request: Request, _: object = Security(HTTPBearer(auto_error=False))) -> Call:
+async def _get(request: Request) -> Call:
     return Call(request.app.state.ledger, request.state.caller, request.scope["path"])
 
 
 async def _post(
-    call: Annotated[Call, Depends(_get)],
+    request: Request,
     key: Annotated[str | None, Header(alias="Idempotency-Key", max_length=255)] = None,
 ) -> Call:
-    return Call(call.ledger, call.caller, call.route, key)
+    return Call(request.app.state.ledger, request.state.caller, request.scope["path"], key)
 
 
 Get = Annotated[Call, Depends(_get)]

@@ -1,4 +1,4 @@
-"""The OpenAPI document: what FastAPI makes of the routes, with the errors as they really are."""
+"""The OpenAPI document: what FastAPI makes of the routes, with the token and the errors."""
 
 from importlib.metadata import version
 from typing import Any
@@ -14,18 +14,27 @@ _ERRORS = {"4XX": "Refused. See `code`.", "5XX": "Unavailable. Retry."}
 
 class DocumentedApi(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        self.openapi_schema = self.openapi_schema or _with_problems(
-            get_openapi(
+        if self.openapi_schema is None:
+            document = get_openapi(
                 title="Safety Ledger",
                 summary="Preview, approve, execute once and roll back what agents do to your data.",
                 version=version("safety-ledger"),
                 routes=self.routes,
             )
-        )
+            _add_token(document)
+            _add_problems(document)
+            self.openapi_schema = document
         return self.openapi_schema
 
 
-def _with_problems(document: dict[str, Any]) -> dict[str, Any]:
+def _add_token(document: dict[str, Any]) -> None:
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            operation["security"] = [{"token": []}] if path.startswith("/v1/") else []
+
+
+def _add_problems(document: dict[str, Any]) -> None:
     problem = Problem.model_json_schema(ref_template=_SCHEMAS + "{model}", mode="serialization")
     del problem["$defs"]  # They are those of an action, which the routes have brought in.
     schemas = document["components"]["schemas"]
@@ -37,4 +46,3 @@ def _with_problems(document: dict[str, Any]) -> dict[str, Any]:
             operation["responses"].pop("422", None)
             for statuses, description in _ERRORS.items():
                 operation["responses"][statuses] = {"description": description, "content": content}
-    return document

@@ -4,12 +4,20 @@ from urllib.parse import unquote_to_bytes
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...application.ledger import Ledger
-from ...domain.errors import InvalidRequest, LedgerError, TooLarge, Unauthenticated
+from ...domain.errors import InvalidRequest, LedgerError, Unauthenticated
 from ...domain.principal import Caller
+from .bodies import read_body, replaying
 from .problems import problem
+
+
+def bearer_token(headers: Headers) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise Unauthenticated("Send a token, in the header `Authorization: Bearer TOKEN`.")
+    return token.strip()
 
 
 class Doorway:
@@ -21,47 +29,22 @@ class Doorway:
         if scope["type"] != "http" or not path.startswith("/v1/"):
             await self._app(scope, receive, send)
             return
+        headers = MutableHeaders(scope=scope)
         try:
-            caller = await self._caller(Headers(scope=scope))
+            # First, so that a stranger cannot make the server hold or parse a body.
+            scope.setdefault("state", {})["caller"] = await self._caller(headers)
             if "\0" in path or b"\0" in unquote_to_bytes(scope["query_string"]):
                 raise InvalidRequest("The URL contains a NUL character. Remove it.")
-            body = await self._body(Headers(scope=scope), receive)
+            body = await read_body(headers, receive, self._ledger.services.limits)
         except LedgerError as error:
             await problem(error)(scope, receive, send)
             return
-        scope.setdefault("state", {})["caller"] = caller
         # `curl -d` calls JSON a form. No browser adds a bearer token by itself, so this is safe.
-        MutableHeaders(scope=scope)["content-type"] = "application/json"
-        unread: list[Message] = [{"type": "http.request", "body": body}]
-
-        async def replay() -> Message:
-            return unread.pop() if unread else await receive()
-
+        headers["content-type"] = "application/json"
         if body is not None:
-            await self._app(scope, replay, send)
+            await self._app(scope, replaying(body, receive), send)
 
     async def _caller(self, headers: Headers) -> Caller:
-        scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and token.strip():
-            return await run_in_threadpool(self._ledger.principals.authenticate, token.strip())
-        if self._without_token is None or scheme:
-            raise Unauthenticated("Send a token, in the header `Authorization: Bearer TOKEN`.")
-        return self._without_token
-
-    async def _body(self, headers: Headers, receive: Receive) -> bytes | None:
-        """None if the caller hung up."""
-        limit = self._ledger.services.limits.body_bytes
-        too_large = TooLarge(
-            f"The body is over {limit:,} bytes. Split the work into smaller calls."
-        )
-        declared = headers.get("content-length", "")
-        if declared.isdecimal() and int(declared[:18]) > limit:
-            raise too_large
-        body = bytearray()
-        while (message := await receive())["type"] == "http.request":
-            body += message.get("body", b"")
-            if len(body) > limit:
-                raise too_large
-            if not message.get("more_body"):
-                return bytes(body)
-        return None
+        if self._without_token and "authorization" not in headers:
+            return self._without_token
+        return await run_in_threadpool(self._ledger.principals.authenticate, bearer_token(headers))

@@ -83,7 +83,11 @@ def coordinate(call: Post, request: NewCoordination) -> CoordinationAnswer:
     )
 
 
-@router.get("/coordinations/{run_id:path}/log", response_class=Response)
+@router.get(
+    "/coordinations/{run_id:path}/log",
+    response_class=Response,
+    responses={200: {"content": {"application/yaml": {}}}},
+)
 def get_coordination_log(call: Get, run_id: str) -> Response:
     """As `coordination_log.yaml`."""
     from ...infrastructure.makers.log import FILE_NAME, coordination_log
@@ -115,10 +119,10 @@ def resume_run(call: Post, run_id: str, request: Resume = Resume()) -> Progress:
     )
 
 
-@router.get("/actions/{action_id}/overrides")
-def list_overrides(call: Get, action_id: str) -> Page[Override]:
+@router.get("/actions/{id}/overrides")
+def list_overrides(call: Get, id: str) -> Page[Override]:
     """The parameters that control steps chose: each old value, new value and the reasoning."""
-    return Page(items=_makers(call).progress.overrides(call.caller, action_id))
+    return Page(items=_makers(call).progress.overrides(call.caller, id))
 
 
 @router.get("/teams")

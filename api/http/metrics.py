@@ -22,7 +22,7 @@ from ...application.audit.ports import Figures
 from ...application.ledger import Ledger
 from ...domain.action import Status
 from ...domain.aggregate import EVENT_TYPES
-from ...domain.errors import Unauthenticated
+from .doorway import bearer_token
 
 log = logging.getLogger(__name__)
 
@@ -49,13 +49,9 @@ def add_metrics(app: FastAPI, ledger: Ledger) -> None:
 
     @app.get("/metrics", include_in_schema=False)
     def metrics(request: Request) -> Response:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            raise Unauthenticated("Send an auditor's token, as `Authorization: Bearer TOKEN`.")
-        figures = ledger.audit.reports.figures(ledger.principals.authenticate(token.strip()))
-        text = generate_latest(_OfTheLedger(figures, ledger.services.now())) + generate_latest(
-            calls
-        )
+        caller = ledger.principals.authenticate(bearer_token(request.headers))
+        of_the_ledger = _OfTheLedger(ledger.audit.reports.figures(caller), ledger.services.now())
+        text = generate_latest(of_the_ledger) + generate_latest(calls)
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 

@@ -1,13 +1,20 @@
 """How routes are declared. They hold no ledger, so all apps share the ones built at import."""
 
 import inspect
-from collections.abc import Callable
+from codecs import BOM_UTF8
+from collections.abc import Callable, Coroutine, Iterator
 from functools import wraps
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request, Response
+from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
+
+from ...domain.errors import InvalidRequest
+
+_PAGING = {"cursor", "limit"}
+"""A short list always comes whole, and a caller that pages every list need not know which."""
 
 
 def router_for(tag: str, prefix: str = "/v1") -> APIRouter:
@@ -21,12 +28,43 @@ def router_for(tag: str, prefix: str = "/v1") -> APIRouter:
 
 
 class _Route(APIRoute):
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        super().__init__(path, _awaitable(endpoint), **options)
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """Refuse what would be passed over, or `rollback?dry_run=true` would roll back for real."""
+        handle, taken = super().get_route_handler(), list(_query_names(self.dependant))
+        known = {*taken, *_PAGING} if self.methods == {"GET"} else set(taken)
+
+        async def strictly(request: Request) -> Response:
+            if stray := next((name for name in request.query_params if name not in known), None):
+                takes = ", ".join(taken) or ("a JSON body" if self.body_field else "none")
+                raise InvalidRequest(
+                    f"This route has no query parameter '{stray[:80]}'. It takes {takes}."
+                )
+            if not self.body_field and not _says_nothing(await request.body()):
+                raise InvalidRequest("This route takes no fields. Send it with no body.")
+            return await handle(request)
+
+        # Outside /v1 a body has no bound, and a probe may add what it likes to the query.
+        return strictly if self.path.startswith("/v1/") else handle
+
+
+def _awaitable(endpoint: Callable[..., Any]) -> Callable[..., Any]:
     """FastAPI goes to a thread twice for a plain handler: to call it, and to check its answer."""
 
-    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
-        @wraps(endpoint)
-        async def in_a_thread(**arguments: Any) -> Any:
-            return await run_in_threadpool(endpoint, **arguments)
+    @wraps(endpoint)
+    async def in_a_thread(**arguments: Any) -> Any:
+        return await run_in_threadpool(endpoint, **arguments)
 
-        is_plain = not inspect.iscoroutinefunction(endpoint)
-        super().__init__(path, in_a_thread if is_plain else endpoint, **options)
+    return endpoint if inspect.iscoroutinefunction(endpoint) else in_a_thread
+
+
+def _query_names(dependant: Dependant) -> Iterator[str]:
+    for dependency in dependant.dependencies:
+        yield from _query_names(dependency)
+    yield from (parameter.alias for parameter in dependant.query_params)
+
+
+def _says_nothing(body: bytes) -> bool:
+    return body.translate(None, b" \t\r\n").removeprefix(BOM_UTF8) in (b"", b"{}", b"null")

@@ -26,11 +26,11 @@ WORKER_ANSWERS_WITHIN = 60
 def worker_app() -> FastAPI:
     ledger = open_ledger()
     atexit.register(ledger.close)
-    return _observed_app(ledger)
+    return observed_app(ledger)
 
 
 def serve(ledger: Ledger, host: str, port: int) -> None:
-    _run(_observed_app(ledger), host=host, port=port)
+    run(observed_app(ledger), host=host, port=port)
 
 
 def serve_from_environment(host: str, port: int, workers: int) -> None:
@@ -41,7 +41,7 @@ def serve_from_environment(host: str, port: int, workers: int) -> None:
             return
     with tempfile.TemporaryDirectory(prefix="safety-ledger-metrics-") as folder:
         os.environ.setdefault(WORKERS_FOLDER, folder)
-        _run(
+        run(
             f"{__name__}:worker_app",
             factory=True,
             host=host,
@@ -51,7 +51,7 @@ def serve_from_environment(host: str, port: int, workers: int) -> None:
         )
 
 
-def _observed_app(ledger: Ledger) -> FastAPI:
+def observed_app(ledger: Ledger) -> FastAPI:
     app = create_app(ledger)
     add_metrics(app, ledger)
     # A full collection would walk all that was imported, and stall one call in ten for it.
@@ -59,7 +59,7 @@ def _observed_app(ledger: Ledger) -> FastAPI:
     return app
 
 
-def _run(app: FastAPI | str, **options: Any) -> None:
+def run(app: FastAPI | str, **options: Any) -> None:
     try:
         uvicorn.run(app, log_config=log_config(), **options, **_OPTIONS)
     except SystemExit as stopped:
