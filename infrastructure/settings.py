@@ -2,7 +2,6 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,7 +20,7 @@ from .makers.settings import MakerSettings
 from .mcp_settings import McpSettings
 from .notifications.settings import NotificationSettings
 from .resources.tools.declaration import HttpTool
-from .text_files import decode
+from .text_files import decode, parse_toml
 
 FILE_NAME = "safety-ledger.toml"
 
@@ -45,7 +44,7 @@ class Settings(BaseModel):
 def read_settings(home: Path) -> Settings:
     path = home / FILE_NAME
     try:
-        return Settings.model_validate(tomllib.loads(decode(path.read_bytes())))
+        return Settings.model_validate(parse_toml(decode(path.read_bytes())))
     except FileNotFoundError:
         # Passing over a misnamed file would silently switch off the rules in it.
         if (near := next(filter(_is_misnamed, home.glob("*")), None)) is None:

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from ...domain.makers.findings import Analyser, Finding, Item, settle
+from ...domain.makers.findings import Analyser, Item, SweepFinding, settle
 from .answers import SweepReport
 from .desk import Desk
 from .requests import SweepOptions
 from .workshop import Survey
 
-Found = Iterator[tuple[Item, Finding]]
+Found = Iterator[tuple[Item, SweepFinding]]
 
 
 def stale(survey: Survey, now: datetime, period: timedelta) -> Found:
@@ -19,14 +19,14 @@ def stale(survey: Survey, now: datetime, period: timedelta) -> Found:
         if now - touched > period:
             days = (now - touched).days
             reason = f"Untouched for {days:,} days: {source} is {touched.date().isoformat()}."
-            yield item, Finding("stale", reason, confidence)
+            yield item, SweepFinding("stale", reason, confidence)
 
 
 def duplicate(survey: Survey, now: datetime, period: timedelta) -> Found:
     for items, confidence in survey.copies():
         # A copy that something needs, or that the sweep does not cover, stays in any case.
         kept = min(items, key=lambda it: it not in survey.needs() and survey.includes(it))
-        finding = Finding(
+        finding = SweepFinding(
             "duplicate", f"The same content as {kept.key}, which is kept.", confidence, kept.key
         )
         yield from ((item, finding) for item in items if item != kept)
@@ -34,7 +34,7 @@ def duplicate(survey: Survey, now: datetime, period: timedelta) -> Found:
 
 def structural(survey: Survey, now: datetime, period: timedelta) -> Found:
     for item, reason, confidence in survey.defects():
-        yield item, Finding("structural", reason, confidence)
+        yield item, SweepFinding("structural", reason, confidence)
 
 
 _ANALYSERS: dict[Analyser, Callable[[Survey, datetime, timedelta], Found]] = {
@@ -57,7 +57,7 @@ def analyse(
     survey, now = desk.survey(resource, options.only), desk.services.now()
     period = timedelta(days=options.older_than_days or desk.workshop.habits.stale_days)
 
-    def run(name: Analyser) -> list[tuple[Item, Finding]]:
+    def run(name: Analyser) -> list[tuple[Item, SweepFinding]]:
         return [it for it in _ANALYSERS[name](survey, now, period) if survey.includes(it[0])]
 
     names = list(dict.fromkeys(options.analysers))

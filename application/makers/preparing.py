@@ -15,7 +15,7 @@ from .desk import Desk
 from .guards import Cap, Guarded, guard
 from .requests import SweepParams
 from .script import Prepared, Result, Script
-from .vetting import require_valid
+from .vetting import require_valid, table_named
 
 ITEMS_PER_SWEEP_ACTION = 50_000
 """The most that a reviewer can untick among."""
@@ -47,16 +47,15 @@ class Preparer:
             prepared, guarded = self._sweep(step, params, cap.most), Guarded({})
         else:
             guarded = guard(self._desk, step, params, cap) if by_model else Guarded(params)
-            limits = [cap.most, *(it.at_most for it in step.accept if it.measure == "changed")]
-            limits += (it.equals for it in step.accept if it.measure == "changed")
-            most = min((int(it) for it in limits if it is not None), default=None)
-            prepared = Prepared(operation=step.operation or "", params=guarded.params, most=most)
+            prepared = Prepared(operation=step.operation or "", params=guarded.params)
+        limits = (cap.most, prepared.most, *(it.most_changed for it in step.accept))
         corrections = [*prepared.corrections, *guarded.corrections, *[_EXCEPTION] * has_exception]
         # A person's own action can run at once, and nobody has seen this one yet.
         unseen = not self._desk.caller.is_agent and (by_model or step.kind == "sweep")
         return prepared.model_copy(
             update={
                 "reason": self._reason(step, overrides, corrections, prepared.reason),
+                "most": min((it for it in limits if it is not None), default=None),
                 "overrides": overrides,
                 "corrections": corrections,
                 "needs_person": unseen or guarded.overreached or has_exception,
@@ -92,7 +91,8 @@ class Preparer:
     def _sweep(self, step: Step, params: Mapping[str, Any], most: int | None) -> Prepared:
         options, resource = SweepParams.model_validate(params), step.resource or ""
         if options.table:
-            options = options.model_copy(update={"only": (escape(options.table),)})
+            table = table_named(self._desk.describe(resource), options.table) or options.table
+            options = options.model_copy(update={"only": (escape(table),)})
         here = (it.id for it in self._script.steps if it.resource == resource)
         kept = {item for id in here if id in self._earlier for item in self._earlier[id].decided}
         analysis = analyse(self._desk, resource, options, kept)

@@ -9,6 +9,8 @@ from ...domain.makers.findings import ANALYSERS, Analyser
 from ...domain.makers.steps import MAX_STEPS, Step, listed
 from ..requests import Name, Request, RunId
 
+DEFINITIONS_CHARACTERS = 500_000
+
 
 def _says_something(text: str) -> str:
     if not text.strip():
@@ -17,6 +19,7 @@ def _says_something(text: str) -> str:
 
 
 Sentence = Annotated[str, Field(max_length=4_000), AfterValidator(_says_something)]
+Glob = Annotated[str, Field(min_length=1, max_length=4_000)]
 
 
 class SweepOptions(Request):
@@ -27,7 +30,7 @@ class SweepOptions(Request):
         default=None, gt=0, le=36_500, description="Stale means untouched for this long."
     )
     min_confidence: float = Field(default=0.5, ge=0, le=1)
-    only: Annotated[tuple[str, ...], BeforeValidator(listed)] = Field(
+    only: Annotated[tuple[Glob, ...], BeforeValidator(listed)] = Field(
         default=(), max_length=100, description="Globs over tables or paths."
     )
 
@@ -79,6 +82,8 @@ class NewCoordination(Request):
     def _one_team(self) -> Self:
         if self.team is not None and self.definitions is not None:
             raise ValueError("give 'team' or 'definitions', not both")
+        if sum(map(len, (self.definitions or {}).values())) > DEFINITIONS_CHARACTERS:
+            raise ValueError(f"definitions: at most {DEFINITIONS_CHARACTERS:,} characters in all")
         return self
 
 

@@ -56,10 +56,18 @@ def require_valid(
             raise InvalidOperation(f"{explain(error, ['params'])}.") from None
     elif fault := desk.workshop.fault_in(_schema_of(desk, step), params, later):
         raise InvalidOperation(f"{fault}.")
-    if "dialect" in description and (step.kind == "sweep" or "table" in params):
-        tables = {it["name"].casefold() for it in description["collections"]}
-        if "table" not in later and str(params.get("table")).casefold() not in tables:
-            raise InvalidOperation("params.table: it must name a table within your grants.")
+    names_one = "dialect" in description and (step.kind == "sweep" or "table" in params)
+    if names_one and "table" not in later and not table_named(description, params.get("table", "")):
+        raise InvalidOperation("params.table: it must name one table within your grants.")
+
+
+def table_named(description: Mapping[str, Any], name: object) -> str | None:
+    """The table with exactly this name, or else the only one that has it in other letter case."""
+    tables: list[str] = [it["name"] for it in description["collections"]]
+    fitting = [it for it in tables if it == name] or [
+        it for it in tables if it.casefold() == str(name).casefold()
+    ]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def _vet_step(desk: Desk, step: Step, routed: Sequence[str]) -> None:

@@ -58,7 +58,9 @@ _BEFORE_A_VALUE = _words(
     "than over under above below least to since before after until by with id ids number no is "
     "are was equals having has have at between"
 )
-_CAPPING = _words("first top only just max maximum limit")
+_CAPPING = _words(
+    "first top only just max maximum limit delete remove erase purge trash archive move flag update"
+)
 _SPARING = _words(
     "except excepting excluding exclude keep keeping leave leaving spare sparing preserve "
     "preserving retain retaining skip skipping ignore ignoring besides unless without never not "

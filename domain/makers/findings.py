@@ -16,7 +16,7 @@ class Item(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class SweepFinding:
     analyser: Analyser
     reason: str
     confidence: float
@@ -29,7 +29,7 @@ class Candidate:
     collection: str
     key: str
     confidence: float
-    findings: tuple[Finding, ...]
+    findings: tuple[SweepFinding, ...]
     spared_because: str | None = None
 
 
@@ -46,13 +46,13 @@ class Settlement:
 
 
 def settle(
-    found: Iterable[tuple[Item, Finding]],
+    found: Iterable[tuple[Item, SweepFinding]],
     needs: Needs,
     min_confidence: float,
     kept: Collection[Item] = (),
 ) -> Settlement:
     """`kept` are items that an earlier step of the same plan has already decided about."""
-    merged: dict[Item, list[Finding]] = defaultdict(list)
+    merged: dict[Item, list[SweepFinding]] = defaultdict(list)
     for item, finding in found:
         merged[item].append(finding)
     confidence = {item: _combined(findings) for item, findings in merged.items()}
@@ -79,7 +79,7 @@ def settle(
     )
 
 
-def _combined(findings: Sequence[Finding]) -> float:
+def _combined(findings: Sequence[SweepFinding]) -> float:
     """The analysers look at different things, so each takes away a share of the doubt."""
     doubt = 1.0
     for finding in findings:

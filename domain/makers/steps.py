@@ -9,6 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from ..errors import InvalidRequest
 
 MAX_STEPS = 100
+MAX_OVERRIDES = 100
+"""Of one step's parameters."""
 
 Kind = Literal["action", "query", "sweep", "control"]
 
@@ -56,6 +58,12 @@ class Criterion(Written):
         if (self.query is None) != (self.measure == "changed"):
             raise ValueError("a query goes with the measure 'rows' or 'value', and they need one")
         return self
+
+    @property
+    def most_changed(self) -> int | None:
+        """The bound that can be held before the action runs."""
+        bounds = [int(it) for it in (self.at_most, self.equals) if it is not None]
+        return min(bounds) if bounds and self.measure == "changed" else None
 
     def shortfall(self, found: float) -> str | None:
         for bound, word, holds in (
@@ -125,7 +133,7 @@ def order_of(steps: Sequence[Step]) -> tuple[tuple[int, ...], ...]:
         return places[id]
 
     waits: list[set[int]] = [set() for _ in steps]
-    routed: list[tuple[str, str]] = []
+    routed: list[list[str]] = [[] for _ in steps]
     for at, step in enumerate(steps):
         if step.after is None and at:
             waits[at].add(at - 1)
@@ -139,9 +147,13 @@ def order_of(steps: Sequence[Step]) -> tuple[tuple[int, ...], ...]:
                     "parameters. Name this step in its 'uses' instead."
                 )
             for name in edge.params:
-                if any(to == edge.to and _overlap(name, other) for to, other in routed):
+                if len(routed[target]) == MAX_OVERRIDES:
+                    raise InvalidRequest(
+                        f"Edges override more than {MAX_OVERRIDES} parameters of '{edge.to}'."
+                    )
+                if any(_overlap(name, other) for other in routed[target]):
                     raise InvalidRequest(f"Two edges override '{name}' of '{edge.to}'. Keep one.")
-                routed.append((edge.to, name))
+                routed[target].append(name)
     try:
         TopologicalSorter(dict(enumerate(waits))).prepare()
     except CycleError as error:

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from glob import escape
 from typing import Any
 
 from ...application.makers.workshop import Outlook
@@ -36,11 +37,8 @@ class DatabaseSurvey:
             for link in (*schema.referring_to(parent.name), *undeclared_links(schema, parent))
             if len(link.columns) == len(link.parent_columns)  # SQLite accepts one that is not.
         ]
-        for glob in outlook.only:
-            if not any(is_named_by([glob], name) for name in schema.tables):
-                raise InvalidRequest(f"No table that you may read is named by '{glob[:80]}'.")
-        only = outlook.only or ["*"]
-        chosen = [it for it in schema.tables.values() if is_named_by(only, it.name)]
+        named = {name for glob in outlook.only for name in _named_by(glob, schema)}
+        chosen = [it for it in schema.tables.values() if it.name in named or not outlook.only]
         self._tables = {it.name: it for it in chosen if self._key(it)}
         self.notes = [
             f"'{it.name}' has no primary key, so it was passed over."
@@ -150,6 +148,14 @@ class DatabaseSurvey:
         return rows_of(
             self._outlook, lambda at: {"statement": f"{select} LIMIT {PAGE + 1} OFFSET {at}"}
         )
+
+
+def _named_by(glob: str, schema: Schema) -> list[str]:
+    """An exact name means that table alone, though another differs from it only in letter case."""
+    exact = [name for name in schema.tables if escape(name) == glob]
+    if not (named := exact or [name for name in schema.tables if is_named_by([glob], name)]):
+        raise InvalidRequest(f"No table that you may read is named by '{glob[:80]}'.")
+    return named
 
 
 def _table(described: Mapping[str, Any]) -> Table:

@@ -17,7 +17,7 @@ SHIPPED = Path(__file__).with_name("teams")
 DEFAULT_TEAM = "data-cleanup"
 
 _FRONT_MATTER = re.compile(r"(\s*)---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$(.*)", re.S | re.M)
-_PROSE = re.compile(r"^(description: +)([^\s\"'|>].*(?:: | #).*|[^\s\"'|>].*:)$(?!\n[ \t])", re.M)
+_PROSE = re.compile(r"^(description: +)([^\s\"'|>](?=.*(?:: | #|:$)).*+)(?!\n[ \t])", re.M)
 _COLOUR = re.compile(r"^(color: +)(#\w+)[ \t]*$", re.M)
 _OWN = ("file", "instructions")
 

@@ -10,11 +10,12 @@ from typing import Any, ClassVar
 
 import yaml
 
+from ..text_files import unfenced
+
 MAX_VALUES = 1_000_000
 
 _TAG = "tag:yaml.org,2002:"
 _LAYOUT = re.compile(r"^[ \xa0]*(?:-[ \xa0]+)*(?:[\w.-]+:[ \xa0]+)?", re.MULTILINE)
-_FENCED = re.compile(r"\A(\s*)```\w*\n(.*\n)```\s*\Z", re.DOTALL)
 _SPELLINGS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
@@ -47,7 +48,7 @@ def parse(text: str, first_line: int = 1) -> Any:
     """Raises `ValueError`, with the line."""
     # Text copied from a web page has no-break spaces, and can come with its code fence.
     text = _LAYOUT.sub(lambda layout: layout[0].replace("\xa0", " "), text)
-    text = _FENCED.sub(r"\1\n\2", text)
+    text = unfenced(text)
     try:
         documents = [it for it in yaml.load_all(text, _Loader) if it is not None]
     except yaml.MarkedYAMLError as error:
@@ -55,8 +56,14 @@ def parse(text: str, first_line: int = 1) -> Any:
         advice = " Indent with spaces" if "'\\t'" in str(error.problem) else ""
         advice += " Put the value in quotes" if "not allowed here" in str(error.problem) else ""
         raise ValueError(f"line {line}: {error.problem}.{advice}".rstrip(".")) from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + first_line
+        cause = f"it has the control character U+{ord(text[error.position]):04X}. Remove it"
+        raise ValueError(f"line {line}: {cause}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise ValueError(f"it is not YAML ({str(error).splitlines()[0]})") from None
+    except (LookupError, AttributeError):  # So PyYAML fails on such as `!!bool maybe`.
+        raise ValueError("it has a value that does not fit its tag. Remove the tag") from None
     if len(documents) > 1:
         raise ValueError("it holds several YAML documents. Keep one")
     _require_bounded(documents)

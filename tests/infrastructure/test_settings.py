@@ -18,6 +18,12 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, encoding, newline):
     assert (settings.limits.approval_hours, settings.resources["crm"].protected) == (2, ("größe",))
 
 
+def test_a_file_copied_from_a_web_page_reads_alike(tmp_path):
+    copied = "```toml\n" + CLEAN.replace(" = ", "\xa0=\xa0").replace("größe", "a\xa0b") + "```\n"
+    settings = read(tmp_path, copied.encode())
+    assert (settings.limits.approval_hours, settings.resources["crm"].protected) == (2, ("a\xa0b",))
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
@@ -26,6 +32,7 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, encoding, newline):
         (b"[limits]\napproval_hours = nan", "limits.approval_hours"),
         (b"[recovery]\njournal_days = 100", "journal_days cannot be more"),
         (b"\n[limits", "at end of document"),
+        (CLEAN.replace('"', "“").encode(), "line 6 has curly quotes"),
         (CLEAN.encode("cp1252"), "line 1 is not UTF-8"),
     ],
 )

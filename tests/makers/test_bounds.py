@@ -42,6 +42,8 @@ def test_latest_is_exactly_one(sentence):
         ("delete no more than 9 notes older than 30 days", (9,), None),
         ("archive 3 emails and trash 2 drafts", (3, 2), None),
         ("set the status to cold for 5 contacts", (5,), None),
+        ("Trash 10 from the inbox", (10,), None),
+        ("Archive 20.", (20,), None),
         ("delete 0 rows", (0,), None),
     ],
 )

@@ -49,6 +49,11 @@ steps:
     operation: update
     params: {table: t, ids: [1], set: {country: DE}}
 """
+MANY = [f"set.c{n}" for n in range(101)]
+MANY_EDGES = f"""\
+  - {{id: c, kind: control, prompt: p, edges: {{to: b, params: {MANY}}}}}
+  - {{id: b, operation: update}}
+"""
 
 SAVED = {
     "byte order mark": lambda text: codecs.BOM_UTF8 + text.encode(),
@@ -148,11 +153,14 @@ def test_values_in_a_plan_stay_what_they_look_like(tmp_path):
         (PLAN.replace("objective", "goal"), "goal: no such field"),
         (PLAN.replace("DE}}", "DE}"), "line 7"),
         (PLAN.replace("DE", "!!python/name:os.getcwd ''"), "line 6"),
+        (PLAN.replace("DE", "!!bool maybe"), "it has a value that does not fit its tag"),
+        (PLAN.replace("DE", "D\x1bE"), r"line 6: it has the control character U\+001B"),
+        (PLAN + MANY_EDGES, "Edges override more than 100 parameters of 'b'"),
         (PLAN.replace("DE", "&loop [*loop]"), "it stands for more than"),
         (f"{PLAN}---\n{PLAN}", "it holds several YAML documents"),
         (PLAN.replace("db", "hr"), "resource: it names 'hr', and not 'db'"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_fault_in_a_plan_names_the_file_and_the_place(tmp_path, text, words):
     (tmp_path / "plan.yaml").write_text(text)

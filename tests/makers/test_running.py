@@ -124,3 +124,16 @@ def test_sweep_steps_leave_alone_what_an_earlier_one_kept(guard, world, see_thro
     plan = see_through("run").plan
     assert (plan.status, plan.steps[2].outcome) == ("completed", "There was nothing to remove.")
     assert db.rows("SELECT id FROM t") == [(1,)]
+
+
+TWINS = """
+CREATE TABLE "É" (id INTEGER PRIMARY KEY, a, b); CREATE TABLE "é" (id INTEGER PRIMARY KEY, a, b);
+INSERT INTO "É" VALUES (1, 'x', 'y'), (2, 'x', 'y'), (7, 'precious', 'z');
+INSERT INTO "é" VALUES (6, 'x', 'y'), (7, 'x', 'y'), (8, 'x', 'y')"""
+
+
+def test_a_sweep_step_keeps_to_its_own_table_and_to_its_upper_bound(guard, world):
+    guard(TWINS)
+    step = {"id": "a", "kind": "sweep", "params": {"table": "é"}, "accept": [{"at_most": 1}]}
+    action = start(world, step).steps[0].action
+    assert (action.params, action.status) == ({"table": "é", "ids": ["7", "8"]}, "blocked")
