@@ -1,10 +1,15 @@
 """resource add, list, show and remove; query; doctor"""
 
-from typing import Annotated
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from .options import Json, Yes, parsed, text_of
+
+if TYPE_CHECKING:
+    from ..client.client import Client
 
 commands = typer.Typer()
 resource = typer.Typer(
@@ -115,7 +120,7 @@ def doctor(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Check each resource, and list whatever is not guarded."""
+    """Check each resource, and list whatever is not guarded, or is misnamed in the settings."""
     from ...domain.errors import InvalidOperation, ResourceUnavailable
     from ..client.connection import segment
     from .output import print_list, say
@@ -135,6 +140,9 @@ def doctor(
                 found[it.name] = page["items"]
             except (ResourceUnavailable, InvalidOperation) as error:
                 found[it.name] = [error.detail]
+        if session.ledger is not None and not session.caller().is_agent:
+            for name, fault in _idle_settings(client, found):
+                found.setdefault(name, []).append(fault)
     if as_json:
         print_list({"resource": name, "gaps": gaps} for name, gaps in found.items())
     elif not found:
@@ -145,3 +153,17 @@ def doctor(
                 say(f"{name}: {line}", "red" if gaps else "green")
     if any(found.values()):
         raise typer.Exit(1)
+
+
+def _idle_settings(client: "Client", names: Iterable[str]) -> list[tuple[str, str]]:
+    from ...domain.errors import LedgerError
+    from ...infrastructure.environment import Environment
+    from ...infrastructure.settings import read_settings
+    from .idle_settings import idle_settings
+
+    settings = read_settings(Environment().home.expanduser())
+    described: dict[str, dict[str, Any]] = {name: {} for name in names}
+    for name in described.keys() & settings.resources.keys():
+        with suppress(LedgerError):  # One that cannot be reached has been reported as that.
+            described[name] = client.describe(name)
+    return list(idle_settings(settings, described))

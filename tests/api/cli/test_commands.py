@@ -142,3 +142,14 @@ def test_no_line_of_anothers_starts_at_the_margin_and_a_cut_list_says_so(capsys)
         ("\nConflict in a\n  | Run r is rolled back\n", ""),
     )
     assert (at_most("abc", 2), "--limit" in capsys.readouterr().err) == (["a", "b"], True)
+
+
+def test_doctor_finds_the_settings_that_protect_nothing(world, shop):
+    (world.home / "safety-ledger.toml").write_text(
+        '[resources.DB]\n[resources.db]\nprotected = ["Orders", "ordres", "customers.name", "x*"]\n'
+        '[[checker.rules]]\nname = "r"\nresource = ["d*", "crn"]\nlevel = "blocked"'
+    )
+    done = cli("doctor", "--json", env=world.environment())
+    gaps = {it["resource"]: it["gaps"] for it in json.loads(done.stdout)["items"]}
+    assert (done.returncode, sorted(gaps)) == (1, ["DB", "crn", "db"])
+    assert ["'ordres'" in gap for gap in gaps["db"]] == [True]
