@@ -2,6 +2,7 @@ import pytest
 
 from safety_ledger.api.console.differences import tables, value_of
 from safety_ledger.api.console.reach import reach
+from safety_ledger.api.console.rendering import _visible
 from safety_ledger.application.answers import ChangeAnswer, Count
 
 
@@ -57,3 +58,8 @@ def test_the_reach_follows_references_and_hangs_the_rest_from_the_target():
 
     b = ("b", "a_id", [("c", "b_id", [])])
     assert drawn(reach(counts, described)) == ("a", "", [b, ("d", "", [])])
+
+
+def test_every_character_that_sets_a_direction_or_hides_is_spelt_out():
+    hidden = "\u200e\u200f\u061c\u202a\u202e\u2066\u2069\xad\u200b\u2060\ufeff"
+    assert _visible(hidden) == ascii(hidden)[1:-1]
