@@ -6,16 +6,17 @@ A part is one batch as zlib-compressed JSON. Bytes are written `{"b": base64}`.
 import base64
 import json
 import zlib
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...domain.effect import Batch, Change, ChangeCount, Effect, kind_of
+from ...domain.effect import Batch, Change, ChangeCount, Effect
 from .spool import Spool
 
 BATCH_ITEMS = 2_000
 BATCH_BYTES = 8 * 2**20
+_SMALL_BYTES = 2_048
+_SMALL_ITEMS = 20
 
 
 def _wrap(value: object) -> dict[str, str]:
@@ -41,12 +42,17 @@ def pack(batch: Batch) -> bytes:
         "destructive": batch.destructive,
         "attachments": batch.attachments,
     }
-    return zlib.compress(f"{json.dumps(head)}\n{encode_cells(batch.changes)}".encode(), 1)
+    text = f"{json.dumps(head)}\n{encode_cells(batch.changes)}".encode()
+    if len(text) > _SMALL_BYTES:
+        return zlib.compress(text, 1)
+    # The usual tables take longer to set up than a small batch takes to compress.
+    packer = zlib.compressobj(1, wbits=11, memLevel=3)
+    return packer.compress(text) + packer.flush()
 
 
 def unpack(part: bytes) -> Batch:
     head, _, changes = zlib.decompress(part).decode().partition("\n")
-    return Batch(changes=[tuple(change) for change in decode_cells(changes)], **json.loads(head))
+    return Batch(changes=list(map(tuple, decode_cells(changes))), **json.loads(head))
 
 
 def chunked(changes: Iterable[Change]) -> Iterator[list[Change]]:
@@ -80,23 +86,26 @@ class PackedEffect(Effect):
         self._counts = tuple(counts)
         self.parts = parts
         self.attachments = tuple(attachments)
+        self._unpacked: Batch | None = None
 
     @classmethod
     def of(cls, batches: Iterable[Batch]) -> "PackedEffect":
         """Pack batches as they come, spilling to a temporary file."""
         spool = Spool()
-        tallies: dict[str, Counter[str]] = {}
+        tallies: dict[str, list[int]] = {}
         parts: list[Part] = []
         attachments: set[str] = set()
         for batch in batches:
             if not batch.changes:
                 continue
-            tally = Counter[str](map(kind_of, batch.changes))
-            tally["overwritten"] = tally["updated"] if batch.destructive else 0
-            tallies.setdefault(batch.collection, Counter()).update(tally)
+            kinds = zip(tallies.get(batch.collection, (0, 0, 0, 0)), _tally(batch), strict=True)
+            tallies[batch.collection] = [so_far + more for so_far, more in kinds]
             parts.append(Part(batch.collection, len(batch.changes), spool.add(pack(batch))))
             attachments.update(batch.attachments)
-        counts = [ChangeCount(collection=name, **tally) for name, tally in tallies.items()]
+        counts = [
+            ChangeCount(collection=name, inserted=new, updated=kept, deleted=gone, overwritten=lost)
+            for name, (new, kept, gone, lost) in tallies.items()
+        ]
         return cls(counts, parts, sorted(attachments))
 
     @property
@@ -104,13 +113,35 @@ class PackedEffect(Effect):
         return self._counts
 
     def batches(self, collection: str | None = None) -> Iterator[Batch]:
-        return (unpack(part.load()) for part in self.parts if collection in (None, part.collection))
+        return (self._batch(part) for part in self.parts if collection in (None, part.collection))
 
     def window(self, start: int, size: int) -> Iterator[tuple[Batch, Change]]:
         for part in self.parts:
             if size > 0 and start < part.size:
-                batch = unpack(part.load())
+                batch = self._batch(part)
                 taken = batch.changes[start : start + size]
                 yield from ((batch, change) for change in taken)
                 size -= len(taken)
             start = max(0, start - part.size)
+
+    def _batch(self, part: Part) -> Batch:
+        """A small effect is unpacked once, since each check reads it."""
+        if self._unpacked:
+            return self._unpacked
+        packed = part.load()
+        batch = unpack(packed)
+        if len(self.parts) == 1 and part.size <= _SMALL_ITEMS and len(packed) <= _SMALL_BYTES:
+            self._unpacked = batch
+        return batch
+
+
+def _tally(batch: Batch) -> tuple[int, int, int, int]:
+    """How many are inserted, updated, deleted and overwritten."""
+    inserted = deleted = 0
+    for _, before, after in batch.changes:
+        if before is None:
+            inserted += 1
+        elif after is None:
+            deleted += 1
+    updated = len(batch.changes) - inserted - deleted
+    return inserted, updated, deleted, updated if batch.destructive else 0

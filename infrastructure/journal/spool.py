@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby, islice
-from typing import Generic, TypeVar
+from typing import IO, Generic, TypeVar
 
 from ...domain.errors import StoreUnavailable
 
@@ -17,28 +17,36 @@ T = TypeVar("T")
 class Spool:
     """Byte strings kept in memory while they are few, and then in a file that has no name."""
 
+    _IN_MEMORY = 4 * 2**20
+
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(max_size=4 * 2**20)  # noqa: SIM115
+        self._held = 0
+        self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
-        weakref.finalize(self, self._file.close)
 
     def add(self, data: bytes) -> Callable[[], bytes]:
         """Keep the bytes, and return a function that reads them back."""
         with self._lock:
-            start = self._file.seek(0, 2)
+            if self._held + len(data) <= self._IN_MEMORY:
+                self._held += len(data)
+                return lambda: data
             try:
+                if self._file is None:
+                    self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                    weakref.finalize(self, self._file.close)
+                start = self._file.seek(0, 2)
                 self._file.write(data)
                 self._file.flush()
             except OSError as error:
                 raise StoreUnavailable(
                     f"The changes could not be written to the temporary folder: {error.strerror}."
                 ) from error
-        return partial(self._read, start, len(data))
+            return partial(self._read, self._file, start, len(data))
 
-    def _read(self, start: int, size: int) -> bytes:
+    def _read(self, file: IO[bytes], start: int, size: int) -> bytes:
         with self._lock:
-            self._file.seek(start)
-            return self._file.read(size)
+            file.seek(start)
+            return file.read(size)
 
 
 class Backlog(Generic[T]):

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from ....domain.effect import Batch, Cell
 from .catalog import Catalog, PgTable
+from .connection import Connection
 from .masking import makes_up_values
 from .mentions import mentions_in
-from .pool import Connection
 from .records import cells_of
 
 

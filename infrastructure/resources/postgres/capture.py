@@ -1,16 +1,22 @@
 """What the triggers captured in one transaction, sorted by table."""
 
-from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import count
 
 from ....application.resource_port import Site
 from ....domain.effect import Change
 from ..relational.resource import too_many_rows
 from .catalog import Catalog, PgTable
+from .connection import Connection
 from .faults import schema_changed
 from .netting import TableCapture
 from .reach import Reach
+from .scripts import SCHEMA
+from .session import streamed
+
+_CHANGES = f"SELECT * FROM {SCHEMA}.changes($1)"
+_FEW = 50
 
 
 class Capture:
@@ -18,8 +24,19 @@ class Capture:
         self._catalog, self._site = catalog, site
         self._tables: dict[int, TableCapture] = {}
         self._doubled: set[tuple[int, str, str]] = set()
-        self.added, self.removed = Counter[int](), Counter[int]()
-        """Row versions, for each table or partition."""
+        self.versions: dict[int, list[int]] = {}
+        """For each table or partition, how many row versions were added and how many removed."""
+
+    def read(self, db: Connection, captured: int) -> None:
+        """`captured` is how many there are."""
+        key = self._site.setup["key"]
+        if captured <= _FEW:
+            for oid, *row in db.rows(_CHANGES, key):
+                self.add(int(oid), *row)
+            return
+        with closing(streamed(db.cursor(), _CHANGES, [key])) as rows:
+            for streamed_row in rows:
+                self.add(*streamed_row)
 
     def add(self, oid: int, old_place: str, new_place: str, old: str, new: str) -> None:
         relation = self._catalog.relations.get(oid)
@@ -33,8 +50,9 @@ class Capture:
             table = self._catalog.tables[self._catalog.collection_of(oid)]
             self._tables[relation.root] = TableCapture(table, self._catalog, self._site)
         self._tables[relation.root].add(oid, old_place, new_place, old, new)
-        self.added[oid] += new is not None
-        self.removed[oid] += old is not None
+        versions = self.versions.setdefault(oid, [0, 0])
+        versions[0] += new is not None
+        versions[1] += old is not None
 
     def tables(self, reach: Reach) -> Iterator[tuple[PgTable, Iterator[Change]]]:
         """The tables that the statement names come first, and then those that it cascades to."""

@@ -159,6 +159,11 @@ class Catalog(Schema[PgTable]):
         return found
 
     @cached_property
+    def has_hidden_rows(self) -> bool:
+        """Whether any table keeps rows outside the database, or from the login."""
+        return any(it.kind == "f" or it.gap == "row_security" for it in self.relations.values())
+
+    @cached_property
     def agent_settings(self) -> dict[str, str]:
         # With row_security off, a policy raises an error where it would have hidden rows. It must
         # be on to use a table whose policy admits the login.

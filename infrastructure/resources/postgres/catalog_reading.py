@@ -1,4 +1,4 @@
-"""Reads the catalog, and reads it again only when the schema has changed."""
+"""Reads the catalog."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -16,21 +16,19 @@ from .catalog import (
     UniqueIndex,
     foreign_key,
 )
-from .pool import Connection
-from .scripts import INTERNAL, SCHEMA, script
+from .connection import Connection
+from .installation import require_this_version
+from .scripts import INTERNAL, script
 from .session import CATALOG_ONLY, OWN_WORK, SPELLING, begin, one, timeouts
 
 _TRIGGER_BITS = {"insert": 4, "delete": 8, "update": 16}
 _RULE_EVENTS = {"1": "select", "2": "update", "3": "insert", "4": "delete"}
 
 
-def schema_version(db: Connection) -> str:
-    return str(one(db, f"SELECT {SCHEMA}.schema_version()"))
-
-
 def read_catalog(owner: Connection, limits: Limits) -> Catalog:
     settings: dict[str, str] = dict(owner.execute(script("owner_settings")).fetchall())
     begin(owner, timeouts(limits, OWN_WORK), CATALOG_ONLY, SPELLING, read_only=True)
+    require_this_version(owner)
     found = {part: rows or [] for part, rows in one(owner, script("catalog")).items()}
     owner.execute("ROLLBACK")
     relations = {

@@ -3,8 +3,8 @@
 import psycopg
 
 from ....application.limits import Limits
+from .connection import Connection
 from .faults import is_passing, message_of
-from .pool import Connection
 from .scripts import SCHEMA
 from .session import OWN_WORK, begin, timeouts
 

@@ -11,12 +11,14 @@ from ....application.resource_port import Installed, Site
 from ....domain.errors import InvalidRequest, InvalidState, ResourceUnavailable
 from ..relational.schema import quote
 from . import coverage
+from .connection import Connection
 from .faults import is_passing, message_of
-from .pool import Connection, connect, options_of
-from .scripts import SCHEMA, script, text_literal
+from .pool import connect, options_of
+from .scripts import SCHEMA, VERSION, script, text_literal
 from .session import CATALOG_ONLY, OWN_WORK, begin, one, timeouts
 
 OLDEST_VERSION = 13
+_NEWER = "SL003"
 OWN_DATABASE = (
     "That is the ledger's own database, which no agent may reach. Keep the ledger in a database "
     "of its own. The same server will do."
@@ -76,6 +78,18 @@ def uninstall(owner: Connection, site: Site) -> None:
         ) from None
 
 
+def require_this_version(owner: Connection) -> None:
+    """Another release's functions could mean something else by the same names."""
+    version = one(owner, f"SELECT version FROM {SCHEMA}.installation")
+    if version != VERSION:
+        newer = version > VERSION
+        advice = "Upgrade" if newer else "Run `safety-ledger resource add NAME URL --replace`"
+        raise ResourceUnavailable(
+            f"The guard in the database '{owner.info.dbname}' is version {version}, and this "
+            f"release of Safety Ledger works with version {VERSION}. {advice}."
+        )
+
+
 def is_the_ledgers_own(owner: Connection, site: Site) -> bool:
     """Advisory locks are per database, so this sees through any alias, proxy or other user."""
     if not site.store_url:
@@ -110,6 +124,7 @@ def faults_of_login(agent: Connection) -> list[str]:
 def _set_up(owner: str, *, reset_login: bool) -> str:
     return (
         f"SET LOCAL safety_ledger.owner = {text_literal(owner)};\n"
+        f"SET LOCAL safety_ledger.version = {VERSION};\n"
         f"SET LOCAL safety_ledger.reset_login = '{'on' if reset_login else 'off'}';\n"
         f"{script('install')}{script('coverage')}"
     )
@@ -125,6 +140,8 @@ def _run_set_up(owner: Connection, site: Site, *, reset_login: bool) -> Installe
         )
         owner.execute("COMMIT")
     except psycopg.Error as error:
+        if error.sqlstate == _NEWER:
+            raise InvalidRequest(f"The guard could not be set up: {message_of(error)}.") from None
         if is_passing(error):
             raise
         raise InvalidRequest(

@@ -4,25 +4,33 @@ import psycopg
 
 from ....application.resource_port import InDoubt, Marker, Site
 from ....domain.errors import InvalidState
+from .connection import Connection
 from .faults import is_passing, message_of, statement_errors
-from .pool import Connection
-from .scripts import SCHEMA
+from .scripts import SCHEMA, text_literal
 from .session import begin, one, timeouts
 
 _SETTLED = "This attempt has already been settled, so it cannot run."
+# Anything that is still deferred can then fail the commit, but cannot write unseen.
+_MARK_AND_SEAL = (
+    "SELECT drawn, pg_catalog.set_config('transaction_read_only', 'on', true) "
+    f"FROM {SCHEMA}.mark($1, $2, $3) drawn"
+)
 
 
-def require_unused(db: Connection, site: Site, attempt: str) -> None:
-    if one(db, f"SELECT {SCHEMA}.is_settled($1, $2)", [site.setup["key"], attempt]):
+def is_settled(attempt: str) -> str:
+    """An expression, whose value goes to `require_unused`."""
+    return f"{SCHEMA}.is_settled({text_literal(attempt)})"
+
+
+def require_unused(settled: bool) -> None:
+    if settled:
         raise InvalidState(_SETTLED)
 
 
 def commit(db: Connection, site: Site, attempt: str, receipt: str) -> Marker:
-    sequence = one(db, f"SELECT {SCHEMA}.mark($1, $2, $3)", [site.setup["key"], attempt, receipt])
+    [[sequence, _]] = db.rows(_MARK_AND_SEAL, site.setup["key"], attempt, receipt)
     if sequence is None:
         raise InvalidState(_SETTLED)
-    # Anything that is still deferred can then fail the commit, but cannot write unseen.
-    db.execute("SET TRANSACTION READ ONLY")
     with statement_errors(site):
         try:
             db.execute("COMMIT")
@@ -30,7 +38,7 @@ def commit(db: Connection, site: Site, attempt: str, receipt: str) -> Marker:
             if db.closed or is_passing(error):
                 raise InDoubt(f"The commit was not confirmed: {message_of(error)}.") from None
             raise
-    return Marker(sequence, receipt)
+    return Marker(int(sequence), receipt)
 
 
 def read_or_void(owner: Connection, site: Site, attempt: str) -> Marker | None:

@@ -7,7 +7,6 @@ and only numbers stay in memory.
 
 import marshal
 from array import array
-from collections import Counter
 from collections.abc import Iterator
 
 from ....application.resource_port import Site
@@ -55,7 +54,7 @@ class TableCapture:
                 if twins := by_key.get(self._identity(self._image(firsts[n], 1))):
                     twin = twins.pop()
                     lasts[n], lasts[twin] = lasts[twin], _NONE
-        seen = Counter[int]()
+        seen: dict[int, int] = {}
         for first, last in zip(firsts, lasts, strict=True):
             before = None if first == _NONE else self._image(first, 1)
             after = None if last == _NONE else self._image(last, 2)
@@ -107,11 +106,12 @@ class TableCapture:
             return marshal.dumps([image[at] for at in self._key_at], 2)
         return fingerprint(image)
 
-    def _key(self, image: Image, seen: Counter[int]) -> str:
+    def _key(self, image: Image, seen: dict[int, int]) -> str:
         if self._key_at:
             return key_text([image[at] for at in self._key_at])
         name = fingerprint(image)[:12]
-        seen[number := int(name, 16)] += 1
+        number = int(name, 16)
+        seen[number] = seen.get(number, 0) + 1
         return f"#{name}" if seen[number] == 1 else f"#{name}-{seen[number]}"
 
 

@@ -11,10 +11,10 @@ from ..relational import conflicts
 from ..relational.keys import key_text
 from ..relational.schema import quote
 from .catalog import Catalog, Constraint, PgTable, UniqueIndex
-from .pool import Connection
+from .connection import Connection
 from .records import cells_of, fingerprint
 from .session import savepoint
-from .undo_stage import CHANGE, REMOVE, Stage, spelt
+from .undo_stage import CHANGE, REMOVE, Stage, run_on, spelt
 
 
 def obstacles(db: Connection, catalog: Catalog, stages: Sequence[Stage]) -> Iterator[Conflict]:
@@ -98,7 +98,7 @@ class _Search:
     def _rows(self, query: str) -> list[Any]:
         try:
             with savepoint(self._db):
-                return self._db.execute(f"{query} LIMIT {MAX_CONFLICTS}").fetchall()
+                return run_on(self._db, self._stages.values(), f"{query} LIMIT {MAX_CONFLICTS}")
         except psycopg.errors.UndefinedColumn:
             return []  # The steps lack generated columns. The database's own refusal then stands.
 

@@ -6,6 +6,7 @@ time-out. Here the caller connects, and learns the cause at once.
 
 import re
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -16,16 +17,12 @@ from psycopg.pq import TransactionStatus
 
 from ....application.resource_port import Site
 from ....domain.errors import InvalidRequest, ResourceUnavailable
-
-Connection = psycopg.Connection[tuple[Any, ...]]
+from .connection import Connection
 
 MAX_CONNECTIONS = 8
 _DEFAULTS = {"connect_timeout": "10", "application_name": "safety-ledger", "keepalives_idle": "30"}
-# What a rollback leaves behind. DISCARD ALL would also throw away the triggers' plans.
-_RESET = (
-    "RESET ROLE; RESET ALL; CLOSE ALL; DEALLOCATE ALL; UNLISTEN *; DISCARD SEQUENCES; "
-    "SELECT pg_catalog.pg_advisory_unlock_all()"
-)
+_TRUSTED_SECONDS = 1
+"""A connection that has rested for longer may have been dropped without a word, so it is tried."""
 
 
 def options_of(url: str) -> dict[str, Any]:
@@ -50,7 +47,7 @@ def options_of(url: str) -> dict[str, Any]:
 
 def connect(options: Mapping[str, Any], name: str) -> Connection:
     try:
-        return psycopg.connect(
+        return Connection.connect(
             make_conninfo(**{**_DEFAULTS, **options, "client_encoding": "UTF8"}),
             autocommit=True,
             prepare_threshold=None,
@@ -66,7 +63,7 @@ def connect(options: Mapping[str, Any], name: str) -> Connection:
 class Pool:
     def __init__(self, site: Site, login: Mapping[str, str] | None = None) -> None:
         self._site, self._login = site, login or {}
-        self._idle: list[Connection] = []
+        self._idle: list[tuple[Connection, float]] = []
         self._room = threading.BoundedSemaphore(MAX_CONNECTIONS)
         self._closed = False
 
@@ -78,6 +75,7 @@ class Pool:
             raise ResourceUnavailable(f"'{self._site.name}' is busy. Try again.", retry_after=5)
         try:
             db = self._take()
+            db.is_reset = False
             try:
                 yield db
             finally:
@@ -89,24 +87,26 @@ class Pool:
         self._closed = True
         with suppress(IndexError):
             while True:
-                self._idle.pop().close()
+                self._idle.pop()[0].close()
 
     def _take(self) -> Connection:
         with suppress(IndexError):
             while True:
-                db = self._idle.pop()
+                db, since = self._idle.pop()
                 with suppress(psycopg.Error):
-                    db.execute("")  # The server may have restarted since.
+                    if time.monotonic() - since > _TRUSTED_SECONDS or db.has_news():
+                        db.run("")
                     return db
                 db.close()
         return connect({**options_of(self._site.url), **self._login}, self._site.name)
 
     def _give_back(self, db: Connection) -> None:
         with suppress(psycopg.Error):
-            status = db.info.transaction_status
+            status = db.pgconn.transaction_status
             if status != TransactionStatus.ACTIVE:
-                db.execute(_RESET if status == TransactionStatus.IDLE else f"ROLLBACK; {_RESET}")
+                if status != TransactionStatus.IDLE or not db.is_reset:
+                    db.reset()
                 if not self._closed:
-                    self._idle.append(db)
+                    self._idle.append((db, time.monotonic()))
                     return
         db.close()

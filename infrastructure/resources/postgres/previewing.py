@@ -9,7 +9,7 @@ from ....domain.operation import Operation
 from ..relational.digest import Mask
 from . import masking
 from .pool import Pool
-from .session import OWN_WORK, one, setting, timeouts
+from .session import OWN_WORK, opening, setting, timeouts
 from .trial import Trial
 from .unvalidated import require_restorable
 
@@ -23,14 +23,13 @@ def preview(trial: Trial, owners: Pool, operation: Operation, salt: bytes, lost:
     """A row that is written all the time fails every run on a snapshot, so later tries use none."""
     mask, varies = Mask(), trial.reach.may_vary
     with _snapshot(trial, owners, wanted=varies and lost < 2) as snapshot:
-        trial.begin(snapshot)
-        reads = trial.plan()
+        reads = trial.plan(snapshot)
         outcome = trial.run({}, dry=True)
         if varies:
             samples = masking.samples_of(trial, outcome)
             if masking.needs_a_tick(trial, outcome, samples):
                 time.sleep(1)
-            trial.begin(snapshot)
+            trial.begin_again(snapshot)
             again = trial.run({}, dry=True)
             mask = masking.mask_of(trial, outcome, samples, again, same_data=bool(snapshot))
             masking.mask_connection(mask, trial, samples)
@@ -58,5 +57,5 @@ def _snapshot(trial: Trial, owners: Pool, *, wanted: bool) -> Iterator[str | Non
     with owners.connection() as db:
         idle = {"idle_in_transaction_session_timeout": "0"}  # It holds no lock.
         limits = setting(timeouts(trial.site.limits, OWN_WORK), idle)
-        db.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {limits}")
-        yield one(db, "SELECT pg_catalog.pg_export_snapshot()")
+        begun = opening(limits, "REPEATABLE READ READ ONLY")
+        yield db.ask("pg_catalog.pg_export_snapshot()", after=begun)[0]

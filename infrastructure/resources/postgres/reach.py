@@ -49,6 +49,8 @@ class Reach:
         self.escape: str | None = None
         """A sentence about the first way out of the transaction."""
         self.runs_code = False
+        self.planned: frozenset[str] | None = None
+        """The collections that planning it has locked, if those are the same for any parameters."""
 
         for name in sorted(filter(_NOT_FOR_AGENTS.fullmatch, statement.calls | statement.fields)):
             self._escapes(f"{name}() is not allowed in an agent's statement.")
@@ -58,6 +60,7 @@ class Reach:
                 self._follow(mentions_of(list(tokens_of(text))), "SQL in a string")
         self.own = Mentions(set(self.names), sources=set(self._sources))
         """What the statement, its views and its functions name, without the triggers."""
+        self.names_functions = not self._catalog.functions.keys().isdisjoint(self.names)
         self.calls_functions, self.targets = self.runs_code, set(self.written)
         """The second is the part of `written` that no trigger is behind."""
         while self._pending or self._updated:

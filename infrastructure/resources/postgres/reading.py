@@ -15,8 +15,8 @@ from ....domain.errors import Forbidden, InvalidOperation, LedgerError
 from ..relational.reading import bounded_result
 from ..relational.resource import too_many_rows
 from .catalog import Catalog, Relation
+from .connection import Connection
 from .faults import statement_errors
-from .pool import Connection
 from .reach import Reach
 from .results import json_cursor, plain, text_cursor
 from .session import SPELLING, begin, setting, streamed, timeouts

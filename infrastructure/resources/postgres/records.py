@@ -1,13 +1,19 @@
-"""A row in PostgreSQL's text for a record, such as `(1,"a b",)`, and its cells."""
+"""A row's cells, and PostgreSQL's texts for them: a record such as `(1,"a b",)`, and COPY's."""
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from ....domain.effect import Cell
 
 _CELL = re.compile(r'(?:(")((?:[^"]++|"")*+)"|([^,]*+)),', re.DOTALL)
 _NEEDS_QUOTES = re.compile(r'[\\"(), \t\n\r\v\f]')
+_ESCAPES = str.maketrans(
+    {"\\": r"\\", "\b": r"\b", "\f": r"\f", "\n": r"\n", "\r": r"\r", "\t": r"\t", "\v": r"\v"}
+)
+_NULL = "\0"
+"""No text in PostgreSQL holds it."""
 
 
 def cells_of(record: str) -> list[str | None]:
@@ -32,6 +38,24 @@ def fingerprint(cells: Iterable[Cell]) -> str:
 
 def fingerprint_sql(record: str) -> str:
     return f"left(encode(sha256(convert_to({record}, 'UTF8')), 'hex'), 32)"
+
+
+def copy_lines(images: Sequence[Any]) -> bytes:
+    """In COPY's text format, spelt as PostgreSQL spells it, so that they can be compared."""
+    text = _joined(images)
+    # Most batches need no escapes, and a few searches of the whole show that.
+    separators = text.count("\t") + text.count("\n")
+    if separators != sum(map(len, images)) or any(it in text for it in "\\\b\f\r\v"):
+        text = _joined([[cell and cell.translate(_ESCAPES) for cell in it] for it in images])
+    return text.replace(_NULL, "\\N").encode()
+
+
+def _joined(images: Sequence[Any]) -> str:
+    try:
+        lines = list(map("\t".join, images))
+    except TypeError:
+        lines = ["\t".join([_NULL if cell is None else cell for cell in it]) for it in images]
+    return "\n".join([*lines, ""])
 
 
 def _spelt(cell: str) -> str:

@@ -6,7 +6,8 @@ call that needs both takes the login's connection first, so the two pools cannot
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from ....application.resource_port import (
@@ -29,13 +30,16 @@ from ..relational.resource import RelationalResource
 from ..relational.schema import Column, Schema, Table, quote
 from . import coverage, installation, markers, previewing, values
 from .catalog import Catalog
-from .catalog_reading import read_catalog, schema_version
-from .faults import own_errors, retried, schema_changed
-from .pool import Connection, Pool
+from .connection import Connection
+from .faults import own_errors, retried
+from .knowledge import Memory
+from .pool import Pool
 from .reading import Reading
+from .session import opening
 from .statements import vet_read, vet_write
 from .trial import Trial
-from .undo import begin_undo, keep_shapes, restore
+from .tripwire import WRITES, Writes
+from .undo import restore, undo_opening
 
 
 class PostgresResource(RelationalResource):
@@ -45,7 +49,7 @@ class PostgresResource(RelationalResource):
         super().__init__(site)
         self._owners = Pool(site)
         self._agents = Pool(site, installation.login_of(site.setup))
-        self._known: Catalog | None = None
+        self._memory = Memory(site, self._owners)
 
     def preview(self, operation: Operation, salt: bytes) -> Preview:
         def work(lost: int) -> Preview:
@@ -60,13 +64,8 @@ class PostgresResource(RelationalResource):
 
         def work(_: int) -> Marker:
             with self._agents.connection() as db:
-                markers.require_unused(db, self.site, attempt)
-                trial = self._trial(db, operation)
-                trial.begin()
+                trial = self._trial(db, operation, attempt)
                 outcome = trial.run(mask.clocks)
-                # Only now, with the tables locked, is their shape sure to stay.
-                if schema_version(db) != trial.catalog.version:
-                    raise schema_changed(self.site)
                 if trial.digest(operation, outcome, mask, approval.salt) != approval.digest:
                     raise StalePreview(
                         "The data has changed, and this would now do something else."
@@ -82,20 +81,16 @@ class PostgresResource(RelationalResource):
     @contextmanager
     def rehearsal(self) -> Iterator[Rehearsal]:
         with own_errors(self.site), self._owners.connection() as db:
-            catalog = self._catalog(db, owner=db)
-            begin_undo(db, catalog, self.site.limits)
-            yield _Rehearsal(db, catalog, self.site)
+            yield _Rehearsal(db, self._begin_rehearsal(db), self.site)
 
     def undo(self, effect: Effect, attempt: str) -> Marker:
         def work(_: int) -> Marker:
             with self._owners.connection() as db:
-                markers.require_unused(db, self.site, attempt)
-                catalog = self._catalog(db, owner=db)
-                begin_undo(db, catalog, self.site.limits)
-                keep_shapes(db, catalog, effect)
-                if schema_version(db) != catalog.version:
-                    raise schema_changed(self.site)
-                restore(db, catalog, effect)
+                known, [settled] = self._memory.begin(
+                    db, partial(undo_opening, effect), markers.is_settled(attempt), as_owner=True
+                )
+                markers.require_unused(settled)
+                restore(db, known.catalog, effect)
                 return markers.commit(db, self.site, attempt, UNDONE)
 
         return retried(self.site, work)
@@ -111,10 +106,10 @@ class PostgresResource(RelationalResource):
 
     def schema(self) -> Catalog:
         with own_errors(self.site), self._owners.connection() as db:
-            return self._catalog(db, owner=db)
+            return self._memory.current(db, as_owner=True).catalog
 
     def diagnose(self, fix: bool = False) -> list[str]:
-        self._known = None  # Roles and their settings are not part of the schema's version.
+        self._memory.forget()  # Roles and their settings are not part of the schema's version.
         with own_errors(self.site):
             with self._owners.connection() as db:
                 if installation.is_the_ledgers_own(db, self.site):
@@ -167,26 +162,26 @@ class PostgresResource(RelationalResource):
             return "EXTRACT(EPOCH FROM CURRENT_TIMESTAMP)"
         return "CURRENT_TIMESTAMP"
 
-    def _catalog(self, db: Connection, owner: Connection | None = None) -> Catalog:
-        known = self._known
-        if known is None or known.version != schema_version(db):
-            if owner:
-                known = read_catalog(owner, self.site.limits)
-            else:
-                with self._owners.connection() as borrowed:
-                    known = read_catalog(borrowed, self.site.limits)
-            self._known = known
-        return known
+    def _trial(self, db: Connection, operation: Operation, attempt: str | None = None) -> Trial:
+        settled = "false" if attempt is None else markers.is_settled(attempt)
+        known, [is_settled, earlier] = self._memory.begin(
+            db, lambda it: opening(it.agent_settings), settled, WRITES, as_owner=False
+        )
+        markers.require_unused(is_settled)
+        statement = vet_write(self.statement_for(operation, known.catalog))
+        return Trial(db, known, self.site, statement, Writes.of(earlier))
 
-    def _trial(self, db: Connection, operation: Operation) -> Trial:
-        catalog = self._catalog(db)
-        return Trial(db, catalog, self.site, vet_write(self.statement_for(operation, catalog)))
+    def _begin_rehearsal(self, db: Connection) -> Catalog:
+        def work(_: int) -> Catalog:
+            return self._memory.begin(db, partial(undo_opening, None), as_owner=True)[0].catalog
+
+        return retried(self.site, work)
 
     @contextmanager
     def _reading(self, statement: Statement) -> Iterator[Reading]:
         vetted = vet_read(statement)
         with own_errors(self.site), self._agents.connection() as db:
-            yield Reading(db, self._catalog(db), self.site, vetted)
+            yield Reading(db, self._memory.current(db, as_owner=False).catalog, self.site, vetted)
 
 
 @dataclass(frozen=True)
@@ -194,6 +189,7 @@ class _Rehearsal:
     db: Connection
     catalog: Catalog
     site: Site
+    left_off: set[str] = field(default_factory=set)
 
     def undo(self, effect: Effect) -> None:
-        retried(self.site, lambda _: restore(self.db, self.catalog, effect))
+        retried(self.site, lambda _: restore(self.db, self.catalog, effect, self.left_off))

@@ -13,7 +13,7 @@ from psycopg.types.string import TextLoader
 from ....domain.effect import shown
 from ....domain.errors import LedgerError
 from ....domain.plain_data import require_plain
-from .pool import Connection
+from .connection import Connection
 
 Cursor = psycopg.Cursor[tuple[Any, ...]]
 _AS_PSYCOPG_READS_THEM = {"bool", "bytea", "float4", "float8", "int2", "int4", "int8", "oid"}

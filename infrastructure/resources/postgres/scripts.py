@@ -4,6 +4,8 @@ from functools import cache
 from pathlib import Path
 
 SCHEMA = "safety_ledger_guard"
+VERSION = 1
+"""Of what the scripts install. A release that changes it upgrades the older ones in install.sql."""
 INTERNAL = (SCHEMA, "safety_ledger_store")
 """No statement may touch these. The second holds a ledger, whether this one or another."""
 

@@ -7,7 +7,7 @@ from typing import Any
 import psycopg
 
 from ....application.limits import Limits
-from .pool import Connection
+from .connection import Connection
 from .scripts import text_literal
 
 SPELLING = {
@@ -22,6 +22,14 @@ SPELLING = {
 """How the capture spells values. See `capture()` in sql/install.sql."""
 
 CATALOG_ONLY = {"search_path": "pg_catalog, pg_temp"}
+
+UNDOING = {
+    "array_nulls": "on",
+    "xmloption": "content",
+    "row_security": "off",
+    "client_min_messages": "warning",
+}
+"""With `SPELLING`, how undo reads values back in."""
 
 OWN_WORK = 10
 """How many times the limit on an agent's statement the ledger's own statements may take."""
@@ -50,9 +58,14 @@ def setting(*groups: Mapping[str, str]) -> str:
     )
 
 
+def opening(settings: str, mode: str = "READ COMMITTED READ WRITE") -> str:
+    """SQL that begins a transaction under what `setting` gave."""
+    return f"BEGIN ISOLATION LEVEL {mode}; {settings}"
+
+
 def begin(db: Connection, *groups: Mapping[str, str], read_only: bool = False) -> None:
-    mode = "READ ONLY" if read_only else "READ WRITE"
-    db.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED {mode}; {setting(*groups)}")
+    db.is_reset = False
+    db.run(opening(setting(*groups), f"READ COMMITTED READ {'ONLY' if read_only else 'WRITE'}"))
 
 
 def one(db: Connection, query: str, parameters: Sequence[Any] | None = None) -> Any:
@@ -71,11 +84,11 @@ def streamed(
 @contextmanager
 def savepoint(db: Connection) -> Iterator[None]:
     """On an error, the transaction is as it was before."""
-    db.execute("SAVEPOINT step")
+    db.run("SAVEPOINT step")
     try:
         yield
     except Exception:
         if not db.closed:
-            db.execute("ROLLBACK TO step; RELEASE step")
+            db.run("ROLLBACK TO step; RELEASE step")
         raise
-    db.execute("RELEASE step")
+    db.run("RELEASE step")

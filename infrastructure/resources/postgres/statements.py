@@ -1,6 +1,8 @@
 """Decides from its words whether a statement may be sent at all. The database judges the rest."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -26,6 +28,9 @@ _OTHER_COMMANDS = {
 }  # fmt: skip
 _ONLY_READS = "A query can only read. Propose a change as an action."
 
+REMEMBERED_LENGTH = 2_000
+"""What is worked out from a statement's words is kept, if it has no more characters than this."""
+
 
 @dataclass(frozen=True)
 class Vetted:
@@ -36,20 +41,35 @@ class Vetted:
     gives_rows: bool
 
 
+@dataclass(frozen=True)
+class _Words:
+    tokens: Sequence[Token]
+    mentions: Mentions
+    gives_rows: bool
+
+
 def vet_write(statement: Statement) -> Vetted:
-    tokens = _one_statement(statement.text)
-    if command := _schema_change(tokens):
-        raise NotPreviewable(
-            "irreversible", f"{command} cannot be previewed row by row, and cannot be undone."
-        )
-    return _vet(statement, tokens)
+    is_short = len(statement.text) <= REMEMBERED_LENGTH
+    return _bound(statement, (_remembered_write if is_short else _write)(statement.text))
 
 
 def vet_read(statement: Statement) -> Vetted:
     tokens = _one_statement(statement.text)
     if _schema_change(tokens) or tokens[0].bare in _WRITES:
         raise InvalidOperation(_ONLY_READS)
-    return _vet(statement, tokens)
+    return _bound(statement, _words(statement.text, tokens))
+
+
+def _write(text: str) -> _Words:
+    tokens = _one_statement(text)
+    if command := _schema_change(tokens):
+        raise NotPreviewable(
+            "irreversible", f"{command} cannot be previewed row by row, and cannot be undone."
+        )
+    return _words(text, tokens)
+
+
+_remembered_write = lru_cache(maxsize=128)(_write)
 
 
 def _one_statement(text: str) -> list[Token]:
@@ -75,7 +95,7 @@ def _schema_change(tokens: list[Token]) -> str | None:
     return None
 
 
-def _vet(statement: Statement, tokens: list[Token]) -> Vetted:
+def _words(text: str, tokens: list[Token]) -> _Words:
     verb = tokens[0].bare
     if verb in _OTHER_COMMANDS:
         raise InvalidOperation(
@@ -86,16 +106,22 @@ def _vet(statement: Statement, tokens: list[Token]) -> Vetted:
             f"A statement cannot start with {tokens[0].value[:40]!r}. Start it with SELECT, "
             "INSERT, UPDATE, DELETE, MERGE or WITH."
         )
-    if any(t.kind == "name" and statement.text[t.start] != '"' for t in tokens):
+    if any(t.kind == "name" and text[t.start] != '"' for t in tokens):
         raise InvalidOperation('Write names with their own letters, and not as U&"…".')
     mentions = mentions_of(tokens)
     for schema in mentions.names.intersection(INTERNAL):
         raise InvalidOperation(f"'{schema}' is internal, and no statement may use it.")
-    text, values = numbered(statement, tokens)
-    for value in values:
-        if isinstance(value, str):
+    return _Words(tokens, mentions, _gives_rows(tokens))
+
+
+def _bound(statement: Statement, words: _Words) -> Vetted:
+    text, values = numbered(statement, words.tokens)
+    mentions = words.mentions
+    if strings := [value for value in values if isinstance(value, str)]:
+        mentions = replace(mentions, calls=set(mentions.calls), strings=list(mentions.strings))
+        for value in strings:
             mentions.note_string(value)
-    return Vetted(text, values, mentions, _gives_rows(tokens))
+    return Vetted(text, values, mentions, words.gives_rows)
 
 
 def _gives_rows(tokens: list[Token]) -> bool:

@@ -7,22 +7,31 @@ from itertools import chain
 from ....domain.effect import Effect
 from ..relational.schema import quote
 from .catalog import Catalog, Hook, PgTable, Relation
-from .pool import Connection
+from .connection import Connection
 from .scripts import text_literal
 
 
 @contextmanager
-def hooks_off(db: Connection, catalog: Catalog, effect: Effect) -> Iterator[None]:
-    """By name, so that each trigger and rule gets its own state back. An error needs a rollback."""
-    off, on = [], []
+def hooks_off(
+    db: Connection, catalog: Catalog, effect: Effect, left_off: set[str] | None
+) -> Iterator[None]:
+    """By name, so that each trigger and rule gets its own state back. An error needs a rollback.
+
+    A transaction that will never commit gives `left_off`, and they stay off. Each switch leaves a
+    row version in the catalog, which would make each undo of a long rehearsal slower than the last.
+    """
+    switches = {}
     for relation, hook in chain(_own_hooks(catalog, effect), _cascaded_hooks(catalog, effect)):
-        table, name = f"ALTER TABLE ONLY {relation.sql_name}", quote(hook.name)
-        always = "ALWAYS " if hook.state == "A" else ""
-        off.append(f"{table} DISABLE {hook.kind} {name}")
-        on.append(f"{table} ENABLE {always}{hook.kind} {name}")
-    db.execute("; ".join(off))
+        table, name = f"ALTER TABLE ONLY {relation.sql_name}", f"{hook.kind} {quote(hook.name)}"
+        if (off := f"{table} DISABLE {name}") not in (left_off or ()):
+            switches[off] = f"{table} ENABLE {'ALWAYS ' if hook.state == 'A' else ''}{name}"
+    if switches:
+        db.run("; ".join(switches))
     yield
-    db.execute("; ".join(on))
+    if left_off is not None:
+        left_off.update(switches)
+    elif switches:
+        db.run("; ".join(switches.values()))
 
 
 def _own_hooks(catalog: Catalog, effect: Effect) -> Iterator[tuple[Relation, Hook]]:

@@ -2,70 +2,75 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping
-from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from ....application.resource_port import NotPreviewable, Site
-from ....domain.effect import Batch, Change, Image
+from ....domain.effect import Batch, Change
 from ....domain.errors import InvalidOperation
 from ....domain.operation import Operation
 from ...journal.packing import PackedEffect, chunked
-from ...journal.spool import Backlog
 from ..relational.digest import Mask, digest_of
 from ..relational.resource import too_many_rows
-from ..relational.touched import touched
+from ..relational.touched import Idle, touched
 from .capture import Capture
-from .catalog import Catalog, PgTable, Relation
-from .faults import statement_errors
-from .pool import Connection
-from .reach import Reach
+from .catalog import PgTable, Relation
+from .connection import Connection
+from .faults import schema_changed, statement_errors
+from .knowledge import SCHEMA_VERSION, Knowledge
 from .results import text_cursor
 from .scripts import SCHEMA, text_literal
-from .session import OWN_WORK, one, setting, streamed, timeouts
+from .session import OWN_WORK, opening, streamed, timeouts
 from .statements import Vetted
-from .tripwire import Writes, locked, out_of_bounds, require_all_captured
+from .tripwire import WRITES, Writes, locked, out_of_bounds, require_all_captured
 from .values import bound
 
 _TOUCHES_PER_ROW = 4
 """With more captures than this many for each row allowed, the statement is not read back."""
 _DEFERRED_ROUNDS = 20
+_CAPTURED = f"{SCHEMA}.captured_count()"
+_TIMES = "pg_catalog.now()", "pg_catalog.clock_timestamp()"
 
 
 @dataclass(frozen=True)
 class Outcome:
     effect: PackedEffect
-    idle: Backlog[tuple[str, str, Image]]
-    """Rows that were touched, and ended as they began."""
+    idle: Idle
     began: datetime
     ended: datetime
     """By the database's clock."""
     locks: list[tuple[Relation, str]]
+    """Left unread where nothing could be learnt from them."""
 
 
-@dataclass
 class Trial:
-    db: Connection
-    catalog: Catalog
-    site: Site
-    statement: Vetted
-    reach: Reach = field(init=False)
+    """It starts in a transaction under the agents' settings, with `earlier` counted in that."""
 
-    def __post_init__(self) -> None:
-        self.reach = Reach(self.catalog, self.statement.mentions)
+    def __init__(
+        self, db: Connection, known: Knowledge, site: Site, statement: Vetted, earlier: Writes
+    ) -> None:
+        self.db, self.catalog, self.site, self.statement = db, known.catalog, site, statement
+        self.reach = known.reach_of(statement)
         if self.reach.escape:
             raise NotPreviewable("irreversible", self.reach.escape)
-        self._settings = setting(self.catalog.agent_settings, timeouts(self.site.limits))
+        self._settings, self._earlier = known.agent_settings, earlier
 
-    def begin(self, snapshot: str | None = None) -> None:
-        level = "READ COMMITTED READ WRITE"
+    def begin_again(self, snapshot: str | None) -> None:
+        mode = "READ COMMITTED READ WRITE"
         if snapshot:
-            level = f"REPEATABLE READ READ WRITE; SET TRANSACTION SNAPSHOT {text_literal(snapshot)}"
-        self.db.execute(f"BEGIN ISOLATION LEVEL {level}; {self._settings}")
+            mode = f"REPEATABLE READ READ WRITE; SET TRANSACTION SNAPSHOT {text_literal(snapshot)}"
+        if self.db.is_reset:
+            self.db.is_reset = False
+            self._earlier = Writes.so_far(self.db, after=opening(self._settings, mode))
+        else:  # Nothing has run yet, and the counts are only cleared between round trips.
+            self.db.run(f"ROLLBACK; {opening(self._settings, mode)}")
 
-    def plan(self) -> set[str]:
+    def plan(self, snapshot: str | None) -> frozenset[str]:
         """The collections that the statement itself uses. Planning it locks those and no others."""
+        if snapshot or self.reach.planned is None:
+            self.begin_again(snapshot)  # That also lets go of the locks of our own questions.
+        if self.reach.planned is not None:
+            return self.reach.planned
         with statement_errors(self.site):
             values = bound(self.db, self.statement.text, self.statement.values)
             self.db.execute(f"EXPLAIN (COSTS OFF) {self.statement.text}", values, binary=True)
@@ -78,7 +83,11 @@ class Trial:
             raise InvalidOperation(
                 "This statement changes no table. Send a read to the query route."
             )
-        return {self.catalog.collection_of(relation.oid) for relation, _ in locks}
+        used = frozenset(self.catalog.collection_of(relation.oid) for relation, _ in locks)
+        # With other parameters, the planner could open other partitions or inline other functions.
+        if not (self.reach.names_functions or any(relation.children for relation, _ in locks)):
+            self.reach.planned = used
+        return used
 
     def read_by_functions(self, outcome: Outcome) -> set[str]:
         """Locks alone would add what triggers read, and miss what an EXCEPTION block did."""
@@ -92,31 +101,31 @@ class Trial:
         return {self.catalog.collection_of(it.oid) for it in found if it.schema != SCHEMA}
 
     def run(self, clocks: Mapping[str, list[str]], *, dry: bool = False) -> Outcome:
-        db, site = self.db, self.site
-        earlier = Writes.so_far(db)
+        db, site, catalog = self.db, self.site, self.catalog
         deletes = any(verb == "delete" for verb, _ in self.reach.targets)
+        # Only now, with the tables locked, is their shape sure to stay until the commit.
+        asked = (_CAPTURED, WRITES, *_TIMES, "NULL" if dry else SCHEMA_VERSION)
+        own_limit = timeouts(site.limits, OWN_WORK)["statement_timeout"]
         with statement_errors(site, deletes=deletes):
             self._execute()
-            captured = self._run_deferred_triggers()
+            last = f"{self._deferred_work()}; SET LOCAL statement_timeout = {own_limit}"
+            captured, counted, began, ended, version = db.ask(*asked, after=last)
         if captured > site.limits.items_per_action * _TOUCHES_PER_ROW:
             raise too_many_rows(site)
-        [(*_, began, ended)] = db.execute(
-            setting({"DateStyle": "ISO"}, timeouts(site.limits, OWN_WORK))
-            + ", pg_catalog.now(), pg_catalog.clock_timestamp()",
-            binary=True,
-        )
-        writes, locks = Writes.so_far(db).since(earlier), locked(db, self.catalog)
-        capture = Capture(self.catalog, site)
-        if all(oid in self.catalog.relations for oid in writes.added):
-            query = f"SELECT * FROM {SCHEMA}.changes($1)"
-            with closing(streamed(db.cursor(), query, [site.setup["key"]])) as rows:
-                for row in rows:
-                    capture.add(*row)
+        writes = Writes.of(counted).since(self._earlier)
+        telling = catalog.has_hidden_rows or (dry and self.reach.calls_functions)
+        locks = locked(db, catalog) if telling else []
+        capture = Capture(catalog, site)
+        if all(oid in catalog.relations for oid in writes.by_table):
+            capture.read(db, captured)
         if dry:  # Straight away, since other writers may be waiting for these rows.
-            db.execute("ROLLBACK; DEALLOCATE ALL")
-        require_all_captured(capture, writes, locks, self.catalog, self.reach)
-        idle = Backlog[tuple[str, str, Image]]()
+            db.reset()
+        require_all_captured(capture, writes, locks, catalog, self.reach)
+        if not dry and version != catalog.version:
+            raise schema_changed(site)
+        idle = Idle()
         effect = PackedEffect.of(self._batches(capture, clocks, idle))
+        began, ended = datetime.fromisoformat(began), datetime.fromisoformat(ended)
         return Outcome(effect, idle, began, ended, locks)
 
     def digest(self, operation: Operation, outcome: Outcome, mask: Mask, salt: bytes) -> str:
@@ -135,19 +144,21 @@ class Trial:
         else:
             self.db.execute(statement.text, values, binary=True)
 
-    def _run_deferred_triggers(self) -> int:
-        """Each can defer more, so go on until nothing new is captured. Returns how much was."""
-        captured = -1
-        for _ in range(_DEFERRED_ROUNDS):
-            # The statement may have changed any setting, the time limits among them.
-            self.db.execute(f"RESET ROLE; {self._settings}; SET CONSTRAINTS ALL IMMEDIATE")
-            before, captured = captured, int(one(self.db, f"SELECT {SCHEMA}.captured_count()"))
-            if captured == before or not self.reach.runs_code:
-                return captured
+    def _deferred_work(self) -> str:
+        """Run deferred triggers, or give the SQL that checks what is deferred where none can be."""
+        # The statement may have changed any setting, the time limits among them.
+        sql = f"RESET ROLE; {self._settings}; SET CONSTRAINTS ALL IMMEDIATE"
+        if not self.reach.runs_code:
+            return sql
+        captured = None
+        for _ in range(_DEFERRED_ROUNDS):  # Each can defer more, so go on until nothing is new.
+            before, captured = captured, self.db.ask(_CAPTURED, after=sql)
+            if captured == before:
+                return ""
         raise NotPreviewable("uncapturable", "Deferred triggers keep setting each other off.")
 
     def _batches(
-        self, capture: Capture, clocks: Mapping[str, list[str]], idle: Backlog[Any]
+        self, capture: Capture, clocks: Mapping[str, list[str]], idle: Idle
     ) -> Iterator[Batch]:
         def real(table: PgTable, changes: Iterator[Change]) -> Iterator[Change]:
             for change in changes:

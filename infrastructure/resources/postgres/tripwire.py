@@ -1,14 +1,14 @@
 """PostgreSQL's own account of what a transaction has touched, which no trigger can miss."""
 
-from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ....application.resource_port import NotPreviewable
 from .capture import Capture
 from .catalog import Catalog, Relation
+from .connection import Connection
 from .coverage import why_unguarded
 from .faults import Raced
-from .pool import Connection
 from .reach import Reach
 from .scripts import INTERNAL, SCHEMA
 
@@ -17,6 +17,7 @@ _LOCKS = (
     "SELECT relation, mode FROM pg_catalog.pg_lock_status() "
     "WHERE pid = pg_catalog.pg_backend_pid() AND locktype = 'relation'"
 )
+WRITES = f"{SCHEMA}.writes()"
 _ROW_WORK = ("AccessShareLock", "RowShareLock", "RowExclusiveLock")
 
 
@@ -24,21 +25,30 @@ _ROW_WORK = ("AccessShareLock", "RowShareLock", "RowExclusiveLock")
 class Writes:
     """Row versions by table. The counts include writes that were rolled back."""
 
-    added: Counter[int]
-    removed: Counter[int]
+    by_table: Mapping[int, tuple[int, int]]
+    """How many were added, and how many removed."""
 
     @classmethod
-    def so_far(cls, db: Connection) -> "Writes":
-        rows = db.execute(f"SELECT * FROM {SCHEMA}.writes()").fetchall()
-        return cls(Counter({r[0]: r[1] for r in rows}), Counter({r[0]: r[2] for r in rows}))
+    def of(cls, rows: list[list[int]] | None) -> "Writes":
+        """From the value of `WRITES`."""
+        return cls({oid: (added, removed) for oid, added, removed in rows or ()})
+
+    @classmethod
+    def so_far(cls, db: Connection, after: str = "") -> "Writes":
+        return cls.of(*db.ask(WRITES, after=after))
 
     def since(self, earlier: "Writes") -> "Writes":
-        return Writes(self.added - earlier.added, self.removed - earlier.removed)
+        more = {}
+        for oid, (added, removed) in self.by_table.items():
+            then = earlier.by_table.get(oid, (0, 0))
+            if then != (added, removed):
+                more[oid] = added - then[0], removed - then[1]
+        return Writes(more)
 
 
 def locked(db: Connection, catalog: Catalog) -> list[tuple[Relation, str]]:
     """Whatever a transaction has read or written, it holds a lock on."""
-    rows = db.execute(_LOCKS)
+    rows = ((int(oid), mode) for oid, mode in db.rows(_LOCKS))
     return [(catalog.relations[oid], mode) for oid, mode in rows if oid in catalog.relations]
 
 
@@ -60,7 +70,7 @@ def require_all_captured(
     catalog: Catalog,
     reach: Reach,
 ) -> None:
-    written = sorted(writes.added.keys() | writes.removed.keys() | capture.added.keys())
+    written = sorted(writes.by_table.keys() | capture.versions.keys())
     relations = [catalog.relations.get(oid) for oid in written]
     for relation in relations:
         if relation and relation.name.startswith("pg_largeobject") and not relation.own:
@@ -81,7 +91,8 @@ def require_all_captured(
         if relation.gap not in (None, "ungranted") or "A" not in relation.watchers:
             why = out_of_bounds(relation) or why_unguarded("table", name, relation.gap or "other")
             raise NotPreviewable("uncapturable", f"The statement changes '{name}'. {why}")
-        missed = writes.added[oid] - capture.added[oid], writes.removed[oid] - capture.removed[oid]
+        counted, captured = writes.by_table.get(oid, (0, 0)), capture.versions.get(oid, (0, 0))
+        missed = counted[0] - captured[0], counted[1] - captured[1]
         # The table's trigger is on and no DDL ran, so what an EXCEPTION block or a lost race on a
         # unique value took back explains a surplus. Nothing else does.
         taken_back = min(missed) >= 0 and not reach.names.isdisjoint(("exception", "conflict"))

@@ -5,47 +5,43 @@ from itertools import chain, islice
 
 import psycopg
 
-from ....application.limits import Limits
 from ....application.resource_port import MAX_CONFLICTS, UndoConflict
 from ....domain.effect import Effect
 from ....domain.merge import Conflict
 from ..relational import conflicts
 from .catalog import Catalog
+from .connection import Connection
 from .faults import is_passing, message_of
+from .knowledge import Knowledge
 from .obstacles import obstacles
-from .pool import Connection
-from .session import OWN_WORK, SPELLING, begin, savepoint, timeouts
+from .session import opening, savepoint
 from .suspension import foreign_keys_set_aside, hooks_off
 from .undo_bulk import bulk_order, copy_back
 from .undo_plan import Planner
 from .undo_stage import CHANGE, Stage
 from .undo_writes import write_steps
 
-_INPUT = {"array_nulls": "on", "xmloption": "content", "row_security": "off"}
 _CLASHES = ("23505", "23P01", "23503", "23001", "428C9")
 """Unique, exclusion, foreign key and identity errors, which rows can cause among themselves."""
 
 
-def begin_undo(db: Connection, catalog: Catalog, limits: Limits) -> None:
-    quiet = {"client_min_messages": "warning"}
-    begin(db, catalog.settings, SPELLING, _INPUT, quiet, timeouts(limits, OWN_WORK))
-    db.execute("SET CONSTRAINTS ALL IMMEDIATE")
+def undo_opening(effect: Effect | None, known: Knowledge) -> str:
+    """With an effect, it waits for any migration of its tables, and keeps the next one out."""
+    sql = f"{opening(known.undo_settings)}; SET CONSTRAINTS ALL IMMEDIATE"
+    tables = [known.catalog.tables.get(it.collection) for it in effect.counts] if effect else []
+    names = ", ".join(table.relation.own_rows for table in tables if table)
+    return f"{sql}; LOCK {names} IN ACCESS SHARE MODE" if names else sql
 
 
-def keep_shapes(db: Connection, catalog: Catalog, effect: Effect) -> None:
-    """Wait for any migration of the effect's tables, and keep the next one out."""
-    tables = [catalog.tables.get(count.collection) for count in effect.counts]
-    if names := ", ".join(table.relation.own_rows for table in tables if table):
-        db.execute(f"LOCK {names} IN ACCESS SHARE MODE")
-
-
-def restore(db: Connection, catalog: Catalog, effect: Effect) -> None:
-    """Raises `UndoConflict`, with the transaction as it was."""
+def restore(
+    db: Connection, catalog: Catalog, effect: Effect, left_off: set[str] | None = None
+) -> None:
+    """Raises `UndoConflict`, with the transaction as it was. For `left_off`, see `hooks_off`."""
     names = [count.collection for count in effect.counts]
     if gone := [conflicts.table_gone(name) for name in names if name not in catalog.tables]:
         raise UndoConflict(gone)
     try:
-        with savepoint(db), hooks_off(db, catalog, effect):
+        with savepoint(db), hooks_off(db, catalog, effect, left_off):
             if not _restored_in_bulk(db, catalog, effect):
                 _write(db, catalog, _plan(db, catalog, effect, names))
     except psycopg.Error as error:

@@ -3,10 +3,7 @@
 This is only a short cut. It explains no conflict, so after any failure undo takes the usual way.
 """
 
-from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
-from itertools import chain
-from typing import Any
 
 from ....application.resource_port import UndoConflict
 from ....domain.effect import Batch, Effect
@@ -14,7 +11,8 @@ from ..relational import conflicts
 from ..relational.schema import quote
 from .altered_columns import surviving
 from .catalog import Catalog, PgTable
-from .pool import Connection
+from .connection import Connection
+from .records import copy_lines
 from .session import one
 from .tripwire import Writes
 from .undo_writes import miscounted
@@ -23,15 +21,6 @@ MANY_ROWS = 20_000
 _SCANNED_PER_ROW = 10
 """Reading the rows back scans the table, which only pays if they are a good part of it."""
 
-_ESCAPES = {
-    "\\": "\\\\",
-    "\b": "\\b",
-    "\f": "\\f",
-    "\n": "\\n",
-    "\r": "\\r",
-    "\t": "\\t",
-    "\v": "\\v",
-}
 _WRITTEN_HERE = (
     "xmin = ANY (ARRAY(SELECT transactionid FROM pg_lock_status() "
     "WHERE pid = pg_backend_pid() AND locktype = 'transactionid' AND mode = 'ExclusiveLock'))"
@@ -63,13 +52,12 @@ def copy_back(db: Connection, catalog: Catalog, effect: Effect, table: PgTable) 
     earlier, rows, balance = Writes.so_far(db), 0, 0
     with db.cursor().copy(f"COPY {table.sql_name} ({columns}) FROM STDIN") as copy:
         for batch in effect.batches(table.name):
-            block = _lines([before for _, before, _ in batch.changes])
+            block = copy_lines([before for _, before, _ in batch.changes])
             copy.write(block)
             rows += len(batch.changes)
             balance += sum(map(hash, block.splitlines(keepends=True)))
     written = f"SELECT {columns} FROM {table.relation.own_rows} WHERE {_WRITTEN_HERE}"
-    with db.cursor().copy(f"COPY ({written}) TO STDOUT") as copy:
-        balance -= sum(map(hash, map(bytes, copy)))
+    balance -= sum(map(hash, db.copied(written)))
     if balance or miscounted(Writes.so_far(db).since(earlier), catalog, {table.name: (rows, 0)}):
         raise UndoConflict([conflicts.unverified(table.name)])
 
@@ -81,17 +69,3 @@ def _suits(db: Connection, catalog: Catalog, first: Batch, rows: int) -> bool:
     family = ",".join(str(relation.oid) for relation in catalog.family(table.relation))
     held = one(db, f"SELECT sum(reltuples) FROM pg_class WHERE relkind = 'r' AND oid IN ({family})")
     return bool(table.stored) and (held or 0) <= rows * _SCANNED_PER_ROW
-
-
-def _lines(images: Sequence[Any]) -> bytes:
-    """In COPY's text format, spelt as PostgreSQL spells it, so that they can be compared."""
-    # Most batches need no escapes, and one search of all their cells shows that.
-    cells = "".join(filter(None, chain.from_iterable(images)))
-    if any(special in cells for special in _ESCAPES):
-        table = str.maketrans(_ESCAPES)
-        images = [[cell and cell.translate(table) for cell in image] for image in images]
-    lines = [
-        "\t".join(["\\N" if cell is None else cell for cell in image] if None in image else image)
-        for image in images
-    ]
-    return "\n".join([*lines, ""]).encode()

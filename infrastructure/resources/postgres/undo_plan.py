@@ -11,13 +11,13 @@ from ..relational import conflicts
 from ..relational.schema import quote
 from .altered_columns import given_values, surviving, unset_values
 from .catalog import Catalog
-from .pool import Connection
+from .connection import Connection
 from .records import cells_of, fingerprint, fingerprint_sql
 from .session import streamed
 from .undo_stage import CHANGE, PUT_BACK, REMOVE, Stage, Step, spelt
 
-Found = tuple[int, str, dict[str, Cell]]
-"""A row's table or partition, its ctid, and its cells now."""
+Found = tuple[str, str, Image]
+"""A row's table or partition, its ctid, and its stored cells now."""
 
 
 class Planner:
@@ -37,7 +37,8 @@ class Planner:
         name, columns, stored = batch.collection, batch.columns, self._table.stored
         steps: list[Step] = []
         found = self._find(batch)
-        as_recorded = tuple(columns) == stored
+        as_recorded = tuple(columns) == stored and not self._dropped
+        untouched: list[tuple[Image, Image]] = []
         for at, (key, before, after) in enumerate(batch.changes):
             if after is None:
                 if self._dropped:
@@ -47,16 +48,25 @@ class Planner:
                     steps.append((PUT_BACK, key, None, None, None, *cells))
             elif at not in found:
                 yield self._missing(key)
+            elif as_recorded and before is not None and found[at][2] == after:
+                # Nobody has touched it since, so the merge is the row as it was.
+                self._turn += 1
+                steps.append((CHANGE, key, str(self._turn), *found[at][:2], *before))
+                untouched.append((before, after))
             elif isinstance(step := self._merge(batch, key, before, after, found[at]), Conflict):
                 yield step
             elif step:
                 steps.append(step)
+        for at, column in enumerate(columns if untouched else ()):
+            if any(before[at] != after[at] for before, after in untouched):
+                self.stage.changed.add(column)
         self.stage.add(steps)
 
     def _merge(
         self, batch: Batch, key: str, before: Image | None, after: Image, found: Found
     ) -> Step | Conflict | None:
-        relation, place, now = found
+        relation, place, cells = found
+        now = dict(zip(self._table.stored, cells, strict=True))
         written = dict(zip(batch.columns, after, strict=True))
         known = {name: now[name] for name in self._recorded} if self._added else now
         if before is None:
@@ -69,9 +79,8 @@ class Planner:
             return conflicts.edited(batch.collection, key, merged, known)
         self.stage.changed.update(merged)
         self._turn += 1
-        return (
-            (CHANGE, key, self._turn, relation, place, *(now | merged).values()) if merged else None
-        )
+        step = (CHANGE, key, str(self._turn), relation, place, *(now | merged).values())
+        return step if merged else None
 
     def _widened(self, columns: Sequence[str], image: Image) -> Image:
         cells = dict(zip(columns, image, strict=True)) | self._given
@@ -97,19 +106,19 @@ class Planner:
             f"t.{quote(name)} = (safety_ledger_wanted->>{n})::{table.typed[name].bare_type}"
             for n, name in enumerate(self._key, 1)
         )
-        rows = self._db.execute(
-            "SELECT (safety_ledger_wanted->>0)::int, t.* FROM jsonb_array_elements($1::jsonb) "
+        rows = self._db.rows(
+            "SELECT safety_ledger_wanted->>0, t.* FROM jsonb_array_elements($1::jsonb) "
             "safety_ledger_wanted, LATERAL ("
-            f"SELECT t.tableoid, t.ctid::text, {spelt(table, 't', table.stored)} "
+            f"SELECT t.tableoid, t.ctid, {spelt(table, 't', table.stored)} "
             f"FROM {table.relation.own_rows} t WHERE {same_key} FOR UPDATE) t",
-            [json.dumps([[at, *(after[n] for n in places)] for at, after in wanted.items()])],
+            json.dumps([[at, *[after[n] for n in places]] for at, after in wanted.items()]),
         )
         found: dict[int, Found] = {}
         ambiguous = set()  # The key may have been dropped since.
-        for at, relation, place, record in rows:
-            if at in found:
+        for number, relation, place, record in rows:
+            if (at := int(number)) in found:
                 ambiguous.add(at)
-            found[at] = relation, place, dict(zip(table.stored, cells_of(record), strict=True))
+            found[at] = relation, place, cells_of(record)
         return {at: row for at, row in found.items() if at not in ambiguous}
 
     def _print(self, batch: Batch, image: Image) -> str:
@@ -120,7 +129,7 @@ class Planner:
         relation, place, added = row.split(" ", 2)
         cells = dict(zip(batch.columns, after, strict=True))
         cells |= zip(self._added, cells_of(added), strict=False)
-        return int(relation), place, {name: cells[name] for name in self._table.stored}
+        return relation, place, [cells[name] for name in self._table.stored]
 
     @cached_property
     def _twins(self) -> dict[str, list[str]]:

@@ -5,18 +5,17 @@ included, doesn't matter. It counts as done only if the rows that it wrote read 
 and PostgreSQL counts no other write, such as a cascade into someone's newer row.
 """
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ....application.resource_port import UndoConflict
 from ..relational import conflicts
 from ..relational.schema import quote
 from .catalog import Catalog
-from .pool import Connection
+from .connection import Connection
 from .tripwire import Writes
-from .undo_stage import CHANGE, PUT_BACK, REMOVE, Stage, spelt
+from .undo_stage import CHANGE, PUT_BACK, REMOVE, Stage, run_on, spelt
 
-_IN_TURN = ("enable_hashjoin", "enable_mergejoin", "enable_seqscan")
+_OTHER_WAYS = ("enable_hashjoin", "enable_mergejoin", "enable_seqscan")
 
 
 def write_steps(db: Connection, catalog: Catalog, stages: Sequence[Stage], *, afresh: bool) -> None:
@@ -27,35 +26,34 @@ def write_steps(db: Connection, catalog: Catalog, stages: Sequence[Stage], *, af
         for stage in stages
         if (part := make(stage, afresh))
     ]
-    writes = ", ".join(f"w{n} AS ({write})" for n, (_, write, _) in enumerate(parts))
+    writes = [f"w{n} AS ({write})" for n, (_, write, _) in enumerate(parts)]
     # Reading each write's result in turn is what makes them run in that order.
     checks = ", ".join(
         f"(SELECT {_total('image')} FROM w{n}) = ({intended})"
         for n, (_, _, intended) in enumerate(parts)
     )
-    earlier = Writes.so_far(db)
-    # Only a nested loop over the steps writes rows in the steps' order.
-    in_turn = _IN_TURN if any(stage.counts[CHANGE] for stage in stages) and not afresh else ()
-    db.execute("; ".join(f"SET LOCAL {name} = off" for name in in_turn))
-    [verdicts] = db.execute(f"WITH {writes} SELECT {checks}")
-    db.execute("; ".join(f"SET LOCAL {name} = on" for name in in_turn))
-    wrong = {stage.table.name for (stage, _, _), ok in zip(parts, verdicts, strict=True) if not ok}
+    # Only a nested loop over the steps writes rows in the steps' order. It is also the way to
+    # write a few, of which the planner expects a hundred.
+    ordered = not afresh and any(stage.counts[CHANGE] for stage in stages)
+    ways = _OTHER_WAYS if ordered or all(stage.few for stage in stages) else ()
+    earlier = Writes.so_far(db, after="; ".join(f"SET LOCAL {name} = off" for name in ways))
+    [verdicts] = run_on(db, stages, f"SELECT {checks}", *writes)
+    later = Writes.so_far(db, after="; ".join(f"SET LOCAL {name} = on" for name in ways))
+    wrong = {part[0].table.name for part, ok in zip(parts, verdicts, strict=True) if ok != "t"}
     meant = {stage.table.name: stage.versions for stage in stages}
-    wrong |= miscounted(Writes.so_far(db).since(earlier), catalog, meant)
+    wrong |= miscounted(later.since(earlier), catalog, meant)
     if wrong:
         raise UndoConflict([conflicts.unverified(name) for name in sorted(wrong)])
 
 
 def miscounted(writes: Writes, catalog: Catalog, meant: Mapping[str, tuple[int, int]]) -> set[str]:
     """The tables in which other numbers of row versions were added and removed than were meant."""
-    surplus = Counter[tuple[str, int]]()
-    for side, counted in enumerate((writes.added, writes.removed)):
-        for oid, rows in counted.items():
-            name = catalog.collection_of(oid) if oid in catalog.relations else "a new table"
-            surplus[name, side] += rows
-        for name, both in meant.items():
-            surplus[name, side] -= both[side]
-    return {name for (name, _), rows in surplus.items() if rows}
+    surplus = {name: (-added, -removed) for name, (added, removed) in meant.items()}
+    for oid, (added, removed) in writes.by_table.items():
+        name = catalog.collection_of(oid) if oid in catalog.relations else "a new table"
+        so_far = surplus.get(name, (0, 0))
+        surplus[name] = so_far[0] + added, so_far[1] + removed
+    return {name for name, rows in surplus.items() if any(rows)}
 
 
 def _total(image: str) -> str:

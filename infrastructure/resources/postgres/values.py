@@ -11,7 +11,7 @@ from psycopg.pq import ExecStatus
 from psycopg.types.numeric import Int4, Int8
 
 from ..relational.operations import cell_from
-from .pool import Connection
+from .connection import Connection
 from .scripts import text_literal
 from .session import one
 

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ....domain.effect import Batch, Cell, Image
 from ....domain.merge import same
@@ -27,12 +27,12 @@ _ANY_ZONE = timedelta(hours=39, minutes=7)
 class Mask(BaseModel):
     """What an approval leaves open, as columns by table. A preview's pins hold it."""
 
-    clocks: dict[str, list[str]] = {}
-    generated: dict[str, list[str]] = {}
+    clocks: dict[str, list[str]] = Field(default_factory=dict)
+    generated: dict[str, list[str]] = Field(default_factory=dict)
     """Keys that the database makes up, and references to them."""
-    unpinned: dict[str, list[str]] = {}
+    unpinned: dict[str, list[str]] = Field(default_factory=dict)
     """Any other value that differs between runs. The reviewer is told."""
-    counted: dict[str, dict[str, str]] = {}
+    counted: dict[str, dict[str, str]] = Field(default_factory=dict)
     """Columns that hold another table's (or their own) next integer keys, with that table."""
 
     def hidden(self, table: str) -> set[str]:
@@ -70,8 +70,8 @@ def digest_of(
             total += int.from_bytes(item.digest())
     shapes = [
         (name, table.key, [(column.name, column.type) for column in table.columns])
-        for name, table in sorted(schema.tables.items())
-        if name in touched
+        for name in sorted(touched)
+        if (table := schema.tables.get(name))
     ]
     whole = json.dumps([operation.name, operation.params, shapes, hex(total)], sort_keys=True)
     keyed.update(whole.encode())
@@ -88,7 +88,7 @@ def _entries(
     steady = [
         at
         for at, name in columns
-        if not any(fnmatchcase(f"{table}.{name}".lower(), glob.lower()) for glob in ticking)
+        if not (ticking and any(fnmatchcase(f"{table}.{name}".lower(), g.lower()) for g in ticking))
     ]
     drawn = {
         batch.columns.index(name): next_keys.get(source, range(0))
@@ -110,15 +110,13 @@ def _entries(
             times = [_roughly(after[at], now) for at in clocks]
             yield table, "inserted", [value(after, at) for at in written], times
         else:
-            changed = [at for at in written if not same(before[at], after[at])]
-            ticks = [_tick(before[at], after[at], now) for at in clocks]
-            yield (
-                table,
-                "updated",
-                key,
-                [(at, before[at], value(after, at)) for at in changed],
-                ticks,
-            )
+            changed = [
+                (at, before[at], value(after, at))
+                for at in written
+                if not same(before[at], after[at])
+            ]
+            ticks = [_tick(before[at], after[at], now) for at in clocks] if clocks else []
+            yield table, "updated", key, changed, ticks
 
 
 def _tick(before: Cell, after: Cell, now: datetime) -> tuple[Cell, str] | None:

@@ -7,6 +7,7 @@ DO $$
 DECLARE
     owner_name text := current_setting('safety_ledger.owner');
     login_name text := 'safety_ledger_' || current_database();
+    this_version int := current_setting('safety_ledger.version');
     kept record;
     fresh boolean := false;
 BEGIN
@@ -21,16 +22,22 @@ BEGIN
     IF to_regclass('safety_ledger_guard.installation') IS NULL THEN
         CREATE TABLE safety_ledger_guard.installation (
             id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+            version int NOT NULL,
             login name NOT NULL,
             password text NOT NULL DEFAULT gen_random_uuid() || '-Sl-' || gen_random_uuid(),
             -- The ledger and an agent's statement share a session. This tells them apart.
             key text NOT NULL DEFAULT gen_random_uuid()
         );
-        INSERT INTO safety_ledger_guard.installation (login) VALUES (login_name);
+        INSERT INTO safety_ledger_guard.installation (version, login)
+            VALUES (this_version, login_name);
         EXECUTE format('ALTER TABLE safety_ledger_guard.installation OWNER TO %I', owner_name);
         fresh := true;
     END IF;
     SELECT * INTO STRICT kept FROM safety_ledger_guard.installation;
+    IF kept.version > this_version THEN
+        RAISE EXCEPTION 'a newer release of Safety Ledger has set it up already, so upgrade'
+            USING ERRCODE = 'SL003';
+    END IF;
     BEGIN
         IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = kept.login) THEN
             EXECUTE format('CREATE ROLE %I LOGIN PASSWORD %L', kept.login, kept.password);
@@ -122,11 +129,10 @@ BEGIN
         ORDER BY c.cmin::text::bigint;
 END $$;
 
-CREATE OR REPLACE FUNCTION safety_ledger_guard.is_settled(key text, wanted text) RETURNS boolean
+CREATE OR REPLACE FUNCTION safety_ledger_guard.is_settled(wanted text) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    PERFORM safety_ledger_guard.require_key(key);
     RETURN EXISTS (SELECT FROM safety_ledger_guard.markers WHERE attempt = wanted);
 END $$;
 
@@ -147,51 +153,58 @@ BEGIN
     RETURN drawn;
 END $$;
 
--- PostgreSQL's own count of the row versions that this session has added and removed.
-CREATE OR REPLACE FUNCTION safety_ledger_guard.writes()
-RETURNS TABLE (relation oid, added bigint, removed bigint)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+-- PostgreSQL's own count of the row versions that this session has added and removed, as a list of
+-- [table, added, removed].
+CREATE OR REPLACE FUNCTION safety_ledger_guard.writes() RETURNS json
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     IF NOT current_setting('track_counts')::boolean THEN
         RAISE EXCEPTION 'track_counts is off' USING ERRCODE = 'SL002';
     END IF;
-    RETURN QUERY
-        SELECT n.oid, n.inserted + n.updated, n.deleted + n.updated
-        FROM (
-            SELECT c.oid, pg_stat_get_xact_tuples_inserted(c.oid) AS inserted,
-                pg_stat_get_xact_tuples_updated(c.oid) AS updated,
-                pg_stat_get_xact_tuples_deleted(c.oid) AS deleted
-            FROM pg_class c
-            WHERE c.relkind IN ('r', 'm') AND c.oid <> 'safety_ledger_guard.captured'::regclass
-            OFFSET 0
-        ) n
-        WHERE n.inserted + n.updated + n.deleted > 0;
+    RETURN (
+        SELECT json_agg(ARRAY[
+            c.oid::bigint,
+            pg_stat_get_xact_tuples_inserted(c.oid) + pg_stat_get_xact_tuples_updated(c.oid),
+            pg_stat_get_xact_tuples_deleted(c.oid) + pg_stat_get_xact_tuples_updated(c.oid)
+        ])
+        FROM pg_class c
+        WHERE c.relkind IN ('r', 'm') AND c.oid <> 'safety_ledger_guard.captured'::regclass
+            AND pg_stat_get_xact_tuples_inserted(c.oid) + pg_stat_get_xact_tuples_updated(c.oid)
+                + pg_stat_get_xact_tuples_deleted(c.oid) > 0
+    );
 END $$;
 
--- Differs after any change to what the ledger remembers of the schema.
+-- Differs after any change to what the ledger remembers of the schema, since a catalog row that is
+-- written gets a new xmin. Each list is in the order of an index, and leaves out PostgreSQL's own.
 CREATE OR REPLACE FUNCTION safety_ledger_guard.schema_version() RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
 AS $$
 BEGIN
-    RETURN (
-        WITH lasting AS (SELECT oid, xmin FROM pg_class WHERE oid > 16383 AND relpersistence <> 't')
-        SELECT count(*) || ' ' || sum(hashtext(version)) FROM (
-            SELECT xmin::text FROM lasting
-            UNION ALL SELECT xmin::text FROM pg_attribute
-                WHERE attrelid > 16383 AND attnum > 0 AND attrelid IN (SELECT oid FROM lasting)
-            -- Undo switches triggers off and on again, which should not count.
-            UNION ALL SELECT concat(oid, tgenabled, tgfoid, tgname, tgtype) FROM pg_trigger
-                WHERE tgrelid > 16383
-            UNION ALL SELECT xmin::text FROM pg_constraint WHERE oid > 16383
-            UNION ALL SELECT xmin::text FROM pg_attrdef WHERE oid > 16383
-            UNION ALL SELECT xmin::text FROM pg_proc WHERE oid > 16383
-            UNION ALL SELECT xmin::text FROM pg_type WHERE oid > 16383 AND typtype IN ('d', 'e')
-            UNION ALL SELECT xmin::text FROM pg_rewrite WHERE oid > 16383
-            UNION ALL SELECT xmin::text FROM pg_policy WHERE oid > 16383
-            UNION ALL SELECT xmin::text FROM pg_inherits WHERE inhrelid > 16383
-            UNION ALL SELECT xmin::text FROM pg_namespace WHERE oid > 0 AND nspname !~ '^pg_'
-        ) versions (version)
-    );
+    RETURN hash_array_extended(ARRAY[
+        hash_array_extended(ARRAY(
+            SELECT xmin FROM pg_class WHERE oid > 16383 AND relpersistence <> 't' ORDER BY oid), 0),
+        hash_array_extended(ARRAY(
+            SELECT xmin FROM pg_attribute WHERE attnum > 0 AND attrelid = ANY (ARRAY(
+                SELECT oid FROM pg_class
+                WHERE oid > 16383 AND relpersistence <> 't' AND relkind IN ('r', 'p', 'f', 'v', 'm')
+            )) ORDER BY attrelid, attnum), 0),
+        -- Undo switches triggers off and on again, which should not count.
+        hash_array_extended(ARRAY(
+            SELECT concat(oid, tgenabled, tgfoid, tgname, tgtype) FROM pg_trigger
+            WHERE tgrelid > 16383 ORDER BY tgrelid, tgname), 0),
+        hash_array_extended(ARRAY(
+            SELECT xmin FROM pg_constraint WHERE oid > 16383 ORDER BY oid), 0),
+        hash_array_extended(ARRAY(SELECT xmin FROM pg_attrdef WHERE oid > 16383 ORDER BY oid), 0),
+        hash_array_extended(ARRAY(SELECT xmin FROM pg_proc WHERE oid > 16383 ORDER BY oid), 0),
+        hash_array_extended(ARRAY(
+            SELECT xmin FROM pg_type WHERE oid > 16383 AND typtype IN ('d', 'e') ORDER BY oid), 0),
+        hash_array_extended(ARRAY(SELECT xmin FROM pg_rewrite WHERE oid > 16383 ORDER BY oid), 0),
+        hash_array_extended(ARRAY(SELECT xmin FROM pg_policy WHERE oid > 16383 ORDER BY oid), 0),
+        hash_array_extended(ARRAY(
+            SELECT xmin FROM pg_inherits WHERE inhrelid > 16383 ORDER BY inhrelid, inhseqno), 0),
+        hash_array_extended(ARRAY(
+            SELECT xmin FROM pg_namespace WHERE NOT starts_with(nspname, 'pg_') ORDER BY oid), 0)
+    ], 0);
 END $$;
 
