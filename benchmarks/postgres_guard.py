@@ -1,145 +1,131 @@
-"""What guarding PostgreSQL costs, beside the same work without it, on a server of its own.
+"""What guarding PostgreSQL costs, on a server of its own that waits for the disk."""
 
-    python benchmarks/postgres_guard.py [ROWS]
-
-Each line gives elapsed time, and the processor time of this process and the server together. The
-second holds up on a busy machine. It needs Linux, and PostgreSQL's programs.
-"""
-
-import os
-import resource
+import argparse
 import sys
-import tempfile
-import time
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from statistics import median
+from typing import Any
+
+import psycopg
+from guarding import DELETE, guarding, long_run, options_for, scale, spread, timed
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from safety_ledger.application.limits import Limits
-from safety_ledger.application.resource_port import Approval
-from safety_ledger.domain.operation import Operation
-from safety_ledger.infrastructure.resources.postgres.kind import PostgresKind
-from support.postgres_oracle import PostgresDatabase
 from support.postgres_server import PostgresServer
-from support.resource_contract import SALT, site_for
 
-TABLE = "(id bigint PRIMARY KEY, name text, email text, amount numeric(10, 2), at timestamptz)"
+COLUMNS = "(id bigint PRIMARY KEY, name text, email text, amount numeric(10, 2), at timestamptz)"
 FILL = (
     "INSERT INTO {} SELECT n, 'Person ' || n, md5(n::text) || '@example.com', n % 1000 / 7.0, "
     "'2024-01-01'::timestamptz + n * interval '1 second' FROM generate_series(1, {}) n"
 )
-CONTENTS = "SELECT sum(hashtext(t::text)) FROM {} t"
+UPDATE = "UPDATE {} SET amount = amount + 1 WHERE id > 0"
+SINGLE_STATEMENTS = 2_000
 
 
-class Bench:
-    def __init__(self, server, folder):
-        self.db = PostgresDatabase(server, f"CREATE TABLE t {TABLE}")
-        site = site_for(self.db.url, folder, limits=Limits(statement_seconds=3600))
-        self.guarded = PostgresKind().open(replace(site, setup=PostgresKind().install(site).setup))
-        self.db.write(f"CREATE TABLE plain {TABLE}")
-        self.postmaster = (server.folder / "data" / "postmaster.pid").read_text().split()[0]
-        self.times, self.attempts = {}, 0
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = url
 
-    def processor_seconds(self):
-        """Of this process and the server's sessions, without its background work."""
-        ticks = 0
-        for stat in Path("/proc").glob("[0-9]*/stat"):
-            with suppress(OSError):
-                fields = stat.read_text().rpartition(")")[2].split()
-                if (
-                    fields[1] == self.postmaster
-                    and b"127.0.0.1" in (stat.parent / "cmdline").read_bytes()
-                ):
-                    ticks += int(fields[11]) + int(fields[12])
-        return time.process_time() + ticks / os.sysconf("SC_CLK_TCK")
+    def connect(self) -> psycopg.Connection[Any]:
+        return psycopg.connect(self.url, autocommit=True)
 
-    @contextmanager
-    def timed(self, name, beside=None, repeats=1):
-        start = self.processor_seconds(), time.perf_counter()
-        yield
-        elapsed = (time.perf_counter() - start[1]) / repeats
-        used = (self.processor_seconds() - start[0]) / repeats
-        self.times[name] = elapsed, used
-        line = f"{name:42} {elapsed * 1000:10.2f} ms {used * 1000:10.2f} ms of processor"
-        if beside:
-            ratios = elapsed / self.times[beside][0], used / self.times[beside][1]
-            line += f"   {ratios[0]:.1f}x and {ratios[1]:.1f}x"
-        print(line, flush=True)
+    def refill(self, rows: int) -> None:
+        with self.connect() as db:
+            db.execute(f"DROP TABLE IF EXISTS people; CREATE TABLE people {COLUMNS}")
+            db.execute(FILL.format("people", rows))
+            db.execute("VACUUM ANALYZE people")
 
-    def preview(self, statement):
-        operation = Operation("sql", {"statement": statement})
-        preview = self.guarded.preview(operation, SALT)
-        return operation, Approval(preview.digest, SALT, preview.pins)
-
-    def apply(self, operation, approval):
-        kept = []
-        self.guarded.apply(
-            operation, approval, self.attempt(), lambda it: kept.append(it) or "kept"
-        )
-        return kept[0]
-
-    def attempt(self):
-        self.attempts += 1
-        return str(self.attempts)
-
-    def other_writers(self, rows):
-        with self.timed("Insert, plain table"):
-            self.db.write(FILL.format("plain", rows))
-        with self.timed("Insert by others, guarded table", "Insert, plain table"):
-            self.db.write(FILL.format("t", rows))
-        self.db.write("VACUUM ANALYZE t, plain")
-
-    def one_row(self, repeats=300):
-        update = "UPDATE {} SET amount = amount + 1 WHERE id = 1"
-        with self.timed("One-row UPDATE, plain", repeats=repeats * 10):
-            for _ in range(repeats * 10):
-                self.db.write(update.format("plain"))
-        self.preview(update.format("t"))
-        with self.timed("  preview and execute", "One-row UPDATE, plain", repeats):
-            effects = [self.apply(*self.preview(update.format("t"))) for _ in range(repeats)]
-        with self.timed("  undo", "One-row UPDATE, plain", repeats):
-            for effect in reversed(effects):
-                self.guarded.undo(effect, self.attempt())
-
-    def every_row(self, statement, folder):
-        verb, before = statement.split()[0], self.db.one(CONTENTS.format("t"))
-        with self.db.connect() as db, (folder / "rows").open("w+b") as file:
-            with db.cursor().copy("COPY plain TO STDOUT") as copy:
-                file.writelines(copy)
-            with self.timed(f"{verb}, plain"):
-                db.execute(statement.format("plain"))
-            with self.timed("  preview", f"{verb}, plain"):
-                approved = self.preview(statement.format("t"))
-            with self.timed("  execute", f"{verb}, plain"):
-                effect = self.apply(*approved)
-            db.execute("TRUNCATE plain")
-            db.execute("VACUUM t")
-            file.seek(0)
-            with self.timed("COPY, plain"), db.cursor().copy("COPY plain FROM STDIN") as copy:
-                while block := file.read(2**16):
-                    copy.write(block)
-        with self.timed(f"  undo of the {verb}", "COPY, plain"):
-            self.guarded.undo(effect, self.attempt())
-        if self.db.one(CONTENTS.format("t")) != before:
-            raise SystemExit("Undo did not restore the table.")
+    def contents(self) -> object:
+        with self.connect() as db:
+            query = "SELECT count(*), sum(hashtextextended(p::text, 0)) FROM people p"
+            return db.execute(query).fetchone()
 
 
-def main(rows):
-    server = PostgresServer()
+def writers(database: Database, options: argparse.Namespace) -> None:
+    """What others pay to write a guarded table, beside a twin that is not guarded."""
+    database.refill(0)
+    with guarding(database), database.connect() as db:
+        # Without the wait for the disk, which would hide the trigger's cost.
+        db.execute(f"CREATE TABLE twin {COLUMNS}; SET synchronous_commit = off")
+
+        def one_by_one(table: str) -> None:
+            for row in range(1, SINGLE_STATEMENTS + 1):
+                db.execute(f"UPDATE {table} SET amount = amount + 1 WHERE id = %s", [row])
+
+        work = {
+            f"INSERT of {options.rows:,} rows": lambda it: db.execute(
+                FILL.format(it, options.rows)
+            ),
+            f"{SINGLE_STATEMENTS:,} one-row UPDATEs": one_by_one,
+            "UPDATE of every row": lambda it: db.execute(UPDATE.format(it)),
+            "DELETE of every row": lambda it: db.execute(f"DELETE FROM {it}"),
+        }
+        times: dict[str, list[dict[str, float]]] = {name: [] for name in work}
+        for turn in range(options.rounds or 6):
+            tables = ("people", "twin") if turn % 2 else ("twin", "people")
+            db.execute("TRUNCATE people, twin")
+            for name, write in work.items():
+                times[name].append({table: timed(partial(write, table))[1] for table in tables})
+    for name, rounds in times.items():
+        each = SINGLE_STATEMENTS if work[name] is one_by_one else options.rows
+        extra = median(it["people"] - it["twin"] for it in rounds) / each
+        ratios = [it["people"] / it["twin"] for it in rounds]
+        print(f"Another writer's {name}: {spread(ratios)}, or {extra * 1e6:+.1f} µs a row")
+
+
+def copy(database: Database, options: argparse.Namespace) -> None:
+    """Roll back a DELETE of --rows, beside a COPY of them into an empty table."""
+    _beside_copy(database, DELETE, options.rows, options.rounds or 3)
+
+
+def update(database: Database, options: argparse.Namespace) -> None:
+    """The same for an UPDATE of them."""
+    _beside_copy(database, UPDATE.format("people"), options.rows, options.rounds or 3)
+
+
+def _beside_copy(database: Database, statement: str, rows: int, rounds: int) -> None:
+    database.refill(rows)
+    contents, ratios = database.contents(), []
+    with guarding(database) as guard, database.connect() as db:
+        db.execute(f"CREATE TABLE twin {COLUMNS}")
+        with db.cursor().copy("COPY people TO STDOUT") as reading:
+            lines = b"".join(reading)
+
+        def plain_copy() -> float:
+            def write() -> None:
+                with db.cursor().copy("COPY twin FROM STDIN") as writing:
+                    writing.write(lines)
+
+            db.execute("TRUNCATE twin")
+            return timed(write)[1]
+
+        for _ in range(rounds):
+            action = guard.propose(statement)
+            guard.execute(action)
+            # Or autovacuum would do it during one side's turn.
+            db.execute("VACUUM people, safety_ledger_guard.captured")
+            before = plain_copy()
+            rollback = guard.roll_back(action.run_id, rows, contents)
+            plain = (before + plain_copy()) / 2
+            ratios.append(rollback / plain)
+            print(f"  rollback {rollback:.2f} s, COPY {plain:.2f} s", flush=True)
+    print(f"Rolling back {rows:,} rows of a {statement.split()[0]} takes {spread(ratios)} a COPY")
+
+
+MEASURES = {"writers": writers, "copy": copy, "update": update}
+MEASURES |= {"scale": scale, "long-run": long_run}
+
+
+def main() -> None:
+    options, server = options_for(MEASURES, __doc__), PostgresServer(durable=True)
     try:
-        with tempfile.TemporaryDirectory() as name:
-            bench = Bench(server, Path(name))
-            print(f"{rows:,} rows, PostgreSQL {bench.db.one('SHOW server_version')}, fsync off")
-            bench.other_writers(rows)
-            bench.one_row()
-            bench.every_row("DELETE FROM {}", Path(name))
-            bench.every_row("UPDATE {} SET amount = amount + 1", Path(name))
-        print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+        print(f"PostgreSQL {(server.folder / 'data' / 'PG_VERSION').read_text().strip()}")
+        for name in options.only:
+            MEASURES[name](Database(server.new_database()), options)
     finally:
         server.remove()
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 1_000_000)
+    main()

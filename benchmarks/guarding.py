@@ -1,0 +1,133 @@
+"""The measures that are the same for every guarded database, taken through the whole ledger."""
+
+import argparse
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import mean, median
+from tempfile import TemporaryDirectory
+from typing import Any, Protocol
+
+from safety_ledger.api.http.in_process import InProcess
+from safety_ledger.api.root import open_ledger
+from safety_ledger.domain.principal import Caller
+
+DELETE = "DELETE FROM people WHERE id > 0"
+SETTINGS = "[limits]\nstatement_seconds = 600\n"
+
+
+class Database(Protocol):
+    """It has a table `people`, with an `id` from 1 up and an `amount`."""
+
+    url: str
+
+    def refill(self, rows: int) -> None: ...
+
+    def contents(self) -> object:
+        """Differs if any cell does."""
+
+
+class Guard:
+    def __init__(self, ledger: Any, db: Database) -> None:
+        self._db = db
+        self._admin = InProcess(ledger, Caller.built_in("os:benchmark")).client()
+        self._agent = InProcess(ledger, Caller.built_in("local")).client()
+        self._admin.add_resource("db", db.url)
+
+    def propose(self, statement: str, run_id: str | None = None) -> Any:
+        return self._agent.propose("db", "sql", {"statement": statement}, run_id=run_id)
+
+    def execute(self, action: Any) -> None:
+        blocked = action.status == "blocked"
+        done = self._admin.approve(action.id, action.preview.digest, message="Go", override=blocked)
+        if done.status != "executed":
+            sys.exit(f"An action is {done.status}, so this measures nothing.")
+
+    def roll_back(self, run_id: str, rows: int, contents: object) -> float:
+        """The seconds that it took. The table must differ from `contents` before, and not after."""
+        if self._db.contents() == contents:
+            sys.exit("The run changed nothing, so this measures nothing.")
+        report, seconds = timed(lambda: self._admin.rollback(run_id))
+        if report.restored_count != rows or self._db.contents() != contents:
+            sys.exit(f"The rows did not come back: the rollback ended as {report.status}.")
+        return seconds
+
+
+@contextmanager
+def guarding(db: Database) -> Iterator[Guard]:
+    with TemporaryDirectory() as home:
+        Path(home, "safety-ledger.toml").write_text(SETTINGS)
+        with open_ledger(Path(home)) as ledger:
+            yield Guard(ledger, db)
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
+
+
+def spread(ratios: list[float]) -> str:
+    return f"{median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f}, {len(ratios)} rounds)"
+
+
+def scale(db: Database, options: argparse.Namespace) -> None:
+    """Preview, execute and roll back a delete of ten times --rows, between two of --rows."""
+    sizes = [options.rows, *[options.rows * 10, options.rows] * (options.rounds or 1)]
+    totals = []
+    for rows in sizes:
+        # In a process of its own, so that each size has its own peak.
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            seconds, peak = fresh.submit(_delete_and_restore, db, rows).result()
+        totals.append(sum(seconds.values()))
+        steps = ", ".join(f"{step} {it:.1f} s" for step, it in seconds.items())
+        print(f"  {rows:,} rows: {steps}; peak {peak:.0f} MB", flush=True)
+    ratios = [totals[at] / mean(totals[at - 1 : at + 2 : 2]) for at in range(1, len(sizes), 2)]
+    print(f"Ten times the rows take {spread(ratios)}")
+
+
+def long_run(db: Database, options: argparse.Namespace) -> None:
+    """Roll back a run of ten times --actions one-row updates, between two runs of --actions."""
+    sizes = [options.actions, *[options.actions * 10, options.actions] * (options.rounds or 1)]
+    db.refill(max(sizes))
+    contents, times = db.contents(), []
+    with guarding(db) as guard:
+        for run, actions in enumerate(sizes):
+            for row in range(1, actions + 1):
+                update = f"UPDATE people SET amount = amount + 1 WHERE id = {row}"
+                guard.execute(guard.propose(update, f"run-{run}"))
+            times.append(guard.roll_back(f"run-{run}", actions, contents))
+            print(f"  {actions:,} actions: rolled back in {times[-1]:.1f} s", flush=True)
+    ratios = [times[at] / mean(times[at - 1 : at + 2 : 2]) for at in range(1, len(sizes), 2)]
+    print(f"Ten times the actions take {spread(ratios)}")
+
+
+def options_for(measures: Mapping[str, Callable[..., None]], about: str) -> argparse.Namespace:
+    """`long-run` takes minutes to set up, so it runs only when it is named."""
+    listed = "\n".join(f"  {name:10}{it.__doc__}" for name, it in measures.items())
+    parser = argparse.ArgumentParser(
+        description=about, epilog=listed, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    usual = [name for name in measures if name != "long-run"]
+    parser.add_argument("--only", nargs="+", choices=measures, default=usual)
+    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--actions", type=int, default=1_000)
+    parser.add_argument("--rounds", type=int, help="in place of each measure's own number")
+    return parser.parse_args()
+
+
+def _delete_and_restore(db: Database, rows: int) -> tuple[dict[str, float], float]:
+    db.refill(rows)
+    contents = db.contents()
+    with guarding(db) as guard:
+        guard.propose("DELETE FROM people WHERE id = 1")  # Imports and connections are no row's.
+        action, preview = timed(lambda: guard.propose(DELETE))
+        _, execute = timed(lambda: guard.execute(action))
+        rollback = guard.roll_back(action.run_id, rows, contents)
+    # Linux's ru_maxrss would start from the parent's.
+    peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+    return {"preview": preview, "execute": execute, "rollback": rollback}, peak
