@@ -71,7 +71,7 @@ def about_rollback(report: RollbackReport) -> str:
         }[report.status]
     ]
     if unverified := sum(it.outcome == "compensated" and not it.verified for it in report.actions):
-        lines.append(f"Undone by a further call, which the ledger cannot verify: {unverified}.")
+        lines.append(f"Actions whose undo the ledger could not verify: {unverified}.")
     for it in report.conflicts[:LISTED]:
         where = f"{it.collection} {quoted(it.key, 200)}" if it.key else f"action {it.action_id}"
         lines.append(f"In the way, at {where}: {it.reason}")
@@ -99,6 +99,8 @@ def _facts(action: ActionAnswer) -> Iterator[str]:
             yield f"Result: {quoted(result.output, 4_000)}"
     elif action.status in ("pending", "blocked"):
         yield from _verdict(action)
+    if action.preview and action.status in ("pending", "blocked", "approved", "executed"):
+        yield from (f"Note: {quoted(note)}" for note in action.preview.notes[:LISTED])
     if action.followed_by:
         yield f"A later step waits for a decision of its own: action {action.followed_by}."
     said = action.message or next((it.message for it in action.approvals if it.message), None)

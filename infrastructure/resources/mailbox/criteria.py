@@ -62,19 +62,27 @@ def parse(query: str, today: date, *, gmail: bool) -> Search:
         raise _wrong("has an unclosed quote" if '"' in tokens else "has more than 200 words")
     if next((token for token in tokens if token != "("), None) in _ARGUMENTS:
         return Search(_Parser(tokens, today, imap=True).all())
-    folder = None
-    for at, token in enumerate(tokens):
-        if re.match("(?i)(in|label):.", token) and tokens[:at].count(")") == sum(
-            earlier.endswith("(") for earlier in tokens[:at]
-        ):
-            if "OR" in tokens[max(at - 1, 0) : at + 2]:
-                raise _wrong("can look in only one folder")
-            folder = _unquoted(tokens.pop(at).partition(":")[2])
-            query = (query[: found[at].start()] + query[found[at].end() :]).strip()
-            break
+    folder, at = None, _folder_term(tokens)
+    if at is not None:
+        folder = _unquoted(tokens[at].partition(":")[2])
+        first = at - 1 if tokens[at - 1 : at] == ["AND"] else at
+        query = (query[: found[first].start()] + query[found[at].end() :]).strip()
+        del tokens[first : at + 1]
     if gmail and query:
         return Search([b"X-GM-RAW", _string(query)], folder)
     return Search(_Parser(tokens, today, imap=False).all(), folder)
+
+
+def _folder_term(tokens: list[str]) -> int | None:
+    """Where the first `in:` outside brackets is. No operator may depend on it, as it is cut out."""
+    depth = 0
+    for at, token in enumerate(tokens):
+        depth += (token in ("(", "-(")) - (token == ")")
+        if depth == 0 and re.match("(?i)(in|label):.", token):
+            if "OR" in tokens[max(at - 1, 0) : at + 2] or tokens[at - 1 : at] in (["NOT"], ["-"]):
+                raise _wrong("can look in only one folder")
+            return at
+    return None
 
 
 class _Parser:

@@ -11,7 +11,7 @@ _ROLES = ("trash", "archive", "junk", "all", "sent", "drafts", "flagged", "impor
 _USUAL_NAMES = {
     "trash": ("trash", "deleted items", "deleted messages"),
     "archive": ("archive", "archives"),
-    "junk": ("junk", "spam", "junk email"),
+    "junk": ("junk", "spam", "junk email", "junk e-mail"),
 }
 _SYNONYMS = {"spam": "junk", "bin": "trash", "anywhere": "all", "draft": "drafts"}
 _LABELS = {"sent": "\\Sent", "drafts": "\\Draft", "important": "\\Important"}
@@ -21,19 +21,24 @@ class Folders:
     def __init__(self, listed: Iterable[Any], address: Address, *, gmail: bool) -> None:
         self.names: list[str] = []
         self.roles: dict[str, str] = {}
-        for flags, _, name in listed:
+        self._emptied = {address.trash} if address.trash else set()
+        separators = set[str]()
+        for flags, separator, name in listed:
             marks = {flag.decode().lower().lstrip("\\") for flag in flags}
             if marks.isdisjoint({"noselect", "nonexistent"}):
                 self.names.append(INBOX if name.upper() == INBOX else name)
                 for role in marks.intersection(_ROLES):
                     self.roles.setdefault(role, name)
+            # Each mail program may make a trash of its own. On Gmail, that is a mere label.
+            if {*marks, None if gmail else _usual_role(name)} & {"trash", "junk"}:
+                self._emptied.add(name)
+            separators.add(separator.decode() if separator else "/")
+        self._below_emptied = tuple(name + it for name in self._emptied for it in separators)
         if gmail and "all" in self.roles:
             self.roles.setdefault("archive", self.roles["all"])
         for name in self.names:
-            for role, usual in _USUAL_NAMES.items():
-                if name.casefold().removeprefix("inbox.").removeprefix("inbox/") in usual:
-                    self.roles.setdefault(role, name)
-        self._emptied = {self.roles.get("trash"), self.roles.get("junk"), address.trash}
+            if usual := _usual_role(name):
+                self.roles.setdefault(usual, name)
         for role, chosen in (("trash", address.trash), ("archive", address.archive)):
             if chosen:
                 self.roles.pop(role, None)
@@ -70,11 +75,17 @@ class Folders:
         return "inbox" if name == INBOX else next(roles, None)
 
     def is_emptied(self, name: str) -> bool:
-        """Servers and people empty the trash and the junk, so a move to either is a delete."""
-        return name in self._emptied
+        """The trash and the junk get emptied, folders and all, so a move there is a delete."""
+        named = name in self._emptied or self.role_of(name) in ("trash", "junk")
+        return named or name.startswith(self._below_emptied)
 
     def label_of(self, name: str) -> str | None:
         """The Gmail label that puts a message in this folder."""
         if self.is_emptied(name) or name in (self.roles.get("all"), self.roles.get("flagged")):
             return None
         return "\\Inbox" if name == INBOX else _LABELS.get(self.role_of(name) or "", name)
+
+
+def _usual_role(name: str) -> str | None:
+    bare = name.casefold().removeprefix("inbox.").removeprefix("inbox/")
+    return next((role for role, usual in _USUAL_NAMES.items() if bare in usual), None)

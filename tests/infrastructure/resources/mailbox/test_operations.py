@@ -2,6 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from safety_ledger.api.agent_tools import looking, shapes
+from safety_ledger.api.agent_tools.wording import about_action
 from safety_ledger.domain.errors import (
     ConfirmationRequired,
     Forbidden,
@@ -190,6 +192,25 @@ def test_trash_needs_delete_on_its_folder_by_whatever_name(world, mail):
     for params in ({"query": "in:archive"}, {"folder": "Missing"}, {"keys": [key]}):
         with pytest.raises(Forbidden):
             scoped.query("mail", **params)
+
+
+def test_a_move_to_any_folder_that_gets_emptied_needs_the_grant_to_delete(world, mail):
+    emptied = ["Bin/Old", "Trash", "Junk", "Spam", "Spam/2020"]
+    for folder in (*emptied, "Binder"):
+        mail.create(folder)
+    mail.add("one")
+    writer = world.principal("writer", grants=[{"resource": "mail", "permissions": ALL[:2]}])
+    moves = ({"latest": True, "destination": folder} for folder in (*emptied, "Binder"))
+    statuses = [writer.propose("mail", "move", move).status for move in moves]
+    assert statuses == ["blocked"] * len(emptied) + ["pending"]
+
+
+def test_a_model_is_told_what_was_left_out(world, mail):
+    mail.add("one", "two")
+    asked = shapes.Read(resource="mail", query={"uids": [1, 9]})
+    assert "left out: 9" in looking.read(world.agent, asked)
+    action = world.agent.propose("mail", "trash", {"query": "ALL", "max_results": 1})
+    assert "1 more matched" in about_action(world.approve(action), "", to_wait="")
 
 
 def test_an_unticked_message_stays(world, mail, propose):

@@ -40,6 +40,7 @@ def searcher(account, home):
         ('subject:"old offer"', [0]),
         ("from:shop -offer", [2, 1]),
         ("is:unread offer", [3]),
+        ("offer AND in:inbox", [3, 0]),
         ("is:starred OR keyword:work", [3, 0]),
         ("-(is:starred OR grüße)", [2, 0]),
         ("(subject:grüße body:about) larger:10 smaller:1k", [1]),
@@ -77,6 +78,7 @@ def test_a_query_finds_what_it_says_newest_first(search, query, found):
         ("before:01/02/2024", "needs a date"),
         ("has:attachment", "cannot search by"),
         ("in:archive OR in:inbox", "only one folder"),
+        ("offer NOT in:archive is:read", "only one folder"),
         ("(" * 300, "more than 200 words"),
     ],
 )
