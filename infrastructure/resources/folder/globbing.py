@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
+from ....application.resource_port import InScope
+from ....domain.errors import InvalidOperation
 from .paths import ROOT, checked, is_spare, joined, spelt
 from .tree import NoWay, OutOfReach, Tree
 
@@ -19,7 +21,9 @@ def entries(tree: Tree, path: str) -> list[tuple[str, str]]:
     return sorted(found)
 
 
-def matches(tree: Tree, glob: str, start: str = ROOT) -> Iterator[str]:
+def matches(
+    tree: Tree, glob: str, start: str = ROOT, in_scope: InScope = lambda path: True
+) -> Iterator[str]:
     """`**` spans folders, a leading dot must be spelt out, and a final slash means folders only."""
     parts = checked(glob).split("/")
     if parts[-1] == "**":
@@ -36,7 +40,7 @@ def matches(tree: Tree, glob: str, start: str = ROOT) -> Iterator[str]:
     while pending:
         folder, places = pending.pop()
         inner = []
-        for name, kind in entries(tree, folder):
+        for name, kind in _searched(tree, folder, in_scope):
             fitting = {at for at in places if _fits(name, parts[at])}
             onward = {at if parts[at] == "**" else at + 1 for at in fitting}
             if len(parts) in onward and (kind == "folder" or not glob.endswith("/")):
@@ -44,6 +48,19 @@ def matches(tree: Tree, glob: str, start: str = ROOT) -> Iterator[str]:
             if kind == "folder" and (onward := onward - {len(parts)}):
                 inner.append((joined(folder, name), widened(onward)))
         pending.extend(reversed(inner))
+
+
+def _searched(tree: Tree, folder: str, in_scope: InScope) -> list[tuple[str, str]]:
+    """To pass over a folder in silence would let part of the matches pass for all of them."""
+    try:
+        return entries(tree, folder)
+    except PermissionError:
+        if not (in_scope(folder) or in_scope(f"{folder}/")):
+            return []
+        raise InvalidOperation(
+            f"The ledger's user may not read '{folder[:200]}', so nobody can tell what matches "
+            "there. Narrow the glob to other folders, as in 'docs/**/*.tmp', or let it read that."
+        ) from None
 
 
 def _fits(name: str, pattern: str) -> bool:

@@ -120,12 +120,13 @@ class Planner:
         items: list[Item] = []
         first_names: dict[tuple[int, int], str] = {}
         other_names = foreign = 0
+        user, groups = os.geteuid(), {os.getegid(), *os.getgroups()}
         for item, status in self._walk(tops):
             if item.type == "special":
                 raise _uncapturable(item.path, "is a pipe, socket or device")
-            if os.geteuid() not in (0, status.st_uid):
+            if user != 0 and (status.st_uid != user or status.st_gid not in groups):
                 foreign += 1
-                if item.type == "folder":
+                if item.type == "folder" and status.st_uid != user:
                     self._require_changeable(item.path)
             if item.type == "file" and status.st_nlink > 1:
                 first = first_names.setdefault(identity(status), item.path)
@@ -139,7 +140,10 @@ class Planner:
                 "as a separate file."
             )
         if foreign:
-            notes.append(f"Items of other users: {foreign}. Undo restores them as the ledger's.")
+            notes.append(
+                f"Items of other users or groups: {foreign}. Undo restores them as the ledger's "
+                "where it may not give them back."
+            )
         return items, notes
 
     def _walk(self, tops: Iterable[str]) -> Iterator[tuple[Item, os.stat_result]]:

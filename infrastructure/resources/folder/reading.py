@@ -35,7 +35,7 @@ def read(tree: Tree, query: Read, in_scope: InScope, limits: Limits) -> dict[str
     if kind == "file" and allowed and query.glob is None:
         return _contents(tree, path, query, limits)
     if query.glob is not None:
-        paths = matches(tree, query.glob, path)
+        paths = matches(tree, query.glob, path, in_scope)
     elif kind == "folder":
         paths = (joined(path, name) for name, _ in entries(tree, path) if not is_spare(name))
     else:

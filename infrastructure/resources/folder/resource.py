@@ -101,8 +101,9 @@ class FolderResource(Resource):
                 reason = f"'{mismatch.path}' changed during the undo, or did not come back exactly."
                 raise UndoConflict([Conflict(COLLECTION, mismatch.path, reason)]) from None
             wanted = filter(None, map(made, shifts))
-            labelled = all(built[item.path].attributes == item.attributes for item in wanted)
-            return self.attempts.commit(attempt, UNDONE if labelled else UNVERIFIED)
+            # The switch lets an owner or a security label pass, where the ledger may not set it.
+            exact = all(built[item.path].state == item.state for item in wanted)
+            return self.attempts.commit(attempt, UNDONE if exact else UNVERIFIED)
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         given = {name: value for name, value in params.items() if value is not None}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from safety_ledger.application.resource_port import NotPreviewable, UndoConflict
+from safety_ledger.application.resource_port import UNVERIFIED, NotPreviewable, UndoConflict
 from safety_ledger.domain.errors import InvalidOperation
 from safety_ledger.infrastructure.resources.folder import building
 from safety_ledger.infrastructure.resources.folder.kind import FolderKind
@@ -193,6 +193,30 @@ class TestAsAnOrdinaryUser:
         with self.unprivileged():
             direct = Direct(FolderKind(), folder.url, place / "home")
             assert "other users" in direct.preview("delete", paths=["tool"]).notes[0]
-            direct.undo(direct.do("delete", paths=["tool"]))
+            assert direct.undo(direct.do("delete", paths=["tool"])).receipt == UNVERIFIED
         found = (folder / "tool").stat()
         assert (found.st_uid, found.st_mode & 0o7777) == (65534, 0o755)
+
+    @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to another group")
+    def test_a_group_that_it_cannot_restore_is_announced_and_not_verified(self, place):
+        folder = Folder(place / "root", {"shared": "text"})
+        folder.root.chmod(0o777)
+        os.chown(folder / "shared", 65534, 4242)
+        with self.unprivileged():
+            direct = Direct(FolderKind(), folder.url, place / "home")
+            assert "other users or groups" in direct.preview("delete", paths=["shared"]).notes[0]
+            assert direct.undo(direct.do("delete", paths=["shared"])).receipt == UNVERIFIED
+
+    def test_a_glob_that_reaches_a_folder_that_it_may_not_read_is_refused(self, place):
+        with self.unprivileged():
+            folder = Folder(place / "root", {"docs/a.tmp": "a", "lost+found/b.tmp": "b"})
+            (folder / "lost+found").chmod(0)
+            direct, glob = Direct(FolderKind(), folder.url, place / "home"), {"glob": "**/*.tmp"}
+            why = r"may not read 'lost\+found'.*Narrow the glob"
+            with pytest.raises(InvalidOperation, match=why):
+                direct.preview("delete", **glob)
+            with pytest.raises(InvalidOperation, match=why):
+                direct.resource.query(glob, lambda path: True)
+            found = direct.resource.query(glob, lambda path: path.startswith("docs/"))
+            assert [row[0] for row in found["rows"]] == ["docs/a.tmp"]
+            (folder / "lost+found").chmod(0o700)
