@@ -1,7 +1,6 @@
 """The `[mcp]` table of the settings: how `safety-ledger mcp --wrap` treats a server's tools."""
 
 import re
-import tomllib
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,9 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from ..domain.errors import InvalidSettings
 from ..domain.plain_data import explain
-from .text_files import decode
+from .text_files import decode, parse_toml
 
 PLACEHOLDER = re.compile(r"\{ *([A-Za-z_][\w-]*(?:\.[\w-]+)*) *\}")
+_MEANT_AS_ONE = re.compile(r"\{\{ *[A-Za-z_][^{}\s]* *\}\}|\{ *[A-Za-z_][^{}\s]* *\}")
 
 
 class _Table(BaseModel):
@@ -30,6 +30,15 @@ class Inverse(_Table):
         """The first call's arguments that it names."""
         paths = (path for text in _strings(self.arguments) for path in PLACEHOLDER.findall(text))
         return {path.partition(".")[0] for path in paths} - {"result"}
+
+    @model_validator(mode="after")
+    def _placeholders_are_well_formed(self) -> Self:
+        """Or it would be sent as text, and a delete that finds nothing would count as the undo."""
+        for text in _strings(self.arguments):
+            for found in _MEANT_AS_ONE.findall(text):
+                if not PLACEHOLDER.fullmatch(found):
+                    raise ValueError(f"{found} is not a placeholder, such as {{result.ids.0}}")
+        return self
 
 
 class Wrapped(_Table):
@@ -60,7 +69,7 @@ class McpSettings(_Table):
 def read_mcp_settings(path: Path, *, required: bool) -> McpSettings:
     """Only `[mcp]` is read, since beside an agent there should be no more of the ledger's."""
     try:
-        return McpSettings.model_validate(tomllib.loads(decode(path.read_bytes())).get("mcp", {}))
+        return McpSettings.model_validate(parse_toml(decode(path.read_bytes())).get("mcp", {}))
     except ValidationError as error:
         cause = explain(error, ["mcp"]).replace("Extra inputs are not permitted", "no such setting")
     except OSError as error:

@@ -138,8 +138,11 @@ class Run:
         except Exception as refusal:
             self.rollback_error = refusal
         if self.report and self.report.status == "rolled_back":
-            count = sum(it.outcome == "compensated" for it in self.report.actions)
-            error.add_note(f"The run '{self.id}' was rolled back. Actions undone: {count}.")
+            undone = [it.verified for it in self.report.actions if it.outcome == "compensated"]
+            doubt = "" if all(undone) else f" The ledger could not verify {undone.count(False)}."
+            error.add_note(
+                f"The run '{self.id}' was rolled back. Actions undone: {len(undone)}.{doubt}"
+            )
             return
         words = (
             f"The run '{self.id}' {self._shortfall()} {self._cancel_waiting()}"

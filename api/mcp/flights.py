@@ -22,7 +22,7 @@ from ..agent_tools.wording import about_action, about_refusal, quoted
 from ..client.claiming import take_turn_async
 from ..client.client import Client
 from ..client.reporting import report_done, report_raised, to_the_end
-from .server import said
+from .results import noted, said
 from .wrapped import ToolRefused, WrappedServer
 
 log = logging.getLogger("safety_ledger")
@@ -67,12 +67,16 @@ class Flights:
             if action.status in ("pending", "executing") and not flight.claimed_at:
                 return self._about(action)
             await flight.landed.wait()  # It is decided, and a slow tool is not a held one.
+        if waited_for_us and flight.claimed_at and flight.action:
+            action = await self._client.wait_async(flight.action, 0)
+            if action.status in ("compensating", "compensated"):
+                flight.result, flight.claimed_at = self._about(action), None
         if self._flights.get(key) is flight:
             del self._flights[key]
         result = flight.result or said("NO ANSWER. The proxy is stopping.", is_error=True)
         if waited_for_us and flight.claimed_at:
             when = f"{flight.claimed_at:%FT%TZ}"
-            return _noted(result, f"This is the result of your earlier call, which ran at {when}.")
+            return noted(result, f"This is the result of your earlier call, which ran at {when}.")
         return result
 
     async def _fly(self, flight: _Flight, tool: str, arguments: Mapping[str, Any]) -> None:
@@ -120,7 +124,7 @@ class Flights:
         recorded = result.model_dump(mode="json", by_alias=True, exclude_none=True)
         await to_the_end(report_done, client, action.id, recorded)
         if action.replaces:
-            return _noted(result, f"A person changed the arguments to {quoted(action.params)}.")
+            return noted(result, f"A person changed the arguments to {quoted(action.params)}.")
         return result
 
     def _about(self, action: ActionAnswer) -> types.CallToolResult:
@@ -133,8 +137,3 @@ class Flights:
         landed = [key for key, flight in self._flights.items() if flight.landed.is_set()]
         for key in landed[:-UNCOLLECTED]:
             del self._flights[key]
-
-
-def _noted(result: types.CallToolResult, note: str) -> types.CallToolResult:
-    content = [*result.content, types.TextContent(text=f"Safety Ledger: {note}")]
-    return result.model_copy(update={"content": content})

@@ -18,6 +18,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...application.ledger import Ledger
 from ...domain.errors import Forbidden, LedgerError, Unauthenticated
+from ..http.bodies import read_body, replaying
+from ..http.doorway import bearer_token
 from ..http.problems import problem
 from .principal import require_agent
 
@@ -49,24 +51,25 @@ class _Endpoint:
         request = Request(scope)
         try:
             request.state.token = await self._agents_token(request)
+            body = await read_body(request.headers, receive, self._ledger.services.limits)
         except LedgerError as error:
             await problem(error)(scope, receive, send)
             return
+        if body is None:
+            return
         async with self._starting:
             sdk = self._sdk = self._sdk or await self._tasks.start(self._serve)
-        await sdk(scope, receive, send)
+        await sdk(scope, replaying(body, receive), send)
 
     async def _agents_token(self, request: Request) -> str:
         # A page cannot borrow a bearer token, so any Host will do. The protocol asks for this too.
         origin = request.headers.get("origin")
         if origin is not None and origin.partition("://")[2] != request.headers.get("host"):
             raise Forbidden("A page on another site cannot call MCP.")
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not token.strip():
-            raise Unauthenticated("Send a token, in the header `Authorization: Bearer TOKEN`.")
-        caller = await run_in_threadpool(self._ledger.principals.authenticate, token.strip())
+        token = bearer_token(request.headers)
+        caller = await run_in_threadpool(self._ledger.principals.authenticate, token)
         require_agent(caller.name, caller.role)
-        return token.strip()
+        return token
 
     async def _serve(self, task_status: TaskStatus[ASGIApp]) -> None:
         await run_in_threadpool(import_module, ".server", __package__)

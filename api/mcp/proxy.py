@@ -18,7 +18,8 @@ from ..client.client import Client
 from ..client.handlers import Handlers, require_caller_executed
 from ..client.worker import Worker
 from .flights import Flights
-from .server import Context, said
+from .results import said
+from .server import Context
 from .wrapped import WrappedServer
 
 START_SECONDS = 120

@@ -17,6 +17,7 @@ from ..agent_tools import looking, shapes
 from ..agent_tools.proposing import Proposer
 from ..agent_tools.wording import about_action, about_refusal, about_rollback
 from ..client.client import Client
+from .results import said
 
 Context = ServerRequestContext[Any, Any]
 
@@ -27,10 +28,6 @@ INSTRUCTIONS = (
 )
 CALLS_AT_ONCE = 100
 _WENT_WRONG = ("blocked", "rejected", "expired", "failed", "unknown")
-
-
-def said(text: str, *, is_error: bool = False) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)
 
 
 class Agent:

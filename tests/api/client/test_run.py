@@ -121,7 +121,7 @@ def test_an_async_block_compensates_on_its_own_loop(scene):
             await book()
             raise Mistake
 
-    with pytest.raises(Mistake, match="Actions undone: 1"):
+    with pytest.raises(Mistake, match=r"Actions undone: 1\. The ledger could not verify 1"):
         asyncio.run(block())
     assert loops[0] is loops[1]
 

@@ -1,14 +1,20 @@
+import asyncio
 import json
+import re
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from mcp.types import ListToolsResult, Tool
 from typer.testing import CliRunner
 
 import support
 from safety_ledger import InvalidSettings, LedgerError
 from safety_ledger.api.cli.main import app
+from safety_ledger.api.mcp.wrapped import WrappedServer
+from safety_ledger.infrastructure.mcp_settings import Wrapped
 from support.mcp_host import field, over_stdio, text_of
 from support.processes import eventually
 from support.served import Scene
@@ -107,6 +113,13 @@ def test_a_call_runs_once_however_often_it_is_repeated_while_it_waits(host):
     assert held(host, "add_note", text="once").id != action.id
 
 
+def test_a_result_that_was_rolled_back_before_it_was_collected_is_not_handed_over(host):
+    action = host.scene.approve(held(host, "add_note", text="regretted"))
+    eventually(lambda: host.scene.agent.action(action.id).status == "executed")
+    host.scene.world.roll_back(action.run_id, only=action.id)
+    assert host.say("add_note", text="regretted").startswith("UNDONE")
+
+
 def test_a_servers_own_hint_does_not_make_a_tool_a_read(host):
     tools = {tool.name: tool for tool in host.ask("list_tools").tools}
     assert tools["shred"].annotations.read_only_hint is False
@@ -193,6 +206,30 @@ def test_wrong_settings_stop_the_start_and_name_the_cause(scene, tmp_path, right
     error = start(scene, wrapping(scene, tmp_path, SETTINGS.replace(right, wrong))).exception
     assert isinstance(error, InvalidSettings)
     assert cause in error.detail
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"id": "{result.ids[0]}"}, "{result.ids[0]} is not a placeholder"),
+        ({"id": "{{result.id}}"}, "{{result.id}} is not a placeholder"),
+        ({"id": 1, "WHY": "{text}"}, "has no argument 'WHY'"),
+        ({"why": "{text}"}, "needs the argument 'id'"),
+    ],
+)
+def test_an_inverse_that_could_not_work_is_refused(arguments, cause):
+    async def list_tools(**_):
+        schema = {"type": "object", "properties": {"text": {}, "id": {}, "why": {}}}
+        tools = [Tool(name=it, input_schema=schema | {"required": ["id"]}) for it in ("do", "undo")]
+        return ListToolsResult(tools=tools)
+
+    def handlers():
+        settings = Wrapped(inverses={"do": {"tool": "undo", "arguments": arguments}})
+        server = WrappedServer(SimpleNamespace(list_tools=list_tools), "notes", settings)
+        asyncio.run(server.handlers())
+
+    with pytest.raises((InvalidSettings, ValueError), match=re.escape(cause)):
+        handlers()
 
 
 @pytest.mark.parametrize("command", [["no-such-program"], [sys.executable, "-c", "pass"]])

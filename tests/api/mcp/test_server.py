@@ -58,7 +58,8 @@ def test_no_tool_decides_and_the_hints_are_true(scene, host):
     assert "There is no tool 'approve'" in host.say("approve")
     for smuggled in ("confirm", "override", "execute"):
         assert propose(host, scene, **{smuggled: True}).startswith("REFUSED (INVALID_REQUEST)")
-    assert host.call("read", resource=scene.db, query=BUMP).is_error
+    for query in (BUMP, {"self": 1}):
+        assert host.say("read", resource=scene.db, query=query).startswith("REFUSED")
     assert (scene.bumps(), scene.actions()) == (0, [])
 
 
@@ -136,6 +137,12 @@ def test_http_takes_only_an_agents_token(scene, who, headers, status):
         headers={"Accept": "application/json, text/event-stream", **token, **headers},
     )
     assert answer.status_code == status
+
+
+def test_http_refuses_a_body_of_too_many_values_before_it_is_parsed(scene):
+    body = b"[" + b"0," * scene.world.ledger.services.limits.body_values + b"0]"
+    token = {"Authorization": f"Bearer {scene.token('agent')}"}
+    assert httpx2.post(f"{scene.url}/mcp", content=body, headers=token).status_code == 413
 
 
 def test_stdio_refuses_a_persons_token(scene):
