@@ -4,25 +4,31 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, cast
 
+from ..relational.lexis import (
+    BLANK,
+    DOLLAR_QUOTE,
+    ESCAPE_STRING,
+    NAME,
+    STRING,
+    WORD,
+    end_of_nested_comment,
+)
+
 Kind = Literal["word", "name", "string", "number", "parameter", "symbol"]
 
-_LETTER = r"A-Za-z_\x80-\U0010ffff"
-_ESCAPED = r"'(?:[^'\\]++|\\.|'')*+'"
-# A string goes on after a line break, and an escape string keeps its escapes when it does.
-_GOES_ON = r"(?:[ \t\f\v]|--[^\n\r]*+)*+[\n\r](?:[ \t\n\r\f\v]|--[^\n\r]*+)*+"
+# A quote that is never closed runs to the end.
 _TOKEN = re.compile(
-    rf"""(?P<blank>[ \t\n\r\f\v]++|--[^\n\r]*+)
+    rf"""(?P<blank>{BLANK})
     |(?P<comment>/\*)
-    |(?P<string>[eE]{_ESCAPED}(?:{_GOES_ON}{_ESCAPED})*+|'(?:[^']++|'')*+'?)
-    |(?P<name>(?:[uU]&)?"(?:[^"]++|"")*+"?)
-    |(?P<word>[{_LETTER}][{_LETTER}0-9$]*+)
+    |(?P<string>{ESCAPE_STRING}|{STRING}?)
+    |(?P<name>(?:[uU]&)?{NAME}?)
+    |(?P<word>{WORD})
     |(?P<number>[0-9]++)
     |(?P<parameter>\$[0-9]++)
-    |(?P<dollars>\$(?:[{_LETTER}][{_LETTER}0-9]*+)?\$)
+    |(?P<dollars>{DOLLAR_QUOTE})
     |(?P<symbol>::|.)""",
     re.VERBOSE | re.DOTALL,
 )
-_COMMENT_EDGE = re.compile(r"/\*|\*/")
 _LOWER = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")
 
 
@@ -44,7 +50,7 @@ def tokens_of(sql: str) -> Iterator[Token]:
     while match := _TOKEN.match(sql, at):
         kind, text, start, at = match.lastgroup, match[0], at, match.end()
         if kind == "comment":
-            at = _end_of_comment(sql, start)
+            at = end_of_nested_comment(sql, start)
         elif kind == "dollars":
             close = sql.find(text, at)
             at = len(sql) if close < 0 else close + len(text)
@@ -62,12 +68,3 @@ def contents_of(string: Token) -> str:
     if string.value.startswith("$"):
         return string.value.split("$", 2)[2].rsplit("$", 2)[0]
     return string.value.partition("'")[2].removesuffix("'").replace("''", "'")
-
-
-def _end_of_comment(sql: str, start: int) -> int:
-    depth = 0
-    for edge in _COMMENT_EDGE.finditer(sql, start):
-        depth += 1 if edge[0] == "/*" else -1
-        if depth == 0:
-            return edge.end()
-    return len(sql)

@@ -1,5 +1,6 @@
 """Splits a statement into tokens that know their place, so that it can be edited as written.
 
+They are coarser than those by which PostgreSQL's statements are vetted, and serve both engines.
 The database has already judged the statement. A parser would respell it, drop its comments and
 renumber its parameters, and its import alone costs more than a whole verdict may take.
 """
@@ -7,6 +8,8 @@ renumber its parameters, and its import alone costs more than a whole verdict ma
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, cast
+
+from .lexis import BLANK, DOLLAR_QUOTE, ESCAPE_STRING, NAME, STRING, WORD, end_of_nested_comment
 
 Kind = Literal["word", "name", "value", "sign"]
 
@@ -23,31 +26,26 @@ class Token(NamedTuple):
     """How many parentheses are around it."""
 
 
-_LETTER = r"[A-Za-z_\x80-\U0010ffff]"
-_WORD = rf"{_LETTER}(?:{_LETTER}|[0-9$])*+"
-_STRING = r"'(?:[^']++|'')*+'"
 _NUMBER = r"\.?[0-9][\w.]*+"
 # A list of a million keys is one token.
-_LITERALS = rf"(?:{_STRING}|{_NUMBER})(?:\s*+,\s*+(?:{_STRING}|{_NUMBER}))*+"
-_NAME = r'"(?:[^"]++|"")*+"'
-_REST = rf"(?P<word>{_WORD})|(?P<sign><>|!=|[<>=]=|::|\S)"
+_LITERALS = rf"(?:{STRING}|{_NUMBER})(?:\s*+,\s*+(?:{STRING}|{_NUMBER}))*+"
+_REST = rf"(?P<word>{WORD})|(?P<sign><>|!=|[<>=]=|::|\S)"
 
 _PATTERNS = {
     "sqlite": re.compile(
         r"(?P<blank>[\s\ufeff]++|--[^\n]*+|/\*.*?(?:\*/|\Z))"
-        rf"|(?P<value>[xX]{_STRING}|{_LITERALS}|\?[0-9]*|[:@$]\w+)"
-        rf"|(?P<name>{_NAME}|`(?:[^`]++|``)*+`|\[[^\]]*+\])|{_REST}",
+        rf"|(?P<value>[xX]{STRING}|{_LITERALS}|\?[0-9]*|[:@$]\w+)"
+        rf"|(?P<name>{NAME}|`(?:[^`]++|``)*+`|\[[^\]]*+\])|{_REST}",
         re.DOTALL,
     ),
     "postgres": re.compile(
-        r"(?P<blank>[\s\ufeff]++|--[^\n\r]*+)|(?P<comment>/\*)"
-        rf"|(?P<value>[eE]'(?:[^'\\]++|\\.|'')*+'|{_LITERALS}|\$[0-9]+"
-        r"|(?P<tag>\$\w*\$).*?(?P=tag)|%(?:\(\w+\))?s\b|\?|(?<!:):\w+)"
-        rf"|(?P<name>{_NAME})|{_REST}",
+        rf"(?P<blank>{BLANK}|\A\ufeff)|(?P<comment>/\*)"
+        rf"|(?P<value>{ESCAPE_STRING}|{_LITERALS}|\$[0-9]+"
+        rf"|(?P<tag>{DOLLAR_QUOTE}).*?(?P=tag)|%(?:\(\w+\))?s\b|\?|(?<!:):\w+)"
+        rf"|(?P<name>{NAME})|{_REST}",
         re.DOTALL,
     ),
 }
-_COMMENT_EDGE = re.compile(r"/\*|\*/")
 
 
 def tokens_of(sql: str, dialect: str) -> Iterator[Token]:
@@ -58,7 +56,7 @@ def tokens_of(sql: str, dialect: str) -> Iterator[Token]:
     while match := pattern.match(sql, at):
         kind, text, at = match.lastgroup, match[0], match.end()
         if kind == "comment":
-            at = _end_of_nested_comment(sql, at)
+            at = end_of_nested_comment(sql, match.start())
         elif text == ";":
             if begun:
                 return
@@ -89,13 +87,4 @@ def without_percent_signs(sql: str) -> str:
         text = text if text[0] == "E" else "E" + text.replace("\\", "\\\\")
         return text.replace("%", "\\045")
 
-    return re.sub(f"{_NAME}|E?{_STRING}", escaped, sql)
-
-
-def _end_of_nested_comment(sql: str, at: int) -> int:
-    open_ones = 1
-    for edge in _COMMENT_EDGE.finditer(sql, at):
-        open_ones += 1 if edge[0] == "/*" else -1
-        if open_ones == 0:
-            return edge.end()
-    return len(sql)
+    return re.sub(f"{NAME}|E?{STRING}", escaped, sql)

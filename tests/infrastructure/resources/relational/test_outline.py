@@ -52,6 +52,12 @@ def test_the_verb_and_the_table(dialect, sql, verb, table, one_table):
         ),
         ("sqlite", "DELETE FROM t ORDER BY a LIMIT 2", "DELETE FROM t WHERE k ORDER BY a LIMIT 2"),
         ("postgres", "UPDATE t SET a = $x$ WHERE $x$", "UPDATE t SET a = $x$ WHERE $x$ WHERE k"),
+        (
+            "postgres",
+            "UPDATE t SET a = E''\n'\\' WHERE'",
+            "UPDATE t SET a = E''\n'\\' WHERE' WHERE k",
+        ),
+        ("postgres", "UPDATE t SET a = $€$ WHERE $€$", "UPDATE t SET a = $€$ WHERE $€$ WHERE k"),
         ("postgres", r"UPDATE t SET a = E'\' WHERE'", r"UPDATE t SET a = E'\' WHERE' WHERE k"),
         (
             "postgres",
