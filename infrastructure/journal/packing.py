@@ -4,6 +4,7 @@ A part is one batch as zlib-compressed JSON. Bytes are written `{"b": base64}`.
 """
 
 import base64
+import gc
 import json
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -52,7 +53,15 @@ def pack(batch: Batch) -> bytes:
 
 def unpack(part: bytes) -> Batch:
     head, _, changes = zlib.decompress(part).decode().partition("\n")
-    return Batch(changes=list(map(tuple, decode_cells(changes))), **json.loads(head))
+    # Thousands of new lists would set the collector off many times, which takes longer than the
+    # decoding does. They hold no cycle.
+    if collecting := gc.isenabled():
+        gc.disable()
+    try:
+        return Batch(changes=list(map(tuple, decode_cells(changes))), **json.loads(head))
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def chunked(changes: Iterable[Change]) -> Iterator[list[Change]]:

@@ -24,6 +24,9 @@ from ..journal.archive import sync_folder
 
 log = logging.getLogger(__name__)
 
+VERSION = 1
+"""Of the folder's layout and what its files hold. The file `version` has it."""
+
 Settle = Callable[[str, Any], None]
 """Given an attempt and its intent, leaves all of its work in place and committed, or none of it."""
 
@@ -159,9 +162,20 @@ class Attempts:
                 )
             with self._reporting():
                 (self.folder / "draft").unlink(missing_ok=True)  # It may be half of an intent.
+            self._require_this_version()
             yield
         finally:
             os.close(lock)
+
+    def _require_this_version(self) -> None:
+        version = self._read("version")
+        if version is None:
+            self._write("version", VERSION)
+        elif version != VERSION:
+            raise ResourceUnavailable(
+                f"The markers in {self.folder} are version {version}, and this release of Safety "
+                f"Ledger works with version {VERSION}. Upgrade."
+            )
 
     def _read(self, name: str) -> Any:
         with self._reporting():

@@ -64,8 +64,7 @@ def mask_of(trial: Trial, one: Outcome, first: Samples, two: Outcome, *, same_da
             type_name = trial.catalog.tables[table].typed[column].base_type
             # An audit trigger copies a new key without declaring a foreign key.
             if (table, column) in made_up or (pairs and drawn.issuperset(pairs)):
-                # A key that was looked up, beside one that was made up, would be hidden with it.
-                fixed = sum(c is not None for c in taken.written(column)) > len(pairs or ())
+                fixed = taken.is_partly_fixed(column, pairs or [])
                 kind = mask.unpinned if fixed else mask.generated
             elif pairs:
                 ticks = trial.reach.reads_clock and volatility.moves_with_clock(pairs, apart)

@@ -162,7 +162,7 @@ class Trial:
     ) -> Iterator[Batch]:
         def real(table: PgTable, changes: Iterator[Change]) -> Iterator[Change]:
             for change in changes:
-                if change[1] == change[2]:
+                if change[1] is not None and change[1] == change[2]:
                     idle.append((table.name, change[0], change[1]))
                 else:
                     yield change

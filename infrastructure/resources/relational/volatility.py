@@ -30,6 +30,10 @@ class Sample:
         yield from (image[at] for image in self.inserted)
         yield from (new[at] for old, new in self.updated.values() if not same(old[at], new[at]))
 
+    def is_partly_fixed(self, column: str, varying: Pairs) -> bool:
+        """Masking a made-up key in such a column would hide a looked-up one beside it."""
+        return sum(cell is not None for cell in self.written(column)) > len(varying)
+
 
 def sample(batches: Iterable[Batch]) -> dict[str, Sample]:
     samples: dict[str, Sample] = {}

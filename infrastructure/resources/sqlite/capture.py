@@ -17,6 +17,7 @@ from ....domain.merge import same
 from ...journal.packing import chunked
 from ...journal.spool import Backlog
 from ..relational.resource import too_many_rows
+from ..relational.touched import Idle
 from .catalog import Catalog, Identity, SqliteTable, cells_of, holds_reals
 
 _NEW = -1
@@ -89,7 +90,7 @@ class TableCapture:
         if len(cells) != len(self._stored_at):
             cells = tuple(cells[at] for at in self._stored_at)
         # For a row older than one of its columns, the hook gives a REAL default as an integer.
-        if any(type(cells[at]) is int for at in self._real_at):
+        if self._real_at and any(type(cells[at]) is int for at in self._real_at):
             cells = tuple(
                 float(c) if at in self._real_at and type(c) is int else c
                 for at, c in enumerate(cells)
@@ -142,9 +143,7 @@ class Capture:
             if table.last_key is not None
         }
 
-    def batches(
-        self, layouts: Mapping[str, Mapping[str, Any]], idle: Backlog[Any]
-    ) -> Iterator[Batch]:
+    def batches(self, layouts: Mapping[str, Mapping[str, Any]], idle: Idle) -> Iterator[Batch]:
         """The changes. Rows that were touched and ended as they began go to `idle` instead."""
         for name, captured in self.tables.items():
             table = captured.table
@@ -179,7 +178,7 @@ class Capture:
 
 
 def _changes(
-    captured: TableCapture, rowids: list[tuple[Cell, Cell]], idle: Backlog[Any]
+    captured: TableCapture, rowids: list[tuple[Cell, Cell]], idle: Idle
 ) -> Iterator[tuple[str, Image | None, Image | None]]:
     table = captured.table
     for before, after in captured.rows():

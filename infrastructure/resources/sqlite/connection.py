@@ -28,11 +28,16 @@ FAULTS = (
 
 
 @contextmanager
-def connect(path: Path, site: Site, *, read_only: bool = False) -> Iterator[apsw.Connection]:
-    """A connection of its own, whose transaction is rolled back unless it was committed."""
+def connect(
+    path: Path, site: Site, *, read_only: bool = False, clock: bool = False
+) -> Iterator[apsw.Connection]:
+    """A connection of its own, whose transaction is rolled back unless it was committed.
+
+    Only with `clock` can its clock be held. That slows each read of the file, and a read-only
+    connection could not close an idle WAL file under it.
+    """
     flags = apsw.SQLITE_OPEN_READONLY if read_only else apsw.SQLITE_OPEN_READWRITE
-    # A reader needs no held clock. Under that VFS it could not even close an idle WAL file.
-    vfs = None if read_only else vfs_name()
+    vfs = vfs_name() if clock else None
     try:
         db = apsw.Connection(os.path.realpath(path), flags=flags, vfs=vfs)
         try:

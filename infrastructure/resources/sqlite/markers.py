@@ -3,16 +3,25 @@
 import apsw
 
 from ....application.resource_port import Marker
-from ....domain.errors import InvalidState
+from ....domain.errors import InvalidState, ResourceUnavailable
 
 TABLE = "_safety_ledger_markers"
+VERSION = 1
+"""Of the table's shape. Its row 0 holds this, in the place of a receipt."""
 
 
 def prepare(db: apsw.Connection) -> None:
     db.execute(
         f"CREATE TABLE IF NOT EXISTS {TABLE} "
-        "(sequence INTEGER PRIMARY KEY, attempt TEXT NOT NULL UNIQUE, receipt TEXT)"
+        "(sequence INTEGER PRIMARY KEY, attempt TEXT NOT NULL UNIQUE, receipt TEXT); "
+        f"INSERT OR IGNORE INTO {TABLE} VALUES (0, 'version', {VERSION})"
     )
+    [(version,)] = db.execute(f"SELECT receipt FROM {TABLE} WHERE sequence = 0")
+    if version != str(VERSION):
+        raise ResourceUnavailable(
+            f"The table {TABLE} is version {version}, and this release of Safety Ledger works "
+            f"with version {VERSION}. Upgrade."
+        )
 
 
 def require_unused(db: apsw.Connection, attempt: str) -> None:

@@ -45,9 +45,7 @@ class Masking:
         varying = volatility.differences(first, again)
         for table, column in sorted(varying):
             made_up = volatility.is_made_up_key(table, column, varying, self._trial.catalog)
-            # A key that was looked up, beside one that was made up, would be hidden with it.
-            written = sum(cell is not None for cell in first[table].written(column))
-            made_up = made_up and written <= len(varying[table, column])
+            made_up = made_up and not first[table].is_partly_fixed(column, varying[table, column])
             (mask.generated if made_up else mask.unpinned).setdefault(table, []).append(column)
 
     def _mask_clocks(self, mask: Mask, first: dict[str, volatility.Sample], now: datetime) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import apsw
 
-from ....domain.effect import Batch, Cell, Image
+from ....domain.effect import Batch, Cell, Effect, Image
 from ....domain.merge import Conflict
 from ..relational import conflicts
 from ..relational.keys import key_text
@@ -26,6 +26,13 @@ class Dangling:
     name: str
     """The same whenever this reference is found."""
     conflict: Conflict
+
+
+def linked_batches(catalog: Catalog, effect: Effect) -> Iterator[Batch]:
+    """Those of tables that refer, or are referred to. The others need not be unpacked."""
+    for name in (count.collection for count in effect.counts):
+        if catalog.tables[name].foreign_keys or catalog.referring_to(name):
+            yield from effect.batches(name)
 
 
 def dangling(db: apsw.Connection, catalog: Catalog, batch: Batch) -> Iterator[Dangling]:

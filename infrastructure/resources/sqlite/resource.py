@@ -51,13 +51,13 @@ class SqliteResource(RelationalResource):
         self._turn = threading.Lock()
 
     def preview(self, operation: Operation, salt: bytes) -> Preview:
-        with self._writing() as db:
+        with self._writing(clock=True) as db:
             trial, now = self._trial(db, operation), datetime.now(UTC)
             outcome = trial.dry_run(now)
             mask = Masking(trial).mask(outcome, now)
             trial.require_indexes_restorable(now)
             dangling: dict[str, set[str]] = {}
-            for batch in outcome.effect.batches():
+            for batch in references.linked_batches(trial.catalog, outcome.effect):
                 for found in references.dangling(db, trial.catalog, batch):
                     dangling.setdefault(batch.collection, set()).add(found.name)
         return Preview(
@@ -70,7 +70,7 @@ class SqliteResource(RelationalResource):
 
     def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
         mask = Mask.model_validate(approval.pins["mask"])
-        with self._writing() as db:
+        with self._writing(clock=True) as db:
             markers.require_unused(db, attempt)
             trial = self._trial(db, operation)
             layouts = _layouts(trial, mask, approval.pins["dangling"])
@@ -152,13 +152,13 @@ class SqliteResource(RelationalResource):
         return Trial(db, catalog, self.site, statement)
 
     @contextmanager
-    def _writing(self) -> Iterator[apsw.Connection]:
+    def _writing(self, *, clock: bool = False) -> Iterator[apsw.Connection]:
         # SQLite's own waiting is a poll that can starve a thread, so threads queue here first.
         limits = self.site.limits
         if not self._turn.acquire(timeout=limits.lock_wait_seconds + limits.statement_seconds):
             raise locked(self.site)
         try:
-            with connect(self._path, self.site) as db:
+            with connect(self._path, self.site, clock=clock) as db:
                 yield db
         finally:
             self._turn.release()

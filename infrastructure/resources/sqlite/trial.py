@@ -9,13 +9,11 @@ from typing import Any
 import apsw
 
 from ....application.resource_port import NotPreviewable, Site, UndoConflict
-from ....domain.effect import Image
 from ....domain.errors import InvalidOperation
 from ....domain.operation import Operation
 from ...journal.packing import PackedEffect
-from ...journal.spool import Backlog
 from ..relational.digest import Mask, digest_of
-from ..relational.touched import touched
+from ..relational.touched import Idle, touched
 from . import clock
 from .capture import Capture
 from .catalog import Catalog
@@ -29,7 +27,7 @@ _FOREIGN_KEY_FAILED = "FOREIGN KEY constraint failed"
 @dataclass(frozen=True)
 class Outcome:
     effect: PackedEffect
-    idle: Backlog[tuple[str, str, Image]]
+    idle: Idle
     next_keys: dict[str, range]
     read_clock: bool
     at: datetime
@@ -45,7 +43,7 @@ class Trial:
 
     def run(self, now: datetime, layouts: Mapping[str, Mapping[str, Any]]) -> Outcome:
         capture = Capture(self.db, self.catalog, self.site)
-        idle = Backlog[tuple[str, str, Image]]()
+        idle = Idle()
         try:
             with clock.held_at(now) as held:
                 self._execute(capture)

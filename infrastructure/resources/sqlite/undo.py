@@ -6,6 +6,7 @@ Rows are removed, then changed, then put back, which frees every key before it i
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import apsw
 
@@ -94,10 +95,9 @@ class _Restoration:
         for name, key, identity, now, target, rowid in self._updates:
             table = self._catalog.tables[name]
             changed = {c: cell for c, cell in target.items() if not same(cell, now[c])}
-            values = ", ".join(f"{quote(column)} = ?" for column in changed)
             try:
                 self._db.execute(
-                    f"UPDATE OR ABORT {table.sql_name} SET {values} WHERE {table.by_identity}",
+                    _change(table.sql_name, table.by_identity, *changed),
                     (*changed.values(), *cells_of(identity)),
                 )
             except (apsw.ConstraintError, apsw.MismatchError):
@@ -120,12 +120,8 @@ class _Restoration:
             self._put(self._catalog.tables[name], key, row)
 
     def _put(self, table: SqliteTable, key: str, row: State) -> None:
-        columns, marks = ", ".join(map(quote, row)), ", ".join("?" * len(row))
         try:
-            self._db.execute(
-                f"INSERT OR ABORT INTO {table.sql_name} ({columns}) VALUES ({marks})",
-                tuple(row.values()),
-            )
+            self._db.execute(_insertion(table.sql_name, *row), tuple(row.values()))
         except (apsw.ConstraintError, apsw.MismatchError) as error:
             self._note(self._explain(table, key, row, str(error)))
 
@@ -147,24 +143,21 @@ class _Restoration:
     def _check_references(self, effect: Effect) -> None:
         if self._conflicts:
             return  # Rows that were not restored would show as missing parents.
-        tables = self._catalog.tables
-        for batch in effect.batches():
-            if tables[batch.collection].foreign_keys or self._catalog.referring_to(
-                batch.collection
-            ):
-                already = set(batch.layout.get("dangling", ()))
-                for found in references.dangling(self._db, self._catalog, batch):
-                    if found.name not in already:
-                        self._note(found.conflict)
+        for batch in references.linked_batches(self._catalog, effect):
+            already = set(batch.layout.get("dangling", ()))
+            for found in references.dangling(self._db, self._catalog, batch):
+                if found.name not in already:
+                    self._note(found.conflict)
 
     def _verify(self, capture: Capture) -> None:
         done = Counter[str]()
         for name, captured in capture.tables.items():
             stored = captured.table.stored
+            places = [stored.index(column) for column in self._columns.get(name) or stored]
             for before, after in captured.rows():
                 for sign, row in ((-1, before), (1, after)):
-                    state = dict(zip(stored, row[1], strict=True)) if row else None
-                    done[name] += sign * self._print(name, state)
+                    if row:
+                        done[name] += sign * hash(repr([row[1][at] for at in places]))
         for name in done.keys() | self._intended.keys():
             if done[name] != self._intended[name]:
                 self._note(conflicts.unverified(name))
@@ -184,3 +177,15 @@ class _Restoration:
     def _stop_at_conflicts(self) -> None:
         if self._conflicts:
             raise UndoConflict(self._conflicts)
+
+
+@lru_cache(maxsize=256)
+def _insertion(table: str, *columns: str) -> str:
+    marks = ", ".join("?" * len(columns))
+    return f"INSERT OR ABORT INTO {table} ({', '.join(map(quote, columns))}) VALUES ({marks})"
+
+
+@lru_cache(maxsize=256)
+def _change(table: str, where: str, *columns: str) -> str:
+    values = ", ".join(f"{quote(column)} = ?" for column in columns)
+    return f"UPDATE OR ABORT {table} SET {values} WHERE {where}"

@@ -201,6 +201,11 @@ BEGIN
             SELECT xmin FROM pg_type WHERE oid > 16383 AND typtype IN ('d', 'e') ORDER BY oid), 0),
         hash_array_extended(ARRAY(SELECT xmin FROM pg_rewrite WHERE oid > 16383 ORDER BY oid), 0),
         hash_array_extended(ARRAY(SELECT xmin FROM pg_policy WHERE oid > 16383 ORDER BY oid), 0),
+        -- Who a policy applies to.
+        hash_array_extended(ARRAY(
+            SELECT xmin FROM pg_auth_members WHERE EXISTS (SELECT FROM pg_policy)
+            ORDER BY roleid, member, grantor), 0),
+        hash_array_extended(ARRAY(SELECT oid FROM pg_roles WHERE rolbypassrls ORDER BY oid), 0),
         hash_array_extended(ARRAY(
             SELECT xmin FROM pg_inherits WHERE inhrelid > 16383 ORDER BY inhrelid, inhseqno), 0),
         hash_array_extended(ARRAY(

@@ -57,6 +57,21 @@ def test_installing_again_mends_a_login_whose_password_was_changed(guarded):
     db.round_trip("DELETE FROM t")
 
 
+def test_a_guard_that_a_newer_release_set_up_is_left_alone(guarded):
+    db = guarded(SMALL)
+    effect = db.do("DELETE FROM t WHERE id = 1")
+    assert db.one("SELECT version FROM safety_ledger_guard.installation") == 1
+    db.write(
+        "UPDATE safety_ledger_guard.installation SET version = 2;"
+        "ALTER FUNCTION safety_ledger_guard.writes COST 2"
+    )
+    assert "version 2" in db.refusal("DELETE FROM t", ResourceUnavailable).detail
+    with pytest.raises(ResourceUnavailable, match="Upgrade"):
+        db.undo(effect)
+    with pytest.raises(InvalidRequest, match="newer release"):
+        PostgresKind().install(db.site)
+
+
 def test_an_administrator_can_run_the_script_for_an_owner_who_cannot_create_roles(
     database, tmp_path
 ):

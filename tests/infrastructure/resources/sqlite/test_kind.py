@@ -41,3 +41,12 @@ def test_the_file_is_untouched_until_an_execution_and_clean_after_removal(world,
     world.admin.remove_resource("db")
     assert shop.rows("SELECT name FROM sqlite_schema") == tables
     assert "was removed" in world.roll_back().conflicts[0].reason
+
+
+def test_markers_that_a_newer_release_wrote_are_left_alone(world, shop):
+    world.do("DELETE FROM orders WHERE id = 10")
+    assert shop.one("SELECT receipt FROM _safety_ledger_markers WHERE sequence = 0") == "1"
+    shop.write("UPDATE _safety_ledger_markers SET receipt = 2 WHERE sequence = 0")
+    before = shop.dump()
+    assert "version 2" in world.roll_back().conflicts[0].reason
+    assert shop.dump() == before
