@@ -109,8 +109,8 @@ def _print_changes(
         lines = ([change.kind, change.key, _difference(change)] for change in group)
         table([collection, "Key", "Values"], lines, stderr=stderr)
     if total > len(changes):
-        more = f"… and {total - len(changes):,} more: safety-ledger show {action.id} --rows {total}"
-        say(more, "dim", stderr=stderr)
+        more = f"… and {total - len(changes):,} more" if changes else "To list them"
+        say(f"{more}: safety-ledger show {action.id} --rows {total}", "dim", stderr=stderr)
 
 
 def _difference(change: ChangeAnswer) -> Text:

@@ -51,11 +51,17 @@ def unfreeze(
     as_json: Json = False,
 ) -> None:
     """Lift the freezes on exactly this resource and principal, and list those that remain."""
+    from .output import say
     from .session import open_session
 
     with open_session() as session:
         client = session.confirmed("Lift this freeze?", yes=yes)
-        _print(client.unfreeze(reason, resource=resource, principal=principal), as_json)
+        scopes = {(it.resource, it.principal) for it in client.freezes()}
+        left = client.unfreeze(reason, resource=resource, principal=principal)
+    _print(left, as_json)
+    if left and (resource, principal) not in scopes:
+        say("Nothing was lifted. Give the resource and principal of one of these.", stderr=True)
+        raise typer.Exit(1)
 
 
 @commands.command()

@@ -40,7 +40,8 @@ class Proof:
         if not self._every or now < self._not_before:
             return
         size, _, made_at = self._notary.latest() or (0, "", now - self._every)
-        if now - made_at >= self._every and self._past.size() != size:
+        # One dated in the future, by a wrong clock or an edit, must not put off the next.
+        if abs(now - made_at) >= self._every and self._past.size() != size:
             self._not_before = now + min(RETRY_AFTER, self._every)  # Spares the log, if it fails.
             self._notary.sign(now)
 

@@ -112,9 +112,12 @@ def test_the_timer_signs_only_new_events_and_only_when_due(world, time_is):
     assert sizes_after(0) == [6]
     world.principal("new")
     assert (sizes_after(299), sizes_after(300), sizes_after(900)) == ([6], [6, 8], [6, 8])
+    world.restart()
+    world.principal("after-the-clock-was-put-back")
+    assert sizes_after(-9_000) == [6, 8, 10]
     world.restart("[audit]\ncheckpoint_seconds = 0")
     world.principal("newer")
-    assert sizes_after(9_000) == [6, 8]
+    assert sizes_after(9_000) == [6, 8, 10]
 
 
 @pytest.mark.parametrize("as_text", [False, True])

@@ -153,3 +153,9 @@ def test_doctor_finds_the_settings_that_protect_nothing(world, shop):
     gaps = {it["resource"]: it["gaps"] for it in json.loads(done.stdout)["items"]}
     assert (done.returncode, sorted(gaps)) == (1, ["DB", "crn", "db"])
     assert ["'ordres'" in gap for gap in gaps["db"]] == [True]
+
+
+def test_an_unfreeze_that_misses_its_freeze_exits_1(world, shop):
+    world.admin.freeze("Release", resource="db")
+    missed = cli("unfreeze", env=world.environment("admin"))
+    assert (missed.returncode, "Nothing was lifted" in missed.stderr) == (1, True)
