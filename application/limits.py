@@ -15,8 +15,8 @@ class Limits(BaseModel):
     """The most rows that one read returns, whatever it asks for."""
     query_bytes: PositiveInt = 16 * 2**20
     body_bytes: PositiveInt = 32 * 2**20
-    body_values: PositiveInt = 2_000_000
-    """The most numbers, strings, arrays and objects in a body, which bounds its parsed size."""
+    body_values: PositiveInt = 500_000
+    """The most numbers, strings, arrays and objects in a body. Each takes memory to check."""
     claim_minutes: PositiveFloat = 10
     """After this long, recovery settles a claim even though its worker is alive."""
     handler_wait_seconds: float = Field(default=10, gt=0, le=3_600)

@@ -8,6 +8,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
 from ...application.answers import ActionAnswer
 from ...domain.action import Action
@@ -47,31 +48,42 @@ def problem(
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
-    @app.exception_handler(LedgerError)
-    def refused(request: Request, error: LedgerError) -> Response:
-        if isinstance(error.action, Action):
-            return problem(error, request.app.state.ledger.browsing.present(error.action))
-        return problem(error)
+    app.exception_handler(LedgerError)(_refused)
+    app.exception_handler(RequestValidationError)(_malformed)
+    app.exception_handler(400)(_unreadable)
+    app.exception_handler(HTTPException)(_unrouted)
+    app.exception_handler(Exception)(_broke)
 
-    @app.exception_handler(RequestValidationError)
-    def malformed(_: Request, error: RequestValidationError) -> Response:
-        return problem(InvalidRequest("; ".join(map(_fault, error.errors()[:5])) + "."))
 
-    @app.exception_handler(HTTPException)
-    def unrouted(request: Request, error: HTTPException) -> Response:
-        if isinstance(error.__cause__, RecursionError):
-            return problem(TooLarge(f"The body is nested more than {MAX_NESTING} levels deep."))
-        if error.status_code == 400:
-            return problem(InvalidRequest(f"The body is not JSON in UTF-8: {error.__cause__}."))
-        kind = NotFound if error.status_code == 404 else InvalidRequest
-        detail = f"There is no route {request.method} {request.url.path[:200]}. See /openapi.json."
-        response = problem(kind(detail), status=error.status_code)
-        response.headers.update(error.headers or {})
-        return response
+def _refused(request: Request, error: LedgerError) -> Response:
+    if isinstance(error.action, Action):
+        return problem(error, request.app.state.ledger.browsing.present(error.action))
+    return problem(error)
 
-    @app.exception_handler(Exception)
-    def broke(_: Request, error: Exception) -> Response:
-        return problem(LedgerError("The ledger met an internal error. Its log has the details."))
+
+def _malformed(_: Request, error: RequestValidationError) -> Response:
+    return problem(InvalidRequest("; ".join(map(_fault, error.errors()[:5])) + "."))
+
+
+def _unreadable(_: Request, error: HTTPException) -> Response:
+    if isinstance(error.__cause__, RecursionError):
+        return problem(TooLarge(f"The body is nested more than {MAX_NESTING} levels deep."))
+    return problem(InvalidRequest(f"The body is not JSON in UTF-8: {error.__cause__}."))
+
+
+def _unrouted(request: Request, error: HTTPException) -> Response:
+    kind = NotFound if error.status_code == 404 else InvalidRequest
+    detail = f"There is no route {request.method} {request.url.path[:200]}. See /openapi.json."
+    response = problem(kind(detail), status=error.status_code)
+    if error.status_code == 405:  # The router names the methods of the first route alone.
+        near = (it for it in request.app.routes if it.matches(request.scope)[0] is Match.PARTIAL)
+        methods = sorted({method for route in near for method in route.methods})
+        response.headers["Allow"] = ", ".join(methods or ["GET", "HEAD"])  # Or a static file.
+    return response
+
+
+def _broke(_: Request, error: Exception) -> Response:
+    return problem(LedgerError("The ledger met an internal error. Its log has the details."))
 
 
 def _fault(fault: dict[str, Any]) -> str:

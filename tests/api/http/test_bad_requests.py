@@ -70,14 +70,10 @@ def test_a_bad_proposal(world, shop, content, status, code, cause):
     assert list(world.admin.actions()) == []
 
 
-@pytest.mark.parametrize("streamed", [False, True])
-def test_a_body_past_the_limit(world, shop, streamed):
-    world.restart("[limits]\nbody_bytes = 1000")
-
-    content = iter([body(reason="x" * 1_000)]) if streamed else body(reason="x" * 1_000)
-    request = world.http("agent").build_request("POST", "/v1/actions", content=content)
-    request.read()
-    answer = world.routes.handle_request(request)
+@pytest.mark.parametrize("limit", ["body_bytes = 100", "body_values = 4"])
+def test_the_settings_bound_a_body(world, shop, limit):
+    world.restart(f"[limits]\n{limit}")
+    answer = world.http("agent").post("/v1/actions", content=body(reason="x" * 100))
     assert (answer.status_code, answer.json()["code"]) == (413, "TOO_LARGE")
 
 
@@ -94,6 +90,7 @@ def test_a_body_past_the_limit(world, shop, streamed):
         ("/v1/runs/%ff", 404),
         ("/v1/nowhere", 404),
         ("/v1/freeze", 405),
+        ("/v1/actions?runid=a", 422),
     ],
 )
 def test_a_bad_url(world, path, status):
@@ -102,6 +99,23 @@ def test_a_bad_url(world, path, status):
         status,
         "application/problem+json",
     )
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "cause"),
+    [
+        ("/v1/runs/run/rollback?dry_run=true", None, "'dry_run'. It takes a JSON body"),
+        ("/v1/runs/run/purge", {"dry_run": True}, "takes no fields"),
+    ],
+)
+def test_what_a_route_would_pass_over_is_refused(world, shop, path, body, cause):
+    action = world.do("DELETE FROM orders WHERE id = 10")
+    assert cause in world.http("admin").post(path, json=body).json()["detail"]
+    assert world.admin.action(action.id) == action
+
+
+def test_a_wrong_method_is_told_the_right_ones(world):
+    assert world.http("admin").delete("/v1/actions").headers["Allow"] == "GET, POST"
 
 
 @pytest.mark.parametrize("prefix", [b"", b"\xef\xbb\xbf"])

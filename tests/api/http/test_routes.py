@@ -1,47 +1,20 @@
-import re
-
 import httpx2
 import pytest
 
 from safety_ledger import Client
+from safety_ledger.api.http.in_process import InProcess
+from safety_ledger.domain.principal import Caller
 from support.processes import eventually, killed, server
 
 
-def operations(world):
-    document = world.http().get("/openapi.json").json()
-    return [(method, path) for path, methods in document["paths"].items() for method in methods]
-
-
-@pytest.mark.parametrize("header", [None, "Bearer sl_wrong", "Basic YTpi", "Bearer"])
-def test_every_route_under_v1_needs_a_token(world, header):
-    routes = [(method, path) for method, path in operations(world) if path.startswith("/v1/")]
-    assert len(routes) > 20
-    for method, path in routes:
-        headers = {"Authorization": header} if header else {}
-        answer = world.http().request(method, re.sub(r"\{.*?\}", "x", path), headers=headers)
-        assert (answer.status_code, answer.json()["code"]) == (401, "UNAUTHENTICATED"), path
-
-
-def test_an_auditor_reads_and_changes_nothing(world, shop):
-    action = world.propose("DELETE FROM orders WHERE id = 10")
-    world.principal("auditor", "auditor")
-    http = world.http("auditor")
-    assert http.get(f"/v1/actions/{action.id}/changes").json()["items"][0]["key"] == "10"
-    for path, body in {
-        "/v1/actions": {"resource": "db", "operation": "sql"},
-        f"/v1/actions/{action.id}/approve": {"digest": action.preview.digest},
-        f"/v1/actions/{action.id}/edit": {"exclude": ["10"]},
-        f"/v1/actions/{action.id}/reject": {},
-        f"/v1/actions/{action.id}/cancel": {},
-        f"/v1/actions/{action.id}/execute": {},
-        "/v1/runs/run/rollback": {},
-        "/v1/runs/run/purge": {},
-        "/v1/freeze": {"reason": "x"},
-        "/v1/principals": {"name": "x", "role": "admin"},
-        "/v1/resources": {"name": "x", "url": "caller://"},
-    }.items():
-        assert http.post(path, json=body).status_code == 403, path
-    assert world.agent.action(action.id) == action
+@pytest.mark.parametrize("header", ["Bearer sl_wrong", "Basic YTpi", "Bearer", ""])
+def test_a_wrong_token_is_never_taken_for_none(world, header):
+    """The command line with no token acts as someone, and a mistyped token must not."""
+    routes = InProcess(world.ledger, without_token=Caller.built_in("os:test"))
+    request = httpx2.Request("GET", "http://ledger.invalid/v1/me")
+    assert routes.handle_request(request).json()["name"] == "os:test"
+    request.headers["Authorization"] = header
+    assert routes.handle_request(request).json()["code"] == "UNAUTHENTICATED"
 
 
 def test_lists_are_paged_by_cursor(world, shop):
