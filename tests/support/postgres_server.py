@@ -5,12 +5,13 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import psycopg
 
 from .needs import need
-from .processes import free_port
+from .processes import reserved_port
 
 PASSWORD = "owner-s3cret"
 
@@ -26,15 +27,14 @@ def _binaries():
 class PostgresServer:
     def __init__(self, *, durable=False):
         """Only a `durable` server waits for the disk when it commits, as a real one does."""
-        self.bin, self.port, self._durable = _binaries(), free_port(), durable
+        self.bin, self._durable, self._held = _binaries(), durable, ExitStack()
+        self.port = self._held.enter_context(reserved_port())
         self.folder = Path(tempfile.mkdtemp(prefix="safety-ledger-pg-"))
         self._numbers = itertools.count(1)
         self._user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
-        if self._user:
-            shutil.chown(self.folder, self._user)
-        self._run(
-            "initdb", "-D", "data", "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync"
-        )
+        self._own(self.folder)
+        options = "-D data -U postgres -A trust -E UTF8 --no-locale --no-sync"
+        self._run("initdb", *options.split())
         (self.folder / "data" / "pg_hba.conf").write_text(
             "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         )
@@ -53,6 +53,7 @@ class PostgresServer:
         if (self.folder / "data" / "postmaster.pid").exists():
             self.stop("immediate")
         shutil.rmtree(self.folder)
+        self._held.close()
 
     def superuser_url(self, database="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
@@ -64,6 +65,18 @@ class PostgresServer:
             db.execute(f"CREATE ROLE {name} LOGIN {owner_options} PASSWORD '{PASSWORD}'")
             db.execute(f"CREATE DATABASE {name} OWNER {name}")
         return f"postgresql://{name}:{PASSWORD}@127.0.0.1:{self.port}/{name}"
+
+    def move_database(self, name, folder):
+        """Keep its tables in this new folder, and so on that folder's disk."""
+        folder.mkdir(mode=0o700)
+        self._own(folder)
+        with psycopg.connect(self.superuser_url(), autocommit=True) as db:
+            db.execute(f"CREATE TABLESPACE {name} OWNER {name} LOCATION '{folder}'")
+            db.execute(f"ALTER DATABASE {name} SET TABLESPACE {name}")
+
+    def _own(self, folder):
+        if self._user:
+            shutil.chown(folder, self._user)
 
     def _run(self, program, *arguments):
         subprocess.run(

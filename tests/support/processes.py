@@ -36,6 +36,15 @@ def free_port():
         return probe.getsockname()[1]
 
 
+@contextmanager
+def reserved_port():
+    """A port that a server can listen on, and that nobody else is given while it is down."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
 def eventually(condition, seconds=90):
     for _ in range(seconds * 20):
         if result := condition():

@@ -1,0 +1,41 @@
+"""Runs one campaign, prints its report, and exits with 1 if it failed."""
+
+import argparse
+import logging
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from . import campaign
+from .plan import Plan
+from .sabotage import SABOTAGES
+from .volume import take_private_mounts
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m chaos", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--kills", type=int, default=1_000, help="at least this many")
+    parser.add_argument("--store", choices=("postgres", "sqlite"), default="postgres")
+    parser.add_argument("--sabotage", choices=SABOTAGES, help="break the protocol on purpose")
+    plan = Plan(**vars(parser.parse_args()))
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%T")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that PostgreSQL is stopped.
+    try:
+        take_private_mounts()
+        own_mounts = True
+    except OSError as error:
+        print(f"No disk is filled, since a private mount is not allowed: {error.strerror}.")
+        own_mounts = False
+    folder = Path(tempfile.mkdtemp(prefix="safety-ledger-chaos-"))
+    folder.chmod(0o711)  # PostgreSQL may run as another user.
+    report = campaign.run(plan, folder, own_mounts=own_mounts)
+    print(report)
+    if not report.passed:
+        sys.exit(f"The servers' log and the events are in {folder}.")
+    shutil.rmtree(folder)
+
+
+main()

@@ -1,0 +1,79 @@
+"""Remembers what was asked of the ledger, and everything that its answers said had happened."""
+
+import json
+from collections import Counter
+
+REFUSED_RUN = "refused-"
+
+_EVENT_BEHIND = {
+    "approved": "action.approved",
+    "cancelled": "action.cancelled",
+    "compensated": "action.compensated",
+    "compensating": "action.compensation_started",
+    "executed": "action.executed",
+    "executing": "action.execution_started",
+    "failed": "action.execution_failed",
+    "rejected": "action.rejected",
+    "unknown": "action.outcome_unknown",
+}
+
+
+class Witness:
+    def __init__(self):
+        self.tasks, self.promises, self.checkpoints = {}, set(), set()
+        self.rolled_back, self.faults, self.disk_full = set(), [], Counter()
+
+    def hear(self, body):
+        """Takes note of an answer, and returns it parsed."""
+        answer = json.loads(body)
+        if "code" in answer:
+            self._hear_problem(answer["detail"])
+        for item in answer.get("items", [answer.get("action", answer)]):
+            if "validation" in item:
+                self._hear_action(item)
+            elif "position" in item:
+                self.promises.add(("event", item["position"], item["stream"], item["type"]))
+            elif "restored_count" in item:
+                self._hear_rollback(item)
+            elif "note" in item:
+                self.checkpoints.add((item["size"], item["root"]))
+        return answer
+
+    def was_refused(self, run, answer):
+        self.promises.add(("refusal", run, answer.get("code")))
+
+    def _hear_problem(self, detail):
+        if "No space left on device" in detail or "disk is full" in detail:
+            self.disk_full["store" if detail.startswith("The ledger") else "files"] += 1
+
+    def _hear_action(self, action):
+        id = action["id"]
+        self.promises.add((id, _EVENT_BEHIND.get(action["status"], "action.validated")))
+        self.promises.update((id, "approved by", it["by"]) for it in action["approvals"])
+        if action["preview"]:
+            self.promises.add((id, "previewed as", action["preview"]["digest"]))
+        if action["result"]:
+            self.promises.add((id, "action.executed"))
+
+    def _hear_rollback(self, report):
+        self.promises.add((report["run_id"], report["status"], report["restored_count"]))
+        for action in report["actions"]:
+            if action["outcome"] in ("compensated", "already_compensated"):
+                self.promises.add((action["action_id"], "action.compensated"))
+        if report["status"] == "rolled_back":
+            self.rolled_back.add(report["run_id"])
+
+
+def promises_kept_by(event):
+    """What an answer may say, on the strength of this event."""
+    yield "event", event.position, event.stream, event.topic
+    yield event.action_id, event.topic
+    data = event.data
+    if event.topic == "action.approved":
+        yield event.action_id, "approved by", data["actor"]
+    elif event.topic == "action.validated" and data["preview"]:
+        yield event.action_id, "previewed as", data["preview"]["digest"]
+    elif event.topic == "run.rollback_finished":
+        yield event.run_id, data["status"], data["restored_count"]
+    elif event.topic == "refusal.recorded":
+        yield "refusal", data["run_id"], data["code"]

@@ -1,0 +1,104 @@
+"""What runs in a forked process: the product's own server, with a tripwire at each step."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+
+from .plan import CLAIM_SECONDS
+from .sabotage import SABOTAGES
+from .steps import STEPS, Hooks
+
+SAFE, KILL, STALL = range(3)
+STALL_SECONDS = CLAIM_SECONDS + 1
+STORE_WAS_DOWN = 75
+
+PRELOADED = [
+    "anyio._backends._asyncio",
+    "httpcore2",
+    "uvicorn.lifespan.on",
+    "uvicorn.loops.auto",
+    "uvicorn.protocols.http.auto",
+    "uvicorn.protocols.websockets.auto",
+    *(
+        f"safety_ledger.{module}"
+        for module in (
+            "api.console.site",
+            "api.http.server",
+            "api.mcp.over_http",
+            "infrastructure.resources.folder.kind",
+            "infrastructure.resources.postgres.kind",
+            "infrastructure.resources.sqlite.kind",
+            "infrastructure.resources.tools.http_tools",
+            "infrastructure.resources.tools.kind",
+            "infrastructure.store.postgres.engine",
+            "infrastructure.store.postgres.leases",
+        )
+    ),
+]
+"""The parent of all servers imports these once, so that a restart takes a fraction of a second."""
+
+
+def serve(variables, port, log, wires, reports, sabotage):
+    """`wires` is shared memory that says what to do at each step. `reports` hears of a kill."""
+    _enter(variables, log)
+    from safety_ledger.api.http import server, timer
+    from safety_ledger.domain.errors import StoreUnavailable
+    from safety_ledger.infrastructure.store.postgres import leases
+
+    # These waits have no setting. At their real lengths, a campaign would spend its time on them.
+    timer.PAUSE_SECONDS, leases.GRACE_SECONDS = 0.25, 1
+    if sabotage:
+        SABOTAGES[sabotage]()
+    Hooks(_tripwire(wires, reports)).install()
+    try:
+        server.serve_from_environment("127.0.0.1", port, workers=1)
+    except StoreUnavailable:
+        os._exit(STORE_WAS_DOWN)
+
+
+def make_admin(variables, log, tokens):
+    _enter(variables, log)
+    from safety_ledger.api.root import open_ledger
+    from safety_ledger.application.requests import NewPrincipal
+    from safety_ledger.domain.principal import Caller
+
+    with open_ledger() as ledger:
+        admin = NewPrincipal(name="admin", role="admin")
+        tokens.send(ledger.principals.create(Caller.built_in("os:chaos"), admin).token)
+
+
+def _enter(variables, log):
+    gc.freeze()  # Or else a collection would copy every page that it shares with its parent.
+    for name in list(os.environ):
+        if name.upper().startswith(("SAFETY_LEDGER_", "GEMINI_", "GOOGLE_", "HTTP_", "ALL_PROXY")):
+            del os.environ[name]
+    os.environ.update(variables)
+    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), sys.stderr.fileno())
+    threading.Thread(target=_end_with_the_campaign, daemon=True).start()
+
+
+def _end_with_the_campaign():
+    multiprocessing.parent_process().join()
+    os._exit(1)
+
+
+def _tripwire(wires, reports):
+    places, dying = {step: at for at, step in enumerate(STEPS)}, threading.Lock()
+
+    def reach(step):
+        if (at := places.get(step)) is None:
+            return
+        if wires[at] == KILL:
+            wires[at] = SAFE
+            with dying:
+                reports.send(step)
+                os.kill(os.getpid(), signal.SIGKILL)
+        elif wires[at] == STALL:
+            wires[at] = SAFE
+            time.sleep(STALL_SECONDS)
+
+    return reach
