@@ -7,6 +7,7 @@ import httpx2
 from safety_ledger.api.http.in_process import InProcess
 from safety_ledger.api.root import open_ledger
 from safety_ledger.application.requests import NewPrincipal
+from safety_ledger.application.services import utc_now
 from safety_ledger.domain.principal import Caller
 
 ALL = ["read", "write", "delete"]
@@ -17,11 +18,15 @@ def counts(preview_or_result):
 
 
 class World:
-    def __init__(self, home, store_url=None, settings=""):
-        self.home, self.store_url = home, store_url
+    def __init__(self, home, store_url=None, settings="", *, clock=utc_now, tokens=None):
+        """With `tokens`, the home has its settings and a ledger with these principals."""
+        self.home, self.store_url, self.clock = home, store_url, clock
+        self.tokens, self.ledger = dict(tokens or {}), None
+        if tokens:
+            self.restart()
+            return
         home.mkdir(parents=True, exist_ok=True)
         (home / "safety-ledger.toml").write_text(settings)
-        self.tokens, self.ledger = {}, None
         self._open()
         self.admin = self.principal("admin", "admin")
         self.reviewer = self.principal("reviewer", "reviewer")
@@ -91,5 +96,5 @@ class World:
     def _open(self):
         if self.ledger:
             self.ledger.close()
-        self.ledger = open_ledger(self.home, self.store_url)
+        self.ledger = open_ledger(self.home, self.store_url, clock=self.clock)
         self.routes = InProcess(self.ledger)

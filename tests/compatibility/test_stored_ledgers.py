@@ -1,0 +1,107 @@
+"""What a release stored opens in every later one. `write_ledger.py` makes the archives."""
+
+import pkgutil
+import shutil
+from contextlib import closing
+from datetime import timedelta
+from importlib import import_module
+
+import pytest
+
+from safety_ledger import domain
+from safety_ledger.domain.aggregate import EVENT_TYPES
+from safety_ledger.infrastructure.store.copying import copy_store
+from support.stored_ledgers import ARCHIVES, StoredLedger
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.name)
+def stored(request, tmp_path, monkeypatch):
+    with closing(StoredLedger(request.param, tmp_path, monkeypatch)) as stored:
+        yield stored
+
+
+def as_then(now, then):
+    """Today's answer, less the fields that were added since."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {name: as_then(now[name], then[name]) for name in now.keys() & then.keys()}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(as_then, now, then))
+    return now
+
+
+def assert_answers_as_it_did(stored):
+    for path, then in stored.facts["answers"].items():
+        assert as_then(stored.http("admin").get(path).json(), then) == then, path
+
+
+def assert_verifies(stored):
+    report = stored.admin.verify(checkpoints=[stored.facts["checkpoint"]], key=stored.facts["key"])
+    assert (report.ok, report.findings) == (True, [])
+    assert report.signed_events >= stored.facts["events"]
+    return report
+
+
+def assert_rolls_back(stored):
+    crm, first, files = stored.database("crm"), stored.database("crm-first"), stored.files
+    for each in (crm, first):
+        each.write("UPDATE contacts SET name = 'later work' WHERE id = 2")
+    assert crm.contents() != first.contents()
+    assert files.texts().keys() != stored.facts["first_files"].keys()
+    for run_id, tier in (("recent", "journal"), ("archived", "archive")):
+        assert stored.reviewer.get_run(run_id).tier == tier
+        report = stored.roll_back(run_id)
+        assert (report.status, {it.verified for it in report.actions}) == ("rolled_back", {True})
+    assert crm.contents() == first.contents()
+    found = {name: (files / name).read_bytes().decode() for name in files.texts()}
+    assert found == stored.facts["first_files"]
+
+
+def test_they_hold_every_type_of_event_and_none_is_forgotten(tmp_path, monkeypatch):
+    for module in pkgutil.walk_packages(domain.__path__, f"{domain.__name__}."):
+        import_module(module.name)
+    ours = {topic for topic, it in EVENT_TYPES.items() if it.__module__.startswith("safety_ledger")}
+    held = set()
+    for archive in ARCHIVES:
+        with closing(StoredLedger(archive, tmp_path / archive.name, monkeypatch)) as stored:
+            held.update(stored.event_types())
+    assert held == ours
+
+
+def test_it_verifies_and_answers_as_it_did_before_and_after_a_rebuild(stored):
+    assert assert_verifies(stored).contents_checked > 100
+    assert_answers_as_it_did(stored)
+    stored.admin.rebuild()
+    assert_answers_as_it_did(stored)
+
+
+def test_its_runs_roll_back_and_later_work_stays(stored):
+    assert_rolls_back(stored)
+    stored.admin.checkpoint()
+    assert_verifies(stored)
+
+
+def test_an_action_that_was_waiting_still_runs_on_its_digest(stored):
+    [waiting] = stored.reviewer.actions(run_id="waiting")
+    assert stored.approve(waiting).status == "executed"
+    assert stored.database("db").one("SELECT n FROM items WHERE id = 2") == 9
+
+
+def test_years_later_its_contents_expire_and_it_still_verifies(stored):
+    stored.now += timedelta(days=3_650)
+    stored.ledger.retention.age()
+    assert stored.roll_back("recent").status == "conflict"
+    assert assert_verifies(stored).contents_removed > 100
+
+
+def test_a_lost_archive_is_noticed(stored):
+    shutil.rmtree(stored.home / "archive")
+    assert {it.kind for it in stored.admin.verify().findings} == {"contents_missing"}
+
+
+def test_it_moves_to_postgresql(stored, postgres):
+    stored.store_url = postgres.new_database()
+    copy_store(stored.ledger.services.store, stored.store_url, lambda *_: None, retire=True)
+    stored.restart()
+    assert_answers_as_it_did(stored)
+    assert_rolls_back(stored)
+    assert_verifies(stored)
