@@ -6,7 +6,6 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from ...domain.makers.coordination import MAX_QUESTIONS
 from .options import Json, Yes, text_of
 
 commands = typer.Typer()
@@ -117,7 +116,7 @@ def coordinate(
         str | None, typer.Option(help="A team's name, or a path such as ./my-team.")
     ] = None,
     controller: Annotated[str | None, typer.Option(help="If the team has several.")] = None,
-    max_questions: Annotated[int | None, typer.Option(min=1, max=MAX_QUESTIONS)] = None,
+    max_questions: Annotated[int | None, typer.Option(min=1)] = None,
     log: Log = None,
     run_id: Run = None,
     as_json: Json = False,

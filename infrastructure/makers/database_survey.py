@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from glob import escape
 from typing import Any
@@ -37,7 +37,7 @@ class DatabaseSurvey:
             for link in (*schema.referring_to(parent.name), *undeclared_links(schema, parent))
             if len(link.columns) == len(link.parent_columns)  # SQLite accepts one that is not.
         ]
-        named = {name for glob in outlook.only for name in _named_by(glob, schema)}
+        named = {name for glob in outlook.only for name in _named_by(glob, schema.tables)}
         chosen = [it for it in schema.tables.values() if it.name in named or not outlook.only]
         self._tables = {it.name: it for it in chosen if self._key(it)}
         self.notes = [
@@ -150,10 +150,10 @@ class DatabaseSurvey:
         )
 
 
-def _named_by(glob: str, schema: Schema) -> list[str]:
+def _named_by(glob: str, tables: Collection[str]) -> list[str]:
     """An exact name means that table alone, though another differs from it only in letter case."""
-    exact = [name for name in schema.tables if escape(name) == glob]
-    if not (named := exact or [name for name in schema.tables if is_named_by([glob], name)]):
+    exact = [name for name in tables if escape(name) == glob]
+    if not (named := exact or [name for name in tables if is_named_by([glob], name)]):
         raise InvalidRequest(f"No table that you may read is named by '{glob[:80]}'.")
     return named
 

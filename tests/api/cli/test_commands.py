@@ -159,3 +159,9 @@ def test_an_unfreeze_that_misses_its_freeze_exits_1(world, shop):
     world.admin.freeze("Release", resource="db")
     missed = cli("unfreeze", env=world.environment("admin"))
     assert (missed.returncode, "Nothing was lifted" in missed.stderr) == (1, True)
+
+
+def test_help_imports_nothing_slow():
+    done = cli("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert imported & {"typer", "pydantic", "fastapi", "httpx2", "apsw"} == {"typer"}
