@@ -173,6 +173,11 @@ class RunAnswer(Answer):
     undoable_until: datetime | None = None
 
 
+class PurgeAnswer(Answer):
+    run_id: str
+    status: Literal["purged"]
+
+
 class PrincipalAnswer(Answer):
     name: str
     role: Role
@@ -185,6 +190,10 @@ class PrincipalAnswer(Answer):
 class ResourceAnswer(Answer):
     name: str
     kind: str
+
+
+class ScriptAnswer(Answer):
+    script: str
 
 
 class FreezeAnswer(Answer):

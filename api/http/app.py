@@ -26,6 +26,7 @@ from . import (
 from .document import DocumentedApi
 from .doorway import Doorway
 from .problems import answer_errors_as_problems
+from .watching import Watch
 
 AREAS = (
     actions, waiting, tools, oversight, makers, runs, resources, principals, freezes, audit, health
@@ -60,11 +61,17 @@ def create_api(
     lifespan: Lifespan[FastAPI] | None = None,
 ) -> FastAPI:
     """`without_token` is for the command line working on a home directly, never for a socket."""
-    # The interactive pages load their scripts from another host.
-    app = DocumentedApi(lifespan=lifespan, docs_url=None, redoc_url=None)
-    app.state.ledger = ledger
+    app = routes_alone(lifespan)
+    app.state.ledger, app.state.watch = ledger, Watch(ledger.services.store.views)
     app.add_middleware(Doorway, ledger=ledger, without_token=without_token)
     answer_errors_as_problems(app)
+    return app
+
+
+def routes_alone(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
+    """With no ledger behind them, which is enough for the OpenAPI document."""
+    # The interactive pages load their scripts from another host.
+    app = DocumentedApi(lifespan=lifespan, docs_url=None, redoc_url=None)
     for area in AREAS:
         app.router.routes += area.router.routes  # `include_router` would build each one again.
     return app

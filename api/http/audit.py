@@ -19,7 +19,7 @@ from .routing import router_for
 
 router = router_for("audit", prefix="/v1/audit")
 
-_LAST = 10**17
+_LAST_POSITION = 10**17
 _MEDIA_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv"}
 
 
@@ -43,8 +43,8 @@ def stream_events(
     call: Get,
     request: Request,
     where: WhichEvents,
-    after: Annotated[int | None, Query(ge=0, le=_LAST)] = None,
-    last_event_id: Annotated[int | None, Header(ge=0, le=_LAST)] = None,
+    after: Annotated[int | None, Query(ge=0, le=_LAST_POSITION)] = None,
+    last_event_id: Annotated[int | None, Header(ge=0, le=_LAST_POSITION)] = None,
     follow: Annotated[bool, Query(description="With false, it ends once it is up to date.")] = True,
 ) -> StreamingResponse:
     """Events as they happen: after `Last-Event-ID`, or else after `after`, or else from now."""

@@ -20,19 +20,20 @@ T = TypeVar("T")
 class Call:
     ledger: Ledger
     caller: Caller
-    route: str
+    path: str
     key: str | None = None
+    """The `Idempotency-Key`."""
 
     def once(
         self,
         request: BaseModel | None,
-        call: Callable[[], T],
+        work: Callable[[], T],
         replay: Callable[[str], T],
         pointer: Callable[[T], str] = lambda _: "",
     ) -> T:
-        """With an `Idempotency-Key`, `replay` answers a repeat, from the first's pointer."""
-        keyed = Keyed.of(self.caller, self.key, self.route, request)
-        return once(self.ledger.services, keyed, call, pointer, replay)
+        """Do the work, unless this key has. `replay` answers a repeat, from the first's pointer."""
+        keyed = Keyed.of(self.caller, self.key, self.path, request)
+        return once(self.ledger.services, keyed, work, pointer, replay)
 
     def on_action(
         self, id: str, request: BaseModel | None, step: Callable[[], Action]

@@ -24,7 +24,7 @@ router = router_for("makers")
 
 
 def _makers(call: Call) -> "Makers":
-    from ...application.makers.makers import Makers
+    from ...application.makers.makers import Makers  # A command starts sooner without them.
 
     return Makers(call.ledger)
 
@@ -35,6 +35,7 @@ def sweep(call: Post, request: NewSweep) -> SweepAnswer:
     makers = _makers(call)
 
     def again(run_id: str) -> SweepAnswer:
+        """A sweep that proposed nothing opened no run, so its repeat only looks."""
         if run_id:
             return makers.progress.sweep(call.caller, run_id)
         return makers.sweep(call.caller, request.model_copy(update={"dry_run": True}))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...application.answers import Page, ResourceAnswer
+from ...application.answers import Page, ResourceAnswer, ScriptAnswer
 from ...application.requests import NewResource
 from .calls import Get, Post
 from .routing import router_for
@@ -21,9 +21,9 @@ def add_resource(call: Post, request: NewResource) -> ResourceAnswer:
 
 
 @router.post("/script")
-def setup_script(call: Post, request: NewResource) -> dict[str, str]:
+def setup_script(call: Post, request: NewResource) -> ScriptAnswer:
     """What adding this resource would set up, for an administrator to run instead."""
-    return {"script": call.ledger.registry.script(call.caller, request)}
+    return ScriptAnswer(script=call.ledger.registry.script(call.caller, request))
 
 
 @router.get("")

@@ -1,6 +1,6 @@
 """/v1/runs"""
 
-from ...application.answers import Page, RollbackReport, RunAnswer
+from ...application.answers import Page, PurgeAnswer, RollbackReport, RunAnswer
 from ...application.requests import Order, RollBack
 from .calls import Cursor, Get, Limit, Post
 from .routing import router_for
@@ -28,10 +28,10 @@ def roll_back(call: Post, run_id: str, request: RollBack = RollBack()) -> Rollba
 
 
 @router.post("/{run_id:path}/purge")
-def purge(call: Post, run_id: str) -> dict[str, str]:
+def purge(call: Post, run_id: str) -> PurgeAnswer:
     """Remove all of the run's contents, for good. Its events stay."""
     call.once(None, lambda: call.ledger.retention.purge(call.caller, run_id), lambda _: None)
-    return {"run_id": run_id, "status": "purged"}
+    return PurgeAnswer(run_id=run_id, status="purged")
 
 
 @router.get("/{run_id:path}")

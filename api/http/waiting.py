@@ -25,12 +25,10 @@ async def wait_for_decision(
     for_override: Annotated[bool, Query(description="Also wait while it is blocked.")] = False,
 ) -> ActionAnswer:
     """The action once it is decided and has run, or as it stands after `seconds`."""
-    state = request.app.state
-    if not hasattr(state, "watch"):
-        state.watch = Watch(call.ledger.services.store.views)
+    watch: Watch = request.app.state.watch
     loop = asyncio.get_running_loop()
     ends_at = loop.time() + seconds
-    async with state.watch.on(id) as news:
+    async with watch.on(id) as news:
         gone = asyncio.create_task(_hang_up(request, news))
         try:
             while True:
