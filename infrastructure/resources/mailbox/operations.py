@@ -16,8 +16,8 @@ def _not_a_truth_value(value: object) -> object:
     return value
 
 
-Uid = Annotated[int, BeforeValidator(_not_a_truth_value), Field(gt=0, lt=2**32)]
-Key = Annotated[str, Field(pattern=r"(?s)^.+/[0-9]{1,10}/[1-9][0-9]{0,8}[0-9]?$")]
+Uid = Annotated[int, Field(gt=0, lt=2**32), BeforeValidator(_not_a_truth_value)]
+Key = Annotated[str, Field(pattern=r"^[\s\S]+/[0-9]{1,10}/[1-9][0-9]{0,8}[0-9]?$")]
 
 
 class Choice(Params):

@@ -130,3 +130,14 @@ def test_an_agent_cannot_wait_on_another_agents_action(scene):
 def test_the_length_of_one_poll_is_bounded(scene, seconds):
     answer = scene.world.http("agent").get(f"/v1/actions/any/wait?seconds={seconds}")
     assert (answer.status_code, answer.json()["code"]) == (422, "INVALID_REQUEST")
+
+
+def test_a_wait_outlasts_an_outage_of_the_store(scene, monkeypatch):
+    monkeypatch.setattr(waiting, "OUTAGE_PAUSE_SECONDS", 0)
+    action = scene.trusted.propose(scene.db, "sql", BUMP)
+    answers = [
+        httpx2.Response(503, json={"code": "STORE_UNAVAILABLE", "detail": "It is restarting."}),
+        httpx2.Response(200, json=action.model_dump(mode="json")),
+    ]
+    flaky = Client(scene.url, "token", transport=httpx2.MockTransport(lambda _: answers.pop(0)))
+    assert flaky.wait(action) == action

@@ -205,6 +205,11 @@ def test_a_move_to_any_folder_that_gets_emptied_needs_the_grant_to_delete(world,
     assert statuses == ["blocked"] * len(emptied) + ["pending"]
 
 
+def test_the_bounds_of_a_uid_are_described_in_json_schema(world, mail):
+    uid = world.agent.describe("mail")["query"]["properties"]["uidvalidity"]["anyOf"][0]
+    assert uid == {"type": "integer", "exclusiveMinimum": 0, "exclusiveMaximum": 2**32}
+
+
 def test_a_model_is_told_what_was_left_out(world, mail):
     mail.add("one", "two")
     asked = shapes.Read(resource="mail", query={"uids": [1, 9]})
