@@ -43,7 +43,7 @@ def _wire(home: Path, store_url: str | None, settings: Settings, clock: Clock = 
     store = open_store(home, store_url)
     store.journal.archive = archive = Archive(home / settings.recovery.archive_folder.expanduser())
     store.journal.vault = vault = FileVault(home / "vault", archive)
-    figures = SqlFigures(store.db)
+    figures = SqlFigures(store.db, store.memory)
     services = Services(
         store, settings.limits, settings.recovery, settings.oversight, figures, clock
     )

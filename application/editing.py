@@ -14,9 +14,10 @@ from ..domain.operation import Operation
 from ..domain.principal import Caller
 from ..domain.rules.policy import Policy
 from ..domain.verdict import Verdict
+from .draft import Draft
 from .idempotency import Keyed
 from .intent import Intent, Sequel
-from .proposals import Draft, Proposals
+from .proposals import Proposals
 from .refusals import refusals_recorded
 from .registry import Registry
 from .requests import Edit

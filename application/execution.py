@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
-from uuid import uuid4
 
 from ..domain.action import Action
 from ..domain.aggregate import LEDGER, Aggregate, Ref, Stamp
@@ -29,6 +28,7 @@ from .assessment import Assessor
 from .claims import lose_track
 from .intent import Intent
 from .oversight.breakers import Breakers
+from .randomness import random_bytes
 from .registry import Registry
 from .resource_port import Approval, InDoubt, Marker, NotPreviewable, Unknowable
 from .services import Services
@@ -101,10 +101,10 @@ class Execution:
             if action.proposed.by_agent:
                 self._services.look_at(action.proposed.proposer)
 
-    def hand_over(self, action: Action, actor: str) -> Action:
+    def hand_over(self, action: Action, actor: str, work: Work | None = None) -> Action:
         """Claim it for a caller who does the work. It comes back pending if it must wait."""
-        claimed = _claimed(action, self._services.stamp(actor), f"caller.{uuid4().hex}")
-        return claimed if self._claim(action, claimed, self._load(action)) else action
+        claimed = _claimed(action, self._services.stamp(actor), f"caller.{random_bytes(16).hex()}")
+        return claimed if self._claim(action, claimed, work or self._load(action)) else action
 
     def settle(self, action: Action, attempt: str) -> Action:
         """Ask the resource what became of an attempt, and record that."""
@@ -150,7 +150,7 @@ class Execution:
 
         def keep(effect: Effect) -> Ref:
             kept.append(effect)
-            return self._store.journal.keep(action.run_id, effect, unless_same_as=preview_ref)
+            return self._store.journal.keep(action.run_id, effect, preview_ref, work.contents)
 
         try:
             resource = self._registry.resource_of(action)

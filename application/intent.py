@@ -1,6 +1,5 @@
 """The part of a proposal that is kept in the journal."""
 
-import secrets
 from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
@@ -11,6 +10,7 @@ from ..domain.action import Action
 from ..domain.effect import ChangeCount, affected_count
 from ..domain.operation import Operation
 from ..domain.routing import Hold
+from .randomness import random_bytes
 from .store_port import Journal
 
 _MADE = Hold(
@@ -50,6 +50,9 @@ class Terms(BaseModel):
         return None
 
 
+NO_TERMS = Terms()
+
+
 class Intent(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -57,12 +60,12 @@ class Intent(BaseModel):
     params: dict[str, Any]
     reason: str | None
     confidence: float | None
-    salt: str = Field(default_factory=lambda: secrets.token_hex(16))
+    salt: str = Field(default_factory=lambda: random_bytes(16).hex())
     """Keys the digest, so that the log reveals nothing once this entry is erased."""
     fingerprint: str | None = None
     """Of the request, where it came with an idempotency key."""
     sequel: Sequel | None = None
-    terms: Terms = Terms()
+    terms: Terms = NO_TERMS
 
     @classmethod
     def of(cls, action: Action, journal: Journal) -> "Intent":

@@ -37,6 +37,7 @@ from .runs import Runs
 from .sequels import Sequels
 from .services import Services
 from .settling import Settling
+from .tools.calling import Calling
 from .tools.handlers import CompensationQueue, Handlers
 from .tools.reporting import Reporting
 
@@ -77,6 +78,7 @@ class Ledger:
         assessor.on_late_opinion = self.opinions.expect
 
         self.reporting = Reporting(services, execution)
+        self.calling = Calling(self.proposals, self.reporting)
         self.handlers = Handlers(services, registry, drivers.compensations)
         self.retention = Retention(services, drivers.ages, drivers.tiers)
         self.runs = Runs(services, drivers.ages)

@@ -1,15 +1,17 @@
 """The way in: a proposal is dry-run, checked, and then held, blocked or executed."""
 
-from dataclasses import dataclass
-from datetime import datetime
-from uuid import uuid4
+from dataclasses import replace
+from typing import NamedTuple
 
 from ..domain.action import UNDECIDED, Action
-from ..domain.action_events import ExecuteMode, Executor, Proposed
+from ..domain.action_events import Executor, Proposed
+from ..domain.effect import Effect
 from ..domain.errors import Forbidden, IdempotencyMismatch, InvalidRequest
 from ..domain.principal import Caller, Principal
+from ..domain.registration import Binding
 from ..domain.run import Run
 from .assessment import Assessment, Assessor
+from .draft import Draft
 from .execution import Execution, Work
 from .freezes import Freezes
 from .idempotency import Keyed
@@ -22,27 +24,9 @@ from .requests import Proposal
 from .services import Services, until_saved
 
 
-@dataclass(frozen=True)
-class Draft:
-    """An action that is about to exist."""
-
-    id: str
-    run_id: str
-    proposer: Caller
-    actor: str
-    resource: str
-    intent: Intent
-    execute: ExecuteMode
-    not_before: datetime | None = None
-    replaces: str | None = None
-    follows: str | None = None
-    spares: frozenset[str] = frozenset()
-    """Keys of targets that a reviewer has left out."""
-
-    @property
-    def adds_to_queue(self) -> bool:
-        """An agent's new proposal. An edit takes another's place, and a sequel is the ledger's."""
-        return self.proposer.is_agent and self.replaces is None and self.follows is None
+class Submitted(NamedTuple):
+    action: Action
+    previewed: Effect | None
 
 
 class Proposals:
@@ -61,47 +45,16 @@ class Proposals:
     def propose(
         self, caller: Caller, proposal: Proposal, key: str | None = None, terms: Terms | None = None
     ) -> Action:
-        keyed = Keyed.of(caller, key, "propose", proposal)
-        draft = Draft(
-            id=keyed.action_id if keyed else str(uuid4()),
-            run_id=proposal.run_id or f"run-{uuid4().hex[:12]}",
-            proposer=caller,
-            actor=caller.name,
-            resource=proposal.resource,
-            intent=Intent(
-                operation_name=proposal.operation,
-                params=proposal.params,
-                reason=proposal.reason,
-                confidence=proposal.confidence,
-                fingerprint=keyed.fingerprint if keyed else None,
-                terms=terms or Terms(),
-            ),
-            execute=proposal.execute,
-            not_before=proposal.not_before,
-        )
-        with refusals_recorded(self._services, caller, "propose") as subject:
-            subject.run_id, subject.resource = proposal.run_id, proposal.resource
-            subject.request = proposal.model_dump(mode="json")
-            caller.require("agent", "reviewer", to="propose an action")
-            return self.submit(draft)
+        draft = Draft.of(caller, proposal, Keyed.of(caller, key, "propose", proposal), terms)
+        return self._propose(draft, proposal).action
+
+    def propose_and_claim(self, caller: Caller, proposal: Proposal) -> Submitted:
+        """For a tool that its caller executes. If it needs nobody, one commit does both."""
+        return self._propose(replace(Draft.of(caller, proposal), claims=True), proposal)
 
     def submit(self, draft: Draft) -> Action:
         """A draft whose ID exists is a repeat, and gets the action that the first call made."""
-        if repeat := self.repeat_of(draft.id, draft.intent.fingerprint):
-            return repeat
-        # A dry run executes unapproved work, so whatever can refuse does so before it.
-        self._require_allowed(draft)
-        added = self._registry.registered(draft.resource)
-        resource = self._registry.reach(draft.resource, added)
-        assessment = self._assessor.assess(draft.proposer, draft.resource, resource, draft.intent)
-        if draft.spares:
-            _require_spared(draft.spares, assessment)
-        return until_saved(
-            lambda: (
-                self.repeat_of(draft.id, draft.intent.fingerprint)
-                or self._record(draft, added.generation, resource.executor, assessment)
-            )
-        )
+        return self._submit(draft).action
 
     def repeat_of(self, action_id: str, fingerprint: str | None) -> Action | None:
         action = self._store.load(Action, action_id)
@@ -113,11 +66,38 @@ class Proposals:
                 raise
         return action
 
-    def _require_allowed(self, draft: Draft) -> None:
+    def _propose(self, draft: Draft, proposal: Proposal) -> Submitted:
+        with refusals_recorded(self._services, draft.proposer, "propose") as subject:
+            subject.run_id, subject.resource = proposal.run_id, proposal.resource
+            subject.request = proposal
+            draft.proposer.require("agent", "reviewer", to="propose an action")
+            return self._submit(draft)
+
+    def _submit(self, draft: Draft) -> Submitted:
+        def repeat() -> Action | None:
+            return self.repeat_of(draft.id, draft.intent.fingerprint) if draft.may_repeat else None
+
+        with self._store.moment():
+            if action := repeat():
+                return Submitted(action, None)
+            # A dry run executes unapproved work, so whatever can refuse does so before it.
+            added = self._require_allowed(draft)
+            resource = self._registry.reach(draft.resource, added)
+            if draft.claims and resource.executor != "caller":
+                raise InvalidRequest(f"The ledger executes actions on '{draft.resource}' itself.")
+            found = self._assessor.assess(draft.proposer, draft.resource, resource, draft.intent)
+            if draft.spares:
+                _require_spared(draft.spares, found)
+            action = until_saved(
+                lambda: repeat() or self._record(draft, added.generation, resource.executor, found)
+            )
+        return Submitted(action, found.preview.effect if found.preview else None)
+
+    def _require_allowed(self, draft: Draft) -> Binding:
         name = draft.proposer.name
         if draft.adds_to_queue:
             flood.require_calm(self._services, name)
-        self._registry.registered(draft.resource)
+        added = self._registry.registered(draft.resource)
         if not draft.proposer.access(draft.resource, self._services.now()).has("write", "delete"):
             raise Forbidden(
                 f"'{name}' has no grant to change '{draft.resource}'. An admin gives one with "
@@ -125,6 +105,7 @@ class Proposals:
             )
         self._freezes.require_none(draft.resource, name)
         self._require_own_open_run(draft)
+        return added
 
     def _require_own_open_run(self, draft: Draft) -> None:
         if run := self._store.load(Run, draft.run_id):
@@ -176,9 +157,12 @@ class Proposals:
             if draft.adds_to_queue and action.status in UNDECIDED:
                 flood.require_room(self._services, draft.proposer.name)
 
-        if (preview := assessment.preview) and action.runs_at_once(self._services.now()):
+        if preview := assessment.preview:
             work = Work(draft.intent, preview.pins, preview.effect, contents, alongside, guard)
-            return self._execution.run_fresh(action, draft.actor, work)
+            if action.runs_at_once(now := self._services.now()):
+                return self._execution.run_fresh(action, draft.actor, work)
+            if draft.claims and action.can_start(now):
+                return self._execution.hand_over(action, draft.actor, work)
         self._store.save(*alongside, action, contents=contents, guard=guard)
         return action
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
+from pydantic import BaseModel
+
 from ..domain.action import Action
 from ..domain.errors import LedgerError, RateLimited, StoreUnavailable
 from ..domain.oversight.autonomy import is_evasion
@@ -24,6 +26,7 @@ class Subject:
     action_id: str | None = None
     resource: str | None = None
     request: Any = None
+    """JSON, or a model."""
     on_record: bool = False
     """The action's own events already tell of it."""
     agent: str | None = None
@@ -76,13 +79,17 @@ def _record(
         if isinstance(error, RateLimited) and recent.limited:
             return error
 
+    request = subject.request
+    if isinstance(request, BaseModel):
+        request = request.model_dump(mode="json")
+
     def record() -> None:
         refusal, contents = Refusal(str(uuid4())), services.store.journal.contents(None)
         refusal.record(
             services.stamp(caller.name),
             attempted,
             error.code,
-            contents.note({"detail": error.detail, "request": subject.request}),
+            contents.note({"detail": error.detail, "request": request}),
             run_id=subject.run_id,
             action_id=subject.action_id,
             resource=subject.resource,

@@ -6,6 +6,7 @@ Periods count from the run's last proposal, approval or execution.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Literal, Protocol
 
 from ..domain.action import IN_FLIGHT, WAITING, Status
@@ -105,8 +106,6 @@ class Retention:
         def unchanged() -> None:
             if self._ages.of_run(run_id) != age:
                 raise Outrun(run_id)
-            if evict:
-                self._tiers.evict(run_id)
 
         with left_for_later(f"The archiving of {run_id}"):
             age, run = self._ages.of_run(run_id), self._services.run(run_id)
@@ -114,7 +113,8 @@ class Retention:
                 return
             self._tiers.copy(run_id)
             note(run, self._services.stamp())
-            self._store.save(run, guard=unchanged)
+            evicting = partial(self._tiers.evict, run_id) if evict else None
+            self._store.save(run, guard=unchanged, along_with=evicting)
 
     def _remove(
         self,
@@ -131,7 +131,7 @@ class Retention:
                 action.cancel(stamp, None)
         run.remove_contents(stamp, cause)
 
-        def erase() -> None:
+        def still_idle() -> None:
             age = self._ages.of_run(run_id)
             if self._actions(run_id, IN_FLIGHT):
                 raise InvalidState("An action of this run is executing. Try again.", retry_after=5)
@@ -139,16 +139,16 @@ class Retention:
                 idle_since and age and age.active_at > idle_since
             ):
                 raise Outrun(run_id)
-            self._tiers.erase(run_id, ())
 
-        self._store.save(*actions, run, guard=erase)
+        erasing = partial(self._tiers.erase, run_id, ())
+        self._store.save(*actions, run, guard=still_idle, along_with=erasing)
 
     def _forget(self, ids: Sequence[str], actor: str) -> None:
         refusals = [refusal for id in ids if (refusal := self._store.load(Refusal, id))]
         for refusal in refusals:
             refusal.remove_contents(self._services.stamp(actor))
         refs = [refusal.refused.detail for refusal in refusals]
-        self._store.save(*refusals, guard=lambda: self._tiers.erase(None, refs))
+        self._store.save(*refusals, along_with=partial(self._tiers.erase, None, refs))
 
     def _actions(self, run_id: str, statuses: Sequence[Status]) -> list[str]:
         return [

@@ -10,8 +10,9 @@ from uuid import UUID, uuid5
 from ..domain.action import Action
 from ..domain.aggregate import LEDGER
 from ..domain.errors import Frozen, LedgerError
+from .draft import Draft
 from .intent import Intent
-from .proposals import Draft, Proposals
+from .proposals import Proposals
 from .refusals import refusals_recorded
 from .services import Services, until_saved
 

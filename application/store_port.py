@@ -40,8 +40,13 @@ class Journal(Protocol):
     def keep_note(self, run_id: str, value: Any) -> Ref:
         """Make some JSON durable now, with no event."""
 
-    def keep(self, run_id: str, effect: Effect, unless_same_as: Ref) -> Ref:
-        """Make an effect durable now, reusing the other entry if it is identical and intact."""
+    def keep(
+        self, run_id: str, effect: Effect, unless_same_as: Ref, just_saved: Contents | None = None
+    ) -> Ref:
+        """Make an effect durable now, reusing the other entry if it is identical and intact.
+
+        If that entry is among the contents that were `just_saved`, it is not read back.
+        """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,6 +181,14 @@ class Store(Protocol):
     @property
     def leases(self) -> Leases: ...
 
+    def moment(self, *, of_last_save: bool = False) -> AbstractContextManager[None]:
+        """In this block, reads may show the ledger as it was at any time since the block began.
+
+        They show at least this thread's latest save, and a guard's are never old. It makes them
+        cheap. It is not for a block that waits to see what others do, or that loads what a view
+        has listed. With `of_last_save`, the moment began with that save.
+        """
+
     def load(self, kind: type[A], id: str) -> A | None: ...
 
     def load_many(self, kind: type[A], ids: Sequence[str]) -> list[A]:
@@ -189,11 +202,14 @@ class Store(Protocol):
         *aggregates: Aggregate,
         contents: Contents | None = None,
         guard: Callable[[], None] | None = None,
+        along_with: Callable[[], None] | None = None,
     ) -> None:
         """Write pending events, contents and views, all or nothing. Raises `Outrun`.
 
         The guard runs first, under the ledger's write lock, so whatever it reads still holds at
-        the commit. If anything raises, the aggregates and contents are left as they were.
+        the commit. It must only read: `along_with` is for other writes to the store. Either may
+        run on another thread, and more than once. If anything raises, the aggregates and contents
+        are left as they were.
         """
 
     def check(self) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
-from typing import Annotated, Any, ClassVar, TypedDict, get_args
+from typing import Annotated, Any, ClassVar, NamedTuple, TypedDict, get_args
 
 from pydantic import BaseModel, ConfigDict
 
@@ -26,8 +26,7 @@ EVENT_TYPES: dict[str, type["Event"]] = {}
 AGGREGATE_TYPES: dict[str, type["Aggregate"]] = {}
 
 
-@dataclass(frozen=True)
-class Stamp:
+class Stamp(NamedTuple):
     """Who acts, and when."""
 
     actor: str

@@ -4,16 +4,25 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
-from .effect import Batch, Cell, Change, ChangeCount, Effect, kind_of
+from .effect import Batch, Cell, Change, ChangeCount, Effect
 
 KEY = "call"
 COLUMNS = ("arguments", "state", "result", "undo_data")
 
+_as_text = json.JSONEncoder(ensure_ascii=False, sort_keys=True).encode
+
+
+@lru_cache(maxsize=1_024)
+def _counts(tool: str, replaces: bool, destructive: bool) -> tuple[ChangeCount, ...]:
+    kind = "updated" if replaces else "inserted"
+    return (ChangeCount(collection=tool, overwritten=int(destructive), **{kind: 1}),)
+
 
 def _cell(value: Any) -> Cell:
-    return None if value is None else json.dumps(value, ensure_ascii=False, sort_keys=True)
+    return None if value is None else _as_text(value)
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,8 @@ class ToolCall(Effect):
 
     @classmethod
     def of(cls, effect: Effect) -> "ToolCall":
+        if isinstance(effect, ToolCall):
+            return effect
         [batch] = effect.batches()
         [(_, old, new)] = batch.changes
         arguments, after, result, undo_data = (json.loads(str(c or "null")) for c in new or ())
@@ -51,8 +62,7 @@ class ToolCall(Effect):
 
     @property
     def counts(self) -> tuple[ChangeCount, ...]:
-        count = {kind_of(self._change()): 1, "overwritten": int(self.destructive)}
-        return (ChangeCount(collection=self.tool, **count),)
+        return _counts(self.tool, self._replaces, self.destructive)
 
     def batches(self, collection: str | None = None) -> Iterator[Batch]:
         if collection in (None, self.tool):
@@ -63,9 +73,12 @@ class ToolCall(Effect):
     def window(self, start: int, size: int) -> Iterator[tuple[Batch, Change]]:
         return ((batch, batch.changes[0]) for batch in self.batches() if start == 0 and size)
 
+    @property
+    def _replaces(self) -> bool:
+        return self.destructive or self.before is not None
+
     def _change(self) -> Change:
-        replaces = self.destructive or self.before is not None
-        old = (None, _cell(self.before), None, None) if replaces else None
+        old = (None, _cell(self.before), None, None) if self._replaces else None
         return (
             KEY,
             old,

@@ -1,7 +1,7 @@
 """Looks at an agent's figures after each call about it, and acts on what they show.
 
 It runs inside the call, so that triggers fire on a ledger that has no server. While all is well
-it costs one query.
+it costs no query.
 """
 
 from collections.abc import Callable
@@ -38,7 +38,9 @@ class Watch:
     def look_at(self, agent: str, occasion: Occasion) -> None:
         settings, now = self._services.oversight.of(agent), self._services.now()
         start = now - timedelta(minutes=settings.triggers.minutes)
-        recent, habits = self._figures.since(agent, start), self._history.habits(agent, start)
+        with self._services.store.moment(of_last_save=occasion in ("work", "report")):
+            recent, habits = self._figures.since(agent, start), self._history.habits(agent, start)
+            owing = occasion != "work" and self._figures.alarms_due(now)
         fired = [
             self._fire(agent, name, rule, start, habits)
             for name, rule in _RULES.items()
@@ -46,11 +48,13 @@ class Watch:
         ]
         if occasion == "rollback":
             day = now - timedelta(days=1)
-            self._fire(agent, "recovery_requests", triggers.recovery_requests, day, habits)
+            fired += [
+                self._fire(agent, "recovery_requests", triggers.recovery_requests, day, habits)
+            ]
         if error_spike(recent, settings.autonomy):
             until_saved(lambda: self._demote_for_errors(agent, start))
         # A paused agent's calls are refused, so they also take up a rollback that broke off.
-        if any(fired) or occasion != "work":
+        if any(fired) or owing:
             self._alarms.respond(agent)
         self._agents.promote_if_due(agent)
 

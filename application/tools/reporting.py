@@ -3,16 +3,19 @@
 A claim that is never reported lapses into `unknown`, which only its claimant or a person settles.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 from ...domain.action import Action
 from ...domain.action_events import CompensationStarted
+from ...domain.effect import Effect
 from ...domain.errors import Forbidden, InvalidState
 from ...domain.principal import Caller
 from ...domain.tool_call import ToolCall
 from ..execution import Execution
 from ..refusals import refusals_recorded
 from ..services import Services, until_saved
+from ..store_port import Outrun
 from .messages import Report, Settle
 
 
@@ -33,7 +36,7 @@ class Reporting:
                 self._store.save(action)
             return self._execution.hand_over(action, caller.name)
 
-        with refusals_recorded(self._services, caller, "claim") as subject:
+        with refusals_recorded(self._services, caller, "claim") as subject, self._store.moment():
             return until_saved(claim)
 
     def report(self, caller: Caller, action_id: str, report: Report) -> Action:
@@ -50,8 +53,19 @@ class Reporting:
                 raise InvalidState(f"This action is {action.status}, and awaits no report.")
             return self._record(caller, action, report)
 
-        with refusals_recorded(self._services, caller, "report") as subject:
+        with refusals_recorded(self._services, caller, "report") as subject, self._store.moment():
             return until_saved(record)
+
+    def report_in_hand(
+        self, caller: Caller, claimed: Action, previewed: Effect | None, report: Report
+    ) -> Action:
+        """As `report`, from the call that made the claim, which need load nothing.
+
+        No run is purged under a claim, and a claim that has lapsed fails the save.
+        """
+        with suppress(Outrun), refusals_recorded(self._services, caller, "report") as subject:
+            return self._save(caller, subject.is_about(claimed), report, previewed)
+        return self.report(caller, claimed.id, report)
 
     def settle(self, caller: Caller, action_id: str, request: Settle) -> Action:
         """A person has looked at the other system, and says what became of an unknown call."""
@@ -74,6 +88,11 @@ class Reporting:
     def _record(self, caller: Caller, action: Action, report: Report) -> Action:
         if removed := self._services.run(action.run_id).removed:
             raise InvalidState(f"Its run is {removed.cause}, so the outcome stays unknown.")
+        return self._save(caller, action, report)
+
+    def _save(
+        self, caller: Caller, action: Action, report: Report, previewed: Effect | None = None
+    ) -> Action:
         stamp, journal = self._services.stamp(caller.name), self._store.journal
         contents, undoing = (
             journal.contents(action.run_id),
@@ -93,8 +112,8 @@ class Reporting:
             if undoing:
                 action.finish_compensation(stamp, verified=False, message=message)
             elif action.preview:
-                previewed = ToolCall.of(journal.read_effect(action.preview.effect))
-                call = replace(previewed, result=report.result, undo_data=report.undo_data)
+                call = ToolCall.of(previewed or journal.read_effect(action.preview.effect))
+                call = replace(call, result=report.result, undo_data=report.undo_data)
                 action.finish_execution(stamp, call.counts, contents.effect(call), None, message)
         self._store.save(action, contents=contents)
         return action

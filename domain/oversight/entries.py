@@ -1,7 +1,6 @@
 """What each event adds to the tallies."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from .. import action_events as events
 from ..action_state import UNDECIDED, ActionState
@@ -90,7 +89,7 @@ def _of_action(action: ActionState) -> Iterator[Entry]:
                 cost, allowance = spending(then.preview.changes), then.approval.allowance
                 if then.approval.automatic:
                     cost = cost if allowance is None else Tally(allowed=cost.unattended)
-                    yield (spent := replace(entry(cost), run_id=then.run_id, allowance=allowance))
+                    yield (spent := entry(cost)._replace(run_id=then.run_id, allowance=allowance))
             case events.Executed():
                 done = spending(event.changes)
                 yield entry(Tally(executed=1, items=done.unattended))
@@ -99,7 +98,7 @@ def _of_action(action: ActionState) -> Iterator[Entry]:
                     took = event.timestamp - then.claim.timestamp
                     yield entry(Tally(timed=1, log_time=log_time(took)))
             case events.ExecutionFailed() if event.code != StalePreview.code:
-                yield replace(entry(Tally(failed=1)), run_id=then.run_id)
+                yield entry(Tally(failed=1))._replace(run_id=then.run_id)
             case events.Rejected():
                 yield entry(Tally(rejected=1))
             case events.Compensated() if destroyed:
@@ -115,4 +114,4 @@ _CHANGED_NOTHING = (events.PreviewWentStale, events.ExecutionInterrupted, events
 
 
 def _taken_back(entry: Entry, by: Event) -> Entry:
-    return replace(entry, version=by.originator_version, tally=entry.tally.negated())
+    return entry._replace(version=by.originator_version, tally=entry.tally.negated())

@@ -1,7 +1,6 @@
 """What oversight counts. Counts only ever add up, so the order of events cannot matter."""
 
 import math
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -67,8 +66,7 @@ def log_time(took: timedelta) -> int:
     return round(math.log(max(took / timedelta(milliseconds=1), 1)) * _LOG_SCALE)
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """What one event adds to one principal's tallies."""
 
     version: int

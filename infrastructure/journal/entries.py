@@ -6,16 +6,18 @@ effect is a manifest entry that names an entry for each of its parts.
 
 import hashlib
 import json
-import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from ...application.randomness import random_bytes
+from ...application.store_port import Contents
 from ...domain.aggregate import Ref
 from ...domain.effect import ChangeCount, Effect
 from ...domain.errors import ContentsUnavailable, StoreUnavailable
 from ..store.database import Database
+from ..store.writes import Insert
 from .archive import SALT_BYTES, Archive
 from .packing import PackedEffect, Part
 from .vault import FileVault
@@ -36,6 +38,12 @@ CREATE TABLE journal_files (
 CREATE INDEX journal_files_by_run ON journal_files (run_id);
 """
 
+SMALL_BYTES = 2**18
+"""Contents up to this size wait in memory for the commit. Larger ones are streamed."""
+
+_INSERT = Insert("journal (ref, run_id, salt, body)", 4)
+_compact = json.JSONEncoder(separators=(",", ":")).encode
+
 
 def ref_of(salt: bytes, body: bytes) -> Ref:
     return hashlib.sha256(salt + body).hexdigest()
@@ -49,9 +57,11 @@ def is_intact(ref: Ref, salt: object, body: object) -> bool:
 class PendingContents:
     run_id: str | None
     entries: list[tuple[Ref, bytes, Callable[[], bytes]]] = field(default_factory=list)
+    size: int = 0
+    effects: dict[Ref, PackedEffect] = field(default_factory=dict)
 
     def note(self, value: Any) -> Ref:
-        body = json.dumps(value, separators=(",", ":")).encode()
+        body = _compact(value).encode()
         return self._add(lambda: body)
 
     def effect(self, effect: Effect) -> Ref:
@@ -61,12 +71,14 @@ class PendingContents:
             "parts": [[part.collection, part.size, self._add(part.load)] for part in packed.parts],
             "attachments": packed.attachments,
         }
-        return self.note(manifest)
+        self.effects[ref := self.note(manifest)] = packed
+        return ref
 
     def _add(self, load: Callable[[], bytes]) -> Ref:
-        salt = secrets.token_bytes(SALT_BYTES)
-        self.entries.append((ref_of(salt, load()), salt, load))
-        return self.entries[-1][0]
+        salt, body = random_bytes(SALT_BYTES), load()
+        self.entries.append((ref := ref_of(salt, body), salt, load))
+        self.size += len(body)
+        return ref
 
 
 class SqlJournal:
@@ -79,10 +91,14 @@ class SqlJournal:
         return PendingContents(run_id)
 
     def write(self, contents: PendingContents) -> None:
-        self._db.execute_many(
-            "INSERT INTO journal (ref, run_id, salt, body) VALUES (?, ?, ?, ?)",
-            ((ref, contents.run_id, salt, load()) for ref, salt, load in contents.entries),
-        )
+        rows = ((ref, contents.run_id, salt, load()) for ref, salt, load in contents.entries)
+        with self._db.transaction():
+            if contents.size > SMALL_BYTES:
+                self._db.execute_many(_INSERT.of(1), rows)
+                return
+            writes = self._db.writes()
+            for row in rows:
+                writes.insert(_INSERT, row[0], row)
 
     def read(self, ref: Ref) -> Any:
         return json.loads(self._body(ref))
@@ -101,9 +117,12 @@ class SqlJournal:
         self.write(contents)
         return ref
 
-    def keep(self, run_id: str, effect: Effect, unless_same_as: Ref) -> Ref:
+    def keep(
+        self, run_id: str, effect: Effect, unless_same_as: Ref, just_saved: Contents | None = None
+    ) -> Ref:
         packed = _packed(effect)
-        same = self._holds(unless_same_as, packed)
+        in_hand = just_saved.effects if isinstance(just_saved, PendingContents) else {}
+        same = self._holds(unless_same_as, in_hand.get(unless_same_as), packed)
         if same and not packed.attachments:
             return unless_same_as
         contents = self.contents(run_id)
@@ -131,9 +150,9 @@ class SqlJournal:
             [(sha256, run_id) for sha256 in hashes],
         )
 
-    def _holds(self, ref: Ref, effect: PackedEffect) -> bool:
+    def _holds(self, ref: Ref, in_hand: PackedEffect | None, effect: PackedEffect) -> bool:
         try:
-            parts = self.read_effect(ref).parts
+            parts = (in_hand or self.read_effect(ref)).parts
             return len(parts) == len(effect.parts) and all(
                 kept.load() == new.load() for kept, new in zip(parts, effect.parts, strict=True)
             )

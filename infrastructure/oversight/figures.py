@@ -5,12 +5,15 @@ from itertools import pairwise
 
 from ...application.oversight.figures import RunMeasure
 from ...application.store_port import Window
+from ...domain.oversight.alarm import Alarm
 from ...domain.oversight.baseline import Hours
+from ...domain.oversight.outage import Outage
 from ...domain.oversight.settings import TriggerName
 from ...domain.oversight.tally import Tally
 from ..store.database import Database, micros, moment_at
+from ..store.memory import Memory
 from ..store.views.reading import paged
-from ..store.views.tallies import BY_RUN, EVER, GRAINS, part_for, seconds
+from ..store.views.tallies import BY_RUN, EVER, GRAINS, part_for, seconds, sums_of, total_of
 
 _COLUMNS = ", ".join(Tally._fields)
 _PERIOD = "FROM tallies WHERE principal = ? AND grain = '{}' AND start >= ? AND start < ?"
@@ -26,15 +29,18 @@ _END_OF_TIME = 2**62
 
 
 class SqlFigures:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, memory: Memory) -> None:
+        self._db, self._memory = db, memory
 
     def since(self, principal: str, moment: datetime) -> Tally:
+        def fetch() -> Tally:
+            edges = [*(start + -start % size for size in GRAINS.values()), _END_OF_TIME]
+            periods = [value for period in pairwise(edges) for value in (principal, *period)]
+            [sums] = self._db.execute(_SINCE, periods)
+            return Tally(*(int(n or 0) for n in sums))
+
         start = seconds(moment)
-        edges = [*(start + -start % size for size in GRAINS.values()), _END_OF_TIME]
-        periods = [value for period in pairwise(edges) for value in (principal, *period)]
-        [sums] = self._db.execute(_SINCE, periods)
-        return Tally(*(int(n or 0) for n in sums))
+        return self._memory.recall(sums_of(principal), start, fetch)
 
     def waiting(self, principal: str) -> int:
         return self._total(principal, "").waiting
@@ -72,16 +78,25 @@ class SqlFigures:
         return paged(self._db, "SELECT position, id FROM alarms", {"principal": principal}, window)
 
     def alarms_due(self, now: datetime) -> list[tuple[str, str]]:
-        due = "SELECT id, principal FROM alarms WHERE due_at <= ? ORDER BY due_at"
-        return self._db.execute(due, (micros(now),))
+        def fetch() -> list[tuple[int, str, str]]:
+            owing = "SELECT due_at, id, principal FROM alarms WHERE due_at IS NOT NULL"
+            return self._db.execute(f"{owing} ORDER BY due_at")
+
+        rows = self._memory.recall(Alarm.TOPIC, "owing", fetch)
+        return [(id, principal) for due_at, id, principal in rows if due_at <= micros(now)]
 
     def outage(self, resource: str) -> str | None:
-        rows = self._db.execute("SELECT id FROM outages WHERE resource = ?", (resource,))
-        return rows[0][0] if rows else None
+        def fetch() -> dict[str, str]:
+            return dict(self._db.execute("SELECT resource, id FROM outages"))
+
+        return self._memory.recall(Outage.TOPIC, "by resource", fetch).get(resource)
 
     def drills(self, window: Window) -> list[tuple[int, str]]:
         return paged(self._db, "SELECT position, id FROM drills", {}, window)
 
     def _total(self, principal: str, part: str) -> Tally:
-        rows = self._db.execute(_TOTAL, (principal, part))
-        return Tally(*rows[0]) if rows else Tally()
+        def fetch() -> Tally:
+            rows = self._db.execute(_TOTAL, (principal, part))
+            return Tally(*rows[0]) if rows else Tally()
+
+        return self._memory.recall(total_of(principal, part), 0, fetch)

@@ -4,48 +4,130 @@ Statements are SQL that SQLite and PostgreSQL both accept, with `?` for paramete
 stored as microseconds since 1970.
 """
 
+import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any, Protocol
+from typing import Any
 
-Parameters = Sequence[Any]
+from .writes import Parameters, Statement, Writes
+
+__all__ = ["Database", "Parameters", "among", "in_batches", "marks", "micros", "moment_at"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 
 
-class Database(Protocol):
+@dataclass
+class _Transaction:
+    connection: Any
+    writes: Writes = field(default_factory=Writes)
+    broken_by: BaseException | None = None
+    """A fault in writes that were put off. It ends the transaction, whoever caught it."""
+
+
+class _ThisThread(threading.local):
+    transaction: _Transaction | None = None
+
+
+class Database(ABC):
     """Any fault of the engine is raised as `StoreUnavailable`."""
 
-    def transaction(self) -> AbstractContextManager[None]:
+    def __init__(self) -> None:
+        self._this_thread = _ThisThread()
+
+    @contextmanager
+    def transaction(self, opening: str | None = None) -> Iterator[list[Any]]:
         """Take the ledger's one write lock, and commit durably at the end. It may be nested.
 
         This thread's statements run inside it, and see everything that was committed before.
+        It yields the rows of the `opening` query, which costs no round trip of its own.
         """
+        if self._this_thread.transaction:
+            yield self.execute(opening) if opening else []
+            return
+        with self._locked(opening) as (connection, rows):
+            transaction = self._this_thread.transaction = _Transaction(connection)
+            try:
+                yield rows
+                if transaction.broken_by:
+                    raise transaction.broken_by
+                self._commit(connection, transaction.writes.take())
+            finally:
+                self._this_thread.transaction = None
+
+    def in_transaction(self) -> bool:
+        return self._this_thread.transaction is not None
+
+    def writes(self) -> Writes:
+        """This thread's transaction sends them before its next statement, or with its commit."""
+        return self._open_transaction().writes
 
     def execute(self, sql: str, parameters: Parameters = ()) -> list[Any]:
         """The rows, as tuples. Outside a transaction, only reads are allowed."""
+        if self._this_thread.transaction:
+            return self._run(self._connection(), [(sql, parameters)])
+        return self._read(sql, parameters)
 
+    @abstractmethod
     def execute_many(self, sql: str, rows: Iterable[Parameters]) -> None: ...
 
+    @abstractmethod
     def define(self, ddl: str) -> None:
         """Run statements that make tables. BLOB stands for the engine's type for bytes."""
 
+    @abstractmethod
     def make_append_only(self, table: str, *keys: str) -> None:
         """Refuse to change or delete its rows. Each key lists columns that are unique together."""
 
+    @abstractmethod
     def has_table(self, name: str) -> bool: ...
 
+    @abstractmethod
     def tables(self) -> list[str]: ...
 
+    @abstractmethod
     def after_bulk_load(self) -> None:
         """Let the engine learn how large the tables have become."""
 
+    @abstractmethod
     def close(self) -> None: ...
+
+    @abstractmethod
+    def _locked(self, opening: str | None) -> AbstractContextManager[tuple[Any, list[Any]]]:
+        """A connection that holds the write lock, and rolls back whatever is not committed."""
+
+    @abstractmethod
+    def _run(self, connection: Any, statements: Sequence[Statement]) -> list[Any]:
+        """The last one's rows."""
+
+    @abstractmethod
+    def _commit(self, connection: Any, statements: Sequence[Statement]) -> None: ...
+
+    @abstractmethod
+    def _read(self, sql: str, parameters: Parameters) -> list[Any]: ...
+
+    def _connection(self) -> Any:
+        """That of this thread's transaction, with all its writes so far sent."""
+        transaction = self._open_transaction()
+        if statements := transaction.writes.take():
+            try:
+                self._run(transaction.connection, statements)
+            except BaseException as error:
+                transaction.broken_by = error
+                raise
+        return transaction.connection
+
+    def _open_transaction(self) -> _Transaction:
+        if (transaction := self._this_thread.transaction) is None:
+            raise RuntimeError("This must be called inside a transaction.")
+        return transaction
 
 
 def micros(moment: datetime) -> int:
-    return (moment - _EPOCH) // timedelta(microseconds=1)
+    return (moment - _EPOCH) // _MICROSECOND
 
 
 def moment_at(microseconds: int) -> datetime:

@@ -8,7 +8,7 @@ from ..review import sessions
 from . import checkpoints, recorder, requests
 from .database import Database
 from .followers import bitmaps, follower, items, times, totals, tree
-from .views.every import VIEWS
+from .views import every
 
 FORMAT_VERSION = 1
 
@@ -27,7 +27,7 @@ KEPT = (
 """Tables that nothing else could give back."""
 
 DERIVED = (
-    *(view.DDL for view in VIEWS),
+    *every.DDL,
     *(follows.DDL for follows in (follower, bitmaps, times, totals, items, tree)),
 )
 """Tables that a rebuild drops."""

@@ -8,8 +8,9 @@ from .followers.follower import Follower
 from .followers.tree import Tree
 from .layout import DERIVED
 from .log import Log, folded
+from .memory import Head, Known
 from .store import SqlStore
-from .views.every import VIEWS
+from .views.every import project
 
 EVENTS_AT_ONCE = 2_000
 
@@ -47,5 +48,4 @@ def _project(db: Database, log: Log, after: int) -> None:
     )
     for history in log.histories([stream for (stream,) in begun]).values():
         aggregate, logged = folded(history), [(it.position, it.event) for it in history]
-        for view in VIEWS:
-            view.project(db, aggregate, logged)
+        project(db.writes(), Known(Head(after, b"")), aggregate, logged)

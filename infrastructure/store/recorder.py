@@ -20,6 +20,8 @@ from eventsourcing.persistence import (
 from ...domain.audit.record import Record
 from ...domain.errors import StoreUnavailable
 from .database import Database, marks
+from .memory import Head
+from .writes import Insert, Writes
 
 DDL = """
 CREATE TABLE events (
@@ -40,7 +42,37 @@ CREATE INDEX events_by_action ON events (action_id, position);
 MOVED_TO = "moved_to"
 """In `meta`, once the ledger has been copied elsewhere to go on there."""
 
-_HEAD = f"SELECT max(position), (SELECT value FROM meta WHERE name = '{MOVED_TO}') FROM events"
+HEAD = f"""
+SELECT position, hash, (SELECT value FROM meta WHERE name = '{MOVED_TO}') FROM (SELECT 1) AS one
+LEFT JOIN events ON position = (SELECT max(position) FROM events)
+"""
+
+_INSERT = Insert("events", 8)
+
+
+def head_in(rows: Sequence[Any]) -> Head:
+    [(position, hash, _)] = rows
+    return Head(position or 0, hash or b"")
+
+
+def head_to_follow(rows: Sequence[Any]) -> Head:
+    if moved_to := rows[0][2]:
+        raise StoreUnavailable(
+            f"This ledger has moved to {moved_to}. Set SAFETY_LEDGER_STORE to use it there, or "
+            "run `safety-ledger store reopen` to go on with this copy."
+        )
+    return head_in(rows)
+
+
+def add_event(
+    writes: Writes, position: int, event: StoredEvent, run_id: str | None, action_id: str | None
+) -> bytes:
+    """Returns its hash."""
+    stream, version = str(event.originator_id), event.originator_version
+    row = position, stream, version, event.topic, run_id, action_id, event.state
+    sealed = Record(*row).true_hash()
+    writes.insert(_INSERT, position, (*row, sealed))
+    return sealed
 
 
 class EventRecorder(ApplicationRecorder):
@@ -48,36 +80,23 @@ class EventRecorder(ApplicationRecorder):
         self._db = db
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> Sequence[int]:
-        """`subjects` gives the run and the action that each event belongs to."""
+        """With no views. `subjects` gives the run and the action that each event belongs to."""
         subjects = kwargs.get("subjects") or [(None, None)] * len(stored_events)
-        with self._db.transaction():
-            first_versions: dict[UUID | str, int] = {}
-            for event in stored_events:
-                first_versions.setdefault(event.originator_id, event.originator_version)
-            for stream, version in first_versions.items():
-                taken = "SELECT 1 FROM events WHERE stream = ? AND version = ?"
-                if self._db.execute(taken, (stream, version)):
-                    raise IntegrityError(f"{stream} already has version {version}.")
-            first = self._head() + 1
-            records = [
-                Record(
-                    at, str(e.originator_id), e.originator_version, e.topic, run, action, e.state
-                )
-                for at, e, (run, action) in zip(count(first), stored_events, subjects)
-            ]
-            self._db.execute_many(
-                "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", map(Record.sealed, records)
-            )
-        return range(first, first + len(records))
+        with self._db.transaction(HEAD) as rows:
+            first = head_to_follow(rows).position + 1
+            for stream, event in {it.originator_id: it for it in stored_events[::-1]}.items():
+                if self.has(str(stream), event.originator_version):
+                    raise IntegrityError(f"{stream} has version {event.originator_version}.")
+            for position, event, subject in zip(count(first), stored_events, subjects):
+                add_event(self._db.writes(), position, event, *subject)
+        return range(first, first + len(stored_events))
 
-    def _head(self) -> int:
-        [(position, moved_to)] = self._db.execute(_HEAD)
-        if moved_to:
-            raise StoreUnavailable(
-                f"This ledger has moved to {moved_to}. Set SAFETY_LEDGER_STORE to use it there, or "
-                "run `safety-ledger store reopen` to go on with this copy."
-            )
-        return int(position or 0)
+    def head(self) -> Head:
+        return head_in(self._db.execute(HEAD))
+
+    def has(self, stream: str, version: int) -> bool:
+        taken = "SELECT 1 FROM events WHERE stream = ? AND version = ?"
+        return bool(self._db.execute(taken, (stream, version)))
 
     def select_events(
         self,

@@ -1,7 +1,7 @@
 """The default engine: one SQLite file in the ledger's home."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,18 +10,19 @@ import apsw
 
 from ...application.services import patiently
 from ...domain.errors import StoreUnavailable
-from .database import Parameters
+from .database import Database
+from .writes import Parameters, Statement
 
 LOCK_WAIT_SECONDS = 60
 _MISTAKES = (apsw.SQLError, apsw.ConstraintError, apsw.BindingsError, apsw.MisuseError)
 
 
-class SqliteDatabase:
+class SqliteDatabase(Database):
     def __init__(self, path: Path) -> None:
+        super().__init__()
         self._path = path
         self._idle: list[apsw.Connection] = []
         self._writing = threading.Lock()
-        self._this_thread = threading.local()
         try:
             if not path.exists():  # Closing a file that is open would drop this process's locks.
                 path.touch(mode=0o600)
@@ -30,31 +31,9 @@ class SqliteDatabase:
                 f"The ledger {path} cannot be made: {error.strerror}."
             ) from error
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        if getattr(self._this_thread, "db", None):
-            yield
-            return
-        with self._writing, self._connection() as db:
-            db.execute("BEGIN IMMEDIATE")
-            self._this_thread.db = db
-            try:
-                yield
-                db.execute("COMMIT")
-            finally:
-                self._this_thread.db = None
-                if db.in_transaction:
-                    db.execute("ROLLBACK")
-
-    def execute(self, sql: str, parameters: Parameters = ()) -> list[Any]:
-        if db := getattr(self._this_thread, "db", None):
-            return list(db.execute(sql, parameters))
-        with self._connection() as db:
-            return list(db.execute(sql, parameters))
-
     def execute_many(self, sql: str, rows: Iterable[Parameters]) -> None:
         with self.transaction():
-            self._this_thread.db.executemany(sql, rows)
+            self._connection().executemany(sql, rows)
 
     def define(self, ddl: str) -> None:
         with self.transaction():
@@ -77,7 +56,7 @@ class SqliteDatabase:
 
     def stream(self, sql: str) -> Iterator[Any]:
         """Rows one at a time, inside this thread's transaction."""
-        yield from self._this_thread.db.execute(sql)
+        yield from self._connection().execute(sql)
 
     def make_append_only(self, table: str, *keys: str) -> None:
         # REPLACE deletes a row without firing the trigger on deletes.
@@ -99,7 +78,41 @@ class SqliteDatabase:
             self._idle.pop().close()
 
     @contextmanager
-    def _connection(self) -> Iterator[apsw.Connection]:
+    def _locked(self, opening: str | None) -> Iterator[tuple[apsw.Connection, list[Any]]]:
+        with self._writing, self._borrowed() as db:
+            try:
+                yield db, list(db.execute(f"BEGIN IMMEDIATE; {opening or ''}"))
+            finally:
+                if db.in_transaction:
+                    db.execute("ROLLBACK")
+
+    def _run(self, connection: apsw.Connection, statements: Sequence[Statement]) -> list[Any]:
+        # SQLite ends a transaction by itself on some faults, and would then commit each statement.
+        if not connection.in_transaction:
+            raise StoreUnavailable("The ledger's transaction broke off.", retry_after=2)
+        cursor = connection.cursor()
+        try:
+            for sql, parameters in statements:
+                cursor.execute(sql, parameters)
+            return list(cursor)
+        except apsw.Error as error:
+            raise self._fault(error) from None
+
+    def _commit(self, connection: apsw.Connection, statements: Sequence[Statement]) -> None:
+        self._run(connection, [*statements, ("COMMIT", ())])
+
+    def _read(self, sql: str, parameters: Parameters) -> list[Any]:
+        with self._borrowed() as db:
+            return list(db.execute(sql, parameters))
+
+    def _fault(self, error: apsw.Error) -> Exception:
+        """A wrong statement stays a bug."""
+        if isinstance(error, _MISTAKES):
+            return error
+        return StoreUnavailable(f"The ledger {self._path} cannot be used: {error}.", retry_after=5)
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[apsw.Connection]:
         try:
             try:
                 db = self._idle.pop()
@@ -109,15 +122,13 @@ class SqliteDatabase:
                 yield db
             finally:
                 self._idle.append(db)
-        except _MISTAKES:
-            raise
         except apsw.Error as error:
-            raise StoreUnavailable(
-                f"The ledger {self._path} cannot be used: {error}.", retry_after=5
-            ) from error
+            raise self._fault(error) from None
 
     def _connect(self) -> apsw.Connection:
-        db = apsw.Connection(str(self._path), flags=apsw.SQLITE_OPEN_READWRITE)
+        db = apsw.Connection(
+            str(self._path), flags=apsw.SQLITE_OPEN_READWRITE, statementcachesize=400
+        )
         db.set_busy_timeout(LOCK_WAIT_SECONDS * 1000)
         # Processes that start together race to switch to WAL, and SQLite does not wait for that.
         for _ in patiently(LOCK_WAIT_SECONDS):

@@ -1,24 +1,25 @@
 """The store's tables in a schema of their own, behind one write lock."""
 
-import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from ....domain.errors import InvalidRequest, InvalidSettings, StoreUnavailable
-from ..database import Parameters, in_batches
+from ....domain.errors import InvalidSettings, StoreUnavailable
+from ..database import Database, in_batches
+from ..writes import Parameters, Statement
 from .address import SCHEMA, Address, Connection
-from .dialect import as_copy, definition, numbered
+from .dialect import as_copy, definition
 from .pool import Pool
+from .wire import Wire
 
 READERS = 8
 WORTH_A_COPY = 30
 
 # Any login can take an advisory lock, an agent's dry run included. A table's lock needs a grant.
-_BEGIN = "BEGIN; LOCK TABLE write_lock IN EXCLUSIVE MODE"
+_BEGIN = [("BEGIN", ()), ("LOCK TABLE write_lock IN EXCLUSIVE MODE", ())]
 _OWN_TABLES = ("write_lock", "awakenings")
 _GROUNDWORK = """
 CREATE TABLE write_lock ();
@@ -30,11 +31,11 @@ END $$;
 _TABLES = f"SELECT tablename FROM pg_tables WHERE schemaname = '{SCHEMA}'"
 
 
-class PostgresDatabase:
+class PostgresDatabase(Database):
     def __init__(self, address: Address) -> None:
+        super().__init__()
         self._address = address
         self._readers, self._writer = Pool(address, READERS), Pool(address, 1)
-        self._this_thread = threading.local()
         try:
             if not self.has_table("write_lock"):
                 self._lay_groundwork()
@@ -42,56 +43,21 @@ class PostgresDatabase:
             self.close()
             raise
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        if getattr(self._this_thread, "db", None):
-            yield
-            return
-        with self._writer.lend(lambda db: db.execute(_BEGIN)) as (db, _):
-            self._this_thread.db = db
-            try:
-                yield
-                # After a failed statement, COMMIT would roll back and report no error.
-                if db.info.transaction_status != TransactionStatus.INTRANS:
-                    raise StoreUnavailable("The ledger's transaction broke off.", retry_after=2)
-                with self._address.faults():
-                    db.commit()
-            finally:
-                self._this_thread.db = None
-                with suppress(psycopg.Error):
-                    db.rollback()
-
-    def execute(self, sql: str, parameters: Parameters = ()) -> list[Any]:
-        if any(type(value) is str and "\0" in value for value in parameters):
-            raise InvalidRequest("A name or an ID contains a NUL character. Remove it.")
-
-        def run(db: Connection) -> list[Any]:
-            cursor = db.execute(numbered(sql), parameters)
-            return [] if cursor.rownumber is None else cursor.fetchall()
-
-        if db := getattr(self._this_thread, "db", None):
-            with self._address.faults():
-                return run(db)
-        with self._readers.lend(run) as (_, rows):
-            return rows
-
     def execute_many(self, sql: str, rows: Iterable[Parameters]) -> None:
         with self.transaction():
             # Making the next row may itself read the store, so rows are gathered before sending.
             for batch in in_batches(rows):
-                with self._address.faults(), self._this_thread.db.cursor() as cursor:
-                    if len(batch) == 1:
-                        cursor.execute(numbered(sql), batch[0])
-                    elif len(batch) >= WORTH_A_COPY and (statement := as_copy(sql)):
-                        with cursor.copy(statement) as copy:
-                            for row in batch:
-                                copy.write_row(row)
-                    else:
-                        cursor.executemany(numbered(sql), batch)
+                wire: Wire = self._connection()
+                if len(batch) >= WORTH_A_COPY and (statement := as_copy(sql)):
+                    with self._address.faults(), wire.connection.cursor().copy(statement) as copy:
+                        for row in batch:
+                            copy.write_row(row)
+                else:
+                    self._run(wire, [(sql, row) for row in batch])
 
     def define(self, ddl: str) -> None:
         with self.transaction(), self._address.faults():
-            self._this_thread.db.execute(definition(ddl))
+            self._connection().connection.execute(definition(ddl))
 
     def make_append_only(self, table: str, *keys: str) -> None:
         self.define(
@@ -111,6 +77,34 @@ class PostgresDatabase:
     def close(self) -> None:
         self._readers.close()
         self._writer.close()
+
+    @contextmanager
+    def _locked(self, opening: str | None) -> Iterator[tuple[Wire, list[Any]]]:
+        begin = [*_BEGIN, (opening, ())] if opening else _BEGIN
+        with self._writer.lend(begin) as (wire, rows):
+            try:
+                yield wire, rows
+            finally:
+                if wire.status != TransactionStatus.IDLE:
+                    with suppress(psycopg.Error):
+                        wire.connection.rollback()
+
+    def _run(self, connection: Wire, statements: Sequence[Statement]) -> list[Any]:
+        self._require_unbroken(connection)
+        with self._address.faults():
+            return connection.send(statements)
+
+    def _commit(self, connection: Wire, statements: Sequence[Statement]) -> None:
+        self._run(connection, [*statements, ("COMMIT", ())])
+
+    def _read(self, sql: str, parameters: Parameters) -> list[Any]:
+        with self._readers.lend([(sql, parameters)]) as (_, rows):
+            return rows
+
+    def _require_unbroken(self, wire: Wire) -> None:
+        """After a failed statement, COMMIT would roll back and report no error."""
+        if wire.status != TransactionStatus.INTRANS:
+            raise StoreUnavailable("The ledger's transaction broke off.", retry_after=2)
 
     def _lay_groundwork(self) -> None:
         """Servers that start together take turns, since there is no table to lock yet."""

@@ -6,27 +6,27 @@ the cause, and the first call after the restart works.
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any
 
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from .address import Address, Connection
-
-T = TypeVar("T")
+from ..writes import Statement
+from .address import Address
+from .wire import Wire
 
 
 class Pool:
     def __init__(self, address: Address, size: int) -> None:
         self._address = address
-        self._idle: list[Connection] = []
+        self._idle: list[Wire] = []
         self._places = threading.BoundedSemaphore(size)
 
     @contextmanager
-    def lend(self, first: Callable[[Connection], T]) -> Iterator[tuple[Connection, T]]:
-        """A connection on which `first` has run. That must be safe to repeat."""
+    def lend(self, first: Sequence[Statement]) -> Iterator[tuple[Wire, list[Any]]]:
+        """A connection on which `first` have run, and the last one's rows. They may be repeated."""
         with self._places:
             db, result = self._start(first)
             try:
@@ -38,16 +38,16 @@ class Pool:
         while db := self._next_idle():
             db.close()
 
-    def _start(self, first: Callable[[Connection], T]) -> tuple[Connection, T]:
+    def _start(self, first: Sequence[Statement]) -> tuple[Wire, list[Any]]:
         while True:
             used = self._next_idle()
-            db = used or self._address.connect()
+            db = used or Wire(self._address.connect())
             try:
                 with self._address.faults():
                     try:
-                        return db, first(db)
+                        return db, db.send(first)
                     except psycopg.Error:
-                        if not (used and db.broken):
+                        if not (used and db.status == TransactionStatus.UNKNOWN):
                             raise
             except BaseException:
                 self._take_back(db)
@@ -55,14 +55,14 @@ class Pool:
             db.close()
             self.close()  # It died while it was idle, and so have the others.
 
-    def _next_idle(self) -> Connection | None:
+    def _next_idle(self) -> Wire | None:
         try:
             return self._idle.pop()
         except IndexError:
             return None
 
-    def _take_back(self, db: Connection) -> None:
-        if db.info.transaction_status == TransactionStatus.IDLE:
+    def _take_back(self, db: Wire) -> None:
+        if db.status == TransactionStatus.IDLE:
             self._idle.append(db)
         else:
             db.close()

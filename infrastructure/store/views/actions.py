@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from ....domain.action import Action
 from ....domain.action_events import Executed, OutcomeUnknown
 from ....domain.aggregate import Aggregate, Event
-from ..database import Database, micros
+from ..database import micros
+from ..writes import Insert, Parameters, Writes
 
 DDL = """
 CREATE TABLE actions (
@@ -29,16 +30,28 @@ CREATE INDEX actions_by_due ON actions (due_at) WHERE due_at IS NOT NULL;
 """
 
 
-def project(db: Database, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
+def _merged(old: Parameters, new: Parameters) -> Parameters:
+    return (*old[:5], *new[5:9], old[9] or new[9])
+
+
+_PUT = Insert(
+    "actions",
+    10,
+    "(id) DO UPDATE SET status = excluded.status, level = excluded.level, "
+    "due_at = excluded.due_at, sequence = excluded.sequence, "
+    "executed_position = coalesce(actions.executed_position, excluded.executed_position)",
+    _merged,
+)
+
+
+def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
     if not isinstance(aggregate, Action):
         return
     action, proposed, due_at = aggregate, aggregate.proposed, aggregate.due_at
-    ran_at = [at for at, event in logged if isinstance(event, Executed | OutcomeUnknown)]
-    db.execute(
-        "INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
-        "status = excluded.status, level = excluded.level, due_at = excluded.due_at, "
-        "sequence = excluded.sequence, "
-        "executed_position = coalesce(actions.executed_position, excluded.executed_position)",
+    ran_at = [at for at, event in logged if type(event) in (Executed, OutcomeUnknown)]
+    writes.insert(
+        _PUT,
+        action.id,
         (
             action.id,
             logged[0][0],

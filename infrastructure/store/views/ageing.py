@@ -10,6 +10,7 @@ from ....domain.aggregate import Aggregate, Event
 from ....domain.refusal import Refusal, Refused
 from ....domain.run import ContentsArchived, ContentsCopied, ContentsRemoved, RollbackFinished, Run
 from ..database import Database, marks, micros, moment_at
+from ..writes import Insert, Writes
 
 DDL = """
 CREATE TABLE run_ages (
@@ -33,14 +34,19 @@ _MOVES: dict[type[Event], Tier] = {
     ContentsArchived: "archive",
     ContentsRemoved: "removed",
 }
-_WRITTEN = """
-INSERT INTO run_ages VALUES (?, ?, ?, 0, 'journal') ON CONFLICT (run_id) DO UPDATE SET
+_KEEPING_THE_LATER = """(run_id) DO UPDATE SET
     active_at = CASE WHEN excluded.active_at > run_ages.active_at
         THEN excluded.active_at ELSE run_ages.active_at END,
     written = CASE WHEN excluded.written > run_ages.written
         THEN excluded.written ELSE run_ages.written END,
     tier = CASE WHEN excluded.written > run_ages.moved THEN 'journal' ELSE run_ages.tier END
 """
+_WRITTEN = Insert(
+    "run_ages",
+    5,
+    _KEEPING_THE_LATER,
+    lambda old, new: (old[0], max(old[1], new[1]), max(old[2], new[2]), *old[3:]),
+)
 _MOVED = """
 INSERT INTO run_ages VALUES (?, 0, 0, ?, ?) ON CONFLICT (run_id) DO UPDATE SET
     moved = excluded.moved,
@@ -48,35 +54,38 @@ INSERT INTO run_ages VALUES (?, 0, 0, ?, ?) ON CONFLICT (run_id) DO UPDATE SET
 """
 
 
-def project(db: Database, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
+def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
     match aggregate:
         case Action():
-            times = [event.timestamp for _, event in logged if isinstance(event, _ACTIVITY)]
+            times = [event.timestamp for _, event in logged if type(event) in _ACTIVITY]
             if logged[0][1] is aggregate.proposed and aggregate.proposed.not_before:
                 times.append(aggregate.proposed.not_before)
-            written = [at for at, event in logged if isinstance(event, _ACTIVITY) or event.refs()]
-            if written:
-                db.execute(
-                    _WRITTEN, (aggregate.run_id, max(map(micros, times), default=0), written[-1])
-                )
+            for at, event in reversed(logged):
+                if type(event) in _ACTIVITY or event.refs():
+                    _written(writes, aggregate.run_id, micros(max(times)) if times else 0, at)
+                    break
         case Run():
             for at, event in logged:
                 if isinstance(event, RollbackFinished):
-                    db.execute(_WRITTEN, (aggregate.id, 0, at))
+                    _written(writes, aggregate.id, 0, at)
                 elif tier := _MOVES.get(type(event)):
-                    db.execute(_MOVED, (aggregate.id, at, tier))
+                    writes.execute(_MOVED, (aggregate.id, at, tier))
         case Refusal(refused=it) if isinstance(logged[-1][1], Refused):
-            db.execute(
+            writes.execute(
                 "INSERT INTO refusal_ages VALUES (?, ?, ?)",
                 (aggregate.id, it.run_id, micros(it.timestamp)),
             )
         case Refusal():
-            db.execute("DELETE FROM refusal_ages WHERE id = ?", (aggregate.id,))
+            writes.execute("DELETE FROM refusal_ages WHERE id = ?", (aggregate.id,))
 
 
-def note_written(db: Database, run_id: str, at: datetime, position: int) -> None:
+def note_written(writes: Writes, run_id: str, at: datetime, position: int) -> None:
     """For other aggregates that keep contents under a run, so that those age with it."""
-    db.execute(_WRITTEN, (run_id, micros(at), position))
+    _written(writes, run_id, micros(at), position)
+
+
+def _written(writes: Writes, run_id: str, active_at: int, position: int) -> None:
+    writes.insert(_WRITTEN, run_id, (run_id, active_at, position, 0, "journal"))
 
 
 class SqlAges:

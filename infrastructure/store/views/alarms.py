@@ -6,7 +6,8 @@ from ....domain.aggregate import Aggregate, Event
 from ....domain.oversight.alarm import Alarm
 from ....domain.oversight.drill import Drill
 from ....domain.oversight.outage import Outage
-from ..database import Database, micros
+from ..database import micros
+from ..writes import Writes
 
 DDL = """
 CREATE TABLE alarms (
@@ -24,19 +25,21 @@ CREATE TABLE drills (id TEXT PRIMARY KEY, position BIGINT NOT NULL UNIQUE);
 """
 
 
-def project(db: Database, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
+def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
     id, position = aggregate.id, logged[0][0]
     match aggregate:
         case Alarm(fired=it, due_at=due_at):
             due = micros(due_at) if due_at else None
-            db.execute(
+            writes.execute(
                 "INSERT INTO alarms VALUES (?, ?, ?, ?, ?, ?) "
                 "ON CONFLICT (id) DO UPDATE SET due_at = excluded.due_at",
                 (id, position, it.principal, it.trigger, micros(it.timestamp), due),
             )
         case Outage(over=True):
-            db.execute("DELETE FROM outages WHERE id = ?", (id,))
+            writes.execute("DELETE FROM outages WHERE id = ?", (id,))
         case Outage(resource=resource):
-            db.execute("INSERT INTO outages VALUES (?, ?) ON CONFLICT DO NOTHING", (id, resource))
+            writes.execute(
+                "INSERT INTO outages VALUES (?, ?) ON CONFLICT DO NOTHING", (id, resource)
+            )
         case Drill():
-            db.execute("INSERT INTO drills VALUES (?, ?)", (id, position))
+            writes.execute("INSERT INTO drills VALUES (?, ?)", (id, position))

@@ -6,6 +6,7 @@ from ....domain.action import Action
 from ....domain.action_events import CompensationRequested
 from ....domain.aggregate import Aggregate, Event
 from ..database import Database
+from ..writes import Writes
 
 DDL = """
 CREATE TABLE compensation_queue (
@@ -16,17 +17,19 @@ CREATE TABLE compensation_queue (
 """
 
 
-def project(db: Database, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
+def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
     if not isinstance(aggregate, Action) or aggregate.proposed.executor != "caller":
+        return
+    if CompensationRequested not in map(type, aggregate.history):
         return
     asked = [at for at, event in logged if isinstance(event, CompensationRequested)]
     if aggregate.awaits_handler and asked:
-        db.execute(
+        writes.execute(
             "INSERT INTO compensation_queue VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
             (aggregate.id, aggregate.proposed.resource, asked[-1]),
         )
     elif aggregate.executed and not aggregate.awaits_handler:
-        db.execute("DELETE FROM compensation_queue WHERE action_id = ?", (aggregate.id,))
+        writes.execute("DELETE FROM compensation_queue WHERE action_id = ?", (aggregate.id,))
 
 
 class SqlCompensationQueue:

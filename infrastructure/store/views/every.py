@@ -1,30 +1,46 @@
-"""The views that are written with the events: each module here that has a `project`."""
+"""The views that are written with the events."""
 
-import pkgutil
 from collections.abc import Sequence
-from importlib import import_module
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
+from ....domain.action import Action
 from ....domain.aggregate import Aggregate, Event
-from ..database import Database
+from ....domain.oversight.entries import entries_for
+from ..memory import Known
+from ..writes import Writes
+from . import (
+    actions,
+    ageing,
+    alarms,
+    compensation_queue,
+    directory,
+    maker_agenda,
+    queue,
+    runs,
+    tallies,
+)
+
+Logged = Sequence[tuple[int, Event]]
 
 
 class View(Protocol):
-    """A module. To rebuild it, give it each aggregate once, with all of that one's events."""
-
     DDL: str
 
-    def project(
-        self, db: Database, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]
-    ) -> None:
-        """Take in new events, with their positions. The aggregate has already folded them."""
+    def project(self, writes: Writes, aggregate: Aggregate, logged: Logged) -> None: ...
 
 
-def _find() -> tuple[View, ...]:
-    names = sorted(module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)]))
-    modules: list[Any] = [import_module(f".{name}", __package__) for name in names]
-    return tuple(module for module in modules if hasattr(module, "project"))
+_OF_ACTIONS: tuple[View, ...] = (actions, compensation_queue, queue)
+_OF_THE_REST: tuple[View, ...] = (alarms, directory, maker_agenda, runs)
+
+DDL = tuple(view.DDL for view in (*_OF_ACTIONS, *_OF_THE_REST, ageing, tallies))
 
 
-VIEWS = _find()
+def project(writes: Writes, known: Known, aggregate: Aggregate, logged: Logged) -> None:
+    """Take in new events, with their positions. The aggregate has already folded them.
+
+    To rebuild the views, give this each aggregate once, with all of that one's events.
+    """
+    for view in _OF_ACTIONS if isinstance(aggregate, Action) else _OF_THE_REST:
+        view.project(writes, aggregate, logged)
+    ageing.project(writes, aggregate, logged)
+    tallies.count(writes, known, entries_for(aggregate, [event for _, event in logged]))

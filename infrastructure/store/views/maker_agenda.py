@@ -9,6 +9,7 @@ from ....domain.makers.coordination import WORKING, Coordination
 from ....domain.makers.plan import UNSETTLED, Plan
 from ....domain.makers.turn import Turn
 from ..database import Database, marks, micros
+from ..writes import Writes
 from .ageing import note_written
 
 DDL = """
@@ -31,7 +32,7 @@ WHERE work.kind = ? AND coalesce(pause.retry_at, 0) <= ?
 """
 
 
-def project(db: Database, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
+def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
     match aggregate:
         case Plan():
             awaited = [aggregate.actions[at][-1] for at in aggregate.steps_that_are("proposed")]
@@ -39,20 +40,21 @@ def project(db: Database, aggregate: Aggregate, logged: Sequence[tuple[int, Even
         case Coordination():
             awaited = [""] if aggregate.phase in WORKING else []
         case Turn():
-            db.execute("DELETE FROM maker_pauses WHERE run_id = ?", (aggregate.id,))
+            writes.execute("DELETE FROM maker_pauses WHERE run_id = ?", (aggregate.id,))
             if retry_at := aggregate.retry_at:
-                db.execute(
+                writes.execute(
                     "INSERT INTO maker_pauses VALUES (?, ?)", (aggregate.id, micros(retry_at))
                 )
             return
         case _:
             return
     key = (aggregate.id, aggregate.TOPIC)
-    db.execute("DELETE FROM maker_agenda WHERE run_id = ? AND kind = ?", key)
-    db.execute_many("INSERT INTO maker_agenda VALUES (?, ?, ?)", [(*key, it) for it in awaited])
+    writes.execute("DELETE FROM maker_agenda WHERE run_id = ? AND kind = ?", key)
+    for it in awaited:
+        writes.execute("INSERT INTO maker_agenda VALUES (?, ?, ?)", (*key, it))
     for position, event in logged:
         if event.refs():
-            note_written(db, aggregate.id, event.timestamp, position)
+            note_written(writes, aggregate.id, event.timestamp, position)
 
 
 class SqlAgenda:

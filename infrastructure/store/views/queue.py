@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from ....application.review.queue import Lane
 from ....domain.action import Action, Status
-from ....domain.action_events import Proposed
+from ....domain.action_events import CompensationStarted, Executed, ExecutionStarted
 from ....domain.aggregate import Aggregate, Event
 from ....domain.verdict import LEVELS, SEVERITIES, highest
 from ..database import Database, micros
+from ..writes import Writes
 
 DDL = """
 CREATE TABLE queue (
@@ -27,19 +28,22 @@ _LANES: dict[Status, Lane] = {
     "blocked": "undecided",
     "approved": "approved",
 }
+_IN_NO_LANE = (ExecutionStarted, Executed, CompensationStarted)
+"""After one of these there is no row to delete."""
 
 
-def project(db: Database, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
+def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
     if not isinstance(aggregate, Action):
         return
     action, proposed, verdict = aggregate, aggregate.proposed, aggregate.validated
-    if not isinstance(logged[0][1], Proposed):
-        db.execute("DELETE FROM queue WHERE id = ?", (action.id,))
+    earlier = action.history[: -len(logged)]
+    if earlier and type(earlier[-1]) not in _IN_NO_LANE:
+        writes.execute("DELETE FROM queue WHERE id = ?", (action.id,))
     if lane := _LANES.get(action.status):
         severity = highest(risk.severity for risk in verdict.risks)
         changes = action.preview.changes if action.preview else ()
         due = proposed.not_before if lane == "approved" else None
-        db.execute(
+        writes.execute(
             "INSERT INTO queue VALUES (?, ?, ?, ?, ?, ?, ?)",
             (
                 action.id,

@@ -8,9 +8,11 @@ from typing import Any
 from ....application.store_port import ActionFilter, EventFilter, Facets, LoggedEvent, Window
 from ....domain.action import Status
 from ....domain.action_events import Proposed
+from ....domain.freeze import Freeze
 from ..database import Database, Parameters, marks, micros
 from ..followers.search import Search
 from ..log import SELECT, Log, decoded, record_of
+from ..memory import Memory
 
 Conditions = Mapping[str, str | Sequence[str] | None]
 """For each column, the value or values that it must have. None and () ask nothing."""
@@ -34,7 +36,8 @@ def paged(db: Database, select: str, conditions: Conditions, window: Window) -> 
 
 
 class SqlViews:
-    def __init__(self, db: Database, search: Search) -> None:
+    def __init__(self, db: Database, search: Search, memory: Memory) -> None:
+        self._memory = memory
         self._db, self._log, self.search = db, Log(db), search
 
     def actions(self, where: ActionFilter, window: Window) -> list[tuple[int, str]]:
@@ -106,10 +109,15 @@ class SqlViews:
         return sorted(self._column("SELECT name FROM resources"))
 
     def freezes(self, now: datetime) -> list[str]:
-        return self._column(
-            "SELECT id FROM freezes WHERE ends_at IS NULL OR ends_at > ? ORDER BY position",
-            (micros(now),),
-        )
+        at = micros(now)
+        hour = at - at % 3_600_000_000
+
+        def fetch() -> list[Any]:
+            standing = "SELECT id, ends_at FROM freezes WHERE ends_at IS NULL OR ends_at > ?"
+            return self._db.execute(f"{standing} ORDER BY position", (hour,))
+
+        rows = self._memory.recall(Freeze.TOPIC, hour, fetch)
+        return [id for id, ends_at in rows if ends_at is None or ends_at > at]
 
     def events(self, where: EventFilter, window: Window) -> list[LoggedEvent]:
         if where == EventFilter(where.run_id, where.action_id):

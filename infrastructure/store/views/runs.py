@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ....domain.aggregate import Aggregate, Event
 from ....domain.run import Run
-from ..database import Database
+from ..writes import Writes
 
 DDL = """
 CREATE TABLE runs (
@@ -18,9 +18,9 @@ CREATE INDEX runs_by_status ON runs (status, position);
 """
 
 
-def project(db: Database, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
+def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
     if isinstance(aggregate, Run):
-        db.execute(
+        writes.execute(
             "INSERT INTO runs VALUES (?, ?, ?, ?) "
             "ON CONFLICT (id) DO UPDATE SET status = excluded.status",
             (aggregate.id, logged[0][0], aggregate.opened.owner, aggregate.status),

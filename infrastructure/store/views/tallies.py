@@ -4,15 +4,17 @@ Any period is the sum of a few dozen rows: seconds up to the next whole minute, 
 next hour, and so on. That holds however many actions it covers.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
+from itertools import compress
+from operator import add
+from typing import TypeVar
 
-from ....domain.aggregate import Aggregate, Event
-from ....domain.oversight.entries import entries_for
 from ....domain.oversight.tally import Entry, Tally
-from ..database import Database, marks, micros
+from ..database import micros
+from ..memory import Known
+from ..writes import Insert, Writes
 
 GRAINS = {"second": 1, "minute": 60, "hour": 3_600, "day": 86_400}
 EVER = "ever"
@@ -32,6 +34,9 @@ CREATE TABLE tallies (
 """
 
 Key = tuple[str, str, int, str]
+K = TypeVar("K")
+
+_WAITING = Tally._fields.index("waiting")
 
 
 def seconds(moment: datetime) -> int:
@@ -42,38 +47,57 @@ def part_for(run_id: str, allowance: int | None) -> str:
     return f"{allowance or ''}:{run_id}"
 
 
-def project(db: Database, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
-    sums = defaultdict[Key, dict[str, int]](lambda: defaultdict(int))
-    for entry in entries_for(aggregate, [event for _, event in logged]):
-        for key, name, n in _spread(entry):
-            sums[key][name] += n
-    rows = {key: counts for key, counts in sums.items() if any(counts.values())}
-    names = tuple(sorted({name for counts in rows.values() for name in counts if counts[name]}))
-    keys = list(rows)
-    for start in range(0, len(keys), 16):
-        some = keys[start : start + 16]
-        values = [value for key in some for value in (*key, *(rows[key][name] for name in names))]
-        db.execute(_add(names, len(some)), values)
+def sums_of(principal: str) -> str:
+    """In memory, the subject whose questions are each a second to count from."""
+    return f"tallies since:{principal}"
 
 
-def _spread(entry: Entry) -> Iterator[tuple[Key, str, int]]:
-    who, at = entry.principal, seconds(entry.at)
-    keys = [(who, grain, at - at % size, "") for grain, size in GRAINS.items()]
-    if entry.run_id is not None:
-        keys += [(who, BY_RUN, at, entry.run_id)]
-        keys += [(who, EVER, 0, part_for(entry.run_id, entry.allowance))]
-    for name, n in zip(Tally._fields, entry.tally, strict=True):
-        if n and name == "waiting":
-            yield (who, EVER, 0, ""), name, n
-        elif n:
-            yield from ((key, name, n) for key in keys)
+def total_of(principal: str, part: str) -> str:
+    return f"tallies in all:{principal} {part}"
+
+
+def count(writes: Writes, known: Known, entries: Iterable[Entry]) -> None:
+    pools: dict[tuple[str, int, str | None, int | None], Sequence[int]] = {}
+    for it in entries:
+        _add(pools, (it.principal, seconds(it.at), it.run_id, it.allowance), it.tally)
+    rows: dict[Key, Sequence[int]] = {}
+    for (who, at, run_id, allowance), pooled in pools.items():
+        counts = [*pooled]
+        waiting, counts[_WAITING] = counts[_WAITING], 0
+        if waiting:
+            _add(rows, (who, EVER, 0, ""), Tally(waiting=waiting))
+        if any(counts):
+            for grain, size in GRAINS.items():
+                _add(rows, (who, grain, at - at % size, ""), counts)
+            if run_id is not None:
+                _add(rows, (who, BY_RUN, at, run_id), counts)
+                _add(rows, (who, EVER, 0, part_for(run_id, allowance)), counts)
+    used = tuple(map(any, zip(*rows.values(), strict=True)))
+    for key, sums in rows.items():
+        if any(sums):
+            writes.insert(_adding(used), key, (*key, *compress(sums, used)))
+            who, grain, start, part = key
+            if grain == "second":
+                known.revise(sums_of(who), partial(_with_added, start, sums))
+            elif grain == EVER:
+                known.revise(total_of(who, part), partial(_with_added, 0, sums))
+
+
+def _with_added(at: int, sums: Sequence[int], counted_from: int, so_far: Tally) -> Tally:
+    return Tally._make(map(add, so_far, sums)) if counted_from <= at else so_far
+
+
+def _add(sums: dict[K, Sequence[int]], key: K, counts: Sequence[int]) -> None:
+    sums[key] = [*map(add, sums[key], counts)] if key in sums else counts
 
 
 @cache
-def _add(names: tuple[str, ...], rows: int) -> str:
-    row = f"(?, ?, ?, ?, {marks(names)})"
-    return (
-        f"INSERT INTO tallies (principal, grain, start, part, {', '.join(names)}) "
-        f"VALUES {', '.join([row] * rows)} ON CONFLICT (principal, grain, start, part) DO UPDATE "
-        f"SET {', '.join(f'{name} = tallies.{name} + excluded.{name}' for name in names)}"
+def _adding(used: tuple[bool, ...]) -> Insert:
+    names = [*compress(Tally._fields, used)]
+    return Insert(
+        f"tallies (principal, grain, start, part, {', '.join(names)})",
+        4 + len(names),
+        "(principal, grain, start, part) DO UPDATE SET "
+        + ", ".join(f"{name} = tallies.{name} + excluded.{name}" for name in names),
+        lambda old, new: (*old[:4], *map(add, old[4:], new[4:])),
     )

@@ -70,15 +70,15 @@ def test_a_guard_sees_every_earlier_commit_of_every_server(opened, store_url):
     assert positions(servers[0]) == list(range(1, 11))
 
 
-def test_what_a_guard_wrote_goes_with_a_failed_save(store):
+def test_what_was_written_along_with_it_goes_with_a_failed_save(store):
     refs = []
 
-    def guard():
+    def write():
         refs.append(store.journal.keep_note("run", "words"))
         raise InvalidState("No.")
 
     with pytest.raises(InvalidState):
-        store.save(new_run("run"), guard=guard)
+        store.save(new_run("run"), along_with=write)
     with pytest.raises(ContentsUnavailable):
         store.journal.read(refs[0])
 
