@@ -10,7 +10,7 @@ from ..domain.effect import Batch, Change, Image, affected_count, kind_of, shown
 from ..domain.errors import Forbidden, InvalidRequest
 from ..domain.principal import Caller
 from .answers import ActionAnswer, ChangeAnswer, EventAnswer, Page
-from .presenting import present
+from .presenting import has_output, present
 from .requests import Order
 from .services import Services
 from .store_port import ActionFilter, EventFilter, Facets, LoggedEvent, Window
@@ -44,7 +44,8 @@ class Browsing:
         )
         found = page(rows, limit, lambda row: row[0], lambda row: row[1])
         actions = self._store.load_many(Action, found.items)
-        journal = self._store.read_ahead(refs_shown(actions))
+        outputs = [it.executed.effect for it in actions if it.executed and has_output(it)]
+        journal = self._store.read_ahead(refs_shown(actions), outputs)
         return Page(items=[present(journal, it) for it in actions], next_cursor=found.next_cursor)
 
     def changes(

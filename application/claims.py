@@ -3,7 +3,8 @@
 from datetime import timedelta
 
 from ..domain.action import Action
-from .resource_port import Unknowable
+from ..domain.errors import ResourceUnavailable
+from .resource_port import InDoubt, Marker, Resource, Unknowable
 from .services import Services
 
 
@@ -15,6 +16,24 @@ def is_abandoned(services: Services, action: Action) -> bool:
         return True
     by_a_worker = action.proposed.executor == "ledger"
     return by_a_worker and not services.store.leases.is_live(action.claim.attempt)
+
+
+def marker_of(resource: Resource, action: Action, attempt: str) -> Marker | None:
+    """What became of the attempt. Raises `Unknowable` if nobody ever will know.
+
+    Other errors carry the action. A proposer who thought that there was none would propose again.
+    """
+    try:
+        return resource.outcome(attempt)
+    except InDoubt as doubt:
+        raise ResourceUnavailable(
+            f"The outcome is not known yet. {doubt} Recovery will settle it.",
+            retry_after=5,
+            action=action,
+        ) from doubt
+    except ResourceUnavailable as error:
+        error.action = action
+        raise
 
 
 def lose_track(services: Services, action: Action, why: Unknowable) -> Action:

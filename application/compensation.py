@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from ..domain.action import Action
 from ..domain.action_events import CompensationRefused
 from ..domain.effect import Effect
-from ..domain.errors import InvalidState, LedgerError, ResourceUnavailable
+from ..domain.errors import InvalidState, LedgerError
 from ..domain.merge import Conflict
+from ..domain.run import Run
 from .answers import ConflictAnswer
-from .claims import lose_track
+from .claims import lose_track, marker_of
 from .culprits import Culprits
 from .registry import Registry
-from .resource_port import UNDONE, InDoubt, Marker, UndoConflict, Unknowable
+from .resource_port import UNDONE, Marker, UndoConflict, Unknowable
 from .services import Services, patiently
+from .store_port import Journal
 
 log = logging.getLogger(__name__)
 
@@ -23,21 +25,22 @@ def obstacle(reason: str) -> UndoConflict:
     return UndoConflict([Conflict(None, None, reason)])
 
 
+def undo_data(action: Action, run: Run, journal: Journal) -> Effect:
+    """Raises `UndoConflict` for an action that has none."""
+    if action.status == "unknown" or action.executed is None:
+        raise obstacle("The outcome of this action is unknown. A person must settle it first.")
+    if removed := run.removed:
+        when = f"{removed.timestamp:%Y-%m-%d}"
+        how = f"was purged by {removed.actor}" if removed.cause == "purged" else "expired"
+        raise obstacle(f"Its undo data {how} on {when}.")
+    if action.preview and action.preview.reversibility == "irreversible":
+        raise obstacle("This action is irreversible.")
+    return journal.read_effect(action.executed.effect)
+
+
 class Compensation:
     def __init__(self, services: Services, registry: Registry) -> None:
         self._services, self._store, self._registry = services, services.store, registry
-
-    def undo_data(self, action: Action) -> Effect:
-        """Raises `UndoConflict` for an action that has none."""
-        if action.status == "unknown" or action.executed is None:
-            raise obstacle("The outcome of this action is unknown. A person must settle it first.")
-        if removed := self._services.run(action.run_id).removed:
-            when = f"{removed.timestamp:%Y-%m-%d}"
-            how = f"was purged by {removed.actor}" if removed.cause == "purged" else "expired"
-            raise obstacle(f"Its undo data {how} on {when}.")
-        if action.preview and action.preview.reversibility == "irreversible":
-            raise obstacle("This action is irreversible.")
-        return self._store.journal.read_effect(action.executed.effect)
 
     def undo(self, action: Action, actor: str) -> list[ConflictAnswer]:
         """Returns why, if the action did not end compensated."""
@@ -47,7 +50,10 @@ class Compensation:
             action.start_compensation(self._services.stamp(actor), attempt)
             self._store.save(action)
             try:
-                marker = self._registry.resource_of(action).undo(self.undo_data(action), attempt)
+                with self._store.moment(of_last_save=True):
+                    resource = self._registry.resource_of(action)
+                    run = self._services.run(action.run_id)
+                marker = resource.undo(undo_data(action, run, self._store.journal), attempt)
             except UndoConflict as refusal:
                 return self._refuse(action, refusal.conflicts)
             except LedgerError as error:
@@ -64,13 +70,9 @@ class Compensation:
         if action.claim is None:
             raise InvalidState("This action was never claimed.")
         try:
-            marker = self._registry.resource_of(action).outcome(action.claim.attempt)
+            marker = marker_of(self._registry.resource_of(action), action, action.claim.attempt)
         except Unknowable as why:
             return self._lose_track(action, why)
-        except InDoubt as doubt:
-            raise ResourceUnavailable(
-                f"The outcome is not known yet. {doubt} Recovery will settle it.", retry_after=5
-            ) from doubt
         if marker is None:
             return self._refuse(
                 action, obstacle("The undo broke off, and changed nothing.").conflicts

@@ -25,12 +25,12 @@ from ..domain.errors import (
 from ..domain.routing import STALE
 from .admission import Admission, MustWait
 from .assessment import Assessor
-from .claims import lose_track
+from .claims import lose_track, marker_of
 from .intent import Intent
 from .oversight.breakers import Breakers
 from .randomness import random_bytes
 from .registry import Registry
-from .resource_port import Approval, InDoubt, Marker, NotPreviewable, Unknowable
+from .resource_port import Approval, Marker, NotPreviewable, Unknowable
 from .services import Services
 from .store_port import Contents, Outrun
 
@@ -109,13 +109,9 @@ class Execution:
     def settle(self, action: Action, attempt: str) -> Action:
         """Ask the resource what became of an attempt, and record that."""
         try:
-            marker = self._registry.resource_of(action).outcome(attempt)
+            marker = marker_of(self._registry.resource_of(action), action, attempt)
         except Unknowable as why:
             return lose_track(self._services, action, why)
-        except InDoubt as doubt:
-            raise ResourceUnavailable(
-                f"The outcome is not known yet. {doubt} Recovery will settle it.", retry_after=5
-            ) from doubt
         if marker is None:
             action.interrupt(self._services.stamp(), INTERRUPTED)
             self._store.save(action)

@@ -81,7 +81,8 @@ class Freezes:
             if freeze.stops(resource, principal, now):
                 it = self._answer(freeze)
                 until = f"until {it.ends_at:%FT%T%z}" if it.ends_at else "until an admin lifts it"
-                raise Frozen(f"{it.by} declared a freeze, which holds {until}: {it.reason}")
+                why = it.reason or "its reason was erased."
+                raise Frozen(f"{it.by} declared a freeze, which holds {until}: {why}")
 
     def _wait_for_work_under_way(self, freeze: Freeze) -> list[str]:
         """What was claimed just before could otherwise commit after the call has returned.

@@ -85,7 +85,7 @@ class Ledger:
 
         compensation = Compensation(services, registry)
         settling = Settling(services, execution, compensation)
-        planner = Planner(services, registry, compensation)
+        planner = Planner(services, registry)
         self.rollback = Rollback(services, planner, compensation, settling, freezes)
         self.recovery = Recovery(services, execution, settling, self.rollback, sequels)
 

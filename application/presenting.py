@@ -34,7 +34,7 @@ def read_if_kept(journal: Journal, ref: Ref | None) -> Any:
 
 
 def counted(changes: Iterable[ChangeCount]) -> list[Count]:
-    return [Count(**change.model_dump()) for change in changes]
+    return [Count(**vars(change)) for change in changes]
 
 
 def present(journal: Journal, action: Action) -> ActionAnswer:
@@ -57,7 +57,7 @@ def present(journal: Journal, action: Action) -> ActionAnswer:
         validation=_validation(journal, action.validated),
         held_by=held.by if held else None,
         held_detail=held.detail if held else None,
-        approvals=_approvals(journal, action),
+        approvals=approvals_of(journal, action),
         message=read_if_kept(journal, declined),
         result=_result(journal, action),
         error=_error(journal, action),
@@ -115,7 +115,7 @@ def _validation(journal: Journal, validated: events.Validated) -> ValidationAnsw
     )
 
 
-def _approvals(journal: Journal, action: Action) -> list[ApprovalAnswer]:
+def approvals_of(journal: Journal, action: Action) -> list[ApprovalAnswer]:
     given: list[events.Endorsed | events.Approved] = [*action.endorsements]
     if action.approval:
         given.append(action.approval)
@@ -133,11 +133,15 @@ def _approvals(journal: Journal, action: Action) -> list[ApprovalAnswer]:
     ]
 
 
+def has_output(action: Action) -> bool:
+    return action.preview is not None and action.preview.reversibility != "exact"
+
+
 def _result(journal: Journal, action: Action) -> ResultAnswer | None:
     if (executed := action.executed) is None:
         return None
     output = None
-    if action.preview and action.preview.reversibility != "exact":
+    if has_output(action):
         with suppress(ContentsUnavailable):
             output = result_in(journal.read_effect(executed.effect))
     return ResultAnswer(

@@ -39,7 +39,8 @@ class Rollback:
             if caller.is_agent and request.on_conflict == "skip":
                 raise Forbidden("An agent cannot skip conflicts. Ask a reviewer to roll this back.")
             if request.dry_run:
-                plan = self._checked_plan(caller, run_id, request.on_conflict, selection)
+                plan = self._plan(caller, run_id, selection)
+                self._planner.check(plan, request.on_conflict)
                 restoring = not plan.conflicts or request.on_conflict == "skip"
                 status: RollbackStatus = "conflict" if plan.conflicts else "ready"
                 return plan.report(status, dry_run=True, restoring=restoring)
@@ -97,8 +98,14 @@ class Rollback:
         self, caller: Caller, run: Run, on_conflict: OnConflict, selection: Selection
     ) -> RollbackReport:
         try:
-            plan = self._checked_plan(caller, run.id, on_conflict, selection)
-            if plan.conflicts and on_conflict == "stop":
+            plan = self._plan(caller, run.id, selection)
+            in_doubt = False
+            if plan.is_one_large_undo:
+                self._undo(caller, plan, on_conflict)
+                in_doubt = any(action.status != "executed" for action in plan.left)
+            else:
+                self._planner.check(plan, on_conflict)
+            if plan.conflicts and on_conflict == "stop" and not in_doubt:
                 return self._finish(caller, run, plan, "partial" if run.went_ahead else "conflict")
             run.go_ahead(self._services.stamp(caller.name))
             self._store.save(run)
@@ -114,14 +121,11 @@ class Rollback:
             raise
         return self._finish(caller, run, plan, "partial" if plan.left else "rolled_back")
 
-    def _checked_plan(
-        self, caller: Caller, run_id: str, on_conflict: OnConflict, selection: Selection
-    ) -> Plan:
+    def _plan(self, caller: Caller, run_id: str, selection: Selection) -> Plan:
         self._settling.wait_for(ActionFilter(run_id=run_id, statuses=IN_FLIGHT))
         plan = self._planner.plan(run_id, selection)
         if caller.is_agent:
             self._require_own_work(caller, plan)
-        self._planner.check(plan, on_conflict)
         return plan
 
     def _require_own_work(self, agent: Caller, plan: Plan) -> None:

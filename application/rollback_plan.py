@@ -14,12 +14,16 @@ from ..domain.errors import (
 )
 from ..domain.run import OnConflict, RollbackStatus, Selection
 from .answers import ConflictAnswer, RollbackReport, UndoAnswer, UndoOutcome
-from .compensation import Compensation, obstacle
+from .compensation import obstacle, undo_data
 from .culprits import Culprits
 from .presenting import counted
 from .registry import Registry
 from .resource_port import UndoConflict
 from .services import Services
+from .store_port import Journal
+
+WORTH_NO_REHEARSAL = 10_000
+ACTIONS_AT_ONCE = 200
 
 
 @dataclass
@@ -34,6 +38,14 @@ class Plan:
     @property
     def left(self) -> list[Action]:
         return [action for action in self.actions if action.status != "compensated"]
+
+    @property
+    def is_one_large_undo(self) -> bool:
+        """An undo is all or nothing by itself, so to rehearse this one would only do it twice."""
+        match self.left:
+            case [Action(status="executed", executed=executed)] if executed:
+                return affected_count(executed.changes) >= WORTH_NO_REHEARSAL
+        return False
 
     def report(self, status: RollbackStatus, *, dry_run: bool, restoring: bool) -> RollbackReport:
         """`restoring` is false where a conflict stops everything."""
@@ -66,13 +78,13 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, services: Services, registry: Registry, compensation: Compensation) -> None:
-        self._services, self._registry, self._compensation = services, registry, compensation
+    def __init__(self, services: Services, registry: Registry) -> None:
+        self._services, self._registry = services, registry
 
     def plan(self, run_id: str, selection: Selection) -> Plan:
         """Replay the run's actions from their events."""
         ids = self._services.store.views.executions(run_id)
-        actions = list(in_commit_order([self._services.action(id) for id in ids]))
+        actions = list(in_commit_order(self._services.store.load_many(Action, ids)))
         named = selection.after if selection.only is None else selection.only
         if named is not None:
             at = next((n for n, action in enumerate(actions) if action.id == named), None)
@@ -105,16 +117,23 @@ class Planner:
                 )
 
     def _rehearse(self, actions: Sequence[Action]) -> list[tuple[Action, UndoConflict]]:
-        refusals = []
+        refusals, run = [], self._services.run(actions[0].run_id)
         with self._registry.resource_of(actions[0]).rehearsal() as rehearsal:
-            for action in actions:
+            for action, journal in self._with_journal(actions):
                 try:
-                    rehearsal.undo(self._compensation.undo_data(action))
+                    rehearsal.undo(undo_data(action, run, journal))
                 except UndoConflict as refusal:
                     refusals.append((action, refusal))
                 except ContentsUnavailable as error:
                     refusals.append((action, obstacle(error.detail)))
         return refusals
+
+    def _with_journal(self, actions: Sequence[Action]) -> Iterator[tuple[Action, Journal]]:
+        for start in range(0, len(actions), ACTIONS_AT_ONCE):
+            some = actions[start : start + ACTIONS_AT_ONCE]
+            effects = [action.executed.effect for action in some if action.executed]
+            journal = self._services.store.read_ahead((), effects)
+            yield from ((action, journal) for action in some)
 
 
 def in_commit_order(as_recorded: Sequence[Action]) -> Iterator[Action]:

@@ -194,8 +194,8 @@ class Store(Protocol):
     def load_many(self, kind: type[A], ids: Sequence[str]) -> list[A]:
         """Those that exist, in the order given."""
 
-    def read_ahead(self, refs: Sequence[Ref]) -> Journal:
-        """The journal, having fetched these entries in one go."""
+    def read_ahead(self, notes: Sequence[Ref], effects: Sequence[Ref] = ()) -> Journal:
+        """The journal, having fetched these in one go, as far as they are small."""
 
     def save(
         self,

@@ -11,8 +11,8 @@ from ...domain.errors import InvalidRequest, NotFound
 from ...domain.principal import Caller
 from ...domain.registration import Registration
 from ..answers import Page
-from ..browsing import change_answer, refs_shown
-from ..presenting import present
+from ..browsing import change_answer
+from ..presenting import approvals_of, read_if_kept
 from ..requests import Order
 from ..services import Services
 from ..store_port import Journal
@@ -47,8 +47,10 @@ class Blame:
                 break
         touches = found[:limit]
         actions = self._store.load_many(Action, [touch.action_id for touch in touches])
-        manifests = [action.executed.effect for action in actions if action.executed]
-        journal = self._store.read_ahead([*refs_shown(actions), *manifests])
+        effects = [it.effect for action in actions if (it := action.executed or action.preview)]
+        notes = [action.proposed.proposal for action in actions]
+        notes += [it.approval.message for it in actions if it.approval and it.approval.message]
+        journal = self._store.read_ahead(notes, effects)
         answers = [_answer(journal, item, *pair) for pair in zip(touches, actions, strict=True)]
         return Page(
             items=[answer for answer in answers if answer],
@@ -63,17 +65,17 @@ def _answer(journal: Journal, item: Item, touch: Touch, action: Action) -> Blame
     change = next((change_answer(*it) for it in changes), None)
     if change is None or (change.collection, change.key) != (item.collection, item.key):
         return None
-    shown, undone = present(journal, action), action.compensated
+    proposal, undone = read_if_kept(journal, action.proposed.proposal) or {}, action.compensated
     undoer = action.claim if isinstance(action.claim, CompensationStarted) else undone
     return BlameAnswer(
         action_id=action.id,
         run_id=action.run_id,
         status=action.status,
-        operation=shown.operation,
-        proposer=shown.proposer,
-        reason=shown.reason,
-        approvals=shown.approvals,
-        proposed_at=shown.proposed_at,
+        operation=action.proposed.operation,
+        proposer=action.proposed.proposer,
+        reason=proposal.get("reason"),
+        approvals=approvals_of(journal, action),
+        proposed_at=action.proposed.timestamp,
         executed_at=action.executed.timestamp if action.executed else None,
         kind=change.kind,
         before=change.before,

@@ -52,7 +52,7 @@ class Cards:
             version=declared.model_version if declared else None,
             next_stage=record.next_stage,
             eligible=record.eligible,
-            criteria=[answers.Criterion(**asdict(it)) for it in record.requirements],
+            criteria=[answers.CriterionAnswer(**asdict(it)) for it in record.requirements],
             record=_record(record),
             reviewed_at=reviewed.timestamp if reviewed else None,
             review_due=((reviewed.timestamp if reviewed else agent.created_at) + every).date(),

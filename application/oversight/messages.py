@@ -59,7 +59,7 @@ class Allow(Withdraw):
     expires_at: Moment | None = Field(default=None, description="By default, in an hour.")
 
 
-class Criterion(Answer):
+class CriterionAnswer(Answer):
     name: CriterionName
     met: bool
     detail: str
@@ -152,7 +152,7 @@ class ReportCard(Answer):
     version: str | None
     next_stage: Stage | None
     eligible: bool
-    criteria: list[Criterion]
+    criteria: list[CriterionAnswer]
     record: RecordAnswer
     reviewed_at: datetime | None
     review_due: date

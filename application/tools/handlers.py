@@ -78,6 +78,7 @@ class Handlers:
             arguments=call.arguments,
             result=call.result,
             undo_data=call.undo_data,
+            reported=action.executed.actor == action.proposed.proposer,
         )
 
     def _require_handler(self, caller: Caller, action: Action) -> None:

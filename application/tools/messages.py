@@ -35,3 +35,7 @@ class CompensationRequest(Answer):
     arguments: dict[str, Any]
     result: Any
     undo_data: Any
+    reported: bool = Field(
+        default=True,
+        description="False if a person settled the call, so that it has no result or undo data.",
+    )

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from pydantic_core import from_json
+
 from ...application.randomness import random_bytes
 from ...application.store_port import Contents
 from ...domain.aggregate import Ref
@@ -50,7 +52,10 @@ def ref_of(salt: bytes, body: bytes) -> Ref:
 
 
 def is_intact(ref: Ref, salt: object, body: object) -> bool:
-    return isinstance(salt, bytes) and isinstance(body, bytes) and ref_of(salt, body) == ref
+    """Without a fixed length for the salt, a body's first bytes could be moved into it."""
+    if not (isinstance(salt, bytes) and isinstance(body, bytes)):
+        return False
+    return len(salt) == SALT_BYTES and ref_of(salt, body) == ref
 
 
 @dataclass
@@ -101,7 +106,10 @@ class SqlJournal:
                 writes.insert(_INSERT, row[0], row)
 
     def read(self, ref: Ref) -> Any:
-        return json.loads(self._body(ref))
+        try:
+            return from_json(body := self._body(ref))
+        except ValueError:  # It is stricter than what wrote this: about surrogates, and depth.
+            return json.loads(body)
 
     def read_effect(self, ref: Ref) -> PackedEffect:
         manifest = self.read(ref)

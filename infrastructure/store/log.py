@@ -3,22 +3,17 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from eventsourcing.persistence import StoredEvent
-
 from ...application.store_port import LoggedEvent
-from ...domain.aggregate import AGGREGATE_TYPES, Aggregate
+from ...domain.aggregate import AGGREGATE_TYPES, Aggregate, Event
 from ...domain.audit.record import Record
 from .database import Database, among
-from .mapper import EventMapper
+from .mapper import event_from
 
 SELECT = "SELECT position, stream, version, topic, run_id, action_id, state, hash FROM events"
 
-_MAPPER = EventMapper()
-
 
 def decoded(record: Record) -> LoggedEvent:
-    stored = StoredEvent(record.stream, record.version, record.topic, record.state)
-    event = _MAPPER.to_domain_event(stored)
+    event = event_from(record.stream, record.version, record.topic, record.state)
     return LoggedEvent(record.position, event, record.run_id, record.action_id)
 
 
@@ -61,6 +56,13 @@ class Log:
         """In the order given."""
         rows = {row[0]: row for row in among(self._db, f"{SELECT} WHERE position", positions)}
         return [record_of(rows[position]) for position in positions if position in rows]
+
+    def streams(self, names: Collection[str]) -> dict[str, list[Event]]:
+        select = "SELECT stream, version, topic, state FROM events WHERE stream"
+        found: dict[str, list[Event]] = {}
+        for row in sorted(among(self._db, select, list(names))):
+            found.setdefault(row[0], []).append(event_from(*row))
+        return found
 
     def histories(self, streams: Collection[str]) -> dict[str, list[LoggedEvent]]:
         found: dict[str, list[LoggedEvent]] = {}

@@ -3,9 +3,10 @@
 import json
 import pkgutil
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 from eventsourcing.persistence import Mapper, StoredEvent
+from pydantic_core import to_json
 
 from ... import domain
 from ...domain.aggregate import EVENT_TYPES, Event
@@ -23,26 +24,40 @@ class EventMapper(Mapper[str]):
         """Pydantic does the work of the base class's transcoder."""
 
     def to_stored_event(self, domain_event: Any) -> StoredEvent:
-        fields = domain_event.model_dump_json(exclude=_IN_COLUMNS)
-        return StoredEvent(
-            originator_id=domain_event.originator_id,
-            originator_version=domain_event.originator_version,
-            topic=domain_event.TOPIC,
-            state=f'{{"schema":{domain_event.SCHEMA},{fields[1:]}'.encode(),
-        )
+        stream, version = domain_event.originator_id, domain_event.originator_version
+        return StoredEvent(stream, version, domain_event.TOPIC, state_of(domain_event))
 
     def to_domain_event(self, stored_event: StoredEvent) -> Event:
-        where = f"Event {stored_event.originator_version} of {stored_event.originator_id}"
-        kind = EVENT_TYPES.get(stored_event.topic)
-        try:
-            fields = json.loads(stored_event.state)
-            schema = fields.pop("schema")
-            if kind is None or schema > kind.SCHEMA:
-                raise StoreUnavailable(f"{where} was written by a later version. Upgrade.")
-            for version in range(schema, kind.SCHEMA):
-                fields = kind.upcast(fields, version)
-            fields["originator_id"] = stored_event.originator_id
-            fields["originator_version"] = stored_event.originator_version
-            return kind.model_validate(fields)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise StoreUnavailable(f"{where} is damaged, and cannot be read.") from error
+        it = stored_event
+        return event_from(str(it.originator_id), it.originator_version, it.topic, it.state)
+
+
+def state_of(event: Event) -> bytes:
+    fields = event.__pydantic_serializer__.to_json(event, exclude=_IN_COLUMNS)
+    return b'{"schema":%d,%b' % (event.SCHEMA, fields[1:])
+
+
+def event_from(stream: str, version: int, topic: str, state: bytes) -> Event:
+    kind = EVENT_TYPES.get(topic)
+    try:
+        opening = b'{"schema":%d,' % kind.SCHEMA if kind else b""
+        if kind and state.startswith(opening) and state.endswith(b"}"):
+            # With nothing to upcast, pydantic can parse it, which takes a third of the time.
+            parts = state[len(opening) : -1], to_json(stream), version
+            whole = b'{%b,"originator_id":%b,"originator_version":%d}' % parts
+            return cast(Event, kind.__pydantic_validator__.validate_json(whole))
+        fields = json.loads(state)
+        schema = fields.pop("schema")
+        if kind is None or schema > kind.SCHEMA:
+            raise StoreUnavailable(
+                f"Event {version} of {stream} was written by a later version. Upgrade."
+            )
+        for earlier in range(schema, kind.SCHEMA):
+            fields = kind.upcast(fields, earlier)
+        return kind.model_validate(
+            fields | {"originator_id": stream, "originator_version": version}
+        )
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise StoreUnavailable(
+            f"Event {version} of {stream} is damaged, and cannot be read."
+        ) from error

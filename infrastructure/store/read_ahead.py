@@ -1,8 +1,6 @@
 """Fetches many small journal entries in one go, for a page of a list or a check of the log."""
 
-import json
 from collections.abc import Sequence
-from typing import Any
 
 from ...domain.aggregate import Ref
 from ..journal.entries import SqlJournal, is_intact
@@ -17,11 +15,20 @@ def small_entries(db: Database, refs: Sequence[Ref]) -> dict[Ref, tuple[bytes, b
 
 
 class ReadAhead(SqlJournal):
-    def __init__(self, db: Database, journal: SqlJournal, refs: Sequence[Ref]) -> None:
+    def __init__(
+        self, db: Database, journal: SqlJournal, notes: Sequence[Ref], effects: Sequence[Ref] = ()
+    ) -> None:
         super().__init__(db)
         self.archive, self.vault = journal.archive, journal.vault
-        self._fetched = small_entries(db, refs)
+        self._fetched: dict[Ref, bytes] = {}
+        self._fetch([*notes, *effects])
+        parts = (self.read(ref)["parts"] for ref in effects if ref in self._fetched)
+        self._fetch([some[0][2] for some in parts if len(some) == 1])
 
-    def read(self, ref: Ref) -> Any:
-        salt, body = self._fetched.get(ref, (None, None))
-        return json.loads(body) if body and is_intact(ref, salt, body) else super().read(ref)
+    def _fetch(self, refs: Sequence[Ref]) -> None:
+        for ref, (salt, body) in small_entries(self._db, refs).items():
+            if body and is_intact(ref, salt, body):
+                self._fetched[ref] = body
+
+    def _body(self, ref: Ref) -> bytes:
+        return self._fetched.get(ref) or super()._body(ref)

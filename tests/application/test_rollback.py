@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from safety_ledger.application import rollback_plan
 from safety_ledger.application.compensation import Compensation
 from safety_ledger.application.execution import Execution
 from safety_ledger.domain import errors
@@ -200,3 +201,37 @@ def test_an_agent_undoes_only_its_own_unattended_work(world, shop, run):
         free.rollback("own").restored_count,
         shop.one("SELECT n FROM customers WHERE id = 3"),
     ) == (1, 0)
+
+
+@pytest.fixture
+def one_large(world, shop, monkeypatch):
+    """The first state. The run's one executed action is undone with no rehearsal."""
+    monkeypatch.setattr(rollback_plan, "WORTH_NO_REHEARSAL", 3)
+    before = shop.dump()
+    world.do("UPDATE customers SET n = 1")
+    return before
+
+
+def test_one_large_action_is_undone_in_one_pass(world, shop, one_large, monkeypatch):
+    waiting = world.propose("DELETE FROM customers")
+    assert world.roll_back(dry_run=True).status == "ready"
+    monkeypatch.delattr(rollback_plan.Planner, "check")
+    report = world.roll_back()
+    assert (report.status, report.restored_count, shop.dump()) == ("rolled_back", 3, one_large)
+    assert world.agent.action(waiting.id).status == "cancelled"
+    assert world.agent.get_run("run").status == "rolled_back"
+
+
+@pytest.mark.parametrize(
+    ("on_conflict", "status", "run_status"),
+    [("stop", "conflict", "open"), ("skip", "partial", "partial")],
+)
+def test_a_conflict_in_one_large_action_changes_nothing(
+    world, shop, one_large, on_conflict, status, run_status
+):
+    shop.write("UPDATE customers SET n = 2 WHERE id = 3")
+    later = shop.dump()
+    report = world.roll_back(on_conflict=on_conflict)
+    assert (report.status, report.restored_count, shop.dump()) == (status, 0, later)
+    assert [it.key for it in report.conflicts] == ["3"]
+    assert world.agent.get_run("run").status == run_status

@@ -68,7 +68,7 @@ class AdvisoryLeases:
             key, born = int(worker[:16], 16), int(worker[16:], 16)
         except ValueError:
             return False
-        if self._db.execute(_HELD, (key,)):
+        if key < 2**63 and self._db.execute(_HELD, (key,)):
             return True
         while not (found := self._db.execute(_NOTICED)):
             self._db.execute(_NOTICE)
