@@ -32,7 +32,7 @@ class View(Protocol):
 _OF_ACTIONS: tuple[View, ...] = (actions, compensation_queue, queue)
 _OF_THE_REST: tuple[View, ...] = (alarms, directory, maker_agenda, runs)
 
-DDL = tuple(view.DDL for view in (*_OF_ACTIONS, *_OF_THE_REST, ageing, tallies))
+DDL = (*(view.DDL for view in (*_OF_ACTIONS, *_OF_THE_REST)), ageing.DDL, tallies.DDL)
 
 
 def project(writes: Writes, known: Known, aggregate: Aggregate, logged: Logged) -> None:

@@ -9,7 +9,7 @@ from freezegun import freeze_time
 from safety_ledger.application.requests import Proposal
 from safety_ledger.application.tools.messages import Report
 from safety_ledger.domain import errors
-from support.world import ALL
+from safety_ledger.domain.grants import EVERYTHING
 
 DONE = Report(outcome="done", result={"booking": 1}, undo_data=1)
 
@@ -22,7 +22,7 @@ def store_url(each_store):
 @pytest.fixture
 def call(world):
     world.admin.add_resource("app", "caller://")
-    world.principal("bot", grants=[ALL], stage="autonomous").register_handler("app", ["book"])
+    world.principal("bot", grants=[EVERYTHING], stage="autonomous").register_handler("app", ["book"])
 
     def call(work, tool="book", resource="app", **more):
         proposal = Proposal(
