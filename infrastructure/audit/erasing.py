@@ -20,7 +20,7 @@ def erase_words(services: Services, store: SqlStore, caller: Caller, position: i
 
     def record_and_erase() -> None:
         if removal := _removal(store, event, position, services.stamp(caller.name)):
-            store.save(removal, guard=erase)
+            store.save(removal, along_with=erase)
 
     with refusals_recorded(services, caller, "forget"):
         caller.require(to="erase an event's words")
