@@ -27,10 +27,10 @@ class Capture:
         self.versions: dict[int, list[int]] = {}
         """For each table or partition, how many row versions were added and how many removed."""
 
-    def read(self, db: Connection, captured: int) -> None:
-        """`captured` is how many there are."""
+    def read(self, db: Connection, touches: int) -> None:
+        """`touches` is about how many there are."""
         key = self._site.setup["key"]
-        if captured <= _FEW:
+        if touches <= _FEW:
             for oid, *row in db.rows(_CHANGES, key):
                 self.add(int(oid), *row)
             return

@@ -2,7 +2,7 @@
 
 import json
 import select
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import psycopg
@@ -25,6 +25,8 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
     """
 
     is_reset = True
+    written: Collection[int] | None = None
+    """The only tables, besides the markers, whose writes the session can still be counting."""
 
     def run(self, sql: str, *parameters: str | None) -> PGresult:
         """Without parameters it can be several statements, and the result is the last one's."""

@@ -11,6 +11,7 @@ from typing import Any
 import psycopg
 
 from ....application.resource_port import Site
+from ..relational.remembering import LONGEST_REMEMBERED
 from .catalog import Catalog
 from .catalog_reading import read_catalog
 from .connection import Connection
@@ -19,7 +20,7 @@ from .pool import Pool
 from .reach import Reach
 from .scripts import SCHEMA
 from .session import OWN_WORK, SPELLING, UNDOING, setting, timeouts
-from .statements import REMEMBERED_LENGTH, Vetted
+from .statements import Vetted
 
 SCHEMA_VERSION = f"{SCHEMA}.schema_version()"
 _MOST_STATEMENTS = 256
@@ -37,6 +38,10 @@ class Knowledge:
         return setting(self.catalog.agent_settings, timeouts(self._limits))
 
     @cached_property
+    def agent_limits(self) -> str:
+        return setting(timeouts(self._limits))
+
+    @cached_property
     def undo_settings(self) -> str:
         return setting(self.catalog.settings, SPELLING, UNDOING, timeouts(self._limits, OWN_WORK))
 
@@ -46,7 +51,7 @@ class Knowledge:
         reach = self._reaches.get(key)
         if reach is None:
             reach = Reach(self.catalog, statement.mentions)
-            if "execute" not in reach.names and len(statement.text) <= REMEMBERED_LENGTH:
+            if "execute" not in reach.names and len(statement.text) <= LONGEST_REMEMBERED:
                 if len(self._reaches) >= _MOST_STATEMENTS:
                     self._reaches.clear()
                 self._reaches[key] = reach

@@ -33,7 +33,7 @@ def commit(db: Connection, site: Site, attempt: str, receipt: str) -> Marker:
         raise InvalidState(_SETTLED)
     with statement_errors(site):
         try:
-            db.execute("COMMIT")
+            db.run("COMMIT")
         except psycopg.Error as error:
             if db.closed or is_passing(error):
                 raise InDoubt(f"The commit was not confirmed: {message_of(error)}.") from None

@@ -38,7 +38,7 @@ from .reading import Reading
 from .session import opening
 from .statements import vet_read, vet_write
 from .trial import Trial
-from .tripwire import WRITES, Writes
+from .tripwire import Writes, earlier_writes
 from .undo import restore, undo_opening
 
 
@@ -165,7 +165,7 @@ class PostgresResource(RelationalResource):
     def _trial(self, db: Connection, operation: Operation, attempt: str | None = None) -> Trial:
         settled = "false" if attempt is None else markers.is_settled(attempt)
         known, [is_settled, earlier] = self._memory.begin(
-            db, lambda it: opening(it.agent_settings), settled, WRITES, as_owner=False
+            db, lambda it: opening(it.agent_settings), settled, earlier_writes(db), as_owner=False
         )
         markers.require_unused(is_settled)
         statement = vet_write(self.statement_for(operation, known.catalog))

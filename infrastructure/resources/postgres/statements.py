@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
 from ....application.resource_port import NotPreviewable
 from ....domain.errors import InvalidOperation
 from ..relational.operations import Statement
+from ..relational.remembering import remembered
 from .lexer import Token, tokens_of
 from .mentions import Mentions, mentions_of
 from .placeholders import numbered
@@ -28,9 +28,6 @@ _OTHER_COMMANDS = {
 }  # fmt: skip
 _ONLY_READS = "A query can only read. Propose a change as an action."
 
-REMEMBERED_LENGTH = 2_000
-"""What is worked out from a statement's words is kept, if it has no more characters than this."""
-
 
 @dataclass(frozen=True)
 class Vetted:
@@ -49,8 +46,7 @@ class _Words:
 
 
 def vet_write(statement: Statement) -> Vetted:
-    is_short = len(statement.text) <= REMEMBERED_LENGTH
-    return _bound(statement, (_remembered_write if is_short else _write)(statement.text))
+    return _bound(statement, _words_of_write(statement.text))
 
 
 def vet_read(statement: Statement) -> Vetted:
@@ -60,16 +56,14 @@ def vet_read(statement: Statement) -> Vetted:
     return _bound(statement, _words(statement.text, tokens))
 
 
-def _write(text: str) -> _Words:
+@remembered
+def _words_of_write(text: str) -> _Words:
     tokens = _one_statement(text)
     if command := _schema_change(tokens):
         raise NotPreviewable(
             "irreversible", f"{command} cannot be previewed row by row, and cannot be undone."
         )
     return _words(text, tokens)
-
-
-_remembered_write = lru_cache(maxsize=128)(_write)
 
 
 def _one_statement(text: str) -> list[Token]:

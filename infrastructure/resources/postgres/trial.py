@@ -22,7 +22,7 @@ from .results import text_cursor
 from .scripts import SCHEMA, text_literal
 from .session import OWN_WORK, opening, streamed, timeouts
 from .statements import Vetted
-from .tripwire import WRITES, Writes, locked, out_of_bounds, require_all_captured
+from .tripwire import WRITES, Writes, earlier_writes, locked, out_of_bounds, require_all_captured
 from .values import bound
 
 _TOUCHES_PER_ROW = 4
@@ -53,17 +53,18 @@ class Trial:
         self.reach = known.reach_of(statement)
         if self.reach.escape:
             raise NotPreviewable("irreversible", self.reach.escape)
-        self._settings, self._earlier = known.agent_settings, earlier
+        self._known, self._earlier = known, earlier
 
     def begin_again(self, snapshot: str | None) -> None:
         mode = "READ COMMITTED READ WRITE"
         if snapshot:
             mode = f"REPEATABLE READ READ WRITE; SET TRANSACTION SNAPSHOT {text_literal(snapshot)}"
+        begin = opening(self._known.agent_settings, mode)
         if self.db.is_reset:
             self.db.is_reset = False
-            self._earlier = Writes.so_far(self.db, after=opening(self._settings, mode))
+            self._earlier = Writes.of(*self.db.ask(earlier_writes(self.db), after=begin))
         else:  # Nothing has run yet, and the counts are only cleared between round trips.
-            self.db.run(f"ROLLBACK; {opening(self._settings, mode)}")
+            self.db.run(f"ROLLBACK; {begin}")
 
     def plan(self, snapshot: str | None) -> frozenset[str]:
         """The collections that the statement itself uses. Planning it locks those and no others."""
@@ -71,6 +72,7 @@ class Trial:
             self.begin_again(snapshot)  # That also lets go of the locks of our own questions.
         if self.reach.planned is not None:
             return self.reach.planned
+        self.db.written = None  # Planning can run functions too.
         with statement_errors(self.site):
             values = bound(self.db, self.statement.text, self.statement.values)
             self.db.execute(f"EXPLAIN (COSTS OFF) {self.statement.text}", values, binary=True)
@@ -104,20 +106,22 @@ class Trial:
         db, site, catalog = self.db, self.site, self.catalog
         deletes = any(verb == "delete" for verb, _ in self.reach.targets)
         # Only now, with the tables locked, is their shape sure to stay until the commit.
-        asked = (_CAPTURED, WRITES, *_TIMES, "NULL" if dry else SCHEMA_VERSION)
+        asked = (WRITES, *_TIMES, "NULL" if dry else SCHEMA_VERSION)
         own_limit = timeouts(site.limits, OWN_WORK)["statement_timeout"]
+        db.written = None
         with statement_errors(site, deletes=deletes):
             self._execute()
             last = f"{self._deferred_work()}; SET LOCAL statement_timeout = {own_limit}"
-            captured, counted, began, ended, version = db.ask(*asked, after=last)
-        if captured > site.limits.items_per_action * _TOUCHES_PER_ROW:
-            raise too_many_rows(site)
+            counted, began, ended, version = db.ask(*asked, after=last)
+        db.written = [oid for oid, _, _ in counted]
         writes = Writes.of(counted).since(self._earlier)
+        if writes.touches > site.limits.items_per_action * _TOUCHES_PER_ROW:
+            raise too_many_rows(site)
         telling = catalog.has_hidden_rows or (dry and self.reach.calls_functions)
         locks = locked(db, catalog) if telling else []
         capture = Capture(catalog, site)
         if all(oid in catalog.relations for oid in writes.by_table):
-            capture.read(db, captured)
+            capture.read(db, writes.touches)
         if dry:  # Straight away, since other writers may be waiting for these rows.
             db.reset()
         require_all_captured(capture, writes, locks, catalog, self.reach)
@@ -147,7 +151,8 @@ class Trial:
     def _deferred_work(self) -> str:
         """Run deferred triggers, or give the SQL that checks what is deferred where none can be."""
         # The statement may have changed any setting, the time limits among them.
-        sql = f"RESET ROLE; {self._settings}; SET CONSTRAINTS ALL IMMEDIATE"
+        settings = self._known.agent_settings if self.reach.runs_code else self._known.agent_limits
+        sql = f"RESET ROLE; {settings}; SET CONSTRAINTS ALL IMMEDIATE"
         if not self.reach.runs_code:
             return sql
         captured = None

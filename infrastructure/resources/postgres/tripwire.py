@@ -29,13 +29,17 @@ class Writes:
     """How many were added, and how many removed."""
 
     @classmethod
-    def of(cls, rows: list[list[int]] | None) -> "Writes":
+    def of(cls, rows: list[list[int]]) -> "Writes":
         """From the value of `WRITES`."""
-        return cls({oid: (added, removed) for oid, added, removed in rows or ()})
+        return cls({oid: (added, removed) for oid, added, removed in rows})
 
     @classmethod
     def so_far(cls, db: Connection, after: str = "") -> "Writes":
         return cls.of(*db.ask(WRITES, after=after))
+
+    @property
+    def touches(self) -> int:
+        return sum(map(max, self.by_table.values()))
 
     def since(self, earlier: "Writes") -> "Writes":
         more = {}
@@ -44,6 +48,13 @@ class Writes:
             if then != (added, removed):
                 more[oid] = added - then[0], removed - then[1]
         return Writes(more)
+
+
+def earlier_writes(db: Connection) -> str:
+    """Quicker than `WRITES`, for the start of a transaction. Too low a count only raises alarms."""
+    if db.written is None:
+        return WRITES
+    return f"{SCHEMA}.writes('{{{','.join(map(str, db.written))}}}')"
 
 
 def locked(db: Connection, catalog: Catalog) -> list[tuple[Relation, str]]:

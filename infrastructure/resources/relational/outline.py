@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise, takewhile
 
+from .remembering import remembered
 from .tokens import Token, name_of, tokens_of, without_percent_signs
 
 _WITH_A_FILTER = ("UPDATE", "DELETE")
@@ -104,6 +105,7 @@ class Outline:
         return f"SELECT 1 FROM {source} WHERE ({test}) IS NOT TRUE LIMIT 1"
 
 
+@remembered
 def outline_of(sql: str, dialect: str) -> Outline:
     stream = tokens_of(sql, dialect)
     tokens = list(islice(stream, 16))

@@ -98,8 +98,9 @@ CREATE OR REPLACE FUNCTION safety_ledger_guard.spelt(anyelement) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS 'SELECT concat($1)';
 
+-- Only the functions below can call it, and they have set the search path.
 CREATE OR REPLACE FUNCTION safety_ledger_guard.require_key(given text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+LANGUAGE plpgsql
 AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM safety_ledger_guard.installation WHERE key = given) THEN
@@ -109,7 +110,8 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION safety_ledger_guard.captured_count() RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 BEGIN
     RETURN (SELECT count(*) FROM safety_ledger_guard.captured WHERE xact = pg_current_xact_id());
@@ -118,7 +120,8 @@ END $$;
 -- In the order of capture. A sequence would give that too, but would change an agent's lastval().
 CREATE OR REPLACE FUNCTION safety_ledger_guard.changes(key text)
 RETURNS TABLE (relation oid, old_place text, new_place text, old_row text, new_row text)
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 BEGIN
     PERFORM safety_ledger_guard.require_key(key);
@@ -138,7 +141,8 @@ END $$;
 
 -- Gives the marker's sequence number, or NULL for an attempt that was settled already.
 CREATE OR REPLACE FUNCTION safety_ledger_guard.mark(key text, named text, given text) RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 DECLARE
     drawn bigint;
@@ -154,62 +158,83 @@ BEGIN
 END $$;
 
 -- PostgreSQL's own count of the row versions that this session has added and removed, as a list of
--- [table, added, removed].
-CREATE OR REPLACE FUNCTION safety_ledger_guard.writes() RETURNS json
+-- [table, added, removed]. A caller who knows which tables can have a count saves the search.
+CREATE OR REPLACE FUNCTION safety_ledger_guard.writes(among oid[] DEFAULT NULL) RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    id oid;
+    counts bigint[] := '{}';
 BEGIN
     IF NOT current_setting('track_counts')::boolean THEN
         RAISE EXCEPTION 'track_counts is off' USING ERRCODE = 'SL002';
     END IF;
-    RETURN (
-        SELECT json_agg(ARRAY[
-            c.oid::bigint,
-            pg_stat_get_xact_tuples_inserted(c.oid) + pg_stat_get_xact_tuples_updated(c.oid),
-            pg_stat_get_xact_tuples_deleted(c.oid) + pg_stat_get_xact_tuples_updated(c.oid)
-        ])
-        FROM pg_class c
-        WHERE c.relkind IN ('r', 'm') AND c.oid <> 'safety_ledger_guard.captured'::regclass
-            AND pg_stat_get_xact_tuples_inserted(c.oid) + pg_stat_get_xact_tuples_updated(c.oid)
-                + pg_stat_get_xact_tuples_deleted(c.oid) > 0
-    );
+    IF among IS NULL THEN
+        among := ARRAY(
+            SELECT c.oid FROM pg_class c
+            WHERE c.relkind IN ('r', 'm') AND c.oid <> 'safety_ledger_guard.captured'::regclass
+                AND pg_stat_get_xact_tuples_inserted(c.oid) + pg_stat_get_xact_tuples_updated(c.oid)
+                    + pg_stat_get_xact_tuples_deleted(c.oid) > 0
+        );
+    ELSE
+        among := among || 'safety_ledger_guard.markers'::regclass::oid;
+    END IF;
+    FOREACH id IN ARRAY among LOOP
+        counts := counts || ARRAY[[
+            id::bigint,
+            pg_stat_get_xact_tuples_inserted(id) + pg_stat_get_xact_tuples_updated(id),
+            pg_stat_get_xact_tuples_deleted(id) + pg_stat_get_xact_tuples_updated(id)
+        ]];
+    END LOOP;
+    RETURN to_json(counts);
 END $$;
 
 -- Differs after any change to what the ledger remembers of the schema, since a catalog row that is
--- written gets a new xmin. Each list is in the order of an index, and leaves out PostgreSQL's own.
+-- written gets a new xmin. A change of default shows in pg_attribute. Each action asks three times,
+-- so a catalog is only read if some table has a use for it.
 CREATE OR REPLACE FUNCTION safety_ledger_guard.schema_version() RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
+DECLARE
+    written xid[];
+    triggers text[];
+    has_rules boolean;
+    has_heirs boolean;
+    has_policies boolean;
+    exempt oid[];
 BEGIN
-    RETURN hash_array_extended(ARRAY[
-        hash_array_extended(ARRAY(
-            SELECT xmin FROM pg_class WHERE oid > 16383 AND relpersistence <> 't' ORDER BY oid), 0),
-        hash_array_extended(ARRAY(
-            SELECT xmin FROM pg_attribute WHERE attnum > 0 AND attrelid = ANY (ARRAY(
-                SELECT oid FROM pg_class
-                WHERE oid > 16383 AND relpersistence <> 't' AND relkind IN ('r', 'p', 'f', 'v', 'm')
-            )) ORDER BY attrelid, attnum), 0),
+    SELECT
+        array_agg(c.xmin ORDER BY c.oid)
+            || ARRAY(
+                SELECT a.xmin FROM pg_attribute a
+                WHERE a.attnum > 0 AND a.attrelid = ANY (
+                    array_agg(c.oid) FILTER (WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm')))
+                ORDER BY a.attrelid, a.attnum)
+            || ARRAY(SELECT xmin FROM pg_constraint WHERE oid > 16383 ORDER BY oid)
+            || ARRAY(SELECT xmin FROM pg_proc WHERE oid > 16383 ORDER BY oid)
+            || ARRAY(SELECT xmin FROM pg_type WHERE oid > 16383 AND typtype IN ('d', 'e') ORDER BY oid)
+            || ARRAY(
+                SELECT xmin FROM pg_namespace WHERE NOT starts_with(nspname, 'pg_') ORDER BY oid),
         -- Undo switches triggers off and on again, which should not count.
-        hash_array_extended(ARRAY(
+        ARRAY(
             SELECT concat(oid, tgenabled, tgfoid, tgname, tgtype) FROM pg_trigger
-            WHERE tgrelid > 16383 ORDER BY tgrelid, tgname), 0),
-        hash_array_extended(ARRAY(
-            SELECT xmin FROM pg_constraint WHERE oid > 16383 ORDER BY oid), 0),
-        hash_array_extended(ARRAY(SELECT xmin FROM pg_attrdef WHERE oid > 16383 ORDER BY oid), 0),
-        hash_array_extended(ARRAY(SELECT xmin FROM pg_proc WHERE oid > 16383 ORDER BY oid), 0),
-        hash_array_extended(ARRAY(
-            SELECT xmin FROM pg_type WHERE oid > 16383 AND typtype IN ('d', 'e') ORDER BY oid), 0),
-        hash_array_extended(ARRAY(SELECT xmin FROM pg_rewrite WHERE oid > 16383 ORDER BY oid), 0),
-        hash_array_extended(ARRAY(SELECT xmin FROM pg_policy WHERE oid > 16383 ORDER BY oid), 0),
-        -- Who a policy applies to.
-        hash_array_extended(ARRAY(
-            SELECT xmin FROM pg_auth_members WHERE EXISTS (SELECT FROM pg_policy)
-            ORDER BY roleid, member, grantor), 0),
-        hash_array_extended(ARRAY(SELECT oid FROM pg_roles WHERE rolbypassrls ORDER BY oid), 0),
-        hash_array_extended(ARRAY(
-            SELECT xmin FROM pg_inherits WHERE inhrelid > 16383 ORDER BY inhrelid, inhseqno), 0),
-        hash_array_extended(ARRAY(
-            SELECT xmin FROM pg_namespace WHERE NOT starts_with(nspname, 'pg_') ORDER BY oid), 0)
-    ], 0);
+            WHERE tgrelid > 16383 ORDER BY tgrelid, tgname),
+        bool_or(c.relhasrules), bool_or(c.relhassubclass), bool_or(c.relrowsecurity)
+    INTO written, triggers, has_rules, has_heirs, has_policies
+    FROM pg_class c WHERE c.oid > 16383 AND c.relpersistence <> 't';
+    IF has_rules THEN
+        written := written || ARRAY(SELECT xmin FROM pg_rewrite WHERE oid > 16383 ORDER BY oid);
+    END IF;
+    IF has_heirs THEN
+        written := written
+            || ARRAY(SELECT xmin FROM pg_inherits WHERE inhrelid > 16383 ORDER BY inhrelid, inhseqno);
+    END IF;
+    IF has_policies THEN
+        written := written || ARRAY(SELECT xmin FROM pg_policy WHERE oid > 16383 ORDER BY oid)
+            || ARRAY(SELECT xmin FROM pg_auth_members ORDER BY roleid, member, grantor);
+        exempt := ARRAY(SELECT oid FROM pg_roles WHERE rolbypassrls ORDER BY oid);
+    END IF;
+    RETURN concat_ws(' ', hash_array_extended(written, 0), hash_array_extended(triggers, 0), exempt);
 END $$;
 

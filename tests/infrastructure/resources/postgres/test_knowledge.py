@@ -3,6 +3,7 @@
 import pytest
 
 from safety_ledger.application.resource_port import NotPreviewable, UndoConflict
+from safety_ledger.domain.errors import InvalidOperation
 from safety_ledger.infrastructure.resources.postgres.connection import Connection
 
 SCRIPT = """
@@ -26,6 +27,7 @@ def test_each_kind_of_migration_is_seen(guarded):
         "ALTER TABLE fresh RENAME a TO c",
         "ALTER TABLE fresh ALTER b SET NOT NULL",
         "ALTER TABLE fresh ALTER b SET DEFAULT 1",
+        "ALTER TABLE fresh ALTER b SET DEFAULT 2",
         "ALTER TABLE fresh DROP c",
         "CREATE UNIQUE INDEX ON fresh (b)",
         "ALTER TABLE fresh ADD CONSTRAINT k CHECK (b > 0) NOT VALID",
@@ -33,11 +35,15 @@ def test_each_kind_of_migration_is_seen(guarded):
         "CREATE RULE r AS ON INSERT TO fresh DO NOTHING",
         "ALTER TABLE fresh DISABLE RULE r",
         "ALTER TABLE t DISABLE TRIGGER USER",
+        "ALTER TABLE t ENABLE ROW LEVEL SECURITY",
         "CREATE POLICY p ON t USING (true)",
         "ALTER POLICY p ON t USING (false)",
         "CREATE DOMAIN d AS int",
         "ALTER DOMAIN d SET DEFAULT 1",
         "ALTER TABLE p DETACH PARTITION p1",
+        "CREATE TABLE heir (n int)",
+        "ALTER TABLE heir INHERIT secret",
+        "ALTER TABLE heir NO INHERIT secret",
         "ALTER FUNCTION f IMMUTABLE",
         "ALTER SCHEMA public RENAME TO other",
         f"REVOKE ALL ON other.secret FROM {db.login}",
@@ -101,6 +107,16 @@ def test_other_parameters_can_take_the_same_words_further(guarded):
     assert "setval" in db.refusal("UPDATE t SET n = run($1)", NotPreviewable, rewinding).detail
     for moment in ("2024-01-01", "now"):
         db.round_trip("UPDATE t SET at = $1", [moment])
+
+
+def test_writes_that_a_failed_statement_left_counted_are_not_held_against_the_next(guarded):
+    db = guarded(SCRIPT)
+    db.do(PLAIN)
+    failing = "UPDATE t SET n = run('INSERT INTO secret VALUES (1); DROP TABLE p') / (id - id)"
+    for _ in range(3):  # PostgreSQL clears the counts once a second.
+        with pytest.raises(InvalidOperation, match="division"):
+            db.preview(failing)
+        assert db.counts(db.do(PLAIN)) == {"t": (0, 1, 0)}
 
 
 def test_a_trigger_stays_off_in_a_rehearsal_even_after_a_conflict(guarded):

@@ -3,11 +3,11 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import psycopg
 import pytest
 
 from safety_ledger.application.resource_port import InDoubt, UndoConflict
 from safety_ledger.domain.errors import InvalidState, ResourceUnavailable, TooLarge
+from safety_ledger.infrastructure.resources.postgres.connection import Connection
 from support.postgres_server import PostgresServer
 
 SMALL = """
@@ -26,15 +26,15 @@ def until_someone_waits(db):
 
 
 def just_before_commit(monkeypatch, act):
-    execute = psycopg.Connection.execute
+    run = Connection.run
 
-    def spied(self, query, *more, **options):
+    def spied(self, query, *more):
         if query == "COMMIT":
             monkeypatch.undo()
             act(self)
-        return execute(self, query, *more, **options)
+        return run(self, query, *more)
 
-    monkeypatch.setattr(psycopg.Connection, "execute", spied)
+    monkeypatch.setattr(Connection, "run", spied)
 
 
 def test_a_lock_is_not_waited_for_without_end(guarded):
