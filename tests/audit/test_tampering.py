@@ -136,6 +136,12 @@ def test_any_journal_entry_that_is_altered_or_missing(world, raw, shop):
     assert findings(world) == []
 
 
+def test_an_entry_whose_body_was_moved_into_its_salt(world, raw):
+    [(ref, salt, body)] = raw.run("SELECT ref, salt, body FROM journal WHERE run_id IS NULL")
+    raw.run("UPDATE journal SET salt = ?, body = ? WHERE ref = ?", salt + body, b"", ref)
+    assert [kind for kind, _ in findings(world)] == ["contents_altered"]
+
+
 def test_a_rollback_never_applies_undo_data_whose_hash_is_wrong(world, raw, shop):
     parts = [row for row in raw.run("SELECT ref, body FROM journal") if row[1][:1] == b"x"]
     raw.run("UPDATE journal SET body = ? WHERE ref = ?", parts[0][1], parts[1][0])
