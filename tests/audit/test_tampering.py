@@ -1,5 +1,6 @@
 """Each way of changing the store is found, and placed."""
 
+import json
 import shutil
 from base64 import b64decode
 from datetime import UTC, datetime, timedelta
@@ -143,8 +144,10 @@ def test_an_entry_whose_body_was_moved_into_its_salt(world, raw):
 
 
 def test_a_rollback_never_applies_undo_data_whose_hash_is_wrong(world, raw, shop):
-    parts = [row for row in raw.run("SELECT ref, body FROM journal") if row[1][:1] == b"x"]
-    raw.run("UPDATE journal SET body = ? WHERE ref = ?", parts[0][1], parts[1][0])
+    [executed] = world.admin.events(type=["action.executed"])
+    bodies = dict(raw.run("SELECT ref, body FROM journal"))
+    first, second, *_ = (ref for *_, ref in json.loads(bodies[executed.data["effect"]])["parts"])
+    raw.run("UPDATE journal SET body = ? WHERE ref = ?", bodies[first], second)
     before = shop.dump()
     report = world.roll_back()
     assert (report.status, shop.dump()) == ("conflict", before)
