@@ -6,7 +6,7 @@ READY := .venv/.installed
 # One more than the cores, since tests also wait for disks and servers.
 WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count(), 8) + 1)")
 
-.PHONY: install demo test lint wheel lock
+.PHONY: install demo test chaos lint wheel lock
 
 install: $(READY)
 
@@ -16,6 +16,9 @@ demo: $(READY)
 # Tests start hundreds of processes, each far slower if it must compile the source again.
 test: $(READY)
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
+
+chaos: $(READY)
+	cd tests && PYTHONDONTWRITEBYTECODE= ../$(BIN)/python -m chaos $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -17,7 +17,6 @@ from .stage import Stage
 log = logging.getLogger(__name__)
 
 PROGRESS_SECONDS = 15
-BETWEEN_OUTAGES_SECONDS = 2
 
 
 def run(plan, folder, *, own_mounts=False):
@@ -31,7 +30,7 @@ def run(plan, folder, *, own_mounts=False):
             for member in crowd.members():
                 start(_take_turns, stage, *member)
             if plan.outages:
-                start(_strike, stage, outages)
+                start(outages.strike, lambda: stage.fleet.kills.total() >= plan.kills)
             _kill(stage, outages, calm)
         with _while_tended(stage, threads) as (start, _):
             findings = start(lambda _: inquest.hold())
@@ -82,15 +81,6 @@ def _take_turns(stage, name, turn, pause, calm):
         stage.witness.faults.append(str(error))
 
 
-def _strike(stage, outages, calm):
-    """Once there have been enough kills, it hurries through those that have not had a turn."""
-    chance = stage.chance("pauses")
-    while not calm.is_set():
-        enough = stage.fleet.kills.total() >= stage.plan.kills
-        if not (outages.strike(only_owed=enough) and enough):
-            calm.wait(chance.uniform(0, BETWEEN_OUTAGES_SECONDS))
-
-
 def _kill(stage, outages, calm):
     plan, kills, chance = stage.plan, stage.fleet.kills, stage.chance("kills")
     to_do, deadline, told_at = None, None, time.monotonic()
@@ -98,6 +88,7 @@ def _kill(stage, outages, calm):
         short = max(0, plan.kills - kills.total())
         missed = sum(not kills[step] for step in stage.steps)
         spared = sum(not count for count in outages.counts.values()) if plan.outages else 0
+        stage.patience.renew()
         if (short, missed, spared) != to_do:
             to_do, deadline = (short, missed, spared), time.monotonic() + plan.overdue_seconds
         if time.monotonic() > told_at + PROGRESS_SECONDS:
@@ -106,7 +97,7 @@ def _kill(stage, outages, calm):
         if not any(to_do) or time.monotonic() > deadline:
             return
         if short or missed:
-            kill_round(stage.fleet, stage.steps, chance, at_random=short > 0)
+            kill_round(stage, chance, at_random=short > 0)
         else:
             stage.fleet.arm(())
             stage.fleet.tend(0.1)

@@ -18,7 +18,7 @@ class Crowd:
     def __init__(self, stage):
         self._resources, self._tool = list(stage.resources.values()), stage.resources.get("tool")
         self._witness, self._numbers = stage.witness, count(1)
-        self._runs, self._current = [], {}
+        self._owed_steps, self._current = stage.owed_steps, {}
 
     def members(self):
         """Each one's name, their turn, and the longest pause between turns."""
@@ -27,13 +27,13 @@ class Crowd:
         for name in ("reviewer-1", "reviewer-2"):
             yield name, self._review, 0.4
         for name in ("undoer-1", "undoer-2"):
-            yield name, self._roll_back, 0.4
+            yield name, self._roll_back, 0.6
         yield "auditor", self._audit, 1.0
 
     def _propose(self, agent, chance):
         if agent not in self._current or chance.random() < 0.2:
             self._current[agent] = f"run-{next(self._numbers)}"
-        run, task = self._current[agent], chance.choice(self._resources).new_task(chance)
+        run, task = self._current[agent], self._resource(chance).new_task(chance)
         self._witness.tasks[task.name] = task
         action = agent.post(
             "/v1/actions",
@@ -46,11 +46,14 @@ class Crowd:
         )
         if "code" in action:
             del self._current[agent]
-            return
-        if run not in self._runs:
-            self._runs.append(run)
-        if action["status"] in ("approved", "executing"):
+        elif action["status"] in ("approved", "executing"):
             agent.post(f"/v1/actions/{action['id']}/execute")
+
+    def _resource(self, chance):
+        """Mostly one that has steps with the fewest kills, since they need work to be reached."""
+        owed = self._owed_steps()
+        weights = [1 + 4 * any(f"({it.name})" in step for step in owed) for it in self._resources]
+        return chance.choices(self._resources, weights)[0]
 
     def _review(self, reviewer, chance):
         waiting = "status=pending&status=approved&status=unknown&limit=4&order=newest"
@@ -75,12 +78,10 @@ class Crowd:
 
     def _roll_back(self, reviewer, chance):
         """A recent run, which its agent and another reviewer may well be working on."""
-        if len(self._runs) < 3:
-            return
-        run = self._runs[-1 - min(int(chance.expovariate(0.25)), len(self._runs) - 1)]
-        reviewer.post(f"/v1/runs/{run}/rollback", on_conflict=chance.choice(("stop", "skip")))
-        if chance.random() < 0.7 and run in self._runs:
-            self._runs.remove(run)
+        latest = f"status=executed&resource={self._resource(chance).name}&order=newest&limit=4"
+        if len(actions := reviewer.get(f"/v1/actions?{latest}")["items"]) > 1:
+            run, how = chance.choice(actions)["run_id"], chance.choice(("stop", "skip", "skip"))
+            reviewer.post(f"/v1/runs/{run}/rollback", on_conflict=how)
 
     def _audit(self, auditor, _):
         auditor.get("/v1/audit/events?order=newest&limit=100")

@@ -4,25 +4,27 @@ import time
 
 from .steps import LEADS_TO
 
-RANDOM_SHARE = 0.25
-CALM_SECONDS = 0.25
-"""The longest pause between kills, in which work goes on."""
-AIM_SECONDS = 0.4
+RANDOM_SHARE = 0.2
+CALM_ANSWERS = 10
+"""The most answers between two kills. Counting them lets work go on, however slow the machine."""
+CALM_SECONDS, AIM_SECONDS = 5, 0.3
 
 
-def kill_round(fleet, steps, chance, *, at_random):
-    fewest = min(fleet.kills[step] for step in steps)
-    owed = {step for step in steps if fleet.kills[step] == fewest}
+def kill_round(stage, chance, *, at_random):
+    """Without `at_random`, it only aims at the steps that are furthest behind."""
+    fleet, steps, owed = stage.fleet, stage.steps, stage.owed_steps()
     ranked = sorted(steps, key=lambda step: (fleet.kills[step], chance.random()))
-    lagging = owed | set(ranked[: len(steps) // 2]) if at_random else owed
-    # Recovery follows a kill at once, so its steps stay armed through the pause.
-    recovering = lagging & LEADS_TO.keys()
-    fleet.arm(recovering)
-    calm_until = time.monotonic() + chance.uniform(0, CALM_SECONDS)
-    while (left := calm_until - time.monotonic()) > 0:
-        fleet.tend(left)
+    aimed_at = {*owed, *ranked[: len(steps) // 3]} if at_random else {*owed}
+    # Recovery follows a kill at once, so its steps stay armed through the calm.
+    fleet.arm(aimed_at & LEADS_TO.keys())
+    enough = stage.witness.answers + chance.randint(1, CALM_ANSWERS)
+    deadline = time.monotonic() + CALM_SECONDS
+    while stage.witness.answers < enough and time.monotonic() < deadline:
+        fleet.tend(0.02)
     if at_random and chance.random() < RANDOM_SHARE:
+        fleet.tend(chance.uniform(0, 0.1))
         fleet.kill_one(chance)
     else:
-        fleet.arm(lagging | {LEADS_TO[step] for step in owed & LEADS_TO.keys()})
-    fleet.tend(AIM_SECONDS)
+        leading = {LEADS_TO[step] for step in owed if step in LEADS_TO}
+        fleet.arm(aimed_at | leading if at_random or LEADS_TO.keys() >= {*owed} else aimed_at)
+    fleet.tend(AIM_SECONDS if at_random else 1)

@@ -7,6 +7,8 @@ from functools import partial
 from .relay import Snare
 
 WAIT_SECONDS = 1.5
+"""How long a fault waits for something to break."""
+PAUSE_SECONDS = 2
 STORE_FULL = "disk full: the store refused a write"
 FILES_FULL = "disk full: the journal's files refused a write"
 
@@ -28,15 +30,16 @@ class Outages:
         self._faults = dict(self._possible())
         self.counts = Counter(dict.fromkeys(self._faults, 0))
 
-    def strike(self, *, only_owed):
-        """One of those that have happened least. Whether there was any to try."""
-        fewest = min(self.counts.values())
-        if only_owed and fewest:
-            return False
-        behind = [name for name, n in self.counts.items() if n <= fewest + (0 if only_owed else 1)]
-        name = self._chance.choice(behind)
-        self.counts[name] += self._faults[name]()
-        return True
+    def strike(self, is_ending, calm):
+        """Each in turn, until `calm` is set. Near the end, only those that have yet to happen."""
+        while not calm.is_set():
+            for name in self._chance.sample(list(self._faults), len(self._faults)):
+                if not (calm.is_set() or (is_ending() and self.counts[name])):
+                    struck = self._faults[name]()
+                    self.counts[name] += struck
+                    hurry = struck and is_ending()
+                    calm.wait(0.1 if hurry else self._chance.uniform(0.1, PAUSE_SECONDS))
+            calm.wait(0.1)
 
     def _possible(self):
         stage = self._stage
@@ -49,7 +52,7 @@ class Outages:
                 yield f"{link}: {what}", partial(self._snare, relays, snare)
             if not link.endswith("tool"):  # Its connections last only for one call.
                 yield f"{link}: every connection drops", partial(self._cut, relays)
-        if stage.volume:
+        if stage.volumes:
             yield STORE_FULL, partial(self._fill, "store")
             yield FILES_FULL, partial(self._fill, "files")
         yield "a worker stalls for longer than its claim", self._stall
@@ -70,13 +73,13 @@ class Outages:
         """A few pages are left, so that it is not always an attempt's first write that fails."""
         told, deadline = self._stage.witness.disk_full, time.monotonic() + WAIT_SECONDS
         before = told[victim]
-        self._stage.volume.fill(pages_left=self._chance.randrange(4))
+        self._stage.volumes[victim].fill(pages_left=self._chance.randrange(3))
         try:
             while told[victim] == before and time.monotonic() < deadline:
                 time.sleep(0.02)
             time.sleep(self._chance.uniform(0, 0.3))
         finally:
-            self._stage.volume.make_room()
+            self._stage.volumes[victim].make_room()
         return told[victim] > before
 
     def _stall(self):

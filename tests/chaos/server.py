@@ -45,12 +45,12 @@ PRELOADED = [
 def serve(variables, port, log, wires, reports, sabotage):
     """`wires` is shared memory that says what to do at each step. `reports` hears of a kill."""
     _enter(variables, log)
-    from safety_ledger.api.http import server, timer
+    from safety_ledger.api.http import server
     from safety_ledger.domain.errors import StoreUnavailable
     from safety_ledger.infrastructure.store.postgres import leases
 
-    # These waits have no setting. At their real lengths, a campaign would spend its time on them.
-    timer.PAUSE_SECONDS, leases.GRACE_SECONDS = 0.25, 1
+    # This wait has no setting. At its real length, a campaign would spend its time on it.
+    leases.GRACE_SECONDS = 1
     if sabotage:
         SABOTAGES[sabotage]()
     Hooks(_tripwire(wires, reports)).install()

@@ -42,18 +42,18 @@ class Stage(ExitStack):
         super().__init__()
         self.plan, self.folder, self.witness = plan, folder, Witness()
         self.steps = plan.steps or steps_of(plan.resources)
-        self.patience, self.volume, self.postgres = Patience(), None, None
+        self.patience, self.volumes, self.postgres = Patience(), {}, None
         self.resources, self.relays, self._urls, self._tokens = {}, {}, {}, {}
 
     def build(self, *, own_mounts):
-        disk = self.folder / "disk"
-        disk.mkdir()
-        if own_mounts:
-            self.volume = self._closed_after(Volume(disk))
+        for name in ("files", "store"):
+            (self.folder / name).mkdir()
+            if own_mounts:
+                self.volumes[name] = self._closed_after(Volume(self.folder / name))
         if self.plan.needs_postgres:
             self.postgres = PostgresServer(durable=True)
             self.callback(self.postgres.remove)
-        home = disk / "home"
+        home = self.folder / "files" / "home"
         home.mkdir()
         settings = SETTINGS.format(
             claim_minutes=CLAIM_SECONDS / 60, journal_days=self.plan.idle_seconds / 86_400
@@ -62,8 +62,10 @@ class Stage(ExitStack):
         variables = {"SAFETY_LEDGER_HOME": str(home), "SAFETY_LEDGER_LOG_LEVEL": "warning"}
         url = self.postgres.new_database() if self.plan.store == "postgres" else None
         if url:
-            self.postgres.move_database(url.rpartition("/")[2], disk / "store")
+            self.postgres.move_database(url.rpartition("/")[2], self.folder / "store" / "tables")
             variables["SAFETY_LEDGER_STORE"] = self._relayed("server to store", url)
+        else:
+            (home / "ledger.db").symlink_to(self.folder / "store" / "ledger.db")
         self.stored = Stored(home, url)
         self._start_servers(variables)
         self._enrol()
@@ -76,6 +78,11 @@ class Stage(ExitStack):
         chance = self.chance(f"{name}'s servers")
         caller = Caller(self._tokens[name], ports, self.witness, chance, self.patience)
         return self._closed_after(caller)
+
+    def owed_steps(self):
+        """Those that have had the fewest kills."""
+        fewest = min(self.fleet.kills[step] for step in self.steps)
+        return [step for step in self.steps if self.fleet.kills[step] <= fewest]
 
     def reconnect(self):
         """The oracle's own connection does not outlive a restart."""

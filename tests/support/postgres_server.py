@@ -16,7 +16,7 @@ from .processes import reserved_port
 PASSWORD = "owner-s3cret"
 
 
-def _binaries():
+def binaries():
     folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda p: float(p.parent.name))
     if shutil.which("pg_config"):
         asked = subprocess.run(["pg_config", "--bindir"], capture_output=True, text=True)
@@ -27,7 +27,7 @@ def _binaries():
 class PostgresServer:
     def __init__(self, *, durable=False):
         """Only a `durable` server waits for the disk when it commits, as a real one does."""
-        self.bin, self._durable, self._held = _binaries(), durable, ExitStack()
+        self.bin, self._durable, self._held = binaries(), durable, ExitStack()
         self.port = self._held.enter_context(reserved_port())
         self.folder = Path(tempfile.mkdtemp(prefix="safety-ledger-pg-"))
         self._numbers = itertools.count(1)

@@ -22,12 +22,15 @@ class Witness:
     def __init__(self):
         self.tasks, self.promises, self.checkpoints = {}, set(), set()
         self.rolled_back, self.faults, self.disk_full = set(), [], Counter()
+        self.answers = 0
 
     def hear(self, body):
         """Takes note of an answer, and returns it parsed."""
         answer = json.loads(body)
         if "code" in answer:
             self._hear_problem(answer["detail"])
+        else:
+            self.answers += 1
         for item in answer.get("items", [answer.get("action", answer)]):
             if "validation" in item:
                 self._hear_action(item)
