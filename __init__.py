@@ -35,6 +35,30 @@ if TYPE_CHECKING:
         UndoAnswer,
         ValidationAnswer,
     )
+    from safety_ledger.application.audit.answers import (
+        BlameAnswer,
+        CheckpointAnswer,
+        PastRunAnswer,
+        ProofAnswer,
+        RebuildAnswer,
+        TimelineAnswer,
+        TotalsAnswer,
+        Verification,
+    )
+    from safety_ledger.application.makers.answers import (
+        CoordinationAnswer,
+        PlanAnswer,
+        Progress,
+        SweepAnswer,
+        TeamAnswer,
+    )
+    from safety_ledger.application.oversight.messages import (
+        AllowanceAnswer,
+        CircuitAnswer,
+        DrillAnswer,
+        ReportCard,
+        TriggerAnswer,
+    )
     from safety_ledger.application.tools.messages import CompensationRequest
     from safety_ledger.domain.errors import (
         Blocked,
@@ -61,19 +85,24 @@ if TYPE_CHECKING:
         Unauthenticated,
     )
     from safety_ledger.domain.grants import Grant
+    from safety_ledger.domain.makers.overrides import Override
+    from safety_ledger.domain.makers.steps import Step
     from safety_ledger.domain.verdict import Alternative, Risk
 
 __all__ = [
-    "ActionAnswer", "Alternative", "ApprovalAnswer", "Blocked", "ChangeAnswer", "CircuitOpen",
-    "Client", "CompensationRequest", "ConfirmationRequired", "ConflictAnswer",
-    "ContentsUnavailable", "Count", "ErrorAnswer", "EventAnswer", "Forbidden", "FreezeAnswer",
-    "Frozen", "Grant", "Held", "IdempotencyMismatch", "InvalidOperation", "InvalidRequest",
-    "InvalidSettings", "InvalidState", "LedgerError", "ModelNotConfigured", "NoAnswer",
-    "NoUsableReply", "NotExecuted", "NotFound",
-    "NothingChanged", "OutcomeUnknown", "PreviewAnswer", "PrincipalAnswer", "RateLimited",
-    "Rejected", "ResourceAnswer", "ResourceUnavailable", "ResultAnswer", "Risk", "RollbackReport",
-    "Run", "RunAnswer", "SelfApproval", "StalePreview", "StoreUnavailable", "TooLarge", "Toolbox",
-    "Unauthenticated", "UndoAnswer", "ValidationAnswer", "Worker", "keep_for_undo",
+    "ActionAnswer", "AllowanceAnswer", "Alternative", "ApprovalAnswer", "BlameAnswer", "Blocked",
+    "ChangeAnswer", "CheckpointAnswer", "CircuitAnswer", "CircuitOpen", "Client",
+    "CompensationRequest", "ConfirmationRequired", "ConflictAnswer", "ContentsUnavailable",
+    "CoordinationAnswer", "Count", "DrillAnswer", "ErrorAnswer", "EventAnswer", "Forbidden",
+    "FreezeAnswer", "Frozen", "Grant", "Held", "IdempotencyMismatch", "InvalidOperation",
+    "InvalidRequest", "InvalidSettings", "InvalidState", "LedgerError", "ModelNotConfigured",
+    "NoAnswer", "NoUsableReply", "NotExecuted", "NotFound", "NothingChanged", "OutcomeUnknown",
+    "Override", "PastRunAnswer", "PlanAnswer", "PreviewAnswer", "PrincipalAnswer", "Progress",
+    "ProofAnswer", "RateLimited", "RebuildAnswer", "Rejected", "ReportCard", "ResourceAnswer",
+    "ResourceUnavailable", "ResultAnswer", "Risk", "RollbackReport", "Run", "RunAnswer",
+    "SelfApproval", "StalePreview", "Step", "StoreUnavailable", "SweepAnswer", "TeamAnswer",
+    "TimelineAnswer", "TooLarge", "Toolbox", "TotalsAnswer", "TriggerAnswer", "Unauthenticated",
+    "UndoAnswer", "ValidationAnswer", "Verification", "Worker", "keep_for_undo",
 ]  # fmt: skip
 
 # A name is imported when it is first used, so that the command line starts quickly. The modules
@@ -82,6 +111,11 @@ _MODULES = (
     "domain.errors",
     "application.answers",
     "api.client.errors",
+    "application.audit.answers",
+    "domain.makers.overrides",
+    "domain.makers.steps",
+    "application.makers.answers",
+    "application.oversight.messages",
     "api.client.client",
     "api.client.worker",
     "api.client.guarded",

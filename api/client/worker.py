@@ -20,6 +20,21 @@ SHORTEST_PAUSE_SECONDS = 0.05
 LONGEST_PAUSE_SECONDS = 1.0
 
 
+class _Unreported(CompensationRequest):
+    """None would pass for what the call returned or kept, and be restored."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("result", "undo_data"):
+            raise LookupError(f"A person settled this call, so it has no {name}. Undo it by hand.")
+        return super().__getattribute__(name)
+
+
+def _as_known(request: CompensationRequest) -> CompensationRequest:
+    if request.undo_data == NOT_KEPT:
+        raise NothingChanged("The ledger could not keep its undo data. Undo it by hand.")
+    return request if request.reported else _Unreported(**request.model_dump())
+
+
 class Worker:
     def __init__(self, handlers: Handlers, *, register: bool = True) -> None:
         """`Toolbox.worker` makes one."""
@@ -92,9 +107,7 @@ class Worker:
 
     def _compensate(self, request: CompensationRequest, handler: Handler) -> None:
         try:
-            if request.undo_data == NOT_KEPT:
-                raise NothingChanged("The ledger could not keep its undo data. Undo it by hand.")
-            if inspect.isawaitable(started := handler.compensate(request)):
+            if inspect.isawaitable(started := handler.compensate(_as_known(request))):
                 self._await(started)
         except BaseException as error:
             report_raised(self._client, request.action_id, error, handler.harmless)

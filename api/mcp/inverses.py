@@ -43,7 +43,8 @@ def require_workable(tool: str, inverse: Inverse, offered: Mapping[str, types.To
 
 def arguments_for(inverse: Inverse, call: CompensationRequest) -> dict[str, Any]:
     """Raises `NothingChanged` if the call lacks a part that they need."""
-    return dict(_filled(inverse.arguments, {**call.arguments, "result": _value_of(call.result)}))
+    result = _value_of(call.result) if call.reported else None
+    return dict(_filled(inverse.arguments, {**call.arguments, "result": result}))
 
 
 def _value_of(recorded: Any) -> Any:

@@ -1,5 +1,7 @@
+import inspect
 import subprocess
 import sys
+from typing import get_args
 
 import safety_ledger
 from safety_ledger.domain import errors
@@ -41,6 +43,16 @@ def test_every_refusal_can_be_caught_by_a_public_name():
     assert errors.Frozen in kinds
     for kind in kinds:
         assert getattr(safety_ledger, kind.__name__) is kind
+
+
+def test_every_model_that_the_client_takes_or_gives_has_a_public_name():
+    methods = inspect.getmembers(safety_ledger.Client, inspect.isfunction)
+    hints = [it for name, f in methods if name[0] != "_" for it in f.__annotations__.values()]
+    for hint in hints:
+        hints += get_args(hint)
+    models = {it for it in hints if isinstance(it, type) and hasattr(it, "model_fields")}
+    assert safety_ledger.ReportCard in models
+    assert {it for it in models if getattr(safety_ledger, it.__name__, None) is not it} == set()
 
 
 def test_a_name_that_is_not_public_is_missing():

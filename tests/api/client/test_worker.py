@@ -106,3 +106,21 @@ def test_a_compensation_that_would_never_start_is_refused(scene, prices):
 
     with pytest.raises(TypeError, match="generator"):
         shop(scene, prices, undo)
+
+
+@pytest.mark.parametrize(("needs", "status"), [(None, "rolled_back"), ("undo_data", "partial")])
+def test_a_call_that_a_person_settled_has_no_undo_data_to_give(scene, needs, status):
+    tools, restored = Toolbox(scene.trusted, scene.tools), []
+
+    @tools.guard(compensate=lambda call: restored.append(getattr(call, needs or "tool")))
+    def ring():
+        keep_for_undo("silence")
+        raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        ring()
+    [action] = scene.actions()
+    scene.world.reviewer.settle(action.id, took_effect=True, message="It rang")
+    with tools.worker():
+        assert scene.world.roll_back(action.run_id).status == status
+    assert restored == ([] if needs else ["ring"])
