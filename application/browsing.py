@@ -27,7 +27,7 @@ class Browsing:
         self._services, self._store = services, services.store
 
     def present(self, action: Action) -> ActionAnswer:
-        return present(self._store.journal, action)
+        return present(self._store.read_ahead(refs_shown([action])), action)
 
     def action(self, caller: Caller, action_id: str) -> ActionAnswer:
         return self.present(self._services.action(action_id, caller))

@@ -24,18 +24,21 @@ def hash_of(token: str) -> str:
 class Principals:
     def __init__(self, services: Services) -> None:
         self._services, self._store = services, services.store
+        self._holders: dict[str, str] = {}
+        """Whom a token was issued to never changes. Whether it still holds is read each time."""
 
     def authenticate(self, token: str) -> Caller:
         return self.holder_of(hash_of(token))
 
     def holder_of(self, token_hash: str) -> Caller:
-        name = self._store.views.token_holder(token_hash)
+        name = self._holders.get(token_hash) or self._store.views.token_holder(token_hash)
         principal = self._store.load(Principal, name) if name else None
         if principal is None or token_hash not in principal.tokens:
             raise Unauthenticated("The token is unknown or revoked. Ask an admin for a new one.")
         expires_at = principal.tokens[token_hash]
         if expires_at is not None and self._services.now() >= expires_at:
             raise Unauthenticated("The token has expired. Ask an admin for a new one.")
+        self._holders[token_hash] = principal.id
         return principal.as_caller()
 
     def any_exist(self) -> bool:

@@ -1,7 +1,8 @@
 """The query parameters by which actions and events are found."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from difflib import get_close_matches
 from typing import Annotated, Any
 
 from fastapi import Depends, Query
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, TypeAdapter, ValidationError
 
 from ...application.store_port import ActionFilter, EventFilter
 from ...domain.action import Status
+from ...domain.aggregate import EVENT_TYPES
 from ...domain.errors import InvalidRequest
 from ...domain.plain_data import explain
 from ...domain.verdict import Category, Level
@@ -71,17 +73,29 @@ async def _of_events(
     actor: str | None = None,
     code: Annotated[str | None, Query(description="Of a refusal or a failure.")] = None,
 ) -> EventFilter:
-    return EventFilter(action_id=action_id, types=type or (), actor=actor, code=code, **shared)
+    types = _known(type or ())
+    return EventFilter(action_id=action_id, types=types, actor=actor, code=code, **shared)
+
+
+def _known(types: Sequence[str]) -> Sequence[str]:
+    """A misspelt type would find nothing, which reads as though nothing had happened."""
+    for name in types:
+        if name not in EVENT_TYPES:
+            near = " or ".join(get_close_matches(name[:80], EVENT_TYPES, cutoff=0))
+            raise InvalidRequest(f"There is no type of event '{name[:80]}'. Did you mean {near}?")
+    return types
 
 
 def event_filter(given: Mapping[str, Any]) -> EventFilter:
     """From query parameters that have passed through no route."""
     try:
-        return TypeAdapter(EventFilter).validate_python(
+        where = TypeAdapter(EventFilter).validate_python(
             {_PLURALS.get(name, name): value for name, value in given.items()}
         )
     except ValidationError as error:
         raise InvalidRequest(f"{explain(error)}.") from None
+    _known(where.types)
+    return where
 
 
 WhichActions = Annotated[ActionFilter, Depends(_of_actions)]

@@ -1,14 +1,11 @@
 """What a release stored opens in every later one. `write_ledger.py` makes the archives."""
 
-import pkgutil
 import shutil
 from contextlib import closing
 from datetime import timedelta
-from importlib import import_module
 
 import pytest
 
-from safety_ledger import domain
 from safety_ledger.domain.aggregate import EVENT_TYPES
 from safety_ledger.infrastructure.store.copying import copy_store
 from support.stored_ledgers import ARCHIVES, StoredLedger
@@ -57,8 +54,6 @@ def assert_rolls_back(stored):
 
 
 def test_they_hold_every_type_of_event_and_none_is_forgotten(tmp_path, monkeypatch):
-    for module in pkgutil.walk_packages(domain.__path__, f"{domain.__name__}."):
-        import_module(module.name)
     ours = {topic for topic, it in EVENT_TYPES.items() if it.__module__.startswith("safety_ledger")}
     held = set()
     for archive in ARCHIVES:

@@ -91,6 +91,7 @@ def test_the_settings_bound_a_body(world, shop, limit):
         ("/v1/nowhere", 404),
         ("/v1/freeze", 405),
         ("/v1/actions?runid=a", 422),
+        ("/v1/audit/events?type=refusal", 422),
     ],
 )
 def test_a_bad_url(world, path, status):

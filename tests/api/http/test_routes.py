@@ -3,6 +3,7 @@ import pytest
 
 from safety_ledger import Client
 from safety_ledger.api.http.in_process import InProcess
+from safety_ledger.api.root import open_ledger
 from safety_ledger.domain.principal import Caller
 from support.processes import eventually, killed, server
 
@@ -15,6 +16,13 @@ def test_a_wrong_token_is_never_taken_for_none(world, header):
     assert routes.handle_request(request).json()["name"] == "os:test"
     request.headers["Authorization"] = header
     assert routes.handle_request(request).json()["code"] == "UNAUTHENTICATED"
+
+
+def test_a_token_in_use_stops_when_another_process_revokes_it(world):
+    assert world.agent.me().name == "agent"
+    with open_ledger(world.home) as other:
+        InProcess(other).client(world.tokens["admin"]).revoke_tokens("agent")
+    assert world.http("agent").get("/v1/me").status_code == 401
 
 
 def test_lists_are_paged_by_cursor(world, shop):
