@@ -3,10 +3,11 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
 BIN := .venv/bin
 READY := .venv/.installed
+BENCH_READY := .venv-bench/.installed
 # One more than the cores, since tests also wait for disks and servers.
 WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count(), 8) + 1)")
 
-.PHONY: install demo test chaos lint wheel lock
+.PHONY: install demo test chaos bench lint wheel lock
 
 install: $(READY)
 
@@ -19,6 +20,9 @@ test: $(READY)
 
 chaos: $(READY)
 	cd tests && PYTHONDONTWRITEBYTECODE= ../$(BIN)/python -m chaos $(ARGS)
+
+bench: $(BENCH_READY)
+	PYTHONDONTWRITEBYTECODE= .venv-bench/bin/python benchmarks/engines/compare.py $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -37,6 +41,12 @@ $(READY): requirements.lock pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --require-hashes -r requirements.lock
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
+	touch $@
+
+$(BENCH_READY): requirements.lock pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv-bench
+	$(UV) pip install --quiet --python .venv-bench/bin/python --compile-bytecode \
+		--constraints requirements.lock --group bench --editable . pytest
 	touch $@
 
 .tools/bin/uv:

@@ -76,14 +76,14 @@ class Assessor:
                 beyond_grants=lacking,
             )
 
-        def assessed(verdict: Verdict, facts: Facts) -> Assessment:
+        def assessed(verdict: Verdict, facts: Facts, model_hold: Hold | None = None) -> Assessment:
             changes = preview.effect.counts if preview else ()
             holds = hold_for(verdict, proposer), intent.terms.hold_for(changes)
             overreach = lacking is not None
             if overreach and preview:  # Running into a grant that has lapsed is no overreach.
                 once = proposer.access(name, datetime.min.replace(tzinfo=UTC))
                 overreach = once.shortfall(preview.effect, preview.reads) is not None
-            return Assessment(preview, verdict, holds, facts, beyond_grants=overreach)
+            return Assessment(preview, verdict, holds, facts, overreach, model_hold)
 
         try:
             facts = resource.inspect(operation, preview.effect if preview else None, now)
@@ -100,8 +100,8 @@ class Assessor:
             return assessed(_too_many(verdict, facts, intent.terms.most), facts)
         answer = self.second_opinion.ask(checked, verdict, started)
         if isinstance(answer, Future):
-            return replace(assessed(verdict, facts), model_hold=AWAITED, late=answer)
-        return replace(assessed(answer.verdict, facts), model_hold=answer.hold)
+            return replace(assessed(verdict, facts, AWAITED), late=answer)
+        return assessed(answer.verdict, facts, answer.hold)
 
     def record(
         self, action: Action, assessment: Assessment, contents: Contents, hold: Hold | None = None
@@ -109,7 +109,7 @@ class Assessor:
         """Leaves the action blocked, pending or approved. `hold` makes it wait in any case."""
         stamp, preview, verdict = self._services.stamp(), assessment.preview, assessment.verdict
         summary = _summary(preview, assessment.facts, contents) if preview else None
-        noted = contents.note(verdict.model_dump(mode="json"))
+        noted = contents.note(verdict)
         violation = is_violation(verdict, beyond_grants=assessment.beyond_grants)
         late = assessment.late is not None
         action.validate(stamp, summary, verdict, noted, awaits_opinion=late, violation=violation)

@@ -39,6 +39,8 @@ class Draft:
         proposal: Proposal,
         keyed: Keyed | None = None,
         terms: Terms | None = None,
+        *,
+        claims: bool = False,
     ) -> "Draft":
         return cls(
             id=keyed.action_id if keyed else random_id(),
@@ -57,6 +59,7 @@ class Draft:
             execute=proposal.execute,
             not_before=proposal.not_before,
             may_repeat=keyed is not None,
+            claims=claims,
         )
 
     @property

@@ -1,6 +1,5 @@
 """The way in: a proposal is dry-run, checked, and then held, blocked or executed."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from ..domain.action import UNDECIDED, Action
@@ -50,7 +49,7 @@ class Proposals:
 
     def propose_and_claim(self, caller: Caller, proposal: Proposal) -> Submitted:
         """For a tool that its caller executes. If it needs nobody, one commit does both."""
-        return self._propose(replace(Draft.of(caller, proposal), claims=True), proposal)
+        return self._propose(Draft.of(caller, proposal, claims=True), proposal)
 
     def submit(self, draft: Draft) -> Action:
         """A draft whose ID exists is a repeat, and gets the action that the first call made."""
@@ -71,7 +70,9 @@ class Proposals:
             subject.run_id, subject.resource = proposal.run_id, proposal.resource
             subject.request = proposal
             draft.proposer.require("agent", "reviewer", to="propose an action")
-            return self._submit(draft)
+            submitted = self._submit(draft)
+            subject.goes_on = draft.claims and submitted.action.status == "executing"
+            return submitted
 
     def _submit(self, draft: Draft) -> Submitted:
         def repeat() -> Action | None:
@@ -138,7 +139,7 @@ class Proposals:
                 resource=draft.resource,
                 resource_generation=generation,
                 operation=draft.intent.operation_name,
-                proposal=contents.note(draft.intent.model_dump(mode="json")),
+                proposal=contents.note(draft.intent),
                 execute=draft.execute,
                 not_before=draft.not_before,
                 replaces=draft.replaces,

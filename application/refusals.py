@@ -32,6 +32,8 @@ class Subject:
     agent: str | None = None
     """Whose work it is, if that is an agent's."""
     confirming: bool = False
+    goes_on: bool = False
+    """The same call will report the outcome, and oversight looks then."""
 
     def is_about(self, action: Action) -> Action:
         self.run_id, self.action_id = action.run_id, action.id
@@ -58,7 +60,7 @@ def refusals_recorded(services: Services, caller: Caller, attempted: str) -> Ite
         if answer is not error:
             raise answer from error
         raise
-    if attempted != "query":
+    if attempted != "query" and not subject.goes_on:
         _look(services, caller, subject, occasion)
 
 

@@ -69,7 +69,7 @@ class Rollback:
 
     def remember(self, report: RollbackReport) -> str:
         """A pointer by which a repeated call can `recall` the report."""
-        return self._store.journal.keep_note(report.run_id, report.model_dump(mode="json"))
+        return self._store.journal.keep_note(report.run_id, report)
 
     def recall(self, pointer: str) -> RollbackReport:
         return RollbackReport.model_validate(self._store.journal.read(pointer))
@@ -185,7 +185,7 @@ class Rollback:
             status,
             report.restored_count,
             len(report.conflicts),
-            contents.note(report.model_dump(mode="json")),
+            contents.note(report),
         )
         self._store.save(run, contents=contents)
         return report

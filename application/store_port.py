@@ -22,7 +22,7 @@ class Contents(Protocol):
     """Journal entries that will be written in the same transaction as the events that name them."""
 
     def note(self, value: Any) -> Ref:
-        """Add some JSON."""
+        """Add some JSON, or a model as its JSON."""
 
     def effect(self, effect: Effect) -> Ref: ...
 

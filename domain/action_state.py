@@ -92,13 +92,12 @@ class ActionState(Aggregate):
 
     def _fold(self, event: Event) -> None:
         self.last, self.history = event, (*self.history, event)
-        self.status = _STATUS_AFTER.get(type(event), self.status)
+        self.status = status_after(self.status, event)
         match event:
             case events.Proposed():
                 self.proposed = event
             case events.Validated():
                 self.validated, self.held, self.approval, self.endorsements = event, None, None, ()
-                self.status = "blocked" if event.level == "blocked" else "pending"
             case events.Held():
                 self.held, self.approval = event, None
             case events.Endorsed():
@@ -121,6 +120,12 @@ class ActionState(Aggregate):
                 self.executed_in = self.claim.attempt if self.claim else None
             case events.Compensated():
                 self.compensated = event
+
+
+def status_after(status: Status, event: Event) -> Status:
+    if type(event) is events.Validated:
+        return "blocked" if event.level == "blocked" else "pending"
+    return _STATUS_AFTER.get(type(event), status)
 
 
 _STATUS_AFTER: dict[type[Event], Status] = {

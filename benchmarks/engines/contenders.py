@@ -98,6 +98,7 @@ def langgraph(ground: Ground) -> Unit:
 
 
 def ledger_tool(ground: Ground) -> Unit:
+    """Proposed and claimed in one commit, and reported in a second."""
     from safety_ledger.application.requests import Proposal
     from safety_ledger.application.tools.messages import Handles, Report
 
@@ -116,11 +117,30 @@ def ledger_tool(ground: Ground) -> Unit:
     return unit
 
 
+def ledger_three_calls(ground: Ground) -> Unit:
+    """As the routes would have it done, in a commit for each: propose, claim and report."""
+    from safety_ledger.application.requests import Proposal
+    from safety_ledger.application.tools.messages import Handles, Report
+
+    ledger, agent = _ledger(ground, "caller://")
+    ledger.handlers.register(agent, "target", Handles(tools=["visit"]))
+
+    def unit(account: int) -> None:
+        params = {"account": account}
+        proposal = Proposal(resource="target", operation="visit", params=params, run_id="bench")
+        action = ledger.reporting.claim(agent, ledger.proposals.propose(agent, proposal).id)
+        report = Report(outcome="done", result=ground.accounts.visit(account), undo_data=account)
+        _require_executed(ledger.reporting.report(agent, action.id, report))
+
+    return unit
+
+
 def ledger_guarded(ground: Ground) -> Unit:
     """The ledger makes the update itself: preview, verdict, capture and undo data."""
     from safety_ledger.application.requests import Proposal
 
-    ledger, agent = _ledger(ground, ground.accounts.url)
+    url = ground.accounts.url
+    ledger, agent = _ledger(ground, url if ground.store_url else f"sqlite://{url}")
 
     def unit(account: int) -> None:
         params = {"statement": f"UPDATE accounts SET visits = visits + 1 WHERE id = {account}"}
@@ -152,6 +172,7 @@ def _require_executed(action) -> None:
 
 CONTENDERS: dict[str, Callable[[Ground], Unit]] = {
     "ledger": ledger_tool,
+    "three calls": ledger_three_calls,
     "guarded": ledger_guarded,
     "DBOS": dbos,
     "LangGraph": langgraph,

@@ -1,9 +1,9 @@
 """What each event adds to the tallies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from .. import action_events as events
-from ..action_state import UNDECIDED, ActionState
+from ..action_state import UNDECIDED, ActionState, Status, status_after
 from ..aggregate import LEDGER, Aggregate, Event
 from ..effect import ChangeCount, affected_count
 from ..errors import StalePreview
@@ -15,24 +15,24 @@ from .standing import ComplaintMade
 from .tally import Entry, Tally, log_time
 
 
-def entries_for(aggregate: Aggregate, new: Sequence[Event]) -> Iterator[Entry]:
+def entries_for(aggregate: Aggregate, new: Sequence[Event]) -> Iterable[Entry]:
     """The same in sum, however a stream's events are split among calls."""
+    first = new[0].originator_version
     if isinstance(aggregate, ActionState):
-        every = _of_action(aggregate) if aggregate.proposed.by_agent else ()
-    elif isinstance(aggregate, Rating):
-        every = _of_rating(aggregate)
-    else:
-        every = (entry for event in new if (entry := _of_event(aggregate, event)))
-    return (entry for entry in every if entry.version >= new[0].originator_version)
+        return _of_action(aggregate, first) if aggregate.proposed.by_agent else ()
+    if isinstance(aggregate, Rating):
+        return (entry for entry in _of_rating(aggregate) if entry.version >= first)
+    return (entry for event in new if (entry := _of_event(aggregate, event)))
 
 
 def spending(changes: Sequence[ChangeCount]) -> Tally:
     """What these changes cost when no person approved them."""
-    return Tally(
-        unattended=affected_count(changes),
-        deleted=sum(change.destroyed for change in changes),
-        updated=sum(change.updated - change.overwritten for change in changes),
-    )
+    total = destroyed = updated = 0
+    for change in changes:
+        total += change.total
+        destroyed += change.destroyed
+        updated += change.updated - change.overwritten
+    return Tally(unattended=total, deleted=destroyed, updated=updated)
 
 
 def _of_event(aggregate: Aggregate, event: Event) -> Entry | None:
@@ -62,55 +62,91 @@ def _of_rating(rating: Rating) -> Iterator[Entry]:
         yield (earlier := Entry(it.originator_version, it.principal, it.timestamp, tally))
 
 
-def _of_action(action: ActionState) -> Iterator[Entry]:
-    def entry(tally: Tally) -> Entry:
-        return Entry(event.originator_version, action.proposed.proposer, event.timestamp, tally)
+def _of_action(action: ActionState, first: int) -> Iterator[Entry]:
+    """From the event with that version on. Earlier ones only say what can be taken back."""
 
-    then = ActionState(action.id)
-    spent = held = destroyed = None
+    def entry(by: Event, tally: Tally, run_id: str | None = None) -> Entry:
+        return Entry(by.originator_version, action.proposed.proposer, by.timestamp, tally, run_id)
+
+    def held(by: Event, changes: Sequence[ChangeCount]) -> Entry:
+        return entry(by, Tally(held=spending(changes).deleted))
+
+    def spent(by: Event, changes: Sequence[ChangeCount], allowance: int | None) -> Entry:
+        cost = spending(changes) if allowance is None else Tally(allowed=affected_count(changes))
+        version, agent = by.originator_version, action.proposed.proposer
+        return Entry(version, agent, by.timestamp, cost, action.run_id, allowance)
+
+    status: Status = "pending"
+    preview = approval = claim = hold = spend = executed = None
     waited = False
     for event in action.history:
-        was_executing = then.status == "executing"
-        then.replay(event)
-        if waited != (then.status in UNDECIDED):
-            waited = not waited
-            yield entry(Tally(waiting=1 if waited else -1))
+        is_new, before, status = (
+            event.originator_version >= first,
+            status,
+            status_after(status, event),
+        )
+        waited = waited if is_new else status in UNDECIDED
         match event:
-            case events.Proposed():
-                yield entry(Tally(proposed=1))
-            case events.Validated(violation=True):
-                yield entry(Tally(violations=1))
-            case events.Held(by="budget" | "anomaly") if then.preview and not held:
-                yield (held := entry(Tally(held=spending(then.preview.changes).deleted)))
-            case events.Approved() | events.Superseded() if held:
-                yield _taken_back(held, event)
-                held = None
-            case events.ExecutionStarted() if then.preview and then.approval:
-                cost, allowance = spending(then.preview.changes), then.approval.allowance
-                if then.approval.automatic:
-                    cost = cost if allowance is None else Tally(allowed=cost.unattended)
-                    yield (spent := entry(cost)._replace(run_id=then.run_id, allowance=allowance))
+            case events.Validated():
+                preview = event.preview
+                if is_new and event.violation:
+                    yield entry(event, Tally(violations=1))
+            case events.Held(by="budget" | "anomaly") if preview and not hold:
+                hold = event, preview.changes
+                if is_new:
+                    yield held(*hold)
+            case events.Approved() | events.Superseded():
+                approval = event if isinstance(event, events.Approved) else None
+                if is_new and hold:
+                    yield _taken_back(held(*hold), event)
+                hold = None
+            case events.ExecutionStarted():
+                claim = event
+                if preview and approval and approval.automatic:
+                    spend = event, preview.changes, approval.allowance
+                    if is_new:
+                        yield spent(*spend)
             case events.Executed():
-                done = spending(event.changes)
-                yield entry(Tally(executed=1, items=done.unattended))
-                yield (destroyed := entry(Tally(destroyed=done.deleted)))
-                if was_executing and then.claim:
-                    took = event.timestamp - then.claim.timestamp
-                    yield entry(Tally(timed=1, log_time=log_time(took)))
-            case events.ExecutionFailed() if event.code != StalePreview.code:
-                yield entry(Tally(failed=1))._replace(run_id=then.run_id)
-            case events.Rejected():
-                yield entry(Tally(rejected=1))
-            case events.Compensated() if destroyed:
+                executed = event
+                if is_new:
+                    yield entry(event, _done(event, claim if before == "executing" else None))
+            case events.Proposed() if is_new:
+                yield entry(event, _PROPOSED)
+            case (
+                events.PreviewWentStale() | events.ExecutionInterrupted() | events.ExecutionFailed()
+            ):
+                if is_new and isinstance(event, events.ExecutionFailed) and _is_own_fault(event):
+                    yield entry(event, Tally(failed=1), action.run_id)
+                if is_new and spend:  # It changed nothing.
+                    yield _taken_back(spent(*spend), event)
+                spend = None
+            case events.Rejected() if is_new:
+                yield entry(event, Tally(rejected=1))
+            case events.Compensated() if is_new and executed:
                 # A runaway that was undone must not become the history that excuses the next.
-                yield _taken_back(destroyed, event)
-                yield entry(Tally(undone=1))
-        if spent and isinstance(event, _CHANGED_NOTHING):
-            yield _taken_back(spent, event)
-            spent = None
+                destroyed = Tally(destroyed=spending(executed.changes).deleted)
+                yield _taken_back(entry(executed, destroyed), event)
+                yield entry(event, Tally(undone=1))
+    if waited != (status in UNDECIDED):
+        yield entry(action.last, Tally(waiting=-1 if waited else 1))
 
 
-_CHANGED_NOTHING = (events.PreviewWentStale, events.ExecutionInterrupted, events.ExecutionFailed)
+_PROPOSED = Tally(proposed=1)
+
+
+def _done(event: events.Executed, claim: Event | None) -> Tally:
+    """It is timed only where its own attempt saw it end."""
+    return Tally(
+        executed=1,
+        items=affected_count(event.changes),
+        destroyed=sum(change.destroyed for change in event.changes),
+        timed=int(claim is not None),
+        log_time=log_time(event.timestamp - claim.timestamp) if claim else 0,
+    )
+
+
+def _is_own_fault(failure: events.ExecutionFailed) -> bool:
+    return failure.code != StalePreview.code
 
 
 def _taken_back(entry: Entry, by: Event) -> Entry:

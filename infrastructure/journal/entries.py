@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic import BaseModel
+from pydantic_core import from_json, to_json
 
 from ...application.randomness import random_bytes
 from ...application.store_port import Contents
@@ -44,7 +45,6 @@ SMALL_BYTES = 2**18
 """Contents up to this size wait in memory for the commit. Larger ones are streamed."""
 
 _INSERT = Insert("journal (ref, run_id, salt, body)", 4)
-_compact = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def ref_of(salt: bytes, body: bytes) -> Ref:
@@ -66,13 +66,17 @@ class PendingContents:
     effects: dict[Ref, PackedEffect] = field(default_factory=dict)
 
     def note(self, value: Any) -> Ref:
-        body = _compact(value).encode()
+        try:
+            body = to_json(value)
+        except ValueError:  # Half a surrogate pair has no UTF-8, and must be escaped.
+            plain = value.model_dump(mode="json") if isinstance(value, BaseModel) else value
+            body = json.dumps(plain, separators=(",", ":")).encode()
         return self._add(lambda: body)
 
     def effect(self, effect: Effect) -> Ref:
         packed = _packed(effect)
         manifest = {
-            "counts": [count.model_dump() for count in packed.counts],
+            "counts": [vars(count) for count in packed.counts],
             "parts": [[part.collection, part.size, self._add(part.load)] for part in packed.parts],
             "attachments": packed.attachments,
         }
@@ -97,13 +101,12 @@ class SqlJournal:
 
     def write(self, contents: PendingContents) -> None:
         rows = ((ref, contents.run_id, salt, load()) for ref, salt, load in contents.entries)
-        with self._db.transaction():
-            if contents.size > SMALL_BYTES:
-                self._db.execute_many(_INSERT.of(1), rows)
-                return
+        if contents.size <= SMALL_BYTES and self._db.in_transaction():
             writes = self._db.writes()
             for row in rows:
                 writes.insert(_INSERT, row[0], row)
+        else:
+            self._db.execute_many(_INSERT.of(1), rows)
 
     def read(self, ref: Ref) -> Any:
         try:

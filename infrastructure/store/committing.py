@@ -5,6 +5,7 @@ the result is that of saving them one by one. None is answered until the commit 
 """
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -12,11 +13,15 @@ from ...application.store_port import Outrun
 from ...domain.aggregate import Aggregate
 from ...domain.errors import StoreUnavailable
 from ..journal.entries import PendingContents, SqlJournal
-from .database import Database
+from .database import Database, WrongGuess
 from .memory import Head, Known, Memory
-from .recorder import HEAD, head_to_follow
+from .recorder import HEAD, ends_at, head_to_follow
 from .streams import Streams
 from .views.every import project
+
+GUESS_AFTER = 8
+"""Commits in a row with no other process's between them."""
+RECENT_SECONDS = 0.05
 
 
 @dataclass(eq=False)
@@ -39,6 +44,7 @@ class Committer:
         self._turn = threading.Condition(threading.Lock())
         self._waiting: list[Save] = []
         self._busy = False
+        self._undisturbed, self._wrote_at = 0, 0.0
 
     def commit(self, save: Save) -> None:
         if self._db.in_transaction():
@@ -68,7 +74,8 @@ class Committer:
             return group
 
         try:
-            self._write(gather, trusting=True)
+            if not self._write_by_guess(gather):
+                self._write(gather, trusting=True)
         except StoreUnavailable as error:  # It may have committed, so it is not tried again.
             for save in group or gather():
                 save.error = StoreUnavailable(error.detail, retry_after=error.retry_after)
@@ -93,17 +100,43 @@ class Committer:
         except Exception as error:
             save.error = error
 
+    def _write_by_guess(self, gather: Callable[[], list[Save]]) -> bool:
+        """While nobody else is writing, check and write first, and make sure of that with it.
+
+        Only just after a commit, since a connection that died idle would leave this one in doubt.
+        """
+        head, recent = self._memory.head, time.monotonic() - self._wrote_at < RECENT_SECONDS
+        likely = recent and self._undisturbed >= GUESS_AFTER
+        if not (transaction := likely and self._db.guessing(ends_at(head))):
+            return False
+        try:
+            with transaction:
+                known = self._add_all(head, group := gather(), trusting=True)
+        except WrongGuess:
+            self._undisturbed = 0
+            return False
+        self._committed(known, group)
+        return True
+
     def _write(self, gather: Callable[[], list[Save]], *, trusting: bool) -> None:
-        with (
-            self._db.transaction(HEAD) as rows,
-            self._memory.writing(head_to_follow(rows)) as known,
-        ):
+        with self._db.transaction(HEAD) as rows:
+            head = head_to_follow(rows)
+            self._undisturbed = self._undisturbed + 1 if head == self._memory.head else 0
             # Gathered only now, to take in those that came while the lock was being won.
-            for save in (group := gather()):
+            known = self._add_all(head, group := gather(), trusting=trusting)
+        self._committed(known, group)
+
+    def _add_all(self, head: Head, group: list[Save], *, trusting: bool) -> Known:
+        with self._memory.writing(head) as known:
+            for save in group:
                 save.error = self._objection_to(save, known, trusting)
                 if save.error is None:
                     self._add(save, known)
+        return known
+
+    def _committed(self, known: Known, group: list[Save]) -> None:
         self._memory.committed(known)
+        self._wrote_at = time.monotonic()
         for save in group:
             save.head = known.head
 

@@ -8,22 +8,25 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from .writes import Parameters, Statement, Writes
-
-__all__ = ["Database", "Parameters", "among", "in_batches", "marks", "micros", "moment_at"]
+from .writes import Parameters as Parameters
+from .writes import Statement, Writes
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
+class WrongGuess(Exception):
+    """Nothing was committed."""
+
+
 @dataclass
 class _Transaction:
     connection: Any
-    writes: Writes = field(default_factory=Writes)
+    writes: Writes
     broken_by: BaseException | None = None
     """A fault in writes that were put off. It ends the transaction, whoever caught it."""
 
@@ -48,15 +51,16 @@ class Database(ABC):
         if self._this_thread.transaction:
             yield self.execute(opening) if opening else []
             return
-        with self._locked(opening) as (connection, rows):
-            transaction = self._this_thread.transaction = _Transaction(connection)
-            try:
-                yield rows
-                if transaction.broken_by:
-                    raise transaction.broken_by
-                self._commit(connection, transaction.writes.take())
-            finally:
-                self._this_thread.transaction = None
+        with self._locked(opening) as (connection, rows), self._ending(connection, Writes()):
+            yield rows
+
+    def guessing(self, check: Statement) -> AbstractContextManager[None] | None:
+        """A transaction that waits for the lock only when it first has something to send.
+
+        Then `check` runs, and fails it with `WrongGuess` by dividing by zero. None, where that
+        would save nothing.
+        """
+        return None
 
     def in_transaction(self) -> bool:
         return self._this_thread.transaction is not None
@@ -109,9 +113,23 @@ class Database(ABC):
     @abstractmethod
     def _read(self, sql: str, parameters: Parameters) -> list[Any]: ...
 
+    @contextmanager
+    def _ending(self, connection: Any, writes: Writes) -> Iterator[None]:
+        """Makes it this thread's transaction, and commits."""
+        transaction = self._this_thread.transaction = _Transaction(connection, writes)
+        try:
+            yield
+            if transaction.broken_by:
+                raise transaction.broken_by
+            self._commit(connection, writes.take())
+        finally:
+            self._this_thread.transaction = None
+
     def _connection(self) -> Any:
         """That of this thread's transaction, with all its writes so far sent."""
         transaction = self._open_transaction()
+        if transaction.broken_by:
+            raise transaction.broken_by
         if statements := transaction.writes.take():
             try:
                 self._run(transaction.connection, statements)

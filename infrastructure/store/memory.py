@@ -8,7 +8,7 @@ has written, all of it is dropped. So it saves time, and can change no answer.
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
@@ -51,10 +51,16 @@ class Known:
 
 class _ThisThread(threading.local):
     writing: Known | None = None
-    in_moment = False
+    moments = 0
     seen: Head | None = None
     """The store's head, when this thread last saved or looked."""
     seen_at = 0.0
+
+    def __enter__(self) -> None:
+        self.moments += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.moments -= 1
 
 
 class Memory:
@@ -65,16 +71,14 @@ class Memory:
         self._missed: set[Question] = set()
         self._wanted: dict[Question, Callable[[], object]] = {}
 
-    @contextmanager
-    def moment(self, *, of_last_save: bool = False) -> Iterator[None]:
-        mine = self._this_thread
-        outer, mine.in_moment = mine.in_moment, True
+    @property
+    def head(self) -> Head:
+        return self._known.head
+
+    def moment(self, *, of_last_save: bool = False) -> AbstractContextManager[None]:
         if not of_last_save:
-            mine.seen = None
-        try:
-            yield
-        finally:
-            mine.in_moment = outer
+            self._this_thread.seen = None
+        return self._this_thread
 
     def recall(self, subject: str, question: Hashable, fetch: Callable[[], T]) -> T:
         """The answer must never be changed, and `fetch` must not depend on when it is called."""
@@ -88,8 +92,8 @@ class Memory:
         elif writing:
             writing.learn(subject, question, answer := fetch())
         else:
-            self._miss((subject, question), fetch)
             answer = fetch()
+            self._miss((subject, question), fetch)
         return answer
 
     @contextmanager
@@ -117,7 +121,7 @@ class Memory:
     def _current(self) -> Known | None:
         """What is known, if it is no older than this thread's moment."""
         mine, known = self._this_thread, self._known
-        if not mine.in_moment or self._in_transaction():
+        if not mine.moments or self._in_transaction():
             return None
         if (seen := mine.seen) is None or time.monotonic() - mine.seen_at > MOMENT_SECONDS:
             self.saw(seen := self._read_head())

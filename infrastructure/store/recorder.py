@@ -17,11 +17,11 @@ from eventsourcing.persistence import (
     Subscription,
 )
 
-from ...domain.audit.record import Record
+from ...domain.audit.record import Unsealed, hash_of_new
 from ...domain.errors import StoreUnavailable
 from .database import Database, marks
 from .memory import Head
-from .writes import Insert, Writes
+from .writes import Insert, Statement, Writes
 
 DDL = """
 CREATE TABLE events (
@@ -47,7 +47,17 @@ SELECT position, hash, (SELECT value FROM meta WHERE name = '{MOVED_TO}') FROM (
 LEFT JOIN events ON position = (SELECT max(position) FROM events)
 """
 
+_ENDS_AT = f"""
+SELECT 1 / count(*) FROM (SELECT hash FROM events ORDER BY position DESC LIMIT 1) AS head
+WHERE hash = ? AND NOT EXISTS (SELECT 1 FROM meta WHERE name = '{MOVED_TO}')
+"""
+
 _INSERT = Insert("events", 8)
+
+
+def ends_at(head: Head) -> Statement:
+    """A check for `Database.guessing`. An event's hash covers its position."""
+    return _ENDS_AT, (head.hash,)
 
 
 def head_in(rows: Sequence[Any]) -> Head:
@@ -64,15 +74,9 @@ def head_to_follow(rows: Sequence[Any]) -> Head:
     return head_in(rows)
 
 
-def add_event(
-    writes: Writes, position: int, event: StoredEvent, run_id: str | None, action_id: str | None
-) -> bytes:
-    """Returns its hash."""
-    stream, version = str(event.originator_id), event.originator_version
-    row = position, stream, version, event.topic, run_id, action_id, event.state
-    sealed = Record(*row).true_hash()
-    writes.insert(_INSERT, position, (*row, sealed))
-    return sealed
+def add_event(writes: Writes, row: Unsealed) -> Head:
+    writes.insert(_INSERT, row[0], (*row, sealed := hash_of_new(row)))
+    return Head(row[0], sealed)
 
 
 class EventRecorder(ApplicationRecorder):
@@ -87,8 +91,9 @@ class EventRecorder(ApplicationRecorder):
             for stream, event in {it.originator_id: it for it in stored_events[::-1]}.items():
                 if self.has(str(stream), event.originator_version):
                     raise IntegrityError(f"{stream} has version {event.originator_version}.")
-            for position, event, subject in zip(count(first), stored_events, subjects):
-                add_event(self._db.writes(), position, event, *subject)
+            for position, it, (run_id, action_id) in zip(count(first), stored_events, subjects):
+                place = position, str(it.originator_id), it.originator_version
+                add_event(self._db.writes(), (*place, it.topic, run_id, action_id, it.state))
         return range(first, first + len(stored_events))
 
     def head(self) -> Head:

@@ -8,8 +8,8 @@ from ...domain.action import IN_FLIGHT, Action
 from ...domain.aggregate import Aggregate, Event
 from ...domain.refusal import Refusal
 from ...domain.run import Run
-from .mapper import EventMapper
-from .memory import Head, Known, Memory
+from .mapper import EventMapper, state_of
+from .memory import Known, Memory
 from .recorder import EventRecorder, add_event
 from .writes import Writes
 
@@ -19,8 +19,8 @@ _WANTED_SOON = ("approved", *IN_FLIGHT)
 
 class Streams:
     def __init__(self, recorder: EventRecorder, memory: Memory) -> None:
-        self._recorder, self._memory, self._mapper = recorder, memory, EventMapper()
-        self._events = EventStore[str](self._mapper, recorder)
+        self._recorder, self._memory = recorder, memory
+        self._events = EventStore[str](EventMapper(), recorder)
 
     def events(self, stream: str) -> tuple[Event, ...]:
         def fetch() -> tuple[Event, ...]:
@@ -42,12 +42,12 @@ class Streams:
     def append(self, writes: Writes, known: Known, aggregate: Aggregate) -> list[tuple[int, Event]]:
         """Returns its pending events with their positions."""
         logged, new = [], tuple(aggregate.pending)
-        for event in new:
-            stored, position = self._mapper.to_stored_event(event), known.head.position + 1
-            sealed = add_event(writes, position, stored, *subject_of(aggregate, event))
-            known.head = Head(position, sealed)
-            logged.append((position, event))
         stream = new[0].originator_id
+        for event in new:
+            place = known.head.position + 1, stream, event.originator_version
+            row = (*place, event.TOPIC, *subject_of(aggregate, event), state_of(event))
+            known.head = add_event(writes, row)
+            logged.append((place[0], event))
         if isinstance(aggregate, Action) and aggregate.status not in _WANTED_SOON:
             known.forget(stream)
         elif new[0].originator_version == 1:

@@ -35,7 +35,8 @@ class Insert:
 
 
 class Writes:
-    def __init__(self) -> None:
+    def __init__(self, first: Sequence[Statement] = ()) -> None:
+        self._first = first
         self._rows: dict[Insert, dict[Hashable, Parameters]] = {}
         self._in_order: list[Statement] = []
 
@@ -49,12 +50,12 @@ class Writes:
 
     def take(self) -> list[Statement]:
         """All that has been added since the last call."""
-        statements: list[Statement] = []
+        statements = [*self._first]
         for statement, keyed in self._rows.items():
             rows = [*keyed.values()]
             for start in range(0, len(rows), ROWS_AT_ONCE):
                 some = rows[start : start + ROWS_AT_ONCE]
                 statements.append((statement.of(len(some)), [*chain.from_iterable(some)]))
         statements += self._in_order
-        self._rows, self._in_order = {}, []
+        self._first, self._rows, self._in_order = (), {}, []
         return statements

@@ -11,8 +11,12 @@ from safety_ledger.domain.audit.record import Record
 from safety_ledger.domain.errors import InvalidOperation, InvalidRequest
 from safety_ledger.infrastructure.audit import export_lines
 from safety_ledger.infrastructure.audit.export_checking import verify_export
-from support.tampering import RawStore
+from support.tampering import RawStore, leaf_hash
 from support.world import World
+
+
+def sealed(*fields):
+    return Record(*fields, leaf_hash(*fields))
 
 
 def exported(world, *arguments, **how):
@@ -64,7 +68,7 @@ def test_each_change_to_an_export_is_found_and_placed(lines, findings):
         (lines[:1], ("log_cut_short", 1)),
     ]:
         assert findings(changed)[0] == first
-    forged = Record(len(lines), "run:x", 1, "run.opened", "x", None, b"{}").sealed()
+    forged = sealed(len(lines), "run:x", 1, "run.opened", "x", None, b"{}")
     appended = [*lines, export_lines.event_line(forged).decode()]
     assert findings(appended) == [("checkpoint_invalid", len(lines))]
     with pytest.raises(InvalidRequest, match="not an export's header"):
@@ -104,7 +108,7 @@ def test_a_damaged_log_can_still_be_exported(world, lines, findings):
 
 
 def test_a_state_that_json_would_respell_keeps_its_bytes():
-    record = Record(1, "s", 1, "t", None, None, b'{"small":1e-7}').sealed()
+    record = sealed(1, "s", 1, "t", None, None, b'{"small":1e-7}')
     assert export_lines.record_in(json.loads(export_lines.event_line(record))) == record
 
 

@@ -1,15 +1,15 @@
 """The store's tables in a schema of their own, behind one write lock."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import psycopg
 from psycopg.pq import TransactionStatus
 
 from ....domain.errors import InvalidSettings, StoreUnavailable
-from ..database import Database, in_batches
-from ..writes import Parameters, Statement
+from ..database import Database, WrongGuess, in_batches
+from ..writes import Parameters, Statement, Writes
 from .address import SCHEMA, Address, Connection
 from .dialect import as_copy, definition
 from .pool import Pool
@@ -42,6 +42,11 @@ class PostgresDatabase(Database):
         except BaseException:
             self.close()
             raise
+
+    @contextmanager
+    def guessing(self, check: Statement) -> Iterator[None]:
+        with self._writer.lend(()) as (wire, _), self._ending(wire, Writes([*_BEGIN, check])):
+            yield
 
     def execute_many(self, sql: str, rows: Iterable[Parameters]) -> None:
         with self.transaction():
@@ -81,18 +86,21 @@ class PostgresDatabase(Database):
     @contextmanager
     def _locked(self, opening: str | None) -> Iterator[tuple[Wire, list[Any]]]:
         begin = [*_BEGIN, (opening, ())] if opening else _BEGIN
-        with self._writer.lend(begin) as (wire, rows):
-            try:
-                yield wire, rows
-            finally:
-                if wire.status != TransactionStatus.IDLE:
-                    with suppress(psycopg.Error):
-                        wire.connection.rollback()
+        with self._writer.lend(begin) as lent:
+            yield lent
 
     def _run(self, connection: Wire, statements: Sequence[Statement]) -> list[Any]:
-        self._require_unbroken(connection)
-        with self._address.faults():
+        guessing = statements[0] is _BEGIN[0]
+        # After a failed statement, COMMIT would roll back and report no error.
+        if connection.status != TransactionStatus.INTRANS and not guessing:
+            raise StoreUnavailable("The ledger's transaction broke off.", retry_after=2)
+        try:
             return connection.send(statements)
+        except psycopg.Error as error:
+            if guessing and isinstance(error, psycopg.errors.DivisionByZero):
+                raise WrongGuess from None
+            with self._address.faults():
+                raise
 
     def _commit(self, connection: Wire, statements: Sequence[Statement]) -> None:
         self._run(connection, [*statements, ("COMMIT", ())])
@@ -100,11 +108,6 @@ class PostgresDatabase(Database):
     def _read(self, sql: str, parameters: Parameters) -> list[Any]:
         with self._readers.lend([(sql, parameters)]) as (_, rows):
             return rows
-
-    def _require_unbroken(self, wire: Wire) -> None:
-        """After a failed statement, COMMIT would roll back and report no error."""
-        if wire.status != TransactionStatus.INTRANS:
-            raise StoreUnavailable("The ledger's transaction broke off.", retry_after=2)
 
     def _lay_groundwork(self) -> None:
         """Servers that start together take turns, since there is no table to lock yet."""

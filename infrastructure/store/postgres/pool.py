@@ -5,9 +5,9 @@ timeout and never learn the cause, and afterwards it backs off. Here a call fail
 the cause, and the first call after the restart works.
 """
 
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from queue import SimpleQueue
 from typing import Any
 
 import psycopg
@@ -22,17 +22,25 @@ class Pool:
     def __init__(self, address: Address, size: int) -> None:
         self._address = address
         self._idle: list[Wire] = []
-        self._places = threading.BoundedSemaphore(size)
+        self._places = SimpleQueue[None]()
+        for _ in range(size):
+            self._places.put(None)
 
     @contextmanager
     def lend(self, first: Sequence[Statement]) -> Iterator[tuple[Wire, list[Any]]]:
-        """A connection on which `first` have run, and the last one's rows. They may be repeated."""
-        with self._places:
-            db, result = self._start(first)
+        """A connection on which `first` have run, and the last one's rows. They may be repeated.
+
+        What is not committed by the end is rolled back.
+        """
+        self._places.get()
+        try:
+            db, rows = self._start(first)
             try:
-                yield db, result
+                yield db, rows
             finally:
                 self._take_back(db)
+        finally:
+            self._places.put(None)
 
     def close(self) -> None:
         while db := self._next_idle():
@@ -43,17 +51,14 @@ class Pool:
             used = self._next_idle()
             db = used or Wire(self._address.connect())
             try:
-                with self._address.faults():
-                    try:
-                        return db, db.send(first)
-                    except psycopg.Error:
-                        if not (used and db.status == TransactionStatus.UNKNOWN):
-                            raise
-            except BaseException:
+                return db, db.send(first) if first else []
+            except BaseException as error:
+                died_idle = used and db.status == TransactionStatus.UNKNOWN
                 self._take_back(db)
-                raise
-            db.close()
-            self.close()  # It died while it was idle, and so have the others.
+                if not (died_idle and isinstance(error, psycopg.Error)):
+                    with self._address.faults():
+                        raise
+            self.close()  # So have the others.
 
     def _next_idle(self) -> Wire | None:
         try:
@@ -62,6 +67,9 @@ class Pool:
             return None
 
     def _take_back(self, db: Wire) -> None:
+        if db.status != TransactionStatus.IDLE:
+            with suppress(psycopg.Error):
+                db.connection.rollback()
         if db.status == TransactionStatus.IDLE:
             self._idle.append(db)
         else:

@@ -22,7 +22,9 @@ def store_url(each_store):
 @pytest.fixture
 def call(world):
     world.admin.add_resource("app", "caller://")
-    world.principal("bot", grants=[EVERYTHING], stage="autonomous").register_handler("app", ["book"])
+    world.principal("bot", grants=[EVERYTHING], stage="autonomous").register_handler(
+        "app", ["book"]
+    )
 
     def call(work, tool="book", resource="app", **more):
         proposal = Proposal(

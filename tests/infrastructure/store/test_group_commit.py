@@ -9,6 +9,7 @@ from safety_ledger.application.store_port import Outrun, Window
 from safety_ledger.domain.aggregate import Stamp
 from safety_ledger.domain.errors import ContentsUnavailable, InvalidState, StoreUnavailable
 from safety_ledger.domain.run import Run
+from safety_ledger.infrastructure.store import committing
 from support.processes import eventually
 
 NOW = Stamp("agent", datetime(2030, 1, 1, tzinfo=UTC))
@@ -106,3 +107,37 @@ def test_a_commit_in_doubt_is_not_repeated_or_believed(store, monkeypatch, commi
         assert (store.load(Run, "a") is not None) == committed
     opening(store, "c")()
     assert runs(store) == (["a", "b", "c"] if committed else ["c"])
+
+
+@pytest.mark.parametrize(
+    "asks", [lambda store: store.load(Run, "theirs"), lambda store: "theirs" in runs(store)]
+)
+def test_after_a_long_time_alone_a_guard_still_sees_another_server(
+    store, opened, store_url, monkeypatch, asks
+):
+    def not_theirs():
+        if asks(store):
+            refuse()
+
+    monkeypatch.setattr(committing, "RECENT_SECONDS", 3_600)
+    for number in range(committing.GUESS_AFTER + 2):
+        opening(store, f"run-{number}", guard=not_theirs)()
+    opening(opened(store_url), "theirs")()
+    with pytest.raises(InvalidState):
+        opening(store, "a", guard=not_theirs)()
+    assert runs(store)[-1] == "theirs"
+
+
+def test_a_refusal_that_rests_on_old_news_does_not_stand(store, opened, store_url, monkeypatch):
+    def only_after_theirs():
+        if not store.load(Run, "theirs"):
+            refuse()
+
+    monkeypatch.setattr(committing, "RECENT_SECONDS", 3_600)
+    opening(store, "first")()
+    for _ in range(committing.GUESS_AFTER + 2):
+        with pytest.raises(InvalidState):
+            opening(store, "a", guard=only_after_theirs)()
+    opening(opened(store_url), "theirs")()
+    opening(store, "a", guard=only_after_theirs)()
+    assert runs(store) == ["first", "theirs", "a"]
