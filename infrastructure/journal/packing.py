@@ -1,11 +1,12 @@
 """Effects as compressed parts, so that a million changes never sit in memory at once.
 
-A part is one batch as zlib-compressed JSON. Bytes are written `{"b": base64}`.
+A part is one batch as two lines of JSON in a zlib stream. Bytes are written `{"b": base64}`.
 """
 
 import base64
 import gc
 import json
+import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,8 +17,10 @@ from .spool import Spool
 
 BATCH_ITEMS = 2_000
 BATCH_BYTES = 8 * 2**20
-_SMALL_BYTES = 2_048
+_SMALL_BYTES = 1_024
 _SMALL_ITEMS = 20
+_ONE_STORED_BLOCK = b"\x78\x01\x01"
+"""A zlib header (RFC 1950), and the start of a last block that is not compressed (RFC 1951)."""
 
 
 def _wrap(value: object) -> dict[str, str]:
@@ -46,13 +49,14 @@ def pack(batch: Batch) -> bytes:
     text = f"{json.dumps(head)}\n{encode_cells(batch.changes)}".encode()
     if len(text) > _SMALL_BYTES:
         return zlib.compress(text, 1)
-    # The usual tables take longer to set up than a small batch takes to compress.
-    packer = zlib.compressobj(1, wbits=11, memLevel=3)
-    return packer.compress(text) + packer.flush()
+    # Compressing would save little, and costs a set-up and a turn off the GIL.
+    lengths = struct.pack("<HH", len(text), len(text) ^ 0xFFFF)
+    return _ONE_STORED_BLOCK + lengths + text + zlib.adler32(text).to_bytes(4)
 
 
 def unpack(part: bytes) -> Batch:
-    head, _, changes = zlib.decompress(part).decode().partition("\n")
+    text = part[7:-4] if part.startswith(_ONE_STORED_BLOCK) else zlib.decompress(part)
+    head, _, changes = text.decode().partition("\n")
     # Thousands of new lists would set the collector off many times, which takes longer than the
     # decoding does. They hold no cycle.
     if collecting := gc.isenabled():

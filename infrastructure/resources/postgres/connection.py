@@ -3,6 +3,7 @@
 import json
 import select
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from typing import Any
 
 import psycopg
@@ -12,9 +13,10 @@ from psycopg.pq.abc import PGresult
 
 # What a rollback leaves behind. DISCARD ALL would also throw away the triggers' plans.
 _RESET = (
-    "RESET ROLE; RESET ALL; CLOSE ALL; DEALLOCATE ALL; UNLISTEN *; DISCARD SEQUENCES; "
+    "RESET ROLE; RESET ALL; CLOSE ALL; UNLISTEN *; DISCARD SEQUENCES; "
     "SELECT pg_catalog.pg_advisory_unlock_all()"
 )
+_MOST_PREPARED = 100
 
 
 class Connection(psycopg.Connection[tuple[Any, ...]]):
@@ -28,19 +30,22 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
     written: Collection[int] | None = None
     """The only tables, besides the markers, whose writes the session can still be counting."""
 
-    def run(self, sql: str, *parameters: str | None) -> PGresult:
-        """Without parameters it can be several statements, and the result is the last one's."""
-        encoding = self.info.encoding
-        if parameters:
-            values = [None if it is None else it.encode(encoding) for it in parameters]
-            result = self.pgconn.exec_params(sql.encode(encoding), values)
-        else:
-            result = self.pgconn.exec_(sql.encode(encoding))
-        return self._checked(result)
+    def run(self, sql: str, *parameters: str, prepare: bool = False) -> PGresult:
+        """Without parameters it can be several statements, and the result is the last one's.
 
-    def rows(self, sql: str, *parameters: str) -> list[list[Any]]:
+        Never `prepare` on the agents' login, where a statement could put its own in that place.
+        """
+        encoding = self.info.encoding
+        command, values = sql.encode(encoding), [it.encode(encoding) for it in parameters]
+        if prepare and (name := self._name_of(command)):
+            return self._checked(self.pgconn.exec_prepared(name, values))
+        if values:
+            return self._checked(self.pgconn.exec_params(command, values))
+        return self._checked(self.pgconn.exec_(command))
+
+    def rows(self, sql: str, *parameters: str, prepare: bool = False) -> list[list[Any]]:
         """Each cell as text, or None."""
-        result = self.run(sql, *parameters)
+        result = self.run(sql, *parameters, prepare=prepare)
         cell, columns = result.get_value, range(result.nfields)
         return [
             [None if (it := cell(row, column)) is None else it.decode() for column in columns]
@@ -56,7 +61,10 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
     def reset(self) -> None:
         """Roll back, and clear whatever else a statement can leave in the session."""
         is_idle = self.pgconn.transaction_status == TransactionStatus.IDLE
-        self.run(_RESET if is_idle else f"ROLLBACK; {_RESET}")
+        sql = _RESET if is_idle else f"ROLLBACK; {_RESET}"
+        if len(self._prepared_names) == _MOST_PREPARED:
+            self._prepared_names.clear()
+        self.run(sql if self._prepared_names else f"{sql}; DEALLOCATE ALL")
         self.is_reset = True
 
     def copied(self, query: str) -> Iterator[bytes]:
@@ -77,6 +85,18 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
         poll = select.poll()
         poll.register(self.fileno(), select.POLLIN)
         return bool(poll.poll(None if wait else 0))
+
+    @cached_property
+    def _prepared_names(self) -> dict[bytes, bytes]:
+        return {}
+
+    def _name_of(self, command: bytes) -> bytes | None:
+        names = self._prepared_names
+        if command not in names and len(names) < _MOST_PREPARED:
+            name = b"safety_ledger_%d" % len(names)
+            self._checked(self.pgconn.prepare(name, command))
+            names[command] = name
+        return names.get(command)
 
     def _checked(self, result: PGresult) -> PGresult:
         if result.status != ExecStatus.FATAL_ERROR:

@@ -112,6 +112,7 @@ class Planner:
             f"SELECT t.tableoid, t.ctid, {spelt(table, 't', table.stored)} "
             f"FROM {table.relation.own_rows} t WHERE {same_key} FOR UPDATE) t",
             json.dumps([[at, *[after[n] for n in places]] for at, after in wanted.items()]),
+            prepare=len(wanted) == 1,  # A plan kept from when the table was small would scan it.
         )
         found: dict[int, Found] = {}
         ambiguous = set()  # The key may have been dropped since.

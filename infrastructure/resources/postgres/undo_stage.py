@@ -6,7 +6,7 @@ than undoing them does, and leaves dead rows in the catalog.
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from ....domain.effect import Cell
@@ -98,12 +98,13 @@ class Stage:
         return f"{alias}.ctid = s.place AND {alias}.tableoid = s.relation"
 
 
-def run_on(db: Connection, stages: Iterable[Stage], query: str, *common: str) -> list[list[Any]]:
+def run_on(db: Connection, stages: Collection[Stage], query: str, *common: str) -> list[list[Any]]:
     """A query, and its common tables, that may name these stages. Cells come as text."""
     small = [stage for stage in stages if stage.few is not None]
     tables = ", ".join([*(stage.unpacking(n) for n, stage in enumerate(small, 1)), *common])
     steps = [json.dumps(stage.few, ensure_ascii=False) for stage in small]
-    return db.rows(f"WITH {tables} {query}" if tables else query, *steps)
+    sql = f"WITH {tables} {query}" if tables else query
+    return db.rows(sql, *steps, prepare=len(small) == len(stages))
 
 
 def _characters(steps: Iterable[Step]) -> int:

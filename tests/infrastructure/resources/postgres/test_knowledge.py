@@ -4,7 +4,7 @@ import pytest
 
 from safety_ledger.application.resource_port import NotPreviewable, UndoConflict
 from safety_ledger.domain.errors import InvalidOperation
-from safety_ledger.infrastructure.resources.postgres.connection import Connection
+from safety_ledger.infrastructure.resources.postgres import connection
 
 SCRIPT = """
 CREATE TABLE t (id serial PRIMARY KEY, n int, at timestamptz); INSERT INTO t (n) VALUES (0), (0);
@@ -119,6 +119,21 @@ def test_writes_that_a_failed_statement_left_counted_are_not_held_against_the_ne
         assert db.counts(db.do(PLAIN)) == {"t": (0, 1, 0)}
 
 
+@pytest.mark.parametrize("room", [100, 1])
+def test_undos_prepared_statements_follow_a_table_that_is_rebuilt(guarded, monkeypatch, room):
+    monkeypatch.setattr(connection, "_MOST_PREPARED", room)
+    db = guarded(
+        "CREATE TABLE t (id int PRIMARY KEY, n numeric(5, 2)); INSERT INTO t VALUES (1, 0)"
+    )
+    for _ in range(7):  # PostgreSQL keeps a plan from the sixth use on.
+        db.round_trip("UPDATE t SET n = n + 1")
+    effect = db.do("UPDATE t SET n = 1.25")
+    db.write("ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old INCLUDING ALL)")
+    db.write("INSERT INTO t TABLE old")
+    db.undo(effect)
+    assert db.rows("SELECT t.n, old.n FROM t, old") == [(0, 1.25)]
+
+
 def test_a_trigger_stays_off_in_a_rehearsal_even_after_a_conflict(guarded):
     db = guarded("""
         CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0), (2, 0);
@@ -143,7 +158,8 @@ def test_a_small_action_takes_a_dozen_round_trips(guarded, monkeypatch):
     def noted(send):
         return lambda self, sql, *more, **how: sent.append(sql) or send(self, sql, *more, **how)
 
+    it = connection.Connection
     for name in ("run", "execute"):
-        monkeypatch.setattr(Connection, name, noted(getattr(Connection, name)))
+        monkeypatch.setattr(it, name, noted(getattr(it, name)))
     db.do(PLAIN)
     assert 0 < len(list(filter(None, sent))) <= 12  # An empty one tries a connection that rested.

@@ -28,11 +28,11 @@ def until_someone_waits(db):
 def just_before_commit(monkeypatch, act):
     run = Connection.run
 
-    def spied(self, query, *more):
+    def spied(self, query, *more, **options):
         if query == "COMMIT":
             monkeypatch.undo()
             act(self)
-        return run(self, query, *more)
+        return run(self, query, *more, **options)
 
     monkeypatch.setattr(Connection, "run", spied)
 

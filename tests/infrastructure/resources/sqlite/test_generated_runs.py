@@ -5,6 +5,7 @@ lets it follow a row whose key changes without any help from the product.
 """
 
 import itertools
+import os
 import random
 import sqlite3
 from collections import Counter
@@ -185,7 +186,7 @@ def play(world, folder, seed):
     return report.status
 
 
-@pytest.mark.parametrize("start", [0, 40])
+@pytest.mark.parametrize("start", range(0, int(os.environ.get("SQLITE_SEEDS", 80)), 40))
 def test_undo_agrees_with_the_model(world, tmp_path, start):
     world.restart('[oversight.triggers.recovery_requests]\nresponse = "off"')
     statuses = Counter(play(world, tmp_path, seed) for seed in range(start, start + 40))
