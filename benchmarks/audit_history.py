@@ -1,23 +1,28 @@
 """Writes a seeded history of any length straight into a store's log and journal.
 
 Twenty agents work on eight tables over twenty days. Most actions execute; some wait, are blocked,
-overridden, rejected or undone. It writes no views: `audit rebuild` makes those.
+overridden, rejected or undone.
 """
 
 import random
+import shutil
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from uuid import UUID
 
+from safety_ledger.api.root import open_ledger
 from safety_ledger.application.intent import Intent
 from safety_ledger.domain.action import Action
 from safety_ledger.domain.action_events import PreviewSummary, Proposed
 from safety_ledger.domain.aggregate import Aggregate, Stamp
 from safety_ledger.domain.effect import Batch
+from safety_ledger.domain.registration import Registration
 from safety_ledger.domain.run import Run
 from safety_ledger.domain.verdict import Risk, Verdict
 from safety_ledger.infrastructure.journal.entries import PendingContents
 from safety_ledger.infrastructure.journal.packing import PackedEffect
 from safety_ledger.infrastructure.store.mapper import EventMapper
+from safety_ledger.infrastructure.store.rebuilding import rebuild
 from safety_ledger.infrastructure.store.store import SqlStore
 
 AGENTS, TABLES, ACTIONS_A_RUN, DAYS = 20, 8, 40, 20
@@ -27,6 +32,23 @@ HOT_KEY = "0"
 _FATES = {"unattended": 55, "approved": 25, "undone": 8, "pending": 4, "blocked": 4}
 _FATES |= {"rejected": 3, "overridden": 1}
 _HOUR = timedelta(hours=1)
+
+
+def ledger_with(events: int, home: Path, keep: Path | None = None) -> Path:
+    """Makes this home, views and all. With `keep`, the slow part is done only once."""
+    made = keep / str(events) if keep else home
+    if not (made / "whole").exists():
+        shutil.rmtree(made, ignore_errors=True)
+        with open_ledger(made) as ledger:
+            store, crm = ledger.services.store, Registration("crm")
+            contents = store.journal.contents(None)
+            connection = contents.note({"url": "sqlite:///nowhere", "identity": "nowhere"})
+            crm.add(ledger.services.stamp(), "sqlite", connection)
+            store.save(crm, contents=contents)
+            write_history(store, events)
+            rebuild(store, lambda *_: None)
+        (made / "whole").touch()
+    return shutil.copytree(made, home) if keep else home
 
 
 def write_history(store: SqlStore, events: int) -> None:

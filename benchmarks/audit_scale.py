@@ -23,13 +23,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from audit_history import AGENTS, DAYS, HOT_KEY, TABLES, write_history
+from audit_history import AGENTS, DAYS, HOT_KEY, TABLES, ledger_with
 
 from safety_ledger.api.http.in_process import InProcess
 from safety_ledger.api.root import open_ledger
 from safety_ledger.application.requests import NewPrincipal
 from safety_ledger.domain.principal import Caller
-from safety_ledger.domain.registration import Registration
 
 chance = random.Random(1)
 
@@ -75,6 +74,10 @@ class Subject:
     token: str
     store_url: str | None = None
 
+    @property
+    def export(self) -> str:
+        return str(self.home / "all.jsonl")
+
     def command(self, *arguments: str) -> tuple[float, float]:
         """Its seconds, and its peak memory in MB."""
         environment = {k: v for k, v in os.environ.items() if not k.startswith("SAFETY_LEDGER_")}
@@ -94,15 +97,10 @@ class Subject:
         return time.perf_counter() - began, usage.ru_maxrss / 1_024
 
 
-def make(home: Path, events: int) -> Subject:
-    with open_ledger(home) as ledger:
+def make(home: Path, events: int, keep: Path | None) -> Subject:
+    with open_ledger(ledger_with(events, home, keep)) as ledger:
         admin = NewPrincipal(name="admin", role="admin")
         token = ledger.principals.create(Caller.built_in("os:benchmark"), admin).token
-        store, crm = ledger.services.store, Registration("crm")
-        contents = store.journal.contents(None)
-        crm.add(ledger.services.stamp(), "sqlite", contents.note({"url": "sqlite:///nowhere"}))
-        store.save(crm, contents=contents)
-        write_history(store, events)
     return Subject(events, home, token)
 
 
@@ -118,7 +116,7 @@ def time_job(name: str, subjects: list[Subject], job: Callable[[Subject], list[s
 
 def time_jobs(subjects: list[Subject]) -> None:
     time_job("rebuild", subjects, lambda _: ["audit", "rebuild"])
-    time_job("export", subjects, lambda it: ["audit", "export", str(it.home / "all.jsonl")])
+    time_job("export", subjects, lambda it: ["audit", "export", it.export])
     time_job("verify", subjects, lambda _: ["audit", "verify"])
 
 
@@ -161,16 +159,20 @@ def main() -> None:
     options.add_argument("--events", type=int, nargs=2, default=[100_000, 1_000_000])
     options.add_argument("--calls", type=int, default=60, help="For each filter and size.")
     options.add_argument("--postgres", action="store_true")
+    options.add_argument("--only", choices=["jobs", "pages"])
+    options.add_argument("--keep", type=Path, help="A folder in which to keep the ledgers.")
     given = options.parse_args()
     head = "| Job | {:,} events | {:,} events | Ratio of time for each event |\n|---|---|---|---|"
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         # Made elsewhere, since a command's peak memory starts from that of its parent.
         with ProcessPoolExecutor(1) as maker:
-            subjects = list(maker.map(make, [folder / "small", folder / "large"], given.events))
+            homes = folder / "small", folder / "large"
+            subjects = list(maker.map(make, homes, given.events, [given.keep] * 2))
         print("SQLite\n\n" + head.format(*given.events))
-        time_jobs(subjects)
-        time_job("verify FILE", subjects, lambda it: ["audit", "verify", f"{it.home}/all.jsonl"])
+        if given.only != "pages":
+            time_jobs(subjects)
+            time_job("verify FILE", subjects, lambda it: ["audit", "verify", it.export])
         everywhere = {"SQLite": subjects}
         if given.postgres:
             sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -182,9 +184,10 @@ def main() -> None:
             print("\nPostgreSQL\n\n" + head.format(*given.events))
             time_job("store copy", subjects, lambda it: ["store", "copy", urls[it.home]])
             copies = [Subject(it.events, it.home, it.token, urls[it.home]) for it in subjects]
-            time_jobs(copies)
+            if given.only != "pages":
+                time_jobs(copies)
             everywhere["PostgreSQL"] = copies
-        for engine, pair in everywhere.items():
+        for engine, pair in everywhere.items() if given.only != "jobs" else ():
             print(f"\n{engine}, with the machine's load at {os.getloadavg()[0]:.1f}")
             time_pages(pair, given.calls)
 

@@ -25,7 +25,7 @@ from .writes import Insert, Statement, Writes
 
 DDL = """
 CREATE TABLE events (
-    position BIGINT PRIMARY KEY,
+    position INTEGER PRIMARY KEY,
     stream TEXT NOT NULL,
     version BIGINT NOT NULL,
     topic TEXT NOT NULL,

@@ -22,6 +22,8 @@ class SqliteDatabase(Database):
         super().__init__()
         self._path = path
         self._idle: list[apsw.Connection] = []
+        # A connection loses its cache of pages whenever another one writes, so one does it all.
+        self._writer: list[apsw.Connection] = []
         self._writing = threading.Lock()
         try:
             if not path.exists():  # Closing a file that is open would drop this process's locks.
@@ -74,12 +76,13 @@ class SqliteDatabase(Database):
         """SQLite picks its indexes well here without statistics."""
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        for idle in (self._idle, self._writer):
+            while idle:
+                idle.pop().close()
 
     @contextmanager
     def _locked(self, opening: str | None) -> Iterator[tuple[apsw.Connection, list[Any]]]:
-        with self._writing, self._borrowed() as db:
+        with self._writing, self._borrowed(self._writer) as db:
             try:
                 yield db, list(db.execute(f"BEGIN IMMEDIATE; {opening or ''}"))
             finally:
@@ -102,7 +105,7 @@ class SqliteDatabase(Database):
         self._run(connection, [*statements, ("COMMIT", ())])
 
     def _read(self, sql: str, parameters: Parameters) -> list[Any]:
-        with self._borrowed() as db:
+        with self._borrowed(self._idle) as db:
             return list(db.execute(sql, parameters))
 
     def _fault(self, error: apsw.Error) -> Exception:
@@ -112,20 +115,20 @@ class SqliteDatabase(Database):
         return StoreUnavailable(f"The ledger {self._path} cannot be used: {error}.", retry_after=5)
 
     @contextmanager
-    def _borrowed(self) -> Iterator[apsw.Connection]:
+    def _borrowed(self, idle: list[apsw.Connection]) -> Iterator[apsw.Connection]:
         try:
             try:
-                db = self._idle.pop()
+                db = idle.pop()
             except IndexError:
-                db = self._connect()
+                db = self._connect(writer=idle is self._writer)
             try:
                 yield db
             finally:
-                self._idle.append(db)
+                idle.append(db)
         except apsw.Error as error:
             raise self._fault(error) from None
 
-    def _connect(self) -> apsw.Connection:
+    def _connect(self, *, writer: bool) -> apsw.Connection:
         db = apsw.Connection(
             str(self._path), flags=apsw.SQLITE_OPEN_READWRITE, statementcachesize=400
         )
@@ -138,4 +141,6 @@ class SqliteDatabase(Database):
             except apsw.BusyError:
                 continue
         db.execute("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")
+        if writer:  # Each commit rewrites the same few pages, which a checkpoint copies once.
+            db.execute("PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 4000").fetchall()
         return db

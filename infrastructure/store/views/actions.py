@@ -10,8 +10,8 @@ from ..writes import Insert, Parameters, Writes
 
 DDL = """
 CREATE TABLE actions (
-    id TEXT PRIMARY KEY,
-    position BIGINT NOT NULL UNIQUE,
+    id TEXT NOT NULL UNIQUE,
+    position INTEGER PRIMARY KEY,
     run_id TEXT NOT NULL,
     proposer TEXT NOT NULL,
     resource TEXT NOT NULL,
