@@ -1,9 +1,13 @@
 """One principal's calls. Each is repeated, under one key and on either server, until answered."""
 
 import json
+import time
 from http.client import HTTPConnection, HTTPException
 from uuid import uuid4
 
+SPELL_SECONDS = 3
+"""All callers favour one server, then the other, then neither. One that writes alone uses its
+memory of the store and its quickest commits, and must notice when the other writes again."""
 _ANSWER_SECONDS = 300
 
 
@@ -47,8 +51,9 @@ class Caller:
             "Content-Type": "application/json",
             "Idempotency-Key": uuid4().hex,
         }
+        favoured = self._connections[int(time.monotonic() / SPELL_SECONDS) % 3 :][:1]
         for tries, _ in enumerate(self._patience.tries(0.03)):
-            connection = self._chance.choice(self._connections)
+            connection = self._chance.choice((None if tries else favoured) or self._connections)
             try:
                 connection.request(method, path, body, headers)
                 response = connection.getresponse()

@@ -5,7 +5,7 @@ import time
 from .steps import LEADS_TO
 
 RANDOM_SHARE = 0.2
-CALM_ANSWERS = 10
+CALM_ANSWERS = 7
 """The most answers between two kills. Counting them lets work go on, however slow the machine."""
 CALM_SECONDS, AIM_SECONDS = 5, 0.3
 

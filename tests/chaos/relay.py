@@ -1,5 +1,6 @@
 """Carries connections to a loopback port, and breaks them at a chosen message."""
 
+import re
 import socket
 import threading
 import time
@@ -64,9 +65,10 @@ class Relay:
             self._ends -= {near, far}
 
     def _carry(self, source, sink, direction):
+        spelt_out = _CommitSpeller()
         with suppress(OSError):
             while data := source.recv(2**16):
-                if self._snare and (snare := self._spring(direction, data)):
+                if snare := self._spring(direction, spelt_out(data)):
                     _cut(source)
                     if snare.late_by is not None:
                         time.sleep(snare.late_by)
@@ -83,6 +85,17 @@ class Relay:
             self._snare = None
             snare.sprung.set()
             return snare
+
+
+class _CommitSpeller:
+    """PostgreSQL's protocol gives a prepared statement's text once, and after that its name."""
+
+    _names = ()
+
+    def __call__(self, data):
+        if b"\0COMMIT\0" in data:
+            self._names += tuple(b"\0%b\0" % it for it in re.findall(rb"(\w+)\0COMMIT\0", data))
+        return data + b"COMMIT" if any(name in data for name in self._names) else data
 
 
 def _cut(*ends):

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from hashlib import sha256
 from types import SimpleNamespace
 
-from .steps import RESOURCE_CLASSES, SAVE, wrap
+from .hooks import RESOURCE_CLASSES, SAVE, wrap
 
 _SQLITE = RESOURCE_CLASSES["sqlite"]
 
@@ -53,9 +53,9 @@ def _delete_without_keeping_the_contents():
 def _leave_a_view_behind():
     """The queue takes in a new action, and none of its later events."""
 
-    def project(original, db, aggregate, logged):
+    def project(original, writes, aggregate, logged):
         if logged[0][1].originator_version == 1:
-            original(db, aggregate, logged)
+            original(writes, aggregate, logged)
 
     wrap("infrastructure.store.views.queue.project", project)
 
@@ -78,7 +78,7 @@ def _record_an_undo_without_doing_it():
 
 def _leave_the_state_out_of_the_hash():
     """The ledger's own check hashes in the same way, so only the model can tell."""
-    wrap("domain.audit.record.Record.true_hash", lambda hash, it: hash(it._replace(state=b"")))
+    wrap("domain.audit.record.leaf_hash", lambda hash, leaf: hash(leaf.partition(b"\n")[0]))
 
 
 SABOTAGES = {

@@ -8,9 +8,10 @@ import sys
 import threading
 import time
 
+from .hooks import Hooks
 from .plan import CLAIM_SECONDS
 from .sabotage import SABOTAGES
-from .steps import STEPS, Hooks
+from .steps import STEPS
 
 SAFE, KILL, STALL = range(3)
 STALL_SECONDS = CLAIM_SECONDS + 1

@@ -41,7 +41,7 @@ class Stage(ExitStack):
     def __init__(self, plan, folder):
         super().__init__()
         self.plan, self.folder, self.witness = plan, folder, Witness()
-        self.steps = plan.steps or steps_of(plan.resources)
+        self.steps = steps_of(plan)
         self.patience, self.volumes, self.postgres = Patience(), {}, None
         self.resources, self.relays, self._urls, self._tokens = {}, {}, {}, {}
 

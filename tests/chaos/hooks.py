@@ -1,0 +1,123 @@
+"""Hooks around the product's code, which announce each step as a server comes to it."""
+
+import functools
+import pkgutil
+import threading
+
+from . import steps
+
+RESOURCE_CLASSES = {
+    "postgres": "infrastructure.resources.postgres.resource.PostgresResource",
+    "sqlite": "infrastructure.resources.sqlite.resource.SqliteResource",
+    "folder": "infrastructure.resources.folder.resource.FolderResource",
+    "tool": "infrastructure.resources.tools.http_tools.HttpTools",
+}
+SAVE = "infrastructure.store.store.SqlStore.save"
+_COMMITTER = "infrastructure.store.committing.Committer"
+
+_WITHIN_AN_ATTEMPT = (
+    ("postgres.markers.commit", "changed, not committed", None),
+    ("sqlite.markers.write", None, "changed, not committed"),
+    ("folder.steps.Step.take", None, "changed, not committed"),
+    ("attempts.Attempts.commit", None, "marked, not tidied"),
+    ("tools.sending.Sender.change", "logged, not sent", "changed, not committed"),
+)
+"""A function of the resources, the moment before it, and the moment after it."""
+
+
+def wrap(target, wrapper):
+    """From now on, `wrapper` gets each call of the product's function, with that function first."""
+    path, _, name = target.rpartition(".")
+    owner = pkgutil.resolve_name(f"safety_ledger.{path}")
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapped(*args, **kwargs):
+        return wrapper(original, *args, **kwargs)
+
+    setattr(owner, name, wrapped)
+
+
+class Hooks:
+    """Calls `reach` with the name of each step that a thread of this process comes to."""
+
+    def __init__(self, reach):
+        self._reach, self._thread = reach, threading.local()
+
+    def install(self):
+        for kind, resource in RESOURCE_CLASSES.items():
+            wrap(f"{resource}.apply", functools.partial(self._apply, kind))
+            wrap(f"{resource}.undo", functools.partial(self._attempt, "compensation", kind))
+            wrap(f"{resource}.outcome", functools.partial(self._outcome, kind))
+        for target, before, after in _WITHIN_AN_ATTEMPT:
+            self._around(f"resources.{target}", self._in_attempt, before, after)
+        self._around("journal.vault.FileVault.put", self._in_attempt, None, "contents in the vault")
+        for target, step in (
+            ("resources.folder.steps.Step.take_back", "recovery: partly taken back (folder)"),
+            ("audit.checkpoint_folder.CheckpointFolder.add", steps.CHECKPOINT),
+        ):
+            self._around(target, self._reach, None, step)
+        wrap(SAVE, self._save)
+        wrap(f"{_COMMITTER}._add_all", self._add_all)
+        wrap(f"{_COMMITTER}._committed", self._committed)
+        wrap(f"{_COMMITTER}._write_by_guess", self._guess)
+
+    def _around(self, target, reach, before, after):
+        def announced(original, *args, **kwargs):
+            reach(before)
+            result = original(*args, **kwargs)
+            reach(after)
+            return result
+
+        wrap(f"infrastructure.{target}", announced)
+
+    def _in_attempt(self, moment):
+        if attempt := getattr(self._thread, "attempt", None):
+            self._reach(f"{attempt[0]}: {moment} ({attempt[1]})")
+
+    def _attempt(self, phase, kind, original, *args, **kwargs):
+        self._thread.attempt = phase, kind
+        try:
+            self._in_attempt("claimed")
+            marker = original(*args, **kwargs)
+            self._in_attempt("committed, not recorded")
+            return marker
+        finally:
+            self._thread.attempt = None
+
+    def _apply(self, kind, original, resource, operation, approval, attempt, keep):
+        def keeping(effect):
+            receipt = keep(effect)
+            self._in_attempt("undo data kept")
+            return receipt
+
+        arguments = resource, operation, approval, attempt, keeping
+        return self._attempt("execution", kind, original, *arguments)
+
+    def _outcome(self, kind, original, *args):
+        marker = original(*args)
+        self._reach(f"recovery: marker read, not recorded ({kind})")
+        return marker
+
+    def _save(self, original, store, *aggregates, **options):
+        events = [event for aggregate in aggregates for event in aggregate.pending]
+        for event in events:
+            self._reach(steps.BEFORE_SAVING.get(event.TOPIC))
+        original(store, *aggregates, **options)
+        for last in events[-1:]:
+            resumes = getattr(last, "resumes", False)
+            self._reach(steps.RESUMED if resumes else steps.AFTER_SAVING.get(last.TOPIC))
+
+    def _add_all(self, original, committer, *args, **kwargs):
+        known = original(committer, *args, **kwargs)
+        self._reach(steps.IN_THE_STORE)
+        return known
+
+    def _committed(self, original, committer, known, group):
+        self._reach(steps.GROUP if len(group) > 1 else None)
+        original(committer, known, group)
+
+    def _guess(self, original, *args):
+        if guessed := original(*args):
+            self._reach(steps.GUESS)
+        return guessed
