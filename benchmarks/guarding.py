@@ -1,4 +1,4 @@
-"""The measures that are the same for every guarded database, taken through the whole ledger."""
+"""What the guarded databases' benchmarks share. Everything goes through the whole ledger."""
 
 import argparse
 import re
@@ -39,8 +39,8 @@ class Guard:
         self._agent = InProcess(ledger, Caller.built_in("local")).client()
         self._admin.add_resource("db", db.url)
 
-    def propose(self, statement: str, run_id: str | None = None) -> Any:
-        return self._agent.propose("db", "sql", {"statement": statement}, run_id=run_id)
+    def propose(self, statement: str) -> Any:
+        return self._agent.propose("db", "sql", {"statement": statement})
 
     def execute(self, action: Any) -> None:
         blocked = action.status == "blocked"
@@ -90,32 +90,13 @@ def scale(db: Database, options: argparse.Namespace) -> None:
     print(f"Ten times the rows take {spread(ratios)}")
 
 
-def long_run(db: Database, options: argparse.Namespace) -> None:
-    """Roll back a run of ten times --actions one-row updates, between two runs of --actions."""
-    sizes = [options.actions, *[options.actions * 10, options.actions] * (options.rounds or 1)]
-    db.refill(max(sizes))
-    contents, times = db.contents(), []
-    with guarding(db) as guard:
-        for run, actions in enumerate(sizes):
-            for row in range(1, actions + 1):
-                update = f"UPDATE people SET amount = amount + 1 WHERE id = {row}"
-                guard.execute(guard.propose(update, f"run-{run}"))
-            times.append(guard.roll_back(f"run-{run}", actions, contents))
-            print(f"  {actions:,} actions: rolled back in {times[-1]:.1f} s", flush=True)
-    ratios = [times[at] / mean(times[at - 1 : at + 2 : 2]) for at in range(1, len(sizes), 2)]
-    print(f"Ten times the actions take {spread(ratios)}")
-
-
 def options_for(measures: Mapping[str, Callable[..., None]], about: str) -> argparse.Namespace:
-    """`long-run` takes minutes to set up, so it runs only when it is named."""
     listed = "\n".join(f"  {name:10}{it.__doc__}" for name, it in measures.items())
     parser = argparse.ArgumentParser(
         description=about, epilog=listed, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    usual = [name for name in measures if name != "long-run"]
-    parser.add_argument("--only", nargs="+", choices=measures, default=usual)
+    parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
     parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--actions", type=int, default=1_000)
     parser.add_argument("--rounds", type=int, help="in place of each measure's own number")
     return parser.parse_args()
 

@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any
 
 import psycopg
-from guarding import DELETE, guarding, long_run, options_for, scale, spread, timed
+from guarding import DELETE, guarding, options_for, scale, spread, timed
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
@@ -110,11 +110,10 @@ def _beside_copy(database: Database, statement: str, rows: int, rounds: int) -> 
             plain = (before + plain_copy()) / 2
             ratios.append(rollback / plain)
             print(f"  rollback {rollback:.2f} s, COPY {plain:.2f} s", flush=True)
-    print(f"Rolling back {rows:,} rows of a {statement.split()[0]} takes {spread(ratios)} a COPY")
+    print(f"Rolling back {rows:,} rows ({statement.split()[0]}) takes {spread(ratios)} a COPY")
 
 
-MEASURES = {"writers": writers, "copy": copy, "update": update}
-MEASURES |= {"scale": scale, "long-run": long_run}
+MEASURES = {"writers": writers, "copy": copy, "update": update, "scale": scale}
 
 
 def main() -> None:

@@ -6,9 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import apsw
-from guarding import long_run, options_for, scale
+from guarding import options_for, scale
 
-MEASURES = {"scale": scale, "long-run": long_run}
+MEASURES = {"scale": scale}
 FILL = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE people (id INTEGER PRIMARY KEY, name TEXT, email TEXT, amount REAL, at TEXT);

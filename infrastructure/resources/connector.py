@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from importlib.metadata import entry_points
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -27,7 +28,7 @@ class EntryPointConnector:
             scheme, separator, _ = _expanded(url).partition("://")
         except ResourceUnavailable as error:
             raise InvalidRequest(error.detail) from None
-        known = entry_points(group=GROUP).names
+        known = _installed_kinds().names
         if not separator or scheme.lower() not in known:
             schemes = ", ".join(f"{name}://" for name in sorted(known))
             raise InvalidRequest(f"A resource's URL starts with one of {schemes}.")
@@ -47,7 +48,7 @@ class EntryPointConnector:
         self._kind(url).uninstall(self._site(name, url, setup))
 
     def _kind(self, url: str) -> ResourceKind:
-        kind: ResourceKind = entry_points(group=GROUP)[self.kind_of(url)].load()()
+        kind: ResourceKind = _installed_kinds()[self.kind_of(url)].load()()
         return kind
 
     def _site(self, name: str, url: str, setup: Mapping[str, Any]) -> Site:
@@ -63,6 +64,12 @@ class EntryPointConnector:
             declared=self._settings.tools.get(name, {}),
             calls=self._calls,
         )
+
+
+@cache
+def _installed_kinds() -> EntryPoints:
+    """Finding them reads the metadata of every installed package."""
+    return entry_points(group=GROUP)
 
 
 def _expanded(url: str) -> str:

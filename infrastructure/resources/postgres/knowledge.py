@@ -11,7 +11,6 @@ from typing import Any
 import psycopg
 
 from ....application.resource_port import Site
-from ..relational.remembering import LONGEST_REMEMBERED
 from .catalog import Catalog
 from .catalog_reading import read_catalog
 from .connection import Connection
@@ -20,7 +19,7 @@ from .pool import Pool
 from .reach import Reach
 from .scripts import SCHEMA
 from .session import OWN_WORK, SPELLING, UNDOING, setting, timeouts
-from .statements import Vetted
+from .statements import Shape, Vetted
 
 SCHEMA_VERSION = f"{SCHEMA}.schema_version()"
 _MOST_STATEMENTS = 256
@@ -31,7 +30,7 @@ class Knowledge:
 
     def __init__(self, catalog: Catalog, site: Site) -> None:
         self.catalog, self._limits = catalog, site.limits
-        self._reaches: dict[tuple[str, bool], Reach] = {}
+        self._reaches: dict[tuple[Shape | None, bool], Reach] = {}
 
     @cached_property
     def agent_settings(self) -> str:
@@ -46,12 +45,12 @@ class Knowledge:
         return setting(self.catalog.settings, SPELLING, UNDOING, timeouts(self._limits, OWN_WORK))
 
     def reach_of(self, statement: Vetted) -> Reach:
-        # A parameter matters only where it is a word such as 'now', or can be run as SQL.
-        key = statement.text, "now" in statement.mentions.calls
+        # A value matters only where it is a word such as 'now', or can be run as SQL.
+        key = statement.shape, "now" in statement.mentions.calls
         reach = self._reaches.get(key)
         if reach is None:
             reach = Reach(self.catalog, statement.mentions)
-            if "execute" not in reach.names and len(statement.text) <= LONGEST_REMEMBERED:
+            if statement.shape and "execute" not in reach.names:
                 if len(self._reaches) >= _MOST_STATEMENTS:
                     self._reaches.clear()
                 self._reaches[key] = reach

@@ -50,7 +50,7 @@ class Reach:
         """A sentence about the first way out of the transaction."""
         self.runs_code = False
         self.planned: frozenset[str] | None = None
-        """The collections that planning it has locked, if those are the same for any parameters."""
+        """The collections that planning it has locked, if those are the same for any values."""
 
         for name in sorted(filter(_NOT_FOR_AGENTS.fullmatch, statement.calls | statement.fields)):
             self._escapes(f"{name}() is not allowed in an agent's statement.")

@@ -8,7 +8,7 @@ from typing import Any
 from ....application.resource_port import NotPreviewable
 from ....domain.errors import InvalidOperation
 from ..relational.operations import Statement
-from ..relational.remembering import remembered
+from ..relational.remembering import LONGEST_REMEMBERED, remembered
 from .lexer import Token, tokens_of
 from .mentions import Mentions, mentions_of
 from .placeholders import numbered
@@ -28,6 +28,8 @@ _OTHER_COMMANDS = {
 }  # fmt: skip
 _ONLY_READS = "A query can only read. Propose a change as an action."
 
+Shape = tuple[object, ...]
+
 
 @dataclass(frozen=True)
 class Vetted:
@@ -36,6 +38,8 @@ class Vetted:
     values: list[Any]
     mentions: Mentions
     gives_rows: bool
+    shape: Shape | None
+    """The same for statements that differ only in their values. None for a long one."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class _Words:
     tokens: Sequence[Token]
     mentions: Mentions
     gives_rows: bool
+    shape: Shape | None
 
 
 def vet_write(statement: Statement) -> Vetted:
@@ -105,7 +110,10 @@ def _words(text: str, tokens: list[Token]) -> _Words:
     mentions = mentions_of(tokens)
     for schema in mentions.names.intersection(INTERNAL):
         raise InvalidOperation(f"'{schema}' is internal, and no statement may use it.")
-    return _Words(tokens, mentions, _gives_rows(tokens))
+    shape = None
+    if len(text) <= LONGEST_REMEMBERED:
+        shape = tuple(t.kind if t.kind in ("string", "number") else t[:2] for t in tokens)
+    return _Words(tokens, mentions, _gives_rows(tokens), shape)
 
 
 def _bound(statement: Statement, words: _Words) -> Vetted:
@@ -115,7 +123,7 @@ def _bound(statement: Statement, words: _Words) -> Vetted:
         mentions = replace(mentions, calls=set(mentions.calls), strings=list(mentions.strings))
         for value in strings:
             mentions.note_string(value)
-    return Vetted(text, values, mentions, words.gives_rows)
+    return Vetted(text, values, mentions, words.gives_rows, words.shape)
 
 
 def _gives_rows(tokens: list[Token]) -> bool:

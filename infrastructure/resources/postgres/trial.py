@@ -86,7 +86,7 @@ class Trial:
                 "This statement changes no table. Send a read to the query route."
             )
         used = frozenset(self.catalog.collection_of(relation.oid) for relation, _ in locks)
-        # With other parameters, the planner could open other partitions or inline other functions.
+        # With other values, the planner could open other partitions or inline other functions.
         if not (self.reach.names_functions or any(relation.children for relation, _ in locks)):
             self.reach.planned = used
         return used

@@ -85,6 +85,12 @@ def test_it_has_no_preview_and_leaves_nothing(shared, statement, words):
     assert shared.one("SELECT last_value FROM t_id_seq") < 500
 
 
+def test_a_foreign_partition_is_found_though_another_value_passed_it_by(shared):
+    shared.preview("INSERT INTO spare SELECT * FROM mixed WHERE 1 = 2")
+    reaching = "INSERT INTO spare SELECT * FROM mixed WHERE 1 = 1"
+    assert "foreign table" in shared.refusal(reaching, NotPreviewable).detail
+
+
 def test_a_trigger_that_the_statement_does_not_set_off_is_no_obstacle(shared):
     shared.round_trip("UPDATE orders SET note = 'x' WHERE id = 1")
     shared.round_trip("INSERT INTO lines SELECT id FROM orders")

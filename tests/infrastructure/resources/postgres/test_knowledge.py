@@ -100,13 +100,18 @@ def test_a_policy_that_reaches_the_login_through_a_new_membership_is_seen(guarde
     assert "row-level security" in db.refusal(PLAIN, NotPreviewable).detail
 
 
-def test_other_parameters_can_take_the_same_words_further(guarded):
+def test_other_values_can_take_the_same_words_further(guarded):
     db = guarded(SCRIPT)
     db.preview("UPDATE t SET n = run($1)", ["SELECT 1"])
     rewinding = ["SELECT setval('t_id_seq', 500)"]
     assert "setval" in db.refusal("UPDATE t SET n = run($1)", NotPreviewable, rewinding).detail
     for moment in ("2024-01-01", "now"):
         db.round_trip("UPDATE t SET at = $1", [moment])
+        db.round_trip(f"UPDATE t SET n = 7, at = '{moment}'")
+    db.write("CREATE TABLE secret2 (n int)")
+    db.resource.diagnose(fix=True)
+    for table in ("secret", "secret2"):
+        assert db.preview(f"UPDATE t SET n = (TABLE {table})").reads == [table, "t"]
 
 
 def test_writes_that_a_failed_statement_left_counted_are_not_held_against_the_next(guarded):
@@ -161,5 +166,5 @@ def test_a_small_action_takes_a_dozen_round_trips(guarded, monkeypatch):
     it = connection.Connection
     for name in ("run", "execute"):
         monkeypatch.setattr(it, name, noted(getattr(it, name)))
-    db.do(PLAIN)
+    db.do(PLAIN.replace("1", "2"))
     assert 0 < len(list(filter(None, sent))) <= 12  # An empty one tries a connection that rested.
