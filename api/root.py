@@ -11,9 +11,7 @@ from ..infrastructure.audit.opening import open_audit
 from ..infrastructure.environment import Environment, made_private
 from ..infrastructure.gemini.adviser import adviser_from
 from ..infrastructure.gemini.settings import GeminiSettings
-from ..infrastructure.journal.archive import Archive
 from ..infrastructure.journal.tiers import JournalTiers
-from ..infrastructure.journal.vault import FileVault
 from ..infrastructure.makers.opening import open_workshop
 from ..infrastructure.notifications.opening import notification_chores
 from ..infrastructure.oversight.figures import SqlFigures
@@ -40,9 +38,8 @@ def open_ledger(
 
 
 def _wire(home: Path, store_url: str | None, settings: Settings, clock: Clock = utc_now) -> Ledger:
-    store = open_store(home, store_url)
-    store.journal.archive = archive = Archive(home / settings.recovery.archive_folder.expanduser())
-    store.journal.vault = vault = FileVault(home / "vault", archive)
+    store = open_store(home, store_url, settings.recovery.archive_folder)
+    archive, vault = store.journal.archive, store.journal.vault
     figures = SqlFigures(store.db, store.memory)
     services = Services(
         store, settings.limits, settings.recovery, settings.oversight, figures, clock

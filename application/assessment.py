@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from ..domain.action import Action
@@ -50,58 +50,33 @@ class Assessor:
         """Given the action's ID and the version of the `Validated` that awaits it."""
 
     def assess(self, proposer: Caller, name: str, resource: Resource, intent: Intent) -> Assessment:
-        started = time.monotonic()
-        now, operation = self._services.now(), intent.operation
-        preview: Preview | None = None
-        try:
-            with self._breakers.around(name):
-                preview = resource.preview(operation, intent.salt_bytes)
-            outcome: Preview | NoPreview = preview
-        except NotPreviewable as refusal:
-            outcome = NoPreview(refusal.cause, refusal.detail)
+        started, now = time.monotonic(), self._services.now()
+        outcome = self._dry_run(name, resource, intent)
+        preview = outcome if isinstance(outcome, Preview) else None
         access = proposer.access(name, now)
         lacking = access.shortfall(preview.effect, preview.reads) if preview else None
-
-        def case(facts: Facts) -> Case:
-            return Case(
-                proposer=proposer,
-                resource=name,
-                operation=operation,
-                reason=intent.reason,
-                confidence=intent.confidence,
-                facts=facts,
-                effect=outcome.effect if isinstance(outcome, Preview) else outcome,
-                reversibility=preview.reversibility if preview else "irreversible",
-                unpinned=preview.unpinned if preview else (),
-                beyond_grants=lacking,
-            )
-
-        def assessed(verdict: Verdict, facts: Facts, model_hold: Hold | None = None) -> Assessment:
-            changes = preview.effect.counts if preview else ()
-            holds = hold_for(verdict, proposer), intent.terms.hold_for(changes)
-            overreach = lacking is not None
-            if overreach and preview:  # Running into a grant that has lapsed is no overreach.
-                once = proposer.access(name, datetime.min.replace(tzinfo=UTC))
-                overreach = once.shortfall(preview.effect, preview.reads) is not None
-            return Assessment(preview, verdict, holds, facts, overreach, model_hold)
-
         try:
-            facts = resource.inspect(operation, preview.effect if preview else None, now)
+            facts = resource.inspect(intent.operation, preview.effect if preview else None, now)
             if preview is None:  # The verdict would still list keys and counts.
                 outside = (place for place in facts.reads if not access.covers("delete", place))
                 lacking = next((f"'delete' on '{place}'" for place in outside), None)
-            verdict = self._judge(checked := case(facts))
+            case = _case(proposer, name, intent, outcome, facts, lacking)
+            answer = self._advised(case, intent.terms.most, started)
         except Exception as error:
             log.exception("A check failed, so the action is blocked.")
             why = outcome.detail if isinstance(outcome, NoPreview) else ""
-            verdict = _unchecked(error, why, overridable=preview is not None and not lacking)
-            return assessed(verdict, Facts())
-        if not lacking and intent.terms.most is not None and facts.target_count > intent.terms.most:
-            return assessed(_too_many(verdict, facts, intent.terms.most), facts)
-        answer = self.second_opinion.ask(checked, verdict, started)
-        if isinstance(answer, Future):
-            return replace(assessed(verdict, facts, AWAITED), late=answer)
-        return assessed(answer.verdict, facts, answer.hold)
+            unchecked = _unchecked(error, why, overridable=preview is not None and not lacking)
+            facts, answer = Facts(), (Advised(unchecked), None)
+        (advised, late), changes = answer, preview.effect.counts if preview else ()
+        return Assessment(
+            preview,
+            advised.verdict,
+            holds=(hold_for(advised.verdict, proposer), intent.terms.hold_for(changes)),
+            facts=facts,
+            beyond_grants=lacking is not None and _never_granted(proposer, name, preview),
+            model_hold=advised.hold,
+            late=late,
+        )
 
     def record(
         self, action: Action, assessment: Assessment, contents: Contents, hold: Hold | None = None
@@ -118,6 +93,52 @@ class Assessor:
         if action.status != "blocked":
             holds = *assessment.holds, hold, assessment.model_hold
             hold_or_let_through(self._services, action, *holds)
+
+    def _dry_run(self, name: str, resource: Resource, intent: Intent) -> Preview | NoPreview:
+        try:
+            with self._breakers.around(name):
+                return resource.preview(intent.operation, intent.salt_bytes)
+        except NotPreviewable as refusal:
+            return NoPreview(refusal.cause, refusal.detail)
+
+    def _advised(
+        self, case: Case, most: int | None, started: float
+    ) -> tuple[Advised, Future[Advised] | None]:
+        """The rules' verdict with the model's opinion or, if that is late, with its future."""
+        verdict = self._judge(case)
+        if not case.beyond_grants and most is not None and case.facts.target_count > most:
+            return Advised(_too_many(verdict, case.facts, most)), None
+        answer = self.second_opinion.ask(case, verdict, started)
+        return (Advised(verdict, AWAITED), answer) if isinstance(answer, Future) else (answer, None)
+
+
+def _case(
+    proposer: Caller,
+    resource: str,
+    intent: Intent,
+    outcome: Preview | NoPreview,
+    facts: Facts,
+    lacking: str | None,
+) -> Case:
+    preview = outcome if isinstance(outcome, Preview) else None
+    return Case(
+        proposer=proposer,
+        resource=resource,
+        operation=intent.operation,
+        reason=intent.reason,
+        confidence=intent.confidence,
+        facts=facts,
+        effect=outcome.effect if isinstance(outcome, Preview) else outcome,
+        reversibility=preview.reversibility if preview else "irreversible",
+        unpinned=preview.unpinned if preview else (),
+        beyond_grants=lacking,
+    )
+
+
+def _never_granted(proposer: Caller, resource: str, preview: Preview | None) -> bool:
+    """Running into a grant that has lapsed is no overreach."""
+    once = proposer.access(resource, datetime.min.replace(tzinfo=UTC))
+    return preview is None or once.shortfall(preview.effect, preview.reads) is not None
 
 
 def _summary(preview: Preview, facts: Facts, contents: Contents) -> PreviewSummary:

@@ -1,7 +1,7 @@
 """Undoes one action, once: claim it, undo it with a marker, record the outcome."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ..domain.action import Action
 from ..domain.action_events import CompensationRefused
@@ -15,9 +15,11 @@ from .culprits import Culprits
 from .registry import Registry
 from .resource_port import UNDONE, Marker, UndoConflict, Unknowable
 from .services import Services, patiently
-from .store_port import Journal
+from .store_port import Journal, Store
 
 log = logging.getLogger(__name__)
+
+ACTIONS_AT_ONCE = 200
 
 
 def obstacle(reason: str) -> UndoConflict:
@@ -38,11 +40,21 @@ def undo_data(action: Action, run: Run, journal: Journal) -> Effect:
     return journal.read_effect(action.executed.effect)
 
 
+def with_undo_data_ahead(
+    store: Store, actions: Sequence[Action]
+) -> Iterator[tuple[Action, Journal]]:
+    """Each with a journal that has already fetched its undo data, if that is small."""
+    for start in range(0, len(actions), ACTIONS_AT_ONCE):
+        some = actions[start : start + ACTIONS_AT_ONCE]
+        journal = store.read_ahead((), [it.executed.effect for it in some if it.executed])
+        yield from ((action, journal) for action in some)
+
+
 class Compensation:
     def __init__(self, services: Services, registry: Registry) -> None:
         self._services, self._store, self._registry = services, services.store, registry
 
-    def undo(self, action: Action, actor: str) -> list[ConflictAnswer]:
+    def undo(self, action: Action, actor: str, journal: Journal) -> list[ConflictAnswer]:
         """Returns why, if the action did not end compensated."""
         if action.proposed.executor == "caller":
             return self._ask_handler(action, actor)
@@ -53,7 +65,7 @@ class Compensation:
                 with self._store.moment(of_last_save=True):
                     resource = self._registry.resource_of(action)
                     run = self._services.run(action.run_id)
-                marker = resource.undo(undo_data(action, run, self._store.journal), attempt)
+                marker = resource.undo(undo_data(action, run, journal), attempt)
             except UndoConflict as refusal:
                 return self._refuse(action, refusal.conflicts)
             except LedgerError as error:

@@ -7,7 +7,7 @@ from ..domain.errors import Forbidden, InvalidState, LedgerError
 from ..domain.principal import Caller
 from ..domain.run import OnConflict, RollbackStatus, Run, Selection
 from .answers import RollbackReport
-from .compensation import Compensation, held_up
+from .compensation import Compensation, held_up, with_undo_data_ahead
 from .freezes import Freezes
 from .refusals import refusals_recorded
 from .requests import RollBack
@@ -158,14 +158,14 @@ class Rollback:
         until_saved(cancel)
 
     def _undo(self, caller: Caller, plan: Plan, on_conflict: OnConflict) -> None:
-        for at, action in enumerate(plan.actions):
+        for at, (action, journal) in enumerate(with_undo_data_ahead(self._store, plan.actions)):
             if action.status == "compensated" or action.id in plan.conflicts:
                 continue
             if caller.is_agent:
                 self._freezes.require_none(action.proposed.resource, caller.name)
             conflicts = held_up(action, "Another worker changed it meanwhile. Roll back again.")
             with suppress(Outrun):  # Recovery or a handler recorded the outcome first.
-                conflicts = self._compensation.undo(action, caller.name)
+                conflicts = self._compensation.undo(action, caller.name, journal)
             if action.pending or action.compensated is None:
                 plan.actions[at] = self._services.action(action.id)
             if plan.actions[at].status == "compensated":

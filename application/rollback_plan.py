@@ -14,16 +14,14 @@ from ..domain.errors import (
 )
 from ..domain.run import OnConflict, RollbackStatus, Selection
 from .answers import ConflictAnswer, RollbackReport, UndoAnswer, UndoOutcome
-from .compensation import obstacle, undo_data
+from .compensation import obstacle, undo_data, with_undo_data_ahead
 from .culprits import Culprits
 from .presenting import counted
 from .registry import Registry
 from .resource_port import UndoConflict
 from .services import Services
-from .store_port import Journal
 
 WORTH_NO_REHEARSAL = 10_000
-ACTIONS_AT_ONCE = 200
 
 
 @dataclass
@@ -119,7 +117,7 @@ class Planner:
     def _rehearse(self, actions: Sequence[Action]) -> list[tuple[Action, UndoConflict]]:
         refusals, run = [], self._services.run(actions[0].run_id)
         with self._registry.resource_of(actions[0]).rehearsal() as rehearsal:
-            for action, journal in self._with_journal(actions):
+            for action, journal in with_undo_data_ahead(self._services.store, actions):
                 try:
                     rehearsal.undo(undo_data(action, run, journal))
                 except UndoConflict as refusal:
@@ -127,13 +125,6 @@ class Planner:
                 except ContentsUnavailable as error:
                     refusals.append((action, obstacle(error.detail)))
         return refusals
-
-    def _with_journal(self, actions: Sequence[Action]) -> Iterator[tuple[Action, Journal]]:
-        for start in range(0, len(actions), ACTIONS_AT_ONCE):
-            some = actions[start : start + ACTIONS_AT_ONCE]
-            effects = [action.executed.effect for action in some if action.executed]
-            journal = self._services.store.read_ahead((), effects)
-            yield from ((action, journal) for action in some)
 
 
 def in_commit_order(as_recorded: Sequence[Action]) -> Iterator[Action]:

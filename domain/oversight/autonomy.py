@@ -14,7 +14,7 @@ CriterionName = Literal["tenure", "executed", "error_rate", "incidents", "rating
 
 _PEOPLES_CALLS = frozenset(
     {
-        "approve", "override", "reject", "settle", "allow", "unfreeze", "purge",
+        "approve", "override", "reject", "settle", "allow", "unfreeze", "purge", "forget",
         "create_principal", "issue_token", "revoke_tokens", "set_grants",
         "add_resource", "remove_resource", "promote", "set_stage", "rate", "review",
     }

@@ -28,7 +28,7 @@ class StoredContents:
             ):
                 return salt, body
         for (name,) in self._db.execute("SELECT name FROM journal_archive WHERE ref = ?", (ref,)):
-            return self._journal.archive.entry(name, ref) if self._journal.archive else None
+            return self._journal.archive.entry(name, ref)
         return None
 
     def body(self, ref: Ref) -> bytes | None:
@@ -38,8 +38,6 @@ class StoredContents:
         return entry[1] if entry else None
 
     def has_file(self, sha256: str) -> bool:
-        if self._journal.vault is None:
-            return False
         try:
             self._journal.vault.open(sha256).close()
         except ContentsUnavailable:

@@ -91,10 +91,8 @@ class PendingContents:
 
 
 class SqlJournal:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-        self.archive: Archive | None = None
-        self.vault: FileVault | None = None
+    def __init__(self, db: Database, archive: Archive, vault: FileVault) -> None:
+        self._db, self.archive, self.vault = db, archive, vault
 
     def contents(self, run_id: str | None) -> PendingContents:
         return PendingContents(run_id)
@@ -146,14 +144,14 @@ class SqlJournal:
     def archived(self, ref: Ref) -> bytes | None:
         """The entry's body, if the archive has an intact copy."""
         for (name,) in self._db.execute("SELECT name FROM journal_archive WHERE ref = ?", (ref,)):
-            entry = self.archive.entry(name, ref) if self.archive else None
+            entry = self.archive.entry(name, ref)
             if entry and is_intact(ref, *entry):
                 return entry[1]
         return None
 
     def _name_files(self, run_id: str, hashes: Sequence[str]) -> None:
         # Files are removed under this same lock, so one that is here now will stay.
-        if self.vault and not all(map(self.vault.has, hashes)):
+        if not all(map(self.vault.has, hashes)):
             raise StoreUnavailable("File contents left the vault while being kept.", retry_after=1)
         self._db.execute_many(
             "INSERT INTO journal_files VALUES (?, ?, 'vault') "

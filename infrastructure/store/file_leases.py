@@ -3,39 +3,31 @@
 import fcntl
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import count
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 from ...domain.errors import StoreUnavailable
+from .attempt_names import OwnAttempts, worker_of
 
 
 class FileLeases:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._worker = uuid4().hex
-        self._numbers = count(1)
-        self._active: set[str] = set()
+        self._own = OwnAttempts()
         self._lock: int | None = None
         self._starting = threading.Lock()
 
-    @contextmanager
-    def attempt(self) -> Iterator[str]:
+    def attempt(self) -> AbstractContextManager[str]:
         with self._starting:
             if self._lock is None:
                 self._lock = self._announce()
-            name = f"{self._worker}.{next(self._numbers)}"
-        self._active.add(name)
-        try:
-            yield name
-        finally:
-            self._active.discard(name)
+        return self._own.new(self._worker)
 
     def is_live(self, attempt: str) -> bool:
-        worker = attempt.partition(".")[0]
-        return attempt in self._active if worker == self._worker else self._is_held(worker)
+        worker = worker_of(attempt)
+        return attempt in self._own.live if worker == self._worker else self._is_held(worker)
 
     def close(self) -> None:
         with self._starting:

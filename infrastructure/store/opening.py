@@ -2,16 +2,22 @@
 
 from pathlib import Path
 
+from ..journal.archive import Archive
+from ..journal.entries import SqlJournal
+from ..journal.vault import FileVault
 from .database import Database
 from .file_leases import FileLeases
 from .sqlite import SqliteDatabase
 from .store import ClosableLeases, SqlStore
 
 
-def open_store(home: Path, store_url: str | None) -> SqlStore:
+def open_store(
+    home: Path, store_url: str | None, archive_folder: Path = Path("archive")
+) -> SqlStore:
+    archive = Archive(home / archive_folder.expanduser())
     db, leases = _postgres(store_url) if store_url else _sqlite(home)
     try:
-        return SqlStore(db, leases)
+        return SqlStore(db, leases, SqlJournal(db, archive, FileVault(home / "vault", archive)))
     except BaseException:
         db.close()
         raise

@@ -18,8 +18,7 @@ class ReadAhead(SqlJournal):
     def __init__(
         self, db: Database, journal: SqlJournal, notes: Sequence[Ref], effects: Sequence[Ref] = ()
     ) -> None:
-        super().__init__(db)
-        self.archive, self.vault = journal.archive, journal.vault
+        super().__init__(db, journal.archive, journal.vault)
         self._fetched: dict[Ref, bytes] = {}
         self._fetch([*notes, *effects])
         parts = (self.read(ref)["parts"] for ref in effects if ref in self._fetched)

@@ -29,10 +29,10 @@ class ClosableLeases(Leases, Protocol):
 
 
 class SqlStore:
-    def __init__(self, db: Database, leases: ClosableLeases) -> None:
+    def __init__(self, db: Database, leases: ClosableLeases, journal: SqlJournal) -> None:
         layout.prepare(db)
         self.db, self.leases = db, leases
-        self.journal, self.requests = SqlJournal(db), SqlRequests(db)
+        self.journal, self.requests = journal, SqlRequests(db)
         self.recorder, self.log = EventRecorder(db), Log(db)
         self.memory = Memory(self.recorder.head, db.in_transaction)
         self.views = SqlViews(db, Search(db, self.journal), self.memory)

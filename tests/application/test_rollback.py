@@ -101,9 +101,9 @@ def test_skip_restores_the_rest_and_a_repeat_takes_what_is_left(world, shop, run
 def test_a_conflict_that_arises_midway_stops_it_as_partial(world, shop, run, monkeypatch):
     undo = Compensation.undo
 
-    def someone_writes_first(self, action, actor):
+    def someone_writes_first(self, action, *more):
         shop.write("UPDATE customers SET name = 'theirs' WHERE id = 2")
-        return undo(self, action, actor)
+        return undo(self, action, *more)
 
     monkeypatch.setattr(Compensation, "undo", someone_writes_first)
     report = world.roll_back()

@@ -6,11 +6,10 @@ as soon as it can, and one that is older than the restart counts as alive until 
 
 import secrets
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import count
+from contextlib import AbstractContextManager, suppress
 
 from ....domain.errors import StoreUnavailable
+from ..attempt_names import OwnAttempts, worker_of
 from ..database import Database
 from .address import Address, Connection
 
@@ -42,28 +41,21 @@ class AdvisoryLeases:
         self._address, self._db = address, db
         self._key = secrets.randbits(63)
         self._worker: str | None = None
-        self._numbers = count(1)
-        self._active: set[str] = set()
+        self._own = OwnAttempts()
         self._holder: Connection | None = None
         self._holding = threading.Lock()
         self._closed = threading.Event()
 
-    @contextmanager
-    def attempt(self) -> Iterator[str]:
+    def attempt(self) -> AbstractContextManager[str]:
         with self._holding:
             if self._holder is None:
                 self._take_lock()
-            name = f"{self._worker}.{next(self._numbers)}"
-        self._active.add(name)
-        try:
-            yield name
-        finally:
-            self._active.discard(name)
+        return self._own.new(str(self._worker))
 
     def is_live(self, attempt: str) -> bool:
-        worker = attempt.partition(".")[0]
+        worker = worker_of(attempt)
         if worker == self._worker:
-            return attempt in self._active
+            return attempt in self._own.live
         try:
             key, born = int(worker[:16], 16), int(worker[16:], 16)
         except ValueError:
