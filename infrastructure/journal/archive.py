@@ -12,10 +12,9 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, BinaryIO
-from uuid import uuid4
 
 from ...domain.aggregate import Ref
 from ...domain.errors import StoreUnavailable
@@ -27,19 +26,27 @@ UNREADABLE = (OSError, KeyError, EOFError, ValueError, RuntimeError, zipfile.Bad
 @contextmanager
 def durably(path: Path) -> Iterator[IO[bytes]]:
     """The file appears whole or not at all."""
+    with (
+        _adding_to(path.parent),
+        tempfile.NamedTemporaryFile(dir=path.parent, prefix="new-", delete=False) as file,
+    ):
+        try:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+            os.replace(file.name, path)
+        finally:
+            Path(file.name).unlink(missing_ok=True)
+
+
+@contextmanager
+def _adding_to(folder: Path) -> Iterator[None]:
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix="new-", delete=False) as file:
-            try:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-                os.replace(file.name, path)
-            finally:
-                Path(file.name).unlink(missing_ok=True)
-        sync_folder(path.parent)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        yield
+        sync_folder(folder)
     except OSError as error:
-        raise StoreUnavailable(f"{path.parent} cannot be written: {error.strerror}.") from error
+        raise StoreUnavailable(f"{folder} cannot be written: {error.strerror}.") from error
 
 
 def sync_folder(folder: Path) -> None:
@@ -60,16 +67,15 @@ class Archive:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def add_entries(self, entries: Iterable[tuple[Ref, bytes, bytes]]) -> str:
-        """Returns the new file's name."""
-        name = f"{uuid4().hex}.zip"
-        with (
-            durably(self.folder / name) as file,
-            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as zipped,
-        ):
-            for ref, salt, body in entries:
-                zipped.writestr(ref, salt + body)
-        return name
+    def add_entries(self, name: str, entries: Iterable[tuple[Ref, bytes, bytes]]) -> None:
+        """Under its own name from the start, so that even half of it can be found and erased."""
+        private = partial(os.open, mode=0o600)
+        with _adding_to(self.folder), open(self.folder / name, "xb", opener=private) as file:
+            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as zipped:
+                for ref, salt, body in entries:
+                    zipped.writestr(ref, salt + body)
+            file.flush()
+            os.fsync(file.fileno())
 
     def entry(self, name: str, ref: Ref) -> tuple[bytes, bytes] | None:
         """The salt and the body, unverified. None if the file is missing or damaged."""

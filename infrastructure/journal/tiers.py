@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from uuid import uuid4
 
 from ...domain.aggregate import Ref
 from ...domain.errors import ContentsUnavailable, StoreUnavailable
@@ -18,7 +19,8 @@ from .vault import FileVault
 STRAY_AFTER_SECONDS = 24 * 3_600
 """A file that nothing names may belong to an action that is still executing, until this old."""
 
-_OURS = re.compile(r"[0-9a-f]{32}\.zip|[0-9a-f]{64}(\.gz)?|new-\w{8}")
+_HALF_WRITTEN = re.compile(r"new-\w{8}")
+_IN_THE_VAULT = re.compile(rf"[0-9a-f]{{64}}|{_HALF_WRITTEN.pattern}")
 
 
 class JournalTiers:
@@ -30,18 +32,7 @@ class JournalTiers:
     def copy(self, run_id: str) -> None:
         refs = self._column("SELECT ref FROM journal WHERE run_id = ?", run_id)
         if lacking := [ref for ref in refs if self._journal.archived(ref) is None]:
-            name = self._archive.add_entries(self._intact(lacking))
-            with self._db.transaction():
-                # A purge may have come meanwhile, and must not be left a copy.
-                if not self._column("SELECT ref FROM journal WHERE run_id = ? LIMIT 1", run_id):
-                    self._archive.remove(name)
-                    return
-                self._db.execute("INSERT INTO archive_files VALUES (?, ?, 'named')", (name, run_id))
-                self._db.execute_many(
-                    "INSERT INTO journal_archive VALUES (?, ?) "
-                    "ON CONFLICT (ref) DO UPDATE SET name = excluded.name",
-                    [(ref, name) for ref in lacking],
-                )
+            self._copy_entries(run_id, lacking)
         hot = "SELECT sha256 FROM journal_files WHERE run_id = ? AND tier = 'vault'"
         for sha256 in self._column(hot, run_id):
             if not self._archive.has_file(sha256):
@@ -89,32 +80,65 @@ class JournalTiers:
         if isinstance(self._db, SqliteDatabase):
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def _copy_entries(self, run_id: str, refs: Sequence[Ref]) -> None:
+        """The file is listed before it exists, so a purge finds it wherever this breaks off."""
+        name = f"{uuid4().hex}.zip"
+        with self._db.transaction():
+            self._db.execute("INSERT INTO archive_files VALUES (?, ?, 'writing')", (name, run_id))
+        try:
+            self._archive.add_entries(name, self._intact(refs))
+        except StoreUnavailable:
+            self._give_up(name)
+            raise
+        with self._db.transaction():
+            # A purge may have come meanwhile, and must not be left a copy.
+            listed = self._column("SELECT state FROM archive_files WHERE name = ?", name)
+            kept = self._column("SELECT ref FROM journal WHERE run_id = ? LIMIT 1", run_id)
+            if listed != ["writing"] or not kept:
+                self._give_up(name)
+                return
+            self._db.execute("UPDATE archive_files SET state = 'named' WHERE name = ?", (name,))
+            self._db.execute_many(
+                "INSERT INTO journal_archive VALUES (?, ?) "
+                "ON CONFLICT (ref) DO UPDATE SET name = excluded.name",
+                [(ref, name) for ref in refs],
+            )
+
+    def _give_up(self, name: str) -> None:
+        with suppress(OSError):  # Then it stays listed.
+            self._archive.remove(name)
+            with self._db.transaction():
+                self._db.execute("DELETE FROM archive_files WHERE name = ?", (name,))
+
     def _remove_marked(self) -> None:
         for name in self._column("SELECT name FROM archive_files WHERE state = 'erased'"):
             self._archive.remove(name)
         for sha256 in self._column(
             "SELECT DISTINCT sha256 FROM journal_files WHERE tier IN ('leaving', 'erased')"
         ):
-            tiers = set(self._tiers_of(sha256))
-            if "vault" not in tiers:
+            tiers, copy = set(self._tiers_of(sha256)), self._archive.path_of_file(sha256)
+            # What could not be read for copying may be readable again, so it stays.
+            if tiers == {"erased"} or ("vault" not in tiers and copy.exists()):
                 (self._vault.folder / sha256).unlink(missing_ok=True)
             if tiers == {"erased"}:
-                self._archive.remove(self._archive.path_of_file(sha256).name)
+                self._archive.remove(copy.name)
         self._db.execute("DELETE FROM archive_files WHERE state = 'erased'")
         self._db.execute("DELETE FROM journal_files WHERE tier = 'erased'")
         self._db.execute("UPDATE journal_files SET tier = 'archive' WHERE tier = 'leaving'")
 
     def _remove_strays(self) -> None:
-        """What a kill, or an attempt that never committed, left in the vault."""
-        for path in self._old_files(self._vault.folder):
+        """What a kill, or an attempt that never committed, left behind."""
+        for path in self._old_files(self._archive.folder, _HALF_WRITTEN):
+            path.unlink(missing_ok=True)
+        for path in self._old_files(self._vault.folder, _IN_THE_VAULT):
             if not self._column("SELECT 1 FROM journal_files WHERE sha256 = ? LIMIT 1", path.name):
                 path.unlink(missing_ok=True)
 
-    def _old_files(self, folder: Path) -> Iterator[Path]:
+    def _old_files(self, folder: Path, names: re.Pattern[str]) -> Iterator[Path]:
         for path in folder.glob("*"):
             with suppress(FileNotFoundError):
                 if (
-                    _OURS.fullmatch(path.name)
+                    names.fullmatch(path.name)
                     and path.stat().st_mtime < time.time() - STRAY_AFTER_SECONDS
                 ):
                     yield path

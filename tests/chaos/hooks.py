@@ -54,6 +54,7 @@ class Hooks:
         self._around("journal.vault.FileVault.put", self._in_attempt, None, "contents in the vault")
         for target, step in (
             ("resources.folder.steps.Step.take_back", "recovery: partly taken back (folder)"),
+            ("journal.archive.Archive.add_entries", steps.ZIPPED),
             ("audit.checkpoint_folder.CheckpointFolder.add", steps.CHECKPOINT),
         ):
             self._around(target, self._reach, None, step)

@@ -24,7 +24,7 @@ BEFORE_SAVING = {
     "action.proposed": "proposal: previewed, not recorded",
     "run.rollback_went_ahead": "rollback: rehearsed",
     "run.rollback_finished": "rollback: all undone, not recorded",
-    "run.contents_archived": "archive: written, not recorded",
+    "run.contents_archived": "archive: copied, not recorded",
 }
 AFTER_SAVING = {
     "action.held": "proposal: held, not answered",
@@ -41,6 +41,7 @@ RESUMED = "recovery: rollback taken up"
 IN_THE_STORE = "store: written, not committed"
 GROUP = "store: several saves committed together, none answered"
 GUESS = "store: committed in one round trip (postgres store)"
+ZIPPED = "archive: file written, not indexed"
 CHECKPOINT = "checkpoint: in its folder, not in the store"
 
 STEPS = (
@@ -52,6 +53,7 @@ STEPS = (
     IN_THE_STORE,
     GROUP,
     GUESS,
+    ZIPPED,
     CHECKPOINT,
 )
 

@@ -35,6 +35,8 @@ def once(lives, tasks, first, now):
 
 def undo_data(lives, tasks, resources, journal):
     """The images that were kept must differ by exactly what the task does."""
+    for name in journal.unlisted:
+        yield f"The archive's {name} belongs to no run, so no purge would remove it."
     for life in (life for life in lives if life.effect):
         resource, before, after = resources[life.resource], Counter(), Counter()
         try:

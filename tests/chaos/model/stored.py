@@ -70,9 +70,11 @@ class Journal:
         self._home = stored.home
         entries = [(ref, salt + body) for ref, salt, body in stored.rows(_ENTRIES)]
         names = dict(stored.rows("SELECT ref, name FROM journal_archive"))
-        for path in self._home.glob("archive/*.zip"):
-            with zipfile.ZipFile(path) as zipped:
-                named = (ref for ref in zipped.namelist() if names.get(ref) == path.name)
+        found = {path.name for path in self._home.glob("archive/*.zip")}
+        self.unlisted = found - {name for (name,) in stored.rows("SELECT name FROM archive_files")}
+        for name in found & set(names.values()):
+            with zipfile.ZipFile(self._home / "archive" / name) as zipped:
+                named = (ref for ref in zipped.namelist() if names.get(ref) == name)
                 entries += [(ref, zipped.read(ref)) for ref in named]
         self._bodies = {ref: it[16:] for ref, it in entries if sha256(it).hexdigest() == ref}
 
