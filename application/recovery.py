@@ -71,3 +71,5 @@ def left_for_later(what: str) -> Iterator[None]:
         log.debug("%s was taken up by another worker.", what)
     except LedgerError as error:
         log.info("%s is left for later: %s", what, error.code)
+    except Exception:
+        log.exception("%s failed, and is left for later.", what)
