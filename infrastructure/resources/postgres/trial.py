@@ -108,10 +108,14 @@ class Trial:
         # Only now, with the tables locked, is their shape sure to stay until the commit.
         asked = (WRITES, *_TIMES, "NULL" if dry else SCHEMA_VERSION)
         own_limit = timeouts(site.limits, OWN_WORK)["statement_timeout"]
+        last = f"SET LOCAL statement_timeout = {own_limit}"
         db.written = None
         with statement_errors(site, deletes=deletes):
             self._execute()
-            last = f"{self._deferred_work()}; SET LOCAL statement_timeout = {own_limit}"
+            if self.reach.runs_code:
+                self._run_deferred_triggers()
+            else:  # Only keys can be deferred, so one round does, in the same trip.
+                last = f"{_settling(self._known.agent_limits)}; {last}"
             counted, began, ended, version = db.ask(*asked, after=last)
         db.written = [oid for oid, _, _ in counted]
         writes = Writes.of(counted).since(self._earlier)
@@ -148,18 +152,13 @@ class Trial:
         else:
             self.db.execute(statement.text, values, binary=True)
 
-    def _deferred_work(self) -> str:
-        """Run deferred triggers, or give the SQL that checks what is deferred where none can be."""
-        # The statement may have changed any setting, the time limits among them.
-        settings = self._known.agent_settings if self.reach.runs_code else self._known.agent_limits
-        sql = f"RESET ROLE; {settings}; SET CONSTRAINTS ALL IMMEDIATE"
-        if not self.reach.runs_code:
-            return sql
-        captured = None
-        for _ in range(_DEFERRED_ROUNDS):  # Each can defer more, so go on until nothing is new.
-            before, captured = captured, self.db.ask(_CAPTURED, after=sql)
+    def _run_deferred_triggers(self) -> None:
+        """Each can defer more, so go on until nothing new is captured."""
+        settle, captured = _settling(self._known.agent_settings), None
+        for _ in range(_DEFERRED_ROUNDS):
+            before, captured = captured, self.db.ask(_CAPTURED, after=settle)
             if captured == before:
-                return ""
+                return
         raise NotPreviewable("uncapturable", "Deferred triggers keep setting each other off.")
 
     def _batches(
@@ -192,3 +191,8 @@ class Trial:
         ):
             return [name for name in clocks if name not in named]
         return clocks
+
+
+def _settling(settings: str) -> str:
+    """The statement may have changed any setting, the time limits among them."""
+    return f"RESET ROLE; {settings}; SET CONSTRAINTS ALL IMMEDIATE"

@@ -213,7 +213,8 @@ BEGIN
                 ORDER BY a.attrelid, a.attnum)
             || ARRAY(SELECT xmin FROM pg_constraint WHERE oid > 16383 ORDER BY oid)
             || ARRAY(SELECT xmin FROM pg_proc WHERE oid > 16383 ORDER BY oid)
-            || ARRAY(SELECT xmin FROM pg_type WHERE oid > 16383 AND typtype IN ('d', 'e') ORDER BY oid)
+            || ARRAY(
+                SELECT xmin FROM pg_type WHERE oid > 16383 AND typtype IN ('d', 'e') ORDER BY oid)
             || ARRAY(
                 SELECT xmin FROM pg_namespace WHERE NOT starts_with(nspname, 'pg_') ORDER BY oid),
         -- Undo switches triggers off and on again, which should not count.
@@ -227,14 +228,15 @@ BEGIN
         written := written || ARRAY(SELECT xmin FROM pg_rewrite WHERE oid > 16383 ORDER BY oid);
     END IF;
     IF has_heirs THEN
-        written := written
-            || ARRAY(SELECT xmin FROM pg_inherits WHERE inhrelid > 16383 ORDER BY inhrelid, inhseqno);
+        written := written || ARRAY(
+            SELECT xmin FROM pg_inherits WHERE inhrelid > 16383 ORDER BY inhrelid, inhseqno);
     END IF;
     IF has_policies THEN
         written := written || ARRAY(SELECT xmin FROM pg_policy WHERE oid > 16383 ORDER BY oid)
             || ARRAY(SELECT xmin FROM pg_auth_members ORDER BY roleid, member, grantor);
         exempt := ARRAY(SELECT oid FROM pg_roles WHERE rolbypassrls ORDER BY oid);
     END IF;
-    RETURN concat_ws(' ', hash_array_extended(written, 0), hash_array_extended(triggers, 0), exempt);
+    RETURN concat_ws(
+        ' ', hash_array_extended(written, 0), hash_array_extended(triggers, 0), exempt);
 END $$;
 
