@@ -19,7 +19,10 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--kills", type=int, default=1_000, help="at least this many")
     parser.add_argument("--store", choices=("postgres", "sqlite"), default="postgres")
-    parser.add_argument("--sabotage", choices=SABOTAGES, help="break the protocol on purpose")
+    parser.add_argument("--short", action="store_true", help="each step on one resource only")
+    parser.add_argument(
+        "--sabotage", action="append", default=[], choices=SABOTAGES, help="make this check fail"
+    )
     plan = Plan(**vars(parser.parse_args()))
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%T")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that PostgreSQL is stopped.

@@ -1,5 +1,6 @@
 """What one campaign is to do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 RESOURCES = ("postgres", "sqlite", "folder", "tool")
@@ -17,8 +18,10 @@ class Plan:
     resources: tuple[str, ...] = RESOURCES
     steps: tuple[str, ...] | None = None
     """Where to kill. By default, at every step that these resources have."""
+    short: bool = False
+    """Take each step that all resources have on only one of them, which the seed picks."""
     outages: bool = True
-    sabotage: str | None = None
+    sabotage: Sequence[str] = ()
     idle_seconds: float = 1.5
     """A run that is quiet for this long moves to the archive, so undo reads from both tiers."""
     overdue_seconds: float = 60

@@ -19,6 +19,7 @@ STORE_WAS_DOWN = 75
 
 PRELOADED = [
     "anyio._backends._asyncio",
+    "chaos.server",
     "httpcore2",
     "uvicorn.lifespan.on",
     "uvicorn.loops.auto",
@@ -52,8 +53,8 @@ def serve(variables, port, log, wires, reports, sabotage):
 
     # This wait has no setting. At its real length, a campaign would spend its time on it.
     leases.GRACE_SECONDS = 1
-    if sabotage:
-        SABOTAGES[sabotage]()
+    for check in sabotage:
+        SABOTAGES[check]()
     Hooks(_tripwire(wires, reports)).install()
     try:
         server.serve_from_environment("127.0.0.1", port, workers=1)

@@ -72,4 +72,7 @@ LEADS_TO = {
 def steps_of(plan):
     absent = [f"({kind})" for kind in RESOURCES if kind not in plan.resources]
     absent += [] if plan.store == "postgres" else ["(postgres store)"]
+    for turn, step in enumerate(_OF_EVERY_RESOURCE if plan.short else (), plan.seed):
+        picked = plan.resources[turn % len(plan.resources)]
+        absent += [f"{step} ({kind})" for kind in RESOURCES if kind != picked]
     return plan.steps or tuple(step for step in STEPS if not step.endswith(tuple(absent)))

@@ -12,7 +12,7 @@ TESTS = Path(__file__).parents[1]
 def test_every_promise_holds_after_a_kill_at_each_step_and_each_outage():
     """In a process of its own, since it takes private mounts."""
     binaries()
-    command = [sys.executable, "-m", "chaos", "--kills", "10"]
+    command = [sys.executable, "-m", "chaos", "--short", "--kills", "20"]
     done = subprocess.run(command, cwd=TESTS, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     if "No disk is filled" in done.stdout:
