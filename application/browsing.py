@@ -1,22 +1,21 @@
 """Reading the ledger: actions, their changes, and events. An agent sees only its own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..domain.action import Action
 from ..domain.aggregate import Ref
 from ..domain.effect import Batch, Change, Image, affected_count, kind_of, shown
-from ..domain.errors import Forbidden, InvalidRequest
+from ..domain.errors import Forbidden
 from ..domain.principal import Caller
 from .answers import ActionAnswer, ChangeAnswer, EventAnswer, Page
+from .paging import page, position_in, window
 from .presenting import has_output, present
 from .requests import Order
 from .services import Services
-from .store_port import ActionFilter, EventFilter, Facets, LoggedEvent, Window
+from .store_port import ActionFilter, EventFilter, Facets, LoggedEvent
 
-T = TypeVar("T")
-R = TypeVar("R")
 F = TypeVar("F", bound=Facets)
 
 _ENVELOPE = {"originator_id", "originator_version", "timestamp", "actor"}
@@ -57,7 +56,7 @@ class Browsing:
         if source is None:
             return Page(items=[])
         access = caller.access(action.proposed.resource, self._services.now())
-        start, effect = _position(cursor) or 0, self._store.journal.read_effect(source.effect)
+        start, effect = position_in(cursor) or 0, self._store.journal.read_effect(source.effect)
         items = []
         for batch, change in effect.window(start, limit):
             if caller.is_agent and not all(
@@ -90,18 +89,6 @@ def refs_shown(actions: Sequence[Action]) -> list[Ref]:
     refs = [ref for it in actions for ref in (it.proposed.proposal, it.validated.verdict)]
     refs += [it.preview.details for it in actions if it.preview]
     return refs + [it.approval.message for it in actions if it.approval and it.approval.message]
-
-
-def window(cursor: str | None, limit: int, order: Order) -> Window:
-    """One more than the page, to learn whether another follows."""
-    return Window(_position(cursor), limit + 1, newest_first=order == "newest")
-
-
-def page(
-    rows: Sequence[R], limit: int, position: Callable[[R], int], answer: Callable[[R], T]
-) -> Page[T]:
-    cursor = str(position(rows[limit - 1])) if len(rows) > limit else None
-    return Page(items=[answer(row) for row in rows[:limit]], next_cursor=cursor)
 
 
 def change_answer(batch: Batch, change: Change) -> ChangeAnswer:
@@ -138,11 +125,3 @@ def _places(batch: Batch, change: Change) -> list[str]:
         return [batch.collection]
     image = change[1] or change[2] or ()
     return [str(image[batch.columns.index(batch.scope_column)])]
-
-
-def _position(cursor: str | None) -> int | None:
-    if not cursor:
-        return None
-    if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 18):
-        raise InvalidRequest("The cursor is not one that this list gave. Start again without it.")
-    return int(cursor)

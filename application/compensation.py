@@ -54,8 +54,14 @@ class Compensation:
     def __init__(self, services: Services, registry: Registry) -> None:
         self._services, self._store, self._registry = services, services.store, registry
 
-    def undo(self, action: Action, actor: str, journal: Journal) -> list[ConflictAnswer]:
-        """Returns why, if the action did not end compensated."""
+    def undo(
+        self,
+        action: Action,
+        actor: str,
+        journal: Journal,
+        raising: tuple[type[LedgerError], ...] = (),
+    ) -> list[ConflictAnswer]:
+        """Returns why, if the action did not end compensated. All refusals are recorded."""
         if action.proposed.executor == "caller":
             return self._ask_handler(action, actor)
         with self._store.leases.attempt() as attempt:
@@ -69,7 +75,10 @@ class Compensation:
             except UndoConflict as refusal:
                 return self._refuse(action, refusal.conflicts)
             except LedgerError as error:
-                return self._refuse(action, obstacle(error.detail).conflicts)
+                conflicts = self._refuse(action, obstacle(error.detail).conflicts)
+                if isinstance(error, raising):
+                    raise
+                return conflicts
             except Unknowable as why:
                 return self._lose_track(action, why)
             except Exception:

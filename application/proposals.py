@@ -1,5 +1,6 @@
 """The way in: a proposal is dry-run, checked, and then held, blocked or executed."""
 
+from itertools import count
 from typing import NamedTuple
 
 from ..domain.action import UNDECIDED, Action
@@ -75,8 +76,17 @@ class Proposals:
             return submitted
 
     def _submit(self, draft: Draft) -> Submitted:
-        def repeat() -> Action | None:
-            return self.repeat_of(draft.id, draft.intent.fingerprint) if draft.may_repeat else None
+        tries = count()
+
+        def repeat(*, even_if_new: bool = False) -> Action | None:
+            possible = draft.may_repeat or even_if_new
+            return self.repeat_of(draft.id, draft.intent.fingerprint) if possible else None
+
+        def record() -> Action:
+            # It can also be outrun after it was saved: to the claim that follows a stale preview.
+            return repeat(even_if_new=next(tries) > 0) or self._record(
+                draft, added.generation, resource.executor, found
+            )
 
         with self._store.moment():
             if action := repeat():
@@ -89,9 +99,7 @@ class Proposals:
             found = self._assessor.assess(draft.proposer, draft.resource, resource, draft.intent)
             if draft.spares:
                 _require_spared(draft.spares, found)
-            action = until_saved(
-                lambda: repeat() or self._record(draft, added.generation, resource.executor, found)
-            )
+            action = until_saved(record)
         return Submitted(action, found.preview.effect if found.preview else None)
 
     def _require_allowed(self, draft: Draft) -> Binding:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from ..domain.action import IN_FLIGHT, WAITING
-from ..domain.errors import Forbidden, InvalidState, LedgerError
+from ..domain.errors import Forbidden, InvalidState, LedgerError, ResourceUnavailable
 from ..domain.principal import Caller
 from ..domain.run import OnConflict, RollbackStatus, Run, Selection
 from .answers import RollbackReport
@@ -97,24 +97,27 @@ class Rollback:
     def _proceed(
         self, caller: Caller, run: Run, on_conflict: OnConflict, selection: Selection
     ) -> RollbackReport:
+        has_begun = run.went_ahead
         try:
             plan = self._plan(caller, run.id, selection)
-            in_doubt = False
-            if plan.is_one_large_undo:
-                self._undo(caller, plan, on_conflict)
-                in_doubt = any(action.status != "executed" for action in plan.left)
+            if large := plan.one_large_action:
+                try:
+                    self._undo(caller, plan, on_conflict, unrehearsed=True)
+                finally:
+                    has_begun = has_begun or self._services.action(large.id).status != "executed"
             else:
                 self._planner.check(plan, on_conflict)
-            if plan.conflicts and on_conflict == "stop" and not in_doubt:
-                return self._finish(caller, run, plan, "partial" if run.went_ahead else "conflict")
+            if plan.conflicts and on_conflict == "stop":
+                return self._finish(caller, run, plan, "partial" if has_begun else "conflict")
+            has_begun = True
             run.go_ahead(self._services.stamp(caller.name))
             self._store.save(run)
             if selection.is_whole_run:
                 self._cancel_waiting(caller, run.id)
             self._undo(caller, plan, on_conflict)
         except LedgerError as error:
-            # One that has gone ahead stays claimed, for recovery or the next call to finish.
-            if not run.went_ahead or isinstance(error, Forbidden):
+            # One that has begun stays claimed, for recovery or the next call to finish.
+            if not has_begun or isinstance(error, Forbidden):
                 run = self._services.run(run.id)
                 run.abandon_rollback(self._services.stamp(), error.code)
                 self._store.save(run)
@@ -157,7 +160,11 @@ class Rollback:
 
         until_saved(cancel)
 
-    def _undo(self, caller: Caller, plan: Plan, on_conflict: OnConflict) -> None:
+    def _undo(
+        self, caller: Caller, plan: Plan, on_conflict: OnConflict, *, unrehearsed: bool = False
+    ) -> None:
+        # As in a rehearsal, a resource that is down is then an error, which is worth trying again.
+        raising = (ResourceUnavailable,) if unrehearsed and on_conflict == "stop" else ()
         for at, (action, journal) in enumerate(with_undo_data_ahead(self._store, plan.actions)):
             if action.status == "compensated" or action.id in plan.conflicts:
                 continue
@@ -165,7 +172,7 @@ class Rollback:
                 self._freezes.require_none(action.proposed.resource, caller.name)
             conflicts = held_up(action, "Another worker changed it meanwhile. Roll back again.")
             with suppress(Outrun):  # Recovery or a handler recorded the outcome first.
-                conflicts = self._compensation.undo(action, caller.name, journal)
+                conflicts = self._compensation.undo(action, caller.name, journal, raising)
             if action.pending or action.compensated is None:
                 plan.actions[at] = self._services.action(action.id)
             if plan.actions[at].status == "compensated":

@@ -38,12 +38,12 @@ class Plan:
         return [action for action in self.actions if action.status != "compensated"]
 
     @property
-    def is_one_large_undo(self) -> bool:
+    def one_large_action(self) -> Action | None:
         """An undo is all or nothing by itself, so to rehearse this one would only do it twice."""
         match self.left:
-            case [Action(status="executed", executed=executed)] if executed:
-                return affected_count(executed.changes) >= WORTH_NO_REHEARSAL
-        return False
+            case [Action(status="executed", executed=executed) as action] if executed:
+                return action if affected_count(executed.changes) >= WORTH_NO_REHEARSAL else None
+        return None
 
     def report(self, status: RollbackStatus, *, dry_run: bool, restoring: bool) -> RollbackReport:
         """`restoring` is false where a conflict stops everything."""

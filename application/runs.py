@@ -2,7 +2,7 @@
 
 from ..domain.principal import Caller
 from .answers import Page, RunAnswer
-from .browsing import page, window
+from .paging import page, window
 from .requests import Order
 from .retention import Ages
 from .services import Services

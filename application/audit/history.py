@@ -12,7 +12,8 @@ from ...domain.errors import InvalidRequest, NotFound
 from ...domain.principal import Caller
 from ...domain.run import Run
 from ..answers import ActionAnswer, EventAnswer, Page
-from ..browsing import event_answer, page, searchable, window
+from ..browsing import event_answer, searchable
+from ..paging import page, window
 from ..presenting import present
 from ..services import Services
 from ..store_port import ActionFilter, EventFilter, LoggedEvent, Window

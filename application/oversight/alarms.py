@@ -14,7 +14,7 @@ from ...domain.oversight.settings import Response, TriggerName
 from ...domain.principal import Caller
 from ...domain.run import Selection
 from ..answers import Page
-from ..browsing import page, window
+from ..paging import page, window
 from ..recovery import left_for_later
 from ..rollback import Rollback
 from ..services import Services

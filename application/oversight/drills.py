@@ -7,7 +7,7 @@ from ...domain.errors import NotFound
 from ...domain.oversight.drill import Drill, Observed
 from ...domain.principal import Caller
 from ..answers import Page
-from ..browsing import page, window
+from ..paging import page, window
 from ..refusals import refusals_recorded
 from ..services import Services
 from .messages import DrillAnswer

@@ -1,6 +1,7 @@
 """A tool call in the ledger's own process: propose, claim, do the work and report, as one step."""
 
 from collections.abc import Callable
+from copy import deepcopy
 
 from ...domain.action import Action
 from ...domain.principal import Caller
@@ -19,6 +20,8 @@ class Calling:
 
         If the work raises, nobody knows how far it got, so the action is `unknown`.
         """
+        # The work may change the arguments, and the record must have those that were approved.
+        proposal = proposal.model_copy(update={"params": deepcopy(proposal.params)})
         action, previewed = self._proposals.propose_and_claim(caller, proposal)
         if action.status != "executing":
             return action

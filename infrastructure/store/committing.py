@@ -4,19 +4,19 @@ One of their threads writes for all. Each save is checked in its turn and sees t
 the result is that of saving them one by one. None is answered until the commit is durable.
 """
 
-import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ...application.store_port import Outrun
 from ...domain.aggregate import Aggregate
 from ...domain.errors import StoreUnavailable
 from ..journal.entries import PendingContents, SqlJournal
-from .database import Database, WrongGuess
+from .database import Database, OutOfRoom, WrongGuess
 from .memory import Head, Known, Memory
 from .recorder import HEAD, ends_at, head_to_follow
 from .streams import Streams
+from .turns import Turns
 from .views.every import project
 
 GUESS_AFTER = 8
@@ -35,72 +35,53 @@ class Save:
     error: Exception | None = None
     head: Head | None = None
     """The log's, once the commit was over."""
-    done: bool = field(default=False, init=False)
+
+
+class _Spoilt(Exception):
+    """Adding one save failed part way, so its group's transaction was not committed."""
 
 
 class Committer:
     def __init__(self, db: Database, streams: Streams, journal: SqlJournal, memory: Memory) -> None:
         self._db, self._streams, self._journal, self._memory = db, streams, journal, memory
-        self._turn = threading.Condition(threading.Lock())
-        self._waiting: list[Save] = []
-        self._busy = False
+        self.turns = Turns[Save]()
+        self._surely_unwritten: tuple[type[Exception], ...] = (_Spoilt, OutOfRoom, *db.REFUSALS)
         self._undisturbed, self._wrote_at = 0, 0.0
 
     def commit(self, save: Save) -> None:
         if self._db.in_transaction():
             raise RuntimeError("A save is a transaction of its own, and cannot be part of one.")
-        if self._wait_to_lead(save):
-            self._lead(save)
+        self._memory.saw(None)
+        self.turns.see_through(save, self._lead)
+        if save.head is None:
+            raise save.error or StoreUnavailable("The commit was interrupted.", retry_after=1)
         self._memory.saw(save.head)
         if save.error:
             raise save.error
 
-    def _wait_to_lead(self, save: Save) -> bool:
-        """False if another thread has written it meanwhile."""
-        with self._turn:
-            self._waiting.append(save)
-            while self._busy and not save.done:
-                self._turn.wait()
-            self._busy = self._busy or not save.done
-            return not save.done
-
-    def _lead(self, own: Save) -> None:
-        group: list[Save] = []
-
-        def gather() -> list[Save]:
-            with self._turn:
-                group.extend(self._waiting)
-                self._waiting.clear()
-            return group
-
+    def _lead(self) -> None:
         try:
-            if not self._write_by_guess(gather):
-                self._write(gather, trusting=True)
-        except StoreUnavailable as error:  # It may have committed, so it is not tried again.
-            for save in group or gather():
-                save.error = StoreUnavailable(error.detail, retry_after=error.retry_after)
-        except Exception:
-            for save in group or gather():
+            if not self._write_by_guess():
+                self._write(self.turns.take, trusting=True)
+        except self._surely_unwritten:
+            for save in [*self.turns.take()]:
                 self._write_alone(save)
-        finally:
-            with self._turn:
-                if own in self._waiting:
-                    self._waiting.remove(own)
-                for save in group:
-                    if not (save.head or save.error):
-                        save.error = StoreUnavailable("The commit was interrupted.", retry_after=1)
-                    save.done = True
-                self._busy = False
-                self._turn.notify_all()
+        except StoreUnavailable as error:  # It may have committed, so it is not tried again.
+            for save in self.turns.take():
+                save.error = StoreUnavailable(error.detail, retry_after=error.retry_after)
 
     def _write_alone(self, save: Save) -> None:
         """One of a group broke its transaction, and this finds out which."""
         try:
             self._write(lambda: [save], trusting=False)
-        except Exception as error:
+        except _Spoilt:
+            pass  # It has its error.
+        except self._db.REFUSALS as error:
+            save.error = error
+        except StoreUnavailable as error:
             save.error = error
 
-    def _write_by_guess(self, gather: Callable[[], list[Save]]) -> bool:
+    def _write_by_guess(self) -> bool:
         """While nobody else is writing, check and write first, and make sure of that with it.
 
         Only just after a commit, since a connection that died idle would leave this one in doubt.
@@ -111,27 +92,33 @@ class Committer:
             return False
         try:
             with transaction:
-                known = self._add_all(head, group := gather(), trusting=True)
+                known = self._add_all(head, group := self.turns.take(), trusting=True)
         except WrongGuess:
             self._undisturbed = 0
             return False
         self._committed(known, group)
         return True
 
-    def _write(self, gather: Callable[[], list[Save]], *, trusting: bool) -> None:
+    def _write(self, take: Callable[[], list[Save]], *, trusting: bool) -> None:
         with self._db.transaction(HEAD) as rows:
             head = head_to_follow(rows)
             self._undisturbed = self._undisturbed + 1 if head == self._memory.head else 0
-            # Gathered only now, to take in those that came while the lock was being won.
-            known = self._add_all(head, group := gather(), trusting=trusting)
+            # Taken only now, to take in those that came while the lock was being won.
+            known = self._add_all(head, group := take(), trusting=trusting)
         self._committed(known, group)
 
     def _add_all(self, head: Head, group: list[Save], *, trusting: bool) -> Known:
         with self._memory.writing(head) as known:
             for save in group:
                 save.error = self._objection_to(save, known, trusting)
-                if save.error is None:
-                    self._add(save, known)
+                try:
+                    if save.error is None:
+                        self._add(save, known)
+                except WrongGuess:
+                    raise
+                except Exception as error:
+                    save.error = error
+                    raise _Spoilt from error
         return known
 
     def _committed(self, known: Known, group: list[Save]) -> None:

@@ -10,13 +10,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, ClassVar
 
+from ...domain.errors import StoreUnavailable
 from .writes import Parameters as Parameters
 from .writes import Statement, Writes
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+
+
+class OutOfRoom(StoreUnavailable):
+    """Nothing was committed, and less might have been."""
 
 
 class WrongGuess(Exception):
@@ -38,6 +43,9 @@ class _ThisThread(threading.local):
 class Database(ABC):
     """Any fault of the engine is raised as `StoreUnavailable`."""
 
+    REFUSALS: ClassVar[tuple[type[Exception], ...]]
+    """The driver's errors for a statement that is wrong, or that breaks a constraint."""
+
     def __init__(self) -> None:
         self._this_thread = _ThisThread()
 
@@ -55,10 +63,10 @@ class Database(ABC):
             yield rows
 
     def guessing(self, check: Statement) -> AbstractContextManager[None] | None:
-        """A transaction that waits for the lock only when it first has something to send.
+        """A transaction that takes the lock only when it first has something to send.
 
-        Then `check` runs, and fails it with `WrongGuess` by dividing by zero. None, where that
-        would save nothing.
+        It raises `WrongGuess` if the lock is then busy, or if `check` divides by zero. None, where
+        that would save nothing.
         """
         return None
 

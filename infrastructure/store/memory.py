@@ -27,6 +27,8 @@ class Head(NamedTuple):
     position: int
     hash: bytes
     """A store that was restored from a backup can come to the same position by other events."""
+    rebuilt: str
+    """It changes when the views are rebuilt, which can mend an answer and adds no event."""
 
 
 @dataclass
@@ -66,7 +68,7 @@ class _ThisThread(threading.local):
 class Memory:
     def __init__(self, read_head: Callable[[], Head], in_transaction: Callable[[], bool]) -> None:
         self._read_head, self._in_transaction = read_head, in_transaction
-        self._known = Known(Head(-1, b""))
+        self._known = Known(Head(-1, b"", ""))
         self._this_thread = _ThisThread()
         self._missed: set[Question] = set()
         self._wanted: dict[Question, Callable[[], object]] = {}

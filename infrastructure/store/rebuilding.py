@@ -3,16 +3,20 @@
 import re
 
 from ...application.audit.ports import Progress
+from ...application.randomness import random_id
 from .database import Database
 from .followers.follower import Follower
 from .followers.tree import Tree
 from .layout import DERIVED
 from .log import Log, folded
 from .memory import Head, Known
+from .recorder import REBUILT
 from .store import SqlStore
 from .views.every import project
 
 EVENTS_AT_ONCE = 2_000
+
+_NOTE = "INSERT INTO meta VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
 
 
 def rebuild(store: SqlStore, on_progress: Progress) -> int:
@@ -28,6 +32,7 @@ def rebuild(store: SqlStore, on_progress: Progress) -> int:
         for after in range(0, size, EVENTS_AT_ONCE):
             _project(db, store.log, after)
             on_progress("Views", min(size, after + EVENTS_AT_ONCE), size)
+        db.execute(_NOTE, (REBUILT, random_id()))
         db.after_bulk_load()
 
     def follow(stage: str, follower: Follower) -> None:
@@ -48,4 +53,4 @@ def _project(db: Database, log: Log, after: int) -> None:
     )
     for history in log.histories([stream for (stream,) in begun]).values():
         aggregate, logged = folded(history), [(it.position, it.event) for it in history]
-        project(db.writes(), Known(Head(after, b"")), aggregate, logged)
+        project(db.writes(), Known(Head(after, b"", "")), aggregate, logged)

@@ -42,14 +42,17 @@ CREATE INDEX events_by_action ON events (action_id, position);
 MOVED_TO = "moved_to"
 """In `meta`, once the ledger has been copied elsewhere to go on there."""
 
+REBUILT = "rebuilt"
+"""In `meta`, a random value that each rebuild of the views replaces."""
+
+_META = "coalesce((SELECT value FROM meta WHERE name = '{}'), '')".format
 HEAD = f"""
-SELECT position, hash, (SELECT value FROM meta WHERE name = '{MOVED_TO}') FROM (SELECT 1) AS one
+SELECT position, hash, {_META(REBUILT)}, {_META(MOVED_TO)} FROM (SELECT 1) AS one
 LEFT JOIN events ON position = (SELECT max(position) FROM events)
 """
-
 _ENDS_AT = f"""
 SELECT 1 / count(*) FROM (SELECT hash FROM events ORDER BY position DESC LIMIT 1) AS head
-WHERE hash = ? AND NOT EXISTS (SELECT 1 FROM meta WHERE name = '{MOVED_TO}')
+WHERE hash = ? AND {_META(REBUILT)} = ? AND {_META(MOVED_TO)} = ''
 """
 
 _INSERT = Insert("events", 8)
@@ -57,16 +60,16 @@ _INSERT = Insert("events", 8)
 
 def ends_at(head: Head) -> Statement:
     """A check for `Database.guessing`. An event's hash covers its position."""
-    return _ENDS_AT, (head.hash,)
+    return _ENDS_AT, (head.hash, head.rebuilt)
 
 
 def head_in(rows: Sequence[Any]) -> Head:
-    [(position, hash, _)] = rows
-    return Head(position or 0, hash or b"")
+    [(position, hash, rebuilt, _)] = rows
+    return Head(position or 0, hash or b"", rebuilt)
 
 
 def head_to_follow(rows: Sequence[Any]) -> Head:
-    if moved_to := rows[0][2]:
+    if moved_to := rows[0][3]:
         raise StoreUnavailable(
             f"This ledger has moved to {moved_to}. Set SAFETY_LEDGER_STORE to use it there, or "
             "run `safety-ledger store reopen` to go on with this copy."
@@ -74,9 +77,10 @@ def head_to_follow(rows: Sequence[Any]) -> Head:
     return head_in(rows)
 
 
-def add_event(writes: Writes, row: Unsealed) -> Head:
+def add_event(writes: Writes, row: Unsealed) -> bytes:
+    """Returns its hash."""
     writes.insert(_INSERT, row[0], (*row, sealed := hash_of_new(row)))
-    return Head(row[0], sealed)
+    return sealed
 
 
 class EventRecorder(ApplicationRecorder):

@@ -10,14 +10,15 @@ import apsw
 
 from ...application.services import patiently
 from ...domain.errors import StoreUnavailable
-from .database import Database
+from .database import Database, OutOfRoom
 from .writes import Parameters, Statement
 
 LOCK_WAIT_SECONDS = 60
-_MISTAKES = (apsw.SQLError, apsw.ConstraintError, apsw.BindingsError, apsw.MisuseError)
 
 
 class SqliteDatabase(Database):
+    REFUSALS = (apsw.SQLError, apsw.ConstraintError, apsw.BindingsError, apsw.MisuseError)
+
     def __init__(self, path: Path) -> None:
         super().__init__()
         self._path = path
@@ -35,7 +36,10 @@ class SqliteDatabase(Database):
 
     def execute_many(self, sql: str, rows: Iterable[Parameters]) -> None:
         with self.transaction():
-            self._connection().executemany(sql, rows)
+            try:
+                self._connection().executemany(sql, rows)
+            except apsw.Error as error:
+                raise self._fault(error) from None
 
     def define(self, ddl: str) -> None:
         with self.transaction():
@@ -110,9 +114,12 @@ class SqliteDatabase(Database):
 
     def _fault(self, error: apsw.Error) -> Exception:
         """A wrong statement stays a bug."""
-        if isinstance(error, _MISTAKES):
+        if isinstance(error, self.REFUSALS):
             return error
-        return StoreUnavailable(f"The ledger {self._path} cannot be used: {error}.", retry_after=5)
+        kind = (
+            OutOfRoom if isinstance(error, apsw.FullError | apsw.TooBigError) else StoreUnavailable
+        )
+        return kind(f"The ledger {self._path} cannot be used: {error}.", retry_after=5)
 
     @contextmanager
     def _borrowed(self, idle: list[apsw.Connection]) -> Iterator[apsw.Connection]:

@@ -9,7 +9,7 @@ from ...domain.aggregate import Aggregate, Event
 from ...domain.refusal import Refusal
 from ...domain.run import Run
 from .mapper import EventMapper, state_of
-from .memory import Known, Memory
+from .memory import Head, Known, Memory
 from .recorder import EventRecorder, add_event
 from .writes import Writes
 
@@ -46,7 +46,7 @@ class Streams:
         for event in new:
             place = known.head.position + 1, stream, event.originator_version
             row = (*place, event.TOPIC, *subject_of(aggregate, event), state_of(event))
-            known.head = add_event(writes, row)
+            known.head = Head(place[0], add_event(writes, row), known.head.rebuilt)
             logged.append((place[0], event))
         if isinstance(aggregate, Action) and aggregate.status not in _WANTED_SOON:
             known.forget(stream)

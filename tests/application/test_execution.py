@@ -5,10 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from safety_ledger.application.execution import Execution
 from safety_ledger.application.resource_port import InDoubt
 from safety_ledger.domain import errors
+from safety_ledger.domain.grants import EVERYTHING
 from safety_ledger.infrastructure.journal.entries import SqlJournal
 from safety_ledger.infrastructure.resources.sqlite import resource as sqlite_resource
+from safety_ledger.infrastructure.resources.sqlite.resource import SqliteResource
 from support.processes import cli, eventually, killed
 
 BUMP = "UPDATE customers SET n = n + 1 WHERE id = 1"
@@ -134,3 +137,40 @@ def test_a_stale_action_that_needed_nobody_is_retried_three_times(
     action = world.reviewer.propose("db", "sql", {"statement": BUMP})
     assert (action.status, shop.one(N)) == (status, 11 if status == "executed" else 10)
     assert action.held_by == (None if status == "executed" else "stale")
+
+
+def test_a_proposer_gets_the_action_that_the_timer_ran_after_it_went_stale(
+    world, shop, monkeypatch
+):
+    world.principal("bot", grants=[EVERYTHING], stage="autonomous")
+    apply, reassess = SqliteResource.apply, Execution._reassess
+
+    def someone_writes_first(*arguments):
+        monkeypatch.setattr(SqliteResource, "apply", apply)
+        shop.write("UPDATE customers SET n = 10 WHERE id = 1")
+        return apply(*arguments)
+
+    def then_the_timer(*arguments):
+        action = reassess(*arguments)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(world.ledger.recovery.catch_up).result()
+        return action
+
+    monkeypatch.setattr(SqliteResource, "apply", someone_writes_first)
+    monkeypatch.setattr(Execution, "_reassess", then_the_timer)
+    params = {"statement": "UPDATE customers SET n = n + 1 WHERE id = 1"}
+    proposal = {"resource": "db", "operation": "sql", "params": params}
+    answer = world.http("bot").post("/v1/actions", json=proposal)  # With no idempotency key.
+    assert (answer.status_code, answer.json()["status"]) == (201, "executed")
+    assert shop.one("SELECT n FROM customers WHERE id = 1") == 11
+
+
+def test_a_proposer_gets_the_action_whose_outcome_is_not_known_yet(world, shop, monkeypatch):
+    def in_doubt(*_):
+        raise InDoubt("The connection dropped.")
+
+    bot = world.principal("bot", grants=[EVERYTHING], stage="autonomous")
+    monkeypatch.setattr(SqliteResource, "apply", in_doubt)
+    monkeypatch.setattr(SqliteResource, "outcome", in_doubt)
+    action = bot.propose("db", "sql", {"statement": "UPDATE customers SET n = 1 WHERE id = 1"})
+    assert action.status == "executing"

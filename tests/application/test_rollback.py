@@ -5,7 +5,9 @@ import pytest
 from safety_ledger.application import rollback_plan
 from safety_ledger.application.compensation import Compensation
 from safety_ledger.application.execution import Execution
+from safety_ledger.application.resource_port import InDoubt
 from safety_ledger.domain import errors
+from safety_ledger.infrastructure.resources.sqlite.resource import SqliteResource
 from support.processes import eventually, killed
 from support.world import ALL, counts
 
@@ -235,3 +237,37 @@ def test_a_conflict_in_one_large_action_changes_nothing(
     assert (report.status, report.restored_count, shop.dump()) == (status, 0, later)
     assert [it.key for it in report.conflicts] == ["3"]
     assert world.agent.get_run("run").status == run_status
+
+
+def down(*_):
+    raise errors.ResourceUnavailable("It is down.")
+
+
+def test_one_large_action_on_a_resource_that_is_down_can_be_tried_again(
+    world, shop, one_large, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(SqliteResource, "undo", down)
+        with pytest.raises(errors.ResourceUnavailable):
+            world.roll_back()
+    assert world.agent.get_run("run").status == "open"
+    assert (world.roll_back().status, shop.dump()) == ("rolled_back", one_large)
+
+
+def test_one_large_undo_that_ends_in_doubt_is_finished_by_recovery(
+    world, shop, one_large, monkeypatch
+):
+    def answer_lost(*arguments, undo=SqliteResource.undo):
+        undo(*arguments)
+        raise InDoubt("The connection dropped.")
+
+    world.propose("DELETE FROM customers")
+    with monkeypatch.context() as patch:
+        patch.setattr(SqliteResource, "undo", answer_lost)
+        patch.setattr(SqliteResource, "outcome", down)
+        with pytest.raises(errors.ResourceUnavailable):
+            world.roll_back()
+    world.ledger.recovery.catch_up()
+    run = world.agent.get_run("run")
+    assert (run.status, run.counts) == ("rolled_back", {"cancelled": 1, "compensated": 1})
+    assert shop.dump() == one_large

@@ -10,6 +10,7 @@ from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
 from ....domain.errors import InvalidSettings, StoreUnavailable
+from ..database import OutOfRoom
 from .dialect import adapt
 
 SCHEMA = "safety_ledger_store"
@@ -27,7 +28,8 @@ _DEFAULTS = {
 }
 
 # Whatever the role's defaults are. The keepalives free a vanished server's locks, and the limit
-# on idling frees the write lock of one that hangs.
+# on idling frees the write lock of one that hangs. A plan that was prepared while a table was
+# small would go on scanning it as it grew.
 _SESSION = f"""
 SET search_path = {SCHEMA};
 SET default_transaction_isolation = 'read committed';
@@ -38,11 +40,12 @@ SET tcp_keepalives_idle = 10;
 SET tcp_keepalives_interval = 5;
 SET tcp_keepalives_count = 3;
 SET jit = off;
+SET enable_seqscan = off;
 SELECT set_config('synchronous_commit', 'on', false)
 WHERE current_setting('synchronous_commit') = 'off';
 """
 
-_MISTAKES = (psycopg.ProgrammingError, psycopg.IntegrityError, psycopg.DataError)
+REFUSALS = (psycopg.ProgrammingError, psycopg.IntegrityError, psycopg.DataError)
 
 
 class Address:
@@ -73,7 +76,7 @@ class Address:
         try:
             yield
         except psycopg.Error as error:
-            if isinstance(error, _MISTAKES) and not isinstance(error, errors.InsufficientPrivilege):
+            if isinstance(error, REFUSALS) and not isinstance(error, errors.InsufficientPrivilege):
                 raise
             raise self._unavailable(error) from None
 
@@ -81,7 +84,10 @@ class Address:
         cause = " ".join(str(error).partition("\n")[0].split()).rstrip(".")
         if password := self._options.get("password"):
             cause = re.sub(rf"(?<!\w){re.escape(password)}(?!\w)", "***", cause)
-        return StoreUnavailable(f"The ledger's database cannot be used: {cause}.", retry_after=2)
+        # An ERROR rolls back. The PANIC of a full write-ahead log leaves the commit in doubt.
+        full = isinstance(error, errors.DiskFull) and error.diag.severity_nonlocalized == "ERROR"
+        kind = OutOfRoom if full else StoreUnavailable
+        return kind(f"The ledger's database cannot be used: {cause}.", retry_after=2)
 
 
 def _parsed(url: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from psycopg.pq import TransactionStatus
 from ....domain.errors import InvalidSettings, StoreUnavailable
 from ..database import Database, WrongGuess, in_batches
 from ..writes import Parameters, Statement, Writes
-from .address import SCHEMA, Address, Connection
+from .address import REFUSALS, SCHEMA, Address, Connection
 from .dialect import as_copy, definition
 from .pool import Pool
 from .wire import Wire
@@ -20,6 +20,9 @@ WORTH_A_COPY = 30
 
 # Any login can take an advisory lock, an agent's dry run included. A table's lock needs a grant.
 _BEGIN = [("BEGIN", ()), ("LOCK TABLE write_lock IN EXCLUSIVE MODE", ())]
+# It does not wait, since its guards have already read the clock.
+_GUESS = [("BEGIN", ()), ("LOCK TABLE write_lock IN EXCLUSIVE MODE NOWAIT", ())]
+_GUESSED_WRONG = (psycopg.errors.DivisionByZero, psycopg.errors.LockNotAvailable)
 _OWN_TABLES = ("write_lock", "awakenings")
 _GROUNDWORK = """
 CREATE TABLE write_lock ();
@@ -32,6 +35,8 @@ _TABLES = f"SELECT tablename FROM pg_tables WHERE schemaname = '{SCHEMA}'"
 
 
 class PostgresDatabase(Database):
+    REFUSALS = REFUSALS
+
     def __init__(self, address: Address) -> None:
         super().__init__()
         self._address = address
@@ -45,7 +50,7 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def guessing(self, check: Statement) -> Iterator[None]:
-        with self._writer.lend(()) as (wire, _), self._ending(wire, Writes([*_BEGIN, check])):
+        with self._writer.lend(()) as (wire, _), self._ending(wire, Writes([*_GUESS, check])):
             yield
 
     def execute_many(self, sql: str, rows: Iterable[Parameters]) -> None:
@@ -90,14 +95,14 @@ class PostgresDatabase(Database):
             yield lent
 
     def _run(self, connection: Wire, statements: Sequence[Statement]) -> list[Any]:
-        guessing = statements[0] is _BEGIN[0]
+        guessing = statements[0] is _GUESS[0]
         # After a failed statement, COMMIT would roll back and report no error.
         if connection.status != TransactionStatus.INTRANS and not guessing:
             raise StoreUnavailable("The ledger's transaction broke off.", retry_after=2)
         try:
             return connection.send(statements)
         except psycopg.Error as error:
-            if guessing and isinstance(error, psycopg.errors.DivisionByZero):
+            if guessing and isinstance(error, _GUESSED_WRONG):
                 raise WrongGuess from None
             with self._address.faults():
                 raise

@@ -92,3 +92,12 @@ def test_threads_together_spend_no_more_than_the_budget(world, call):
         actions = list(pool.map(lambda n: call(lambda: done.append(n) or DONE), range(24)))
     assert len(done) == 10
     assert sorted(it.status for it in actions) == ["executed"] * 10 + ["pending"] * 14
+
+
+def test_the_record_has_the_arguments_as_they_were_approved(world, call):
+    proposal = Proposal(resource="app", operation="book", params={"rooms": [7, 8]})
+    bot = world.ledger.services.caller_named("bot")
+    action = world.ledger.calling.call(
+        bot, proposal, lambda: proposal.params["rooms"].clear() or DONE
+    )
+    assert world.ledger.handlers.request_for(action).arguments == {"rooms": [7, 8]}

@@ -10,6 +10,7 @@ from safety_ledger.domain.aggregate import Stamp
 from safety_ledger.domain.errors import ContentsUnavailable, InvalidState, StoreUnavailable
 from safety_ledger.domain.run import Run
 from safety_ledger.infrastructure.store import committing
+from safety_ledger.infrastructure.store.database import OutOfRoom
 from support.processes import eventually
 
 NOW = Stamp("agent", datetime(2030, 1, 1, tzinfo=UTC))
@@ -27,7 +28,7 @@ def together(store, *saves):
         futures = []
         for save in saves:
             futures.append(pool.submit(save))
-            eventually(lambda: len(store._committer._waiting) == len(futures))
+            eventually(lambda: len(store._committer.turns.waiting) == len(futures))
     return [it.exception() and type(it.exception()) for it in futures]
 
 
@@ -141,3 +142,52 @@ def test_a_refusal_that_rests_on_old_news_does_not_stand(store, opened, store_ur
     opening(opened(store_url), "theirs")()
     opening(store, "a", guard=only_after_theirs)()
     assert runs(store) == ["first", "theirs", "a"]
+
+
+def test_a_save_that_is_interrupted_while_it_waits_is_not_made_later(store, monkeypatch):
+    def interrupted():
+        raise KeyboardInterrupt
+
+    with ThreadPoolExecutor(2) as pool, store.db.transaction():
+        pool.submit(opening(store, "first"))
+        eventually(lambda: store._committer.turns.waiting)
+        monkeypatch.setattr(store._committer.turns._changed, "wait", interrupted)
+        assert type(pool.submit(opening(store, "interrupted")).exception()) is KeyboardInterrupt
+    opening(store, "later")()
+    assert runs(store) == ["first", "later"]
+
+
+def test_a_timeout_raised_into_a_commit_reaches_its_caller_as_it_is(store, monkeypatch):
+    def too_slow(*arguments, commit=store.db._commit):
+        commit(*arguments)
+        raise TimeoutError
+
+    monkeypatch.setattr(store.db, "_commit", too_slow)
+    with pytest.raises(TimeoutError):
+        opening(store, "a")()
+    assert runs(store) == ["a"]
+
+
+def test_a_save_that_there_is_no_room_for_fails_no_other(opened):
+    store = opened(None)
+    with store.db.transaction():
+        [(pages,)] = store.db.execute("PRAGMA page_count")
+        store.db.execute(f"PRAGMA max_page_count = {pages + 20}")
+    for size in (200_000, 2_000_000):
+        (contents := store.journal.contents("big")).note("x" * size)
+        saves = opening(store, "big", contents=contents), opening(store, f"after-{size}")
+        assert together(store, *saves) == [OutOfRoom, None]
+
+
+def test_a_guard_runs_again_once_a_busy_lock_is_won(opened, postgres, monkeypatch):
+    monkeypatch.setattr(committing, "RECENT_SECONDS", 3_600)
+    store, lock_was_free = opened(url := postgres.new_database()), []
+    other = opened(url)
+    for number in range(committing.GUESS_AFTER + 2):
+        opening(store, f"run-{number}")()
+    with ThreadPoolExecutor() as pool, other.db.transaction():
+        free = False
+        pool.submit(opening(store, "last", guard=lambda: lock_was_free.append(free)))
+        eventually(lambda: store._committer._undisturbed == 0)
+        free = True
+    assert lock_was_free[-1]

@@ -13,6 +13,7 @@ from safety_ledger.domain.refusal import Refusal
 from safety_ledger.domain.run import Run
 from safety_ledger.infrastructure.oversight.figures import SqlFigures
 from safety_ledger.infrastructure.store import memory
+from safety_ledger.infrastructure.store.rebuilding import rebuild
 from support.tampering import RawStore
 
 START = datetime(2030, 1, 1, 23, 59, 50, tzinfo=UTC)
@@ -123,3 +124,19 @@ def test_remembered_figures_and_freezes_are_those_in_the_store(store, opened, st
             remembered = answers()
         assert remembered == answers()
     assert remembered[0][0].refused > remembered[-1][0].refused > 0
+
+
+def test_a_rebuild_mends_what_was_remembered_from_a_damaged_view(store, opened, store_url):
+    (freeze := Freeze("f")).declare(
+        NOW, "ref", resource=None, principal=None, starts_at=None, ends_at=None
+    )
+    store.save(freeze)
+    with store.db.transaction():
+        store.db.execute("DELETE FROM freezes")
+    seen = []
+    for number in range(12):
+        if number == 11:
+            rebuild(opened(store_url), lambda *_: None)
+        (run := Run(str(number))).open(NOW, "agent")
+        store.save(run, guard=lambda: seen.append(store.views.freezes(START)))
+    assert (seen[0], seen[-1]) == ([], ["f"])
