@@ -27,7 +27,9 @@ from .oversight.oversight import Oversight
 from .oversight.restraint import Restraint
 from .principals import Principals
 from .proposals import Proposals
+from .reading import Reading
 from .recovery import Recovery
+from .registering import Registering
 from .registry import Connector, Registry
 from .retention import Ages, Retention, Tiers
 from .review.review import Review
@@ -63,6 +65,8 @@ class Ledger:
         self.review = drivers.review
         self.principals = Principals(services)
         self.registry = registry = Registry(services, drivers.connector)
+        self.registering = Registering(services, registry, drivers.connector)
+        self.reading = Reading(services, registry)
         self.freezes = freezes = Freezes(services, registry)
         self.browsing = Browsing(services)
 

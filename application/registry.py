@@ -1,30 +1,17 @@
-"""The guarded resources: adding and removing them, and reaching one by name."""
+"""Reaches a guarded resource by its name, and keeps it open."""
 
 import threading
 from collections.abc import Mapping
-from contextlib import closing, suppress
 from typing import Any, Protocol
 
-from ..domain.action import IN_FLIGHT, Action
+from ..domain.action import Action
 from ..domain.errors import (
-    Forbidden,
     InvalidOperation,
-    InvalidRequest,
-    InvalidState,
-    LedgerError,
     NotFound,
-    ResourceUnavailable,
 )
-from ..domain.plain_data import require_plain
-from ..domain.principal import Caller
 from ..domain.registration import Binding, Registration
-from .answers import ResourceAnswer
-from .oversight.breakers import Breakers
-from .refusals import refusals_recorded
-from .requests import NewResource
-from .resource_port import InScope, Installed, Resource
-from .services import Services, until_saved
-from .store_port import ActionFilter, Outrun, Window
+from .resource_port import Installed, Resource
+from .services import Services
 
 
 class Connector(Protocol):
@@ -43,76 +30,9 @@ class Connector(Protocol):
 
 class Registry:
     def __init__(self, services: Services, connector: Connector) -> None:
-        self._services, self._store, self._connector = services, services.store, connector
-        self._breakers = Breakers(services)
+        self._store, self._connector = services.store, connector
         self._open: dict[Binding, Resource] = {}
         self._opening = threading.Lock()
-
-    def add(self, caller: Caller, request: NewResource) -> ResourceAnswer:
-        with refusals_recorded(self._services, caller, "add_resource") as subject:
-            subject.resource = request.name
-            caller.require(to="add a resource")
-            return until_saved(lambda: self._add(caller, request))
-
-    def script(self, caller: Caller, request: NewResource) -> str:
-        caller.require(to="add a resource")
-        return self._connector.script(request.name, request.url)
-
-    def remove(self, caller: Caller, name: str) -> ResourceAnswer:
-        with refusals_recorded(self._services, caller, "remove_resource") as subject:
-            caller.require(to="remove a resource")
-            added = self.registered(name)
-            subject.resource = name
-            kept = self._store.journal.read(added.connection)
-            # First on the record, so that no action starts while the guard is coming out.
-            registration = until_saved(lambda: self._remove(caller, name, added))
-            self._let_go(added)
-            try:
-                self._connector.uninstall(name, kept["url"], kept["setup"])
-            except LedgerError as error:
-                subject.on_record = True
-                self._put_back_if_whole(registration, added, error)
-                raise
-        return ResourceAnswer(name=name, kind=added.kind)
-
-    def visible_to(self, caller: Caller) -> list[ResourceAnswer]:
-        now = self._services.now()
-        return [
-            ResourceAnswer(name=name, kind=self.registered(name).kind)
-            for name in self._store.views.resources()
-            if not caller.is_agent or caller.access(name, now).grants
-        ]
-
-    def describe(self, caller: Caller, name: str) -> dict[str, Any]:
-        access = caller.access(name, self._services.now())
-        if not access.grants:
-            raise Forbidden(f"You have no grant on '{name[:80]}'. Ask an admin for one.")
-        added = self.registered(name)
-        described = self.resource(name).describe(
-            lambda place: any(access.covers(p, place) for p in ("read", "write", "delete"))
-        )
-        return {"name": name, "kind": added.kind, **described}
-
-    def query(self, caller: Caller, name: str, params: Mapping[str, Any]) -> dict[str, Any]:
-        with refusals_recorded(self._services, caller, "query") as subject:
-            require_plain(dict(params), "The query")
-            self.registered(name)
-            subject.resource, subject.request = name, params
-            in_scope = self.read_scope(caller, name)
-            with self._breakers.around(name):
-                return self.resource(name).query(params, in_scope)
-
-    def diagnose(self, caller: Caller, name: str, *, fix: bool) -> list[str]:
-        if fix:
-            caller.require(to="change how a resource is guarded")
-        caller.require("reviewer", "auditor", to="examine a resource")
-        return self.resource(name).diagnose(fix)
-
-    def read_scope(self, caller: Caller, name: str) -> InScope:
-        access = caller.access(name, self._services.now())
-        if not access.has("read"):
-            raise Forbidden(f"You have no grant to read '{name}'. Ask an admin for one.")
-        return lambda place: access.covers("read", place)
 
     def registered(self, name: str) -> Binding:
         registration = self._store.load(Registration, name)
@@ -146,86 +66,9 @@ class Registry:
 
     def close(self) -> None:
         for added in list(self._open):
-            self._let_go(added)
+            self.let_go(added)
 
-    def _add(self, caller: Caller, request: NewResource) -> ResourceAnswer:
-        name, kind = request.name, self._connector.kind_of(request.url)
-        registration = self._store.load(Registration, name) or Registration(name)
-        if registration.current and not request.replace:
-            raise InvalidState(
-                f"There is already a resource '{name}'. If it has a new URL, use replace."
-            )
-        installed = self._connector.install(name, request.url)
-        if registration.current:
-            self._require_same_data(request, registration.current, installed)
-        contents = self._store.journal.contents(None)
-        connection = {"url": request.url, "identity": installed.identity, "setup": installed.setup}
-        registration.add(self._services.stamp(caller.name), kind, contents.note(connection))
-
-        def not_guarded_already() -> None:
-            for other in set(self._store.views.resources()) - {name}:
-                kept = self._store.journal.read(self.registered(other).connection)
-                # One folder inside another would be a way round its freezes and hints.
-                one, two = (f"{it.rstrip('/')}/" for it in (kept["identity"], installed.identity))
-                if one.startswith(two) or two.startswith(one):
-                    what = "That" if one == two else "Part of that"
-                    raise InvalidRequest(f"{what} is already guarded, as the resource '{other}'.")
-
-        outages = self._breakers.ended_by_new_url(name, caller.name)
-        self._store.save(registration, *outages, contents=contents, guard=not_guarded_already)
-        return ResourceAnswer(name=name, kind=kind)
-
-    def _require_same_data(self, request: NewResource, old: Binding, new: Installed) -> None:
-        """A rollback must never restore into a lookalike. The real one has the latest marker."""
-        if self._store.journal.read(old.connection)["identity"] == new.identity:
-            return
-        standing = ActionFilter(resource=request.name, statuses=("executed",))
-        for _, id in self._store.views.actions(standing, Window(limit=1, newest_first=True)):
-            action = self._services.action(id)
-            if action.proposed.resource_generation != old.generation or not action.executed_in:
-                return
-            with closing(self._connector.open(request.name, request.url, new.setup)) as there:
-                if (
-                    action.proposed.executor == "caller"
-                    or there.outcome(action.executed_in) is None
-                ):
-                    raise InvalidRequest(
-                        f"That has no trace of action {id}, so it is not '{request.name}' at a new "
-                        "URL. Add it under another name, or remove the resource first."
-                    )
-
-    def _remove(self, caller: Caller, name: str, added: Binding) -> Registration:
-        def nothing_in_flight() -> None:
-            busy = ActionFilter(resource=name, statuses=IN_FLIGHT)
-            if self.registered(name) != added or self._store.views.actions(busy, Window(limit=1)):
-                raise InvalidState(f"'{name}' is being changed. Try again.", retry_after=5)
-
-        registration = self._store.load(Registration, name) or Registration(name)
-        registration.remove(self._services.stamp(caller.name))
-        self._store.save(registration, guard=nothing_in_flight)
-        return registration
-
-    def _put_back_if_whole(
-        self, registration: Registration, added: Binding, error: LedgerError
-    ) -> None:
-        """After a failed uninstall. A resource that is gone for good must still be removable."""
-        if isinstance(error, InvalidState):  # The guard is out, and something is left over.
-            return
-        try:
-            self.reach(registration.id, added).describe(lambda _: False)
-        except ResourceUnavailable:
-            self._let_go(added)
-            return
-        registration.undo_removal(self._services.stamp(), error.code)
-        with suppress(Outrun):  # Someone has added it again.
-            self._store.save(registration)
-        busy = isinstance(error, ResourceUnavailable)
-        why = "It is busy. Try again." if busy else error.detail
-        raise type(error)(
-            f"'{registration.id}' was not removed. {why}", retry_after=error.retry_after
-        ) from None
-
-    def _let_go(self, added: Binding) -> None:
+    def let_go(self, added: Binding) -> None:
         with self._opening:
             resource = self._open.pop(added, None)
         if resource is not None:

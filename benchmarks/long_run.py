@@ -60,7 +60,7 @@ class Subject:
             f"WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers "
             f"WHERE n < {rows}) INSERT INTO records SELECT n, 'Record ' || n FROM numbers"
         )
-        self.ledger.registry.add(ADMIN, NewResource(name="records", url=url))
+        self.ledger.registering.add(ADMIN, NewResource(name="records", url=url))
         agent = NewPrincipal(name="bot", role="agent", grants=(EVERYTHING,), stage="autonomous")
         self.ledger.principals.create(ADMIN, agent)
         self._agent = self.ledger.services.caller_named("bot")

@@ -27,7 +27,7 @@ def action(visit: Visit, id: str) -> Response:
     action = ledger.browsing.action(caller, id)
     counts, described, drift = wording.counts_of(action), None, None
     if len(counts) > 1:
-        described = if_allowed(lambda: ledger.registry.describe(caller, action.resource))
+        described = if_allowed(lambda: ledger.reading.describe(caller, action.resource))
     # Comparing reads both effects whole, which turning a page should not do again.
     if action.stale_preview and action.status in UNDECIDED and not visit.asked("page"):
         drift = if_allowed(lambda: ledger.review.comparing.drift(caller, id))

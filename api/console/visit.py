@@ -103,7 +103,7 @@ class Visit(Arrival):
             notice=notice,
             now=self.ledger.services.now(),
             freezes=self.ledger.freezes.standing(self.caller),
-            resources=self.ledger.registry.visible_to(self.caller),
+            resources=self.ledger.reading.visible_to(self.caller),
             sizes=self.ledger.review.queue.sizes(self.caller),
             **context,
         )

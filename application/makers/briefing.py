@@ -18,7 +18,7 @@ def brief_for(desk: Desk, request: NewCoordination) -> Brief:
         team = teams.written("custom", request.definitions)
     controller = team.controller(request.controller)
     desk.workshop.model()
-    visible = (it.name for it in desk.ledger.registry.visible_to(desk.caller))
+    visible = (it.name for it in desk.ledger.reading.visible_to(desk.caller))
     resources = list(dict.fromkeys(request.resources or filter(desk.may_change, visible)))
     if not resources:
         raise Forbidden("There is no resource that you may change. Ask an admin for a grant.")

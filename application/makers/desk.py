@@ -17,17 +17,17 @@ class Desk:
 
     def describe(self, resource: str) -> Mapping[str, Any]:
         if resource not in self._described:
-            self._described[resource] = self.ledger.registry.describe(self.caller, resource)
+            self._described[resource] = self.ledger.reading.describe(self.caller, resource)
         return self._described[resource]
 
     def query(self, resource: str, params: Mapping[str, Any]) -> dict[str, Any]:
-        return self.ledger.registry.query(self.caller, resource, params)
+        return self.ledger.reading.query(self.caller, resource, params)
 
     def survey(self, resource: str, only: Sequence[str]) -> Survey:
         outlook = Outlook(
             self.describe(resource),
             lambda params: self.query(resource, params),
-            self.ledger.registry.read_scope(self.caller, resource),
+            self.ledger.reading.read_scope(self.caller, resource),
             only,
             self.workshop.habits.sweep_items,
         )

@@ -159,7 +159,7 @@ def _ledger(ground: Ground, resource_url: str):
     (home := ground.folder / "home").mkdir()
     (home / "safety-ledger.toml").write_text(_SETTINGS)
     ledger, admin = open_ledger(home, ground.store_url), Caller("os:bench", "admin", (EVERYTHING,))
-    ledger.registry.add(admin, NewResource(name="target", url=resource_url))
+    ledger.registering.add(admin, NewResource(name="target", url=resource_url))
     agent = NewPrincipal(name="agent", role="agent", grants=(EVERYTHING,), stage="autonomous")
     ledger.principals.create(admin, agent)
     return ledger, ledger.services.caller_named("agent")
