@@ -17,7 +17,10 @@ from safety_ledger.api.http.in_process import InProcess
 from safety_ledger.api.root import open_ledger
 from safety_ledger.domain.principal import Caller
 
-DELETE = "DELETE FROM people WHERE id > 0"
+STATEMENTS = {
+    "delete": "DELETE FROM {} WHERE id > 0",
+    "update": "UPDATE {} SET amount = amount + 1 WHERE id > 0",
+}
 SETTINGS = "[limits]\nstatement_seconds = 600\n"
 
 
@@ -76,13 +79,13 @@ def spread(ratios: list[float]) -> str:
 
 
 def scale(db: Database, options: argparse.Namespace) -> None:
-    """Preview, execute and roll back a delete of ten times --rows, between two of --rows."""
+    """Preview, execute and roll back ten times --rows, between two turns of --rows."""
     sizes = [options.rows, *[options.rows * 10, options.rows] * (options.rounds or 1)]
     totals = []
     for rows in sizes:
         # In a process of its own, so that each size has its own peak.
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            seconds, peak = fresh.submit(_delete_and_restore, db, rows).result()
+            seconds, peak = fresh.submit(_change_and_restore, db, options.verb, rows).result()
         totals.append(sum(seconds.values()))
         steps = ", ".join(f"{step} {it:.1f} s" for step, it in seconds.items())
         print(f"  {rows:,} rows: {steps}; peak {peak:.0f} MB", flush=True)
@@ -97,16 +100,17 @@ def options_for(measures: Mapping[str, Callable[..., None]], about: str) -> argp
     )
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
     parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--verb", choices=STATEMENTS, default="delete")
     parser.add_argument("--rounds", type=int, help="in place of each measure's own number")
     return parser.parse_args()
 
 
-def _delete_and_restore(db: Database, rows: int) -> tuple[dict[str, float], float]:
+def _change_and_restore(db: Database, verb: str, rows: int) -> tuple[dict[str, float], float]:
     db.refill(rows)
     contents = db.contents()
     with guarding(db) as guard:
         guard.propose("DELETE FROM people WHERE id = 1")  # Imports and connections are no row's.
-        action, preview = timed(lambda: guard.propose(DELETE))
+        action, preview = timed(lambda: guard.propose(STATEMENTS[verb].format("people")))
         _, execute = timed(lambda: guard.execute(action))
         rollback = guard.roll_back(action.run_id, rows, contents)
     # Linux's ru_maxrss would start from the parent's.

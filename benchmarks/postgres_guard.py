@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any
 
 import psycopg
-from guarding import DELETE, guarding, options_for, scale, spread, timed
+from guarding import STATEMENTS, guarding, options_for, scale, spread, timed
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
@@ -19,7 +19,11 @@ FILL = (
     "INSERT INTO {} SELECT n, 'Person ' || n, md5(n::text) || '@example.com', n % 1000 / 7.0, "
     "'2024-01-01'::timestamptz + n * interval '1 second' FROM generate_series(1, {}) n"
 )
-UPDATE = "UPDATE {} SET amount = amount + 1 WHERE id > 0"
+SINGLES = {
+    "INSERT": "INSERT INTO {} VALUES (%s, 'Person', 'person@example.com', 1, now())",
+    "UPDATE": "UPDATE {} SET amount = amount + 1 WHERE id = %s",
+    "DELETE": "DELETE FROM {} WHERE id = %s",
+}
 SINGLE_STATEMENTS = 2_000
 
 
@@ -49,42 +53,34 @@ def writers(database: Database, options: argparse.Namespace) -> None:
         # Without the wait for the disk, which would hide the trigger's cost.
         db.execute(f"CREATE TABLE twin {COLUMNS}; SET synchronous_commit = off")
 
-        def one_by_one(table: str) -> None:
-            for row in range(1, SINGLE_STATEMENTS + 1):
-                db.execute(f"UPDATE {table} SET amount = amount + 1 WHERE id = %s", [row])
+        bulk = {"INSERT": FILL.format("{}", options.rows)}
+        bulk |= {verb.upper(): STATEMENTS[verb] for verb in ("update", "delete")}
+        times: dict[str, list[tuple[float, float]]] = {}
 
-        work = {
-            f"INSERT of {options.rows:,} rows": lambda it: db.execute(
-                FILL.format(it, options.rows)
-            ),
-            f"{SINGLE_STATEMENTS:,} one-row UPDATEs": one_by_one,
-            "UPDATE of every row": lambda it: db.execute(UPDATE.format(it)),
-            "DELETE of every row": lambda it: db.execute(f"DELETE FROM {it}"),
-        }
-        times: dict[str, list[dict[str, float]]] = {name: [] for name in work}
+        def write_both(name: str, statement: str, turn: int, *values: int) -> None:
+            seconds = {
+                table: timed(partial(db.execute, statement.format(table), values or None))[1]
+                for table in (("people", "twin") if turn % 2 else ("twin", "people"))
+            }
+            times.setdefault(name, []).append((seconds["people"], seconds["twin"]))
+
         for turn in range(options.rounds or 6):
-            tables = ("people", "twin") if turn % 2 else ("twin", "people")
             db.execute("TRUNCATE people, twin")
-            for name, write in work.items():
-                times[name].append({table: timed(partial(write, table))[1] for table in tables})
-    for name, rounds in times.items():
-        each = SINGLE_STATEMENTS if work[name] is one_by_one else options.rows
-        extra = median(it["people"] - it["twin"] for it in rounds) / each
-        ratios = [it["people"] / it["twin"] for it in rounds]
-        print(f"Another writer's {name}: {spread(ratios)}, or {extra * 1e6:+.1f} µs a row")
+            for verb, statement in bulk.items():
+                write_both(f"{verb} of {options.rows:,} rows", statement, turn)
+        for row in range(SINGLE_STATEMENTS):
+            for verb, statement in SINGLES.items():
+                write_both(f"{verb} of one row", statement, row, row)
+    for name, pairs in times.items():
+        extra = median(guarded - plain for guarded, plain in pairs)
+        extra /= 1 if name.endswith("one row") else options.rows
+        ratio = median(guarded / plain for guarded, plain in pairs)
+        print(f"Another writer's {name}: {ratio:.2f}x, or {extra * 1e6:+.1f} µs a row")
 
 
 def copy(database: Database, options: argparse.Namespace) -> None:
-    """Roll back a DELETE of --rows, beside a COPY of them into an empty table."""
-    _beside_copy(database, DELETE, options.rows, options.rounds or 3)
-
-
-def update(database: Database, options: argparse.Namespace) -> None:
-    """The same for an UPDATE of them."""
-    _beside_copy(database, UPDATE.format("people"), options.rows, options.rounds or 3)
-
-
-def _beside_copy(database: Database, statement: str, rows: int, rounds: int) -> None:
+    """Roll back a change to --rows, beside a COPY of them into an empty table."""
+    statement, rows = STATEMENTS[options.verb].format("people"), options.rows
     database.refill(rows)
     contents, ratios = database.contents(), []
     with guarding(database) as guard, database.connect() as db:
@@ -100,7 +96,7 @@ def _beside_copy(database: Database, statement: str, rows: int, rounds: int) -> 
             db.execute("TRUNCATE twin")
             return timed(write)[1]
 
-        for _ in range(rounds):
+        for _ in range(options.rounds or 5):
             action = guard.propose(statement)
             guard.execute(action)
             # Or autovacuum would do it during one side's turn.
@@ -110,10 +106,10 @@ def _beside_copy(database: Database, statement: str, rows: int, rounds: int) -> 
             plain = (before + plain_copy()) / 2
             ratios.append(rollback / plain)
             print(f"  rollback {rollback:.2f} s, COPY {plain:.2f} s", flush=True)
-    print(f"Rolling back {rows:,} rows ({statement.split()[0]}) takes {spread(ratios)} a COPY")
+    print(f"Rolling back {rows:,} rows ({options.verb}) takes {spread(ratios)} a COPY")
 
 
-MEASURES = {"writers": writers, "copy": copy, "update": update, "scale": scale}
+MEASURES = {"writers": writers, "copy": copy, "scale": scale}
 
 
 def main() -> None:
