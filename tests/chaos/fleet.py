@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+import threading
 import time
 from collections import Counter
 from multiprocessing.connection import wait
@@ -20,7 +21,7 @@ class Fleet:
     def __init__(self, variables, ports, log, sabotage):
         self._variables, self._log, self._sabotage = variables, log, sabotage
         self._ports, self._running = ports, {}
-        self._wires = _FORKS.RawArray("b", len(STEPS))
+        self._wires, self._wiring = _FORKS.RawArray("b", len(STEPS)), threading.Lock()
         self.kills, self.crashes = Counter(), []
 
     def start(self):
@@ -37,14 +38,16 @@ class Fleet:
 
     def arm(self, steps):
         """The next server to reach one of these, and no other step, dies there."""
-        for at, step in enumerate(STEPS):
-            if self._wires[at] != STALL:
-                self._wires[at] = KILL if step in steps else SAFE
+        with self._wiring:
+            for at, step in enumerate(STEPS):
+                if self._wires[at] != STALL:
+                    self._wires[at] = KILL if step in steps else SAFE
 
     def stall(self, step, seconds):
         """Holds up the next worker to reach it. Whether one did, in that time."""
         at, deadline = STEPS.index(step), time.monotonic() + seconds
-        self._wires[at] = STALL
+        with self._wiring:
+            self._wires[at] = STALL
         while self._wires[at] == STALL and time.monotonic() < deadline:
             time.sleep(0.02)
         reached, self._wires[at] = self._wires[at] != STALL, SAFE

@@ -46,7 +46,9 @@ class Inquest:
         except Unanswered as error:
             self._found["answers"].append(str(error))
         self._found["answers"] += self._stage.witness.faults + self._stage.fleet.crashes
-        if found := {check: wrong for check, wrong in self._found.items() if wrong}:
+        if found := {
+            check: [*dict.fromkeys(wrong)] for check, wrong in self._found.items() if wrong
+        }:
             lines = (f"{it.position} {it.topic} {it.state.decode()}\n" for it in self._events())
             (self._stage.folder / "events.log").write_text("".join(lines))
         return found
@@ -88,7 +90,8 @@ class Inquest:
         self._admin.get("/v1/audit/events?type=run.opened&limit=1")
         self._admin.get("/v1/audit/events?key=none&limit=1")
         live = self._stored.tables()
-        self._admin.post("/v1/audit/rebuild")
+        if "code" in (answer := self._admin.post("/v1/audit/rebuild")):
+            self._found["views"].append(f"The rebuild was refused: {answer['detail']}")
         rebuilt = self._stored.tables()
         if self._stored.size() == size:
             self._found["views"] += checks.views(live, rebuilt)
@@ -116,7 +119,11 @@ class Inquest:
         verified = self._admin.post("/v1/audit/verify")
         if not verified.get("ok"):
             self._found["log"].append(f"The ledger's own check says: {verified!s:.600}")
-        self.work |= {"events": len(events), "acknowledgements": len(witness.promises)}
+        self.work |= {
+            "events": len(events),
+            "acknowledgements": len(witness.promises),
+            "checkpoints recomputed": len(spread),
+        }
 
     def _undisturbed(self, look):
         """What it sees while the log stands still. Runs go on moving to the archive for a time."""
