@@ -85,9 +85,9 @@ def test_it_has_no_preview_and_leaves_nothing(shared, statement, words):
     assert shared.one("SELECT last_value FROM t_id_seq") < 500
 
 
-def test_a_foreign_partition_is_found_though_another_value_passed_it_by(shared):
-    shared.preview("INSERT INTO spare SELECT * FROM mixed WHERE 1 = 2")
-    reaching = "INSERT INTO spare SELECT * FROM mixed WHERE 1 = 1"
+def test_a_foreign_partition_is_not_read_though_another_value_passed_it_by(shared):
+    shared.preview("INSERT INTO spare SELECT id / 0 FROM mixed WHERE 1 = 2")
+    reaching = "INSERT INTO spare SELECT id / 0 FROM mixed WHERE 1 = 1"
     assert "foreign table" in shared.refusal(reaching, NotPreviewable).detail
 
 
