@@ -67,8 +67,11 @@ class Archive:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def add_entries(self, name: str, entries: Iterable[tuple[Ref, bytes, bytes]]) -> None:
-        """Under its own name from the start, so that even half of it can be found and erased."""
+    def add_entries(self, name: str, entries: Iterable[tuple[Ref, bytes, bytes]]) -> list[Ref]:
+        """Returns what the new file holds.
+
+        It has its own name from the start, so that even half of it can be found and erased.
+        """
         private = partial(os.open, mode=0o600)
         with _adding_to(self.folder), open(self.folder / name, "xb", opener=private) as file:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as zipped:
@@ -76,6 +79,7 @@ class Archive:
                     zipped.writestr(ref, salt + body)
             file.flush()
             os.fsync(file.fileno())
+        return zipped.namelist()
 
     def entry(self, name: str, ref: Ref) -> tuple[bytes, bytes] | None:
         """The salt and the body, unverified. None if the file is missing or damaged."""

@@ -86,7 +86,8 @@ class JournalTiers:
         with self._db.transaction():
             self._db.execute("INSERT INTO archive_files VALUES (?, ?, 'writing')", (name, run_id))
         try:
-            self._archive.add_entries(name, self._intact(refs))
+            # Another server may be taking these out of the journal, so it can be fewer.
+            copied = self._archive.add_entries(name, self._intact(refs))
         except StoreUnavailable:
             self._give_up(name)
             raise
@@ -101,7 +102,7 @@ class JournalTiers:
             self._db.execute_many(
                 "INSERT INTO journal_archive VALUES (?, ?) "
                 "ON CONFLICT (ref) DO UPDATE SET name = excluded.name",
-                [(ref, name) for ref in refs],
+                [(ref, name) for ref in copied],
             )
 
     def _give_up(self, name: str) -> None:

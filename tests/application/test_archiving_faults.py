@@ -92,3 +92,13 @@ def test_half_a_file_that_a_kill_left_in_the_archive_goes_after_a_day(world, fol
         os.utime(path, (world.ledger.services.now().timestamp() - hours * 3_600,) * 2)
     world.ledger.retention.age()
     assert (old.exists(), fresh.exists()) == (False, True)
+
+
+def test_a_slower_server_does_not_point_entries_at_a_file_that_lacks_them(world, folder):
+    def another_server_archives_and_the_run_goes_on():
+        world.ledger.retention.age()
+        world.agent.propose("files", "write", {"path": "b.txt", "content": ""}, run_id="run")
+
+    with at_step(1, [(Archive, "add_entries")], another_server_archives_and_the_run_goes_on):
+        world.ledger.retention.age()
+    assert (world.roll_back().status, folder.texts()) == ("rolled_back", {"a.txt": "private"})
