@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from .caller import Unanswered
 from .model import checks
 from .model.history import lives_in, unfinished
-from .model.stored import Journal
+from .model.stored import Journal, Lost
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +43,8 @@ class Inquest:
                 self._check_at_rest()
                 self._roll_everything_back()
                 self._check_at_the_end()
+        except Lost as lost:
+            self._found["undo data"].append(f"A proposal cannot be read: {lost}.")
         except Unanswered as error:
             self._found["answers"].append(str(error))
         self._found["answers"] += self._stage.witness.faults + self._stage.fleet.crashes

@@ -98,7 +98,7 @@ def views(live, rebuilt):
                 yield f"{table} has {row!r:.200} {side} a rebuild."
 
 
-_NOT_VIEWS = {"awakenings", "checkpoints", "requests", "tree_nodes"}
+_NOT_VIEWS = {"awakenings", "checkpoints", "meta", "requests", "tree_nodes"}
 """These move with no event. The tree is made on demand, and the checkpoints' roots test it."""
 _COUNTS_FROM = {"bitmaps": 3, "tallies": 4}
 """A count that has gone back to zero leaves its row behind, and a rebuild makes none."""
