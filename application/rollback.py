@@ -49,9 +49,14 @@ class Rollback:
     def carry_out(
         self, caller: Caller, run_id: str, on_conflict: OnConflict, selection: Selection
     ) -> RollbackReport:
-        with self._store.leases.attempt() as attempt:
-            run = self._claim(caller, run_id, attempt, on_conflict, selection)
-            return self._proceed(caller, run, on_conflict, selection)
+        """One that seemed dead and was taken over waits its turn, and reports what is left."""
+
+        def claim_and_proceed() -> RollbackReport:
+            with self._store.leases.attempt() as attempt:
+                run = self._claim(caller, run_id, attempt, on_conflict, selection)
+                return self._proceed(caller, run, on_conflict, selection)
+
+        return until_saved(claim_and_proceed)
 
     def resume(self, run_id: str) -> RollbackReport | None:
         """Take up a rollback whose worker died, as whoever asked for it."""
@@ -97,7 +102,7 @@ class Rollback:
     def _proceed(
         self, caller: Caller, run: Run, on_conflict: OnConflict, selection: Selection
     ) -> RollbackReport:
-        has_begun = run.went_ahead
+        has_begun, own = run.went_ahead, run.rollback
         try:
             plan = self._plan(caller, run.id, selection)
             if large := plan.one_large_action:
@@ -119,8 +124,9 @@ class Rollback:
             # One that has begun stays claimed, for recovery or the next call to finish.
             if not has_begun or isinstance(error, Forbidden):
                 run = self._services.run(run.id)
-                run.abandon_rollback(self._services.stamp(), error.code)
-                self._store.save(run)
+                if run.rollback == own:
+                    run.abandon_rollback(self._services.stamp(), error.code)
+                    self._store.save(run)
             raise
         return self._finish(caller, run, plan, "partial" if plan.left else "rolled_back")
 
