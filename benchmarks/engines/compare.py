@@ -111,8 +111,8 @@ def report(store: str, rates: Rates) -> None:
 
 def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("--rounds", type=int, default=9)
-    options.add_argument("--seconds", type=float, default=1.0, help="Of each turn.")
+    options.add_argument("--rounds", type=int, default=25)
+    options.add_argument("--seconds", type=float, default=0.4, help="Of each turn.")
     options.add_argument("--store", choices=list(RATIOS), action="append")
     given = options.parse_args()
     for store in given.store or RATIOS:

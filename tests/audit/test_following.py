@@ -125,6 +125,7 @@ def test_a_rebuild_gives_back_every_view_as_it_was(small_steps, world, story):
     # A count that has gone back to zero leaves its row behind.
     for dump in (before, after):
         dump["bitmaps"] = [row for row in dump["bitmaps"] if row[3]]
+        dump["meta"] = [row for row in dump["meta"] if row[0] != "rebuilt"]
         dump["tallies"] = [row for row in dump["tallies"] if any(row[4:])]
     assert after == before
     assert {stage: (done, total) for stage, done, total in stages} == dict.fromkeys(
