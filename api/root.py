@@ -3,10 +3,14 @@
 from functools import partial
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from ..application.ledger import Drivers, Ledger
 from ..application.makers.chores import maker_chores
 from ..application.services import Clock, Services, utc_now
+from ..domain.aggregate import Event
 from ..domain.oversight.drill import Observed
+from ..domain.oversight.settings import Table
 from ..infrastructure.audit.opening import open_audit
 from ..infrastructure.environment import Environment, made_private
 from ..infrastructure.gemini.adviser import adviser_from
@@ -22,6 +26,17 @@ from ..infrastructure.settings import Settings, read_settings
 from ..infrastructure.store.opening import open_store
 from ..infrastructure.store.views.ageing import SqlAges
 from ..infrastructure.store.views.compensation_queue import SqlCompensationQueue
+
+
+def _build(model: type[BaseModel]) -> None:
+    model.model_rebuild()
+    for subclass in model.__subclasses__():
+        _build(subclass)
+
+
+# The client imports these and never uses them, so they put off building their validators.
+for _deferred in (Event, Table):
+    _build(_deferred)
 
 
 def open_ledger(

@@ -120,13 +120,18 @@ def time_jobs(subjects: list[Subject]) -> None:
     time_job("verify", subjects, lambda _: ["audit", "verify"])
 
 
-def time_pages(subjects: list[Subject], calls: int) -> None:
+def time_pages(subjects: list[Subject], calls: int, *, warm: bool) -> None:
     """On a busy machine the CPU time says more, though it leaves out PostgreSQL's own."""
     print(
         "\n| Route | Filter | p95, ms | Ratio | p95 of CPU, ms | Ratio | Items |\n"
         + "|---" * 7
         + "|"
     )
+    for subject in subjects:
+        if warm and not subject.store_url:
+            with (subject.home / "ledger.db").open("rb") as file:
+                while file.read(2**20):
+                    pass
     with ExitStack() as stack:
         ledgers = [stack.enter_context(open_ledger(it.home, it.store_url)) for it in subjects]
         clients = [InProcess(a).client(b.token) for a, b in zip(ledgers, subjects, strict=True)]
@@ -159,6 +164,7 @@ def main() -> None:
     options.add_argument("--events", type=int, nargs=2, default=[100_000, 1_000_000])
     options.add_argument("--calls", type=int, default=60, help="For each filter and size.")
     options.add_argument("--postgres", action="store_true")
+    options.add_argument("--warm", action="store_true", help="Read each SQLite file through first.")
     options.add_argument("--only", choices=["jobs", "pages"])
     options.add_argument("--keep", type=Path, help="A folder in which to keep the ledgers.")
     given = options.parse_args()
@@ -189,7 +195,7 @@ def main() -> None:
             everywhere["PostgreSQL"] = copies
         for engine, pair in everywhere.items() if given.only != "jobs" else ():
             print(f"\n{engine}, with the machine's load at {os.getloadavg()[0]:.1f}")
-            time_pages(pair, given.calls)
+            time_pages(pair, given.calls, warm=given.warm)
 
 
 if __name__ == "__main__":

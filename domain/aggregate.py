@@ -34,7 +34,7 @@ class Stamp(NamedTuple):
 
 
 class Event(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     TOPIC: ClassVar[str]
     """The stored name, `aggregate.event`. It stays when the class moves or is renamed."""

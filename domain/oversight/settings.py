@@ -36,7 +36,7 @@ Seconds = Annotated[float, Field(gt=0, le=1e7, strict=True)]
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class Autonomy(Table):
