@@ -1,6 +1,5 @@
 """The way in: a proposal is dry-run, checked, and then held, blocked or executed."""
 
-from itertools import count
 from typing import NamedTuple
 
 from ..domain.action import UNDECIDED, Action
@@ -76,17 +75,16 @@ class Proposals:
             return submitted
 
     def _submit(self, draft: Draft) -> Submitted:
-        tries = count()
+        may_exist = draft.may_repeat
 
-        def repeat(*, even_if_new: bool = False) -> Action | None:
-            possible = draft.may_repeat or even_if_new
-            return self.repeat_of(draft.id, draft.intent.fingerprint) if possible else None
+        def repeat() -> Action | None:
+            return self.repeat_of(draft.id, draft.intent.fingerprint) if may_exist else None
 
         def record() -> Action:
+            nonlocal may_exist
             # It can also be outrun after it was saved: to the claim that follows a stale preview.
-            return repeat(even_if_new=next(tries) > 0) or self._record(
-                draft, added.generation, resource.executor, found
-            )
+            existing, may_exist = repeat(), True
+            return existing or self._record(draft, added.generation, resource.executor, found)
 
         with self._store.moment():
             if action := repeat():

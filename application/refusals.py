@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-from pydantic import BaseModel
-
 from ..domain.action import Action
 from ..domain.errors import LedgerError, RateLimited, StoreUnavailable
 from ..domain.oversight.autonomy import is_evasion
@@ -81,17 +79,13 @@ def _record(
         if isinstance(error, RateLimited) and recent.limited:
             return error
 
-    request = subject.request
-    if isinstance(request, BaseModel):
-        request = request.model_dump(mode="json")
-
     def record() -> None:
         refusal, contents = Refusal(str(uuid4())), services.store.journal.contents(None)
         refusal.record(
             services.stamp(caller.name),
             attempted,
             error.code,
-            contents.note({"detail": error.detail, "request": request}),
+            contents.note({"detail": error.detail, "request": subject.request}),
             run_id=subject.run_id,
             action_id=subject.action_id,
             resource=subject.resource,

@@ -22,7 +22,7 @@ class Contents(Protocol):
     """Journal entries that will be written in the same transaction as the events that name them."""
 
     def note(self, value: Any) -> Ref:
-        """Add some JSON, or a model as its JSON."""
+        """Add some JSON. A model, at any depth, goes as its fields."""
 
     def effect(self, effect: Effect) -> Ref: ...
 

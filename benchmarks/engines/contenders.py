@@ -100,10 +100,9 @@ def langgraph(ground: Ground) -> Unit:
 def ledger_tool(ground: Ground) -> Unit:
     """Proposed and claimed in one commit, and reported in a second."""
     from safety_ledger.application.requests import Proposal
-    from safety_ledger.application.tools.messages import Handles, Report
+    from safety_ledger.application.tools.messages import Report
 
-    ledger, agent = _ledger(ground, "caller://")
-    ledger.handlers.register(agent, "target", Handles(tools=["visit"]))
+    ledger, agent = _ledger_with_tool(ground)
 
     def unit(account: int) -> None:
         def work() -> Report:
@@ -120,10 +119,9 @@ def ledger_tool(ground: Ground) -> Unit:
 def ledger_three_calls(ground: Ground) -> Unit:
     """As the routes would have it done, in a commit for each: propose, claim and report."""
     from safety_ledger.application.requests import Proposal
-    from safety_ledger.application.tools.messages import Handles, Report
+    from safety_ledger.application.tools.messages import Report
 
-    ledger, agent = _ledger(ground, "caller://")
-    ledger.handlers.register(agent, "target", Handles(tools=["visit"]))
+    ledger, agent = _ledger_with_tool(ground)
 
     def unit(account: int) -> None:
         params = {"account": account}
@@ -163,6 +161,14 @@ def _ledger(ground: Ground, resource_url: str):
     agent = NewPrincipal(name="agent", role="agent", grants=(EVERYTHING,), stage="autonomous")
     ledger.principals.create(admin, agent)
     return ledger, ledger.services.caller_named("agent")
+
+
+def _ledger_with_tool(ground: Ground):
+    from safety_ledger.application.tools.messages import Handles
+
+    ledger, agent = _ledger(ground, "caller://")
+    ledger.handlers.register(agent, "target", Handles(tools=["visit"]))
+    return ledger, agent
 
 
 def _require_executed(action) -> None:

@@ -8,7 +8,6 @@ from ...domain.errors import InvalidRequest, NotFound
 from ...domain.principal import Caller
 from ...domain.refusal import Refusal, Refused
 from ..store.log import decoded
-from ..store.sqlite import SqliteDatabase
 from ..store.store import SqlStore
 
 
@@ -26,8 +25,7 @@ def erase_words(services: Services, store: SqlStore, caller: Caller, position: i
         caller.require(to="erase an event's words")
         event = _erasable_at(store, position)
         until_saved(record_and_erase)
-    if isinstance(store.db, SqliteDatabase):  # Its write-ahead log still has the old page.
-        store.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    store.db.drop_traces()
     return event
 
 

@@ -69,8 +69,7 @@ class PendingContents:
         try:
             body = to_json(value)
         except ValueError:  # Half a surrogate pair has no UTF-8, and must be escaped.
-            plain = value.model_dump(mode="json") if isinstance(value, BaseModel) else value
-            body = json.dumps(plain, separators=(",", ":")).encode()
+            body = json.dumps(value, separators=(",", ":"), default=_fields_of).encode()
         return self._add(lambda: body)
 
     def effect(self, effect: Effect) -> Ref:
@@ -177,6 +176,10 @@ class SqlJournal:
         if rows:
             raise ContentsUnavailable("Its contents in the journal do not match their hash.")
         raise ContentsUnavailable("Its contents are not in the journal, nor intact in the archive.")
+
+
+def _fields_of(model: BaseModel) -> dict[str, Any]:
+    return model.model_dump(mode="json")
 
 
 def _packed(effect: Effect) -> PackedEffect:

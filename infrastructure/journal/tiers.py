@@ -11,7 +11,6 @@ from ...domain.aggregate import Ref
 from ...domain.errors import ContentsUnavailable, StoreUnavailable
 from ..audit.forgetting import forget_run
 from ..store.database import Database
-from ..store.sqlite import SqliteDatabase
 from .archive import Archive
 from .entries import SqlJournal, is_intact
 from .vault import FileVault
@@ -77,8 +76,7 @@ class JournalTiers:
             raise StoreUnavailable(
                 f"{error.filename} cannot be removed: {error.strerror}."
             ) from error
-        if isinstance(self._db, SqliteDatabase):
-            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._db.drop_traces()
 
     def _copy_entries(self, run_id: str, refs: Sequence[Ref]) -> None:
         """The file is listed before it exists, so a purge finds it wherever this breaks off."""

@@ -70,6 +70,10 @@ class Database(ABC):
         """
         return None
 
+    def drop_traces(self) -> None:
+        """After an erasure has committed, remove the old pages that the engine lets us."""
+        return
+
     def in_transaction(self) -> bool:
         return self._this_thread.transaction is not None
 

@@ -1,9 +1,9 @@
 """Reads the log in bulk: as it was stored, or as events."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from ...application.store_port import LoggedEvent
+from ...application.store_port import A, LoggedEvent
 from ...domain.aggregate import AGGREGATE_TYPES, Aggregate, Event
 from ...domain.audit.record import Record
 from .database import Database, among
@@ -17,12 +17,15 @@ def decoded(record: Record) -> LoggedEvent:
     return LoggedEvent(record.position, event, record.run_id, record.action_id)
 
 
+def replayed(aggregate: A, events: Iterable[Event]) -> A:
+    for event in events:
+        aggregate.replay(event)
+    return aggregate
+
+
 def folded(history: Sequence[LoggedEvent]) -> Aggregate:
     topic, _, id = history[0].event.originator_id.partition(":")
-    aggregate = AGGREGATE_TYPES[topic](id)
-    for logged in history:
-        aggregate.replay(logged.event)
-    return aggregate
+    return replayed(AGGREGATE_TYPES[topic](id), (logged.event for logged in history))
 
 
 def record_of(row: Sequence[Any]) -> Record:

@@ -79,6 +79,9 @@ class SqliteDatabase(Database):
     def after_bulk_load(self) -> None:
         """SQLite picks its indexes well here without statistics."""
 
+    def drop_traces(self) -> None:
+        self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         for idle in (self._idle, self._writer):
             while idle:

@@ -7,13 +7,13 @@ from itertools import count
 from typing import Protocol, cast
 
 from ...application.store_port import A, Contents, Leases
-from ...domain.aggregate import Aggregate, Event, Ref
+from ...domain.aggregate import Aggregate, Ref
 from ..journal.entries import PendingContents, SqlJournal
 from . import layout
 from .committing import Committer, Save
 from .database import Database
 from .followers.search import Search
-from .log import Log
+from .log import Log, replayed
 from .memory import Memory
 from .read_ahead import ReadAhead
 from .recorder import EventRecorder
@@ -44,13 +44,13 @@ class SqlStore:
 
     def load(self, kind: type[A], id: str) -> A | None:
         events = self._streams.events(kind.stream(id))
-        return _folded(kind(id), events) if events else None
+        return replayed(kind(id), events) if events else None
 
     def load_many(self, kind: type[A], ids: Sequence[str]) -> list[A]:
         streams = [kind.stream(id) for id in ids]
         found = self.log.streams(set(streams))
         pairs = zip(ids, streams, strict=True)
-        return [_folded(kind(id), found[stream]) for id, stream in pairs if stream in found]
+        return [replayed(kind(id), found[stream]) for id, stream in pairs if stream in found]
 
     def read_ahead(self, notes: Sequence[Ref], effects: Sequence[Ref] = ()) -> SqlJournal:
         return ReadAhead(self.db, self.journal, notes, effects)
@@ -77,12 +77,6 @@ class SqlStore:
     def close(self) -> None:
         self.leases.close()
         self.db.close()
-
-
-def _folded(aggregate: A, events: Sequence[Event]) -> A:
-    for event in events:
-        aggregate.replay(event)
-    return aggregate
 
 
 def _log(save: Save) -> None:

@@ -12,7 +12,7 @@ import pytest
 from safety_ledger.application.store_port import EventFilter, Outrun, Window
 from safety_ledger.domain.aggregate import Stamp
 from safety_ledger.domain.errors import ContentsUnavailable, InvalidState, StoreUnavailable
-from safety_ledger.domain.run import Run
+from safety_ledger.domain.run import Run, Selection
 from support.processes import eventually
 from support.tampering import REFUSED, RawStore
 
@@ -159,3 +159,11 @@ def test_an_attempt_dies_with_its_process(store, store_url, tmp_path):
         assert store.leases.is_live(attempt)
         worker.kill()
     eventually(lambda: not store.leases.is_live(attempt))
+
+
+@pytest.mark.parametrize("words", ["plain", "half a pair: \ud800"])
+def test_a_model_inside_a_note_is_kept_as_its_fields(store, words):
+    ref = store.journal.keep_note("run", {"detail": words, "request": Selection(since=NOW.at)})
+    fields = {"only": None, "after": None, "unattended_only": False}
+    since = {"since": "2030-01-01T00:00:00Z"}
+    assert store.journal.read(ref) == {"detail": words, "request": fields | since}
