@@ -25,12 +25,12 @@ def binaries():
 
 
 class PostgresServer:
-    def __init__(self, *, durable=False):
+    def __init__(self, *, durable=False, prefix="test"):
         """Only a `durable` server waits for the disk when it commits, as a real one does."""
         self.bin, self._durable, self._held = binaries(), durable, ExitStack()
         self.port = self._held.enter_context(reserved_port())
         self.folder = Path(tempfile.mkdtemp(prefix="safety-ledger-pg-"))
-        self._numbers = itertools.count(1)
+        self._prefix, self._numbers = prefix, itertools.count(1)
         self._user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
         self._own(self.folder)
         options = "-D data -U postgres -A trust -E UTF8 --no-locale --no-sync"
@@ -60,7 +60,7 @@ class PostgresServer:
 
     def new_database(self, owner_options="CREATEROLE"):
         """The URL of an empty database, as an owner who is not a superuser."""
-        name = f"test_{next(self._numbers)}"
+        name = f"{self._prefix}_{next(self._numbers)}"
         with psycopg.connect(self.superuser_url(), autocommit=True) as db:
             db.execute(f"CREATE ROLE {name} LOGIN {owner_options} PASSWORD '{PASSWORD}'")
             db.execute(f"CREATE DATABASE {name} OWNER {name}")

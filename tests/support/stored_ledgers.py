@@ -29,3 +29,24 @@ class StoredLedger(World):
 
     def database(self, name):
         return SqliteFile(self.data / f"{name}.db")
+
+
+def as_then(now, then):
+    """Today's answer, less the fields that were added since."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {name: as_then(now[name], then[name]) for name in now.keys() & then.keys()}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(as_then, now, then))
+    return now
+
+
+def assert_answers_as_it_did(stored):
+    for path, then in stored.facts["answers"].items():
+        assert as_then(stored.http("admin").get(path).json(), then) == then, path
+
+
+def assert_verifies(stored):
+    report = stored.admin.verify(checkpoints=[stored.facts["checkpoint"]], key=stored.facts["key"])
+    assert (report.ok, report.findings) == (True, [])
+    assert report.signed_events >= stored.facts["events"]
+    return report
