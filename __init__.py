@@ -17,24 +17,6 @@ if TYPE_CHECKING:
     from safety_ledger.api.client.run import Run
     from safety_ledger.api.client.toolbox import Toolbox
     from safety_ledger.api.client.worker import Worker
-    from safety_ledger.application.answers import (
-        ActionAnswer,
-        ApprovalAnswer,
-        ChangeAnswer,
-        ConflictAnswer,
-        Count,
-        ErrorAnswer,
-        EventAnswer,
-        FreezeAnswer,
-        PreviewAnswer,
-        PrincipalAnswer,
-        ResourceAnswer,
-        ResultAnswer,
-        RollbackReport,
-        RunAnswer,
-        UndoAnswer,
-        ValidationAnswer,
-    )
     from safety_ledger.application.audit.answers import (
         BlameAnswer,
         CheckpointAnswer,
@@ -52,9 +34,27 @@ if TYPE_CHECKING:
         SweepAnswer,
         TeamAnswer,
     )
+    from safety_ledger.application.messages.answers import (
+        ActionAnswer,
+        ApprovalAnswer,
+        ChangeAnswer,
+        CircuitAnswer,
+        ConflictAnswer,
+        Count,
+        ErrorAnswer,
+        EventAnswer,
+        FreezeAnswer,
+        PreviewAnswer,
+        PrincipalAnswer,
+        ResourceAnswer,
+        ResultAnswer,
+        RollbackReport,
+        RunAnswer,
+        UndoAnswer,
+        ValidationAnswer,
+    )
     from safety_ledger.application.oversight.messages import (
         AllowanceAnswer,
-        CircuitAnswer,
         DrillAnswer,
         ReportCard,
         TriggerAnswer,
@@ -109,7 +109,7 @@ __all__ = [
 # are searched lightest first, and each needs most of those before it in any case.
 _MODULES = (
     "domain.errors",
-    "application.answers",
+    "application.messages.answers",
     "api.client.errors",
     "application.audit.answers",
     "domain.makers.overrides",

@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ..application.common.lookups import load_caller
 from ..application.ledger import Ledger
 from ..domain.aggregate import LEDGER
 from ..domain.errors import Frozen, RateLimited
 from ..domain.grants import EVERYTHING
 from ..domain.oversight.drill import Observed
-from ..infrastructure.oversight.scratch_records import TABLE, ScratchRecords
+from ..infrastructure.drill_records import TABLE, ScratchRecords
 from .client.client import Client
 from .http.in_process import InProcess
 
@@ -25,7 +26,7 @@ def stage_drill(open_scratch_ledger: Callable[[Path], Ledger]) -> Observed:
         data = ScratchRecords(folder / "records.db", RECORDS)
         before = data.rows()
         with open_scratch_ledger(folder / "home") as ledger:
-            routes = InProcess(ledger, ledger.services.caller_named(LEDGER))
+            routes = InProcess(ledger, load_caller(ledger.store, LEDGER))
             admin = routes.client()
             admin.add_resource(RESOURCE, data.url)
             token = admin.create_principal(AGENT, "agent", [EVERYTHING], stage="autonomous").token

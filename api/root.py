@@ -1,46 +1,93 @@
-"""The composition root: the one place where use cases meet their drivers."""
+"""The composition root: the one place where use cases are given their dependencies."""
 
+from collections.abc import Callable
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from ..application.ledger import Drivers, Ledger
-from ..application.makers.chores import maker_chores
-from ..application.services import Clock, Services, utc_now
-from ..domain.aggregate import Event
+from ..application.access.calls import CallRecorder
+from ..application.access.idempotency import Idempotency
+from ..application.access.principals import Principals
+from ..application.actions.admission import Admission
+from ..application.actions.assess import Assessor
+from ..application.actions.claims import Claims
+from ..application.actions.decide import Decisions
+from ..application.actions.deferred_deletes import DeferredDeletes
+from ..application.actions.edit import Edits
+from ..application.actions.execute import Execution
+from ..application.actions.late_opinions import LateOpinions
+from ..application.actions.propose import Proposals
+from ..application.actions.queries import ActionQueries
+from ..application.actions.run_queries import RunQueries
+from ..application.actions.second_opinion import SecondOpinion
+from ..application.audit.blame import Blame
+from ..application.audit.erasure import Erasures
+from ..application.audit.history import History
+from ..application.audit.proof import Proof
+from ..application.audit.reports import Reports
+from ..application.ledger import Ledger
+from ..application.limits.auto_approval import AutoApproval
+from ..application.limits.autonomy_limits import AutonomyLimits
+from ..application.limits.baselines import Baselines
+from ..application.limits.freeze_check import FreezeCheck
+from ..application.limits.rate_limits import RateLimits
+from ..application.makers.agent_context import AgentContext
+from ..application.makers.makers import Makers
+from ..application.makers.progress import ProgressReader
+from ..application.oversight.agents import Agents
+from ..application.oversight.alarms import Alarms
+from ..application.oversight.allowances import Allowances
+from ..application.oversight.drills import Drills
+from ..application.oversight.freezes import Freezes
+from ..application.oversight.monitor import TriggerMonitor
+from ..application.oversight.promotions import Promotions
+from ..application.oversight.records import AgentRecords
+from ..application.oversight.report_cards import ReportCards
+from ..application.ports.clock import Clock, utc_now
+from ..application.recovery.catch_up import Recovery
+from ..application.recovery.retention import Retention
+from ..application.resources.circuit_breakers import CircuitBreakers
+from ..application.resources.queries import ResourceQueries
+from ..application.resources.registration import Registrations
+from ..application.resources.registry import Registry
+from ..application.review.comparisons import Comparisons
+from ..application.review.queue import Queue
+from ..application.review.sessions import Sessions
+from ..application.rollback.compensate import Compensation
+from ..application.rollback.conflict_attribution import ConflictAttribution
+from ..application.rollback.plan import Planner
+from ..application.rollback.request import Rollbacks
+from ..application.rollback.runner import RollbackRunner
+from ..application.tools.handlers import Handlers
+from ..application.tools.reporting import ToolReports
 from ..domain.oversight.drill import Observed
-from ..domain.oversight.settings import Table
-from ..infrastructure.audit.opening import open_audit
-from ..infrastructure.environment import Environment, made_private
+from ..infrastructure.audit.exporter import SqlExporter
+from ..infrastructure.audit.signer import SqlLogSigner
+from ..infrastructure.audit.views import SqlAuditViews
 from ..infrastructure.gemini.adviser import adviser_from
-from ..infrastructure.gemini.settings import GeminiSettings
 from ..infrastructure.journal.tiers import JournalTiers
-from ..infrastructure.makers.opening import open_workshop
-from ..infrastructure.notifications.opening import notification_chores
-from ..infrastructure.oversight.figures import SqlFigures
+from ..infrastructure.makers.factory import maker_ports
+from ..infrastructure.projections.followers.items import forget_items_of_run
+from ..infrastructure.projections.views.ageing import SqlAges
+from ..infrastructure.projections.views.compensation_queue import SqlCompensationQueue
+from ..infrastructure.projections.views.oversight_queries import SqlOversightViews
+from ..infrastructure.projections.views.queue import SqlQueue
 from ..infrastructure.resources.connector import EntryPointConnector
 from ..infrastructure.resources.tools.call_log import SqlCallLog
-from ..infrastructure.review.opening import open_review
-from ..infrastructure.settings import Settings, read_settings
-from ..infrastructure.store.opening import open_store
-from ..infrastructure.store.views.ageing import SqlAges
-from ..infrastructure.store.views.compensation_queue import SqlCompensationQueue
-
-
-def _build(model: type[BaseModel]) -> None:
-    model.model_rebuild()
-    for subclass in model.__subclasses__():
-        _build(subclass)
-
-
-# The client imports these and never uses them, so they put off building their validators.
-for _deferred in (Event, Table):
-    _build(_deferred)
+from ..infrastructure.settings.environment import Environment, made_private
+from ..infrastructure.settings.file import Settings, read_settings
+from ..infrastructure.settings.gemini import GeminiSettings
+from ..infrastructure.settings.notifications import NotificationSettings
+from ..infrastructure.store.factory import open_store
+from ..infrastructure.store.sessions import SqlSessions
+from ..infrastructure.store.store import SqlStore
 
 
 def open_ledger(
-    home: Path | str | None = None, store_url: str | None = None, *, clock: Clock = utc_now
+    home: Path | str | None = None,
+    store_url: str | None = None,
+    *,
+    clock: Callable[[], datetime] = utc_now,
 ) -> Ledger:
     """The ledger in this home. Without one, the environment says where it is."""
     if home is None:
@@ -49,32 +96,131 @@ def open_ledger(
         if store_url is None and environment.store:
             store_url = environment.store.get_secret_value()
     home = made_private(Path(home))
-    return _wire(home, store_url, read_settings(home), clock)
+    return _build(home, store_url, read_settings(home), Clock(clock))
 
 
-def _wire(home: Path, store_url: str | None, settings: Settings, clock: Clock = utc_now) -> Ledger:
-    store = open_store(home, store_url, settings.recovery.archive_folder)
-    archive, vault = store.journal.archive, store.journal.vault
-    figures = SqlFigures(store.db, store.memory)
-    services = Services(
-        store, settings.limits, settings.recovery, settings.oversight, figures, clock
+def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) -> Ledger:
+    """Each object is made after all that it needs, so this also shows the order of dependency."""
+    limits, periods, oversight = settings.limits, settings.recovery, settings.oversight
+    policy = settings.checker.alongside(settings.resources, limits.recent_days)
+
+    store = open_store(home, store_url, periods.archive_folder)
+    db, journal = store.db, store.journal
+    views, audit_views, ages = SqlOversightViews(db, store.cache), SqlAuditViews(store), SqlAges(db)
+    tiers = JournalTiers(db, journal, partial(forget_items_of_run, db))
+    signer = SqlLogSigner(store, home, settings.audit)
+    connector = EntryPointConnector(home, store_url, settings, journal.vault, SqlCallLog(db))
+    registry = Registry(store, connector)
+
+    # Rollback comes first, since a trigger can start one after any call.
+    freeze_check = FreezeCheck(store, clock)
+    claims = Claims(store, clock, limits, registry)
+    attribution = ConflictAttribution(store)
+    planner = Planner(store, registry, attribution)
+    compensation = Compensation(store, clock, limits, registry, claims, attribution)
+    runner = RollbackRunner(
+        store, clock, limits, periods, freeze_check, claims, planner, compensation
     )
-    drivers = Drivers(
-        connector=EntryPointConnector(home, store_url, settings, vault, SqlCallLog(store.db)),
-        adviser=adviser_from(settings.gemini),
-        audit=open_audit(services, store, home, settings.audit),
-        workshop=open_workshop(store, home, settings.makers, settings.gemini),
-        ages=SqlAges(store.db),
-        tiers=JournalTiers(store.db, store.journal, vault, archive),
-        compensations=SqlCompensationQueue(store.db),
-        stage_drill=partial(_stage_drill, settings),
-        review=open_review(services, store),
+
+    baselines = Baselines(oversight, views)
+    records = AgentRecords(store, clock, oversight, views)
+    promotions = Promotions(store, clock, oversight, records)
+    alarms = Alarms(store, clock, views, runner)
+    monitor = TriggerMonitor(store, clock, oversight, views, baselines, alarms, promotions)
+    rate_limits = RateLimits(clock, oversight, views)
+    calls = CallRecorder(store, clock, rate_limits, monitor)
+
+    breakers = CircuitBreakers(store, clock, oversight.breaker, views)
+    auto_approval = AutoApproval(store, clock, limits, views)
+    second_opinion = SecondOpinion(adviser_from(settings.gemini))
+    late_opinions = LateOpinions(store, clock, registry, second_opinion, auto_approval)
+    assessor = Assessor(clock, policy, breakers, second_opinion, auto_approval)
+    admission = Admission(
+        store, clock, freeze_check, AutonomyLimits(clock, oversight, views, baselines)
     )
-    policy = settings.checker.alongside(settings.resources, settings.limits.recent_days)
-    ledger = Ledger(services, drivers, policy)
-    ledger.chores += maker_chores(ledger)
-    ledger.chores += notification_chores(ledger, store, settings.notifications)
-    return ledger
+    execution = Execution(
+        store, clock, registry, breakers, admission, claims, assessor, late_opinions, monitor
+    )
+    proposals = Proposals(
+        store, clock, calls, registry, freeze_check, rate_limits, assessor, execution
+    )
+    deletes = DeferredDeletes(store, clock, calls, proposals)
+
+    principals = Principals(store, clock, calls)
+    resources = ResourceQueries(store, clock, calls, registry, breakers)
+    actions = ActionQueries(store, clock)
+    freezes = Freezes(store, clock, limits, calls, registry, freeze_check, claims)
+    recovery = Recovery(store, clock, claims, execution, runner, deletes, late_opinions)
+    retention = Retention(store, clock, periods, calls, ages, tiers)
+    proof = Proof(clock, audit_views, signer, timedelta(seconds=settings.audit.checkpoint_seconds))
+    ports = maker_ports(store, home, settings.makers, settings.gemini)
+    context_for = partial(AgentContext, clock, ports, registry, resources, freeze_check, proposals)
+    makers = Makers(store, clock, calls, ports, context_for, ProgressReader(store, actions))
+
+    return Ledger(
+        store=store,
+        clock=clock,
+        limits=limits,
+        periods=periods,
+        principals=principals,
+        idempotency=Idempotency(store, clock, limits),
+        registry=registry,
+        registrations=Registrations(store, clock, calls, registry, connector, breakers),
+        resources=resources,
+        breakers=breakers,
+        proposals=proposals,
+        decisions=Decisions(store, clock, limits, calls, execution, claims, deletes),
+        edits=Edits(store, clock, policy, calls, registry, proposals, deletes),
+        actions=actions,
+        runs=RunQueries(store, periods, ages),
+        tool_reports=ToolReports(store, clock, calls, execution),
+        handlers=Handlers(store, clock, calls, registry, SqlCompensationQueue(db)),
+        rollbacks=Rollbacks(store, calls, runner),
+        recovery=recovery,
+        retention=retention,
+        freezes=freezes,
+        agents=Agents(store, clock, calls, freezes, records, promotions),
+        allowances=Allowances(
+            store, clock, limits, calls, views, auto_approval, execution, deletes, monitor
+        ),
+        alarms=alarms,
+        report_cards=ReportCards(
+            store, clock, oversight, views, freezes, baselines, records, alarms
+        ),
+        drills=Drills(store, clock, oversight, calls, views, partial(_stage_drill, settings)),
+        blame=Blame(store, audit_views),
+        history=History(store, audit_views),
+        reports=Reports(clock, calls, audit_views, SqlExporter(store, signer)),
+        proof=proof,
+        erasures=Erasures(store, clock, calls, audit_views, tiers),
+        sessions=Sessions(clock, SqlSessions(db), principals),
+        queue=Queue(store, SqlQueue(db)),
+        comparisons=Comparisons(store),
+        makers=makers,
+        periodic_jobs=[
+            recovery.catch_up,
+            recovery.ask_lost_opinions_again,
+            retention.age,
+            alarms.respond,
+            promotions.promote_all_due,
+            audit_views.follow,
+            proof.checkpoint_if_due,
+            makers.advance_plans,
+            makers.advance_coordinations,
+            *_notification_jobs(store, clock, settings.notifications),
+        ],
+    )
+
+
+def _notification_jobs(
+    store: SqlStore, clock: Clock, settings: NotificationSettings
+) -> list[Callable[[], None]]:
+    """One for each destination, so that a dead one holds up no other."""
+    if not settings.to:
+        return []
+    from ..infrastructure.notifications.notifier import Notifier  # Slow to import.
+
+    return [Notifier(store, clock, settings, name).deliver for name in settings.to]
 
 
 def _stage_drill(real: Settings) -> Observed:
@@ -84,4 +230,4 @@ def _stage_drill(real: Settings) -> Observed:
     settings = Settings(
         limits=real.limits, oversight=real.oversight, gemini=GeminiSettings(second_opinion=False)
     )
-    return stage_drill(lambda home: _wire(made_private(home), None, settings))
+    return stage_drill(lambda home: _build(made_private(home), None, settings, Clock()))

@@ -11,7 +11,7 @@ from pathlib import Path
 from uuid import UUID
 
 from safety_ledger.api.root import open_ledger
-from safety_ledger.application.intent import Intent
+from safety_ledger.application.actions.intent import Intent
 from safety_ledger.domain.action import Action
 from safety_ledger.domain.action_events import PreviewSummary, Proposed
 from safety_ledger.domain.aggregate import Aggregate, Stamp
@@ -19,10 +19,10 @@ from safety_ledger.domain.effect import Batch
 from safety_ledger.domain.registration import Registration
 from safety_ledger.domain.run import Run
 from safety_ledger.domain.verdict import Risk, Verdict
+from safety_ledger.infrastructure.audit.views import SqlAuditViews
+from safety_ledger.infrastructure.eventstore.mapper import EventMapper
 from safety_ledger.infrastructure.journal.entries import PendingContents
 from safety_ledger.infrastructure.journal.packing import PackedEffect
-from safety_ledger.infrastructure.store.mapper import EventMapper
-from safety_ledger.infrastructure.store.rebuilding import rebuild
 from safety_ledger.infrastructure.store.store import SqlStore
 
 AGENTS, TABLES, ACTIONS_A_RUN, DAYS = 20, 8, 40, 20
@@ -40,13 +40,13 @@ def ledger_with(events: int, home: Path, keep: Path | None = None) -> Path:
     if not (made / "whole").exists():
         shutil.rmtree(made, ignore_errors=True)
         with open_ledger(made) as ledger:
-            store, crm = ledger.services.store, Registration("crm")
+            store, crm = ledger.store, Registration("crm")
             contents = store.journal.contents(None)
             connection = contents.note({"url": "sqlite:///nowhere", "identity": "nowhere"})
-            crm.add(ledger.services.stamp(), "sqlite", connection)
+            crm.add(ledger.clock.stamp(), "sqlite", connection)
             store.save(crm, contents=contents)
             write_history(store, events)
-            rebuild(store, lambda *_: None)
+            SqlAuditViews(store).rebuild(lambda *_: None)
         (made / "whole").touch()
     return shutil.copytree(made, home) if keep else home
 
@@ -72,7 +72,7 @@ def write_history(store: SqlStore, events: int) -> None:
                 subjects = [
                     (run_id, action.id if it is action else None) for it in new for _ in it.pending
                 ]
-                store.recorder.insert_events(stored, subjects=subjects)
+                store.app.recorder.insert_events(stored, subjects=subjects)
                 store.journal.write(contents)
                 written, number = written + len(stored), number + 1
 
@@ -120,7 +120,7 @@ def _action(
     action.validate(ledger, preview, verdict, contents.note(verdict.model_dump(mode="json")))
     person = Stamp(f"reviewer{chance.randrange(4)}", at + timedelta(seconds=chance.randrange(60)))
     if fate == "unattended":
-        action.let_through(ledger, _HOUR)
+        action.auto_approve(ledger, _HOUR)
     elif fate == "rejected":
         action.reject(person, contents.note("Not these"))
     elif fate not in ("pending", "blocked"):

@@ -27,7 +27,7 @@ from audit_history import AGENTS, DAYS, HOT_KEY, TABLES, ledger_with
 
 from safety_ledger.api.http.in_process import InProcess
 from safety_ledger.api.root import open_ledger
-from safety_ledger.application.requests import NewPrincipal
+from safety_ledger.application.messages.requests import NewPrincipal
 from safety_ledger.domain.principal import Caller
 
 chance = random.Random(1)

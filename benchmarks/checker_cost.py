@@ -14,8 +14,8 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from safety_ledger.application.limits import Limits
-from safety_ledger.application.resource_port import Site
+from safety_ledger.application.ports.resource import ResourceConfig
+from safety_ledger.application.settings import Limits
 from safety_ledger.domain.facts import Hints
 from safety_ledger.domain.operation import Operation
 from safety_ledger.domain.principal import Caller
@@ -72,8 +72,10 @@ def main(rows):
         path, home = Path(scratch, "crm.db"), Path(scratch, "home")
         with closing(sqlite3.connect(path)) as db:
             db.executescript(SCRIPT.format(half=rows // 2))
-        site = Site("db", f"sqlite://{path}", home, None, Limits(), Hints(), FileVault(home))
-        resource = SqliteResource(path, site)
+        config = ResourceConfig(
+            "db", f"sqlite://{path}", home, None, Limits(), Hints(), FileVault(home)
+        )
+        resource = SqliteResource(path, config)
         print(f"Load average {os.getloadavg()[0]:.1f}")
         print(f"{'rows':>17}{'dry run, ms':>13}{'checker, ms':>13}{'ratio':>8}{'peak, MB':>10}")
         measure(resource, "UPDATE contacts SET status = 'warm' WHERE id = 7", 500)

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from safety_ledger.api.http.in_process import InProcess
 from safety_ledger.api.root import open_ledger
-from safety_ledger.application.requests import NewPrincipal
+from safety_ledger.application.messages.requests import NewPrincipal
 from safety_ledger.domain.principal import Caller
 
 

@@ -26,8 +26,8 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from safety_ledger.api.http import server
 from safety_ledger.api.root import open_ledger
+from safety_ledger.api.server import serve
 from support.postgres_oracle import PostgresDatabase
 from support.postgres_server import PostgresServer
 from support.processes import eventually, free_port
@@ -180,17 +180,17 @@ def serving(store: str) -> Iterator[tuple[Served, Callable[[], int]]]:
         yield served, lambda: data.one("SELECT sum(n) FROM counters")
 
 
-def serve(port: str, home: str, store_url: str) -> None:
+def run_server(port: str, home: str, store_url: str) -> None:
     """What `safety-ledger serve` runs, with one more route."""
     with open_ledger(home, store_url or None) as ledger:
-        app = server.observed_app(ledger)
+        app = serve.observed_app(ledger)
 
         @app.get("/empty")
         async def empty() -> dict[str, str]:
             return {}
 
         app.router.routes.insert(0, app.router.routes.pop())
-        server.run(app, host="127.0.0.1", port=int(port))
+        serve.run(app, host="127.0.0.1", port=int(port))
 
 
 def report(figures: Sequence[Figures]) -> None:
@@ -204,6 +204,6 @@ def report(figures: Sequence[Figures]) -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--serve"]:
-        serve(*sys.argv[2:])
+        run_server(*sys.argv[2:])
     else:
         report(measure(float(sys.argv[1]) if sys.argv[1:] else 3, sys.argv[2:] or STORES))

@@ -20,13 +20,19 @@ import psycopg
 from audit_history import ledger_with
 
 from safety_ledger.api.root import open_ledger
-from safety_ledger.application.requests import NewPrincipal, NewResource, Proposal, RollBack
+from safety_ledger.application.messages.requests import (
+    NewPrincipal,
+    NewResource,
+    Proposal,
+    RollBack,
+)
 from safety_ledger.domain.grants import EVERYTHING
 from safety_ledger.domain.principal import Caller
-from safety_ledger.infrastructure.store.copying import copy_store
+from safety_ledger.infrastructure.store.copy import copy_store
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
+from safety_ledger.application.common.lookups import load_caller
 from support.postgres_server import PostgresServer
 
 SAMPLE = 200
@@ -49,7 +55,7 @@ class Subject:
         store_url = server.new_database() if server else None
         if store_url:
             with open_ledger(home) as ledger:
-                copy_store(ledger.services.store, store_url, lambda *_: None, retire=False)
+                copy_store(ledger.store, store_url, lambda *_: None, retire=False)
         self.ledger, self._ids = stack.enter_context(open_ledger(home, store_url)), count(1)
         path = home.with_suffix(".db")
         url = server.new_database() if server else f"sqlite://{path}"
@@ -60,10 +66,10 @@ class Subject:
             f"WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers "
             f"WHERE n < {rows}) INSERT INTO records SELECT n, 'Record ' || n FROM numbers"
         )
-        self.ledger.registering.add(ADMIN, NewResource(name="records", url=url))
+        self.ledger.registrations.add(ADMIN, NewResource(name="records", url=url))
         agent = NewPrincipal(name="bot", role="agent", grants=(EVERYTHING,), stage="autonomous")
         self.ledger.principals.create(ADMIN, agent)
-        self._agent = self.ledger.services.caller_named("bot")
+        self._agent = load_caller(self.ledger.store, "bot")
 
     def records(self) -> list[tuple[int, str]]:
         return self._db.execute("SELECT * FROM records ORDER BY id").fetchall()
@@ -77,7 +83,7 @@ class Subject:
 
     def roll_back(self, run_id: str, to: list[tuple[int, str]]) -> float:
         began = time.perf_counter()
-        report = self.ledger.rollback.roll_back(ADMIN, run_id, RollBack())
+        report = self.ledger.rollbacks.roll_back(ADMIN, run_id, RollBack())
         took = time.perf_counter() - began
         if report.status != "rolled_back" or self.records() != to:
             sys.exit(f"The rollback of {run_id} is {report.status}, and the rows are not back.")

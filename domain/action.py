@@ -92,7 +92,7 @@ class Action(ActionState):
             raise self._unconfirmed()
         self._approve(stamp, lasts, None, automatic=False)
 
-    def let_through(self, stamp: Stamp, lasts: timedelta, allowance: int | None = None) -> None:
+    def auto_approve(self, stamp: Stamp, lasts: timedelta, allowance: int | None = None) -> None:
         """It needs nobody, or nobody beyond the reviewer who gave its run an allowance."""
         self._require("pending", to="run by itself")
         if self.validated.level != "approved":
@@ -139,7 +139,7 @@ class Action(ActionState):
         self._require("executing", "unknown", to="fail")
         self._record(events.ExecutionFailed(**self._next(stamp), code=code, detail=detail))
 
-    def lose_track(self, stamp: Stamp, detail: Ref) -> None:
+    def mark_unknown(self, stamp: Stamp, detail: Ref) -> None:
         self._require(*IN_FLIGHT, to="have an unknown outcome")
         self._record(events.OutcomeUnknown(**self._next(stamp), detail=detail))
 
@@ -162,7 +162,7 @@ class Action(ActionState):
             )
         )
 
-    def settle_sequel(self, stamp: Stamp, action_id: str | None) -> None:
+    def settle_deferred_delete(self, stamp: Stamp, action_id: str | None) -> None:
         self._record(events.SequelSettled(**self._next(stamp), action_id=action_id))
 
     def request_compensation(self, stamp: Stamp) -> None:

@@ -41,8 +41,8 @@ class ActionState(Aggregate):
     """The preview before the latest time that it went stale."""
     times_stale: int = 0
     interruptions: int = 0
-    owes_sequel: bool = False
-    sequel_id: str | None = None
+    owes_deferred_delete: bool = False
+    deferred_delete_id: str | None = None
     awaits_handler: bool = False
 
     @property
@@ -66,7 +66,7 @@ class ActionState(Aggregate):
     @property
     def due_at(self) -> datetime | None:
         """When the ledger should next look at this without being asked."""
-        if self.status == "executed" and self.owes_sequel:
+        if self.status == "executed" and self.owes_deferred_delete:
             return self.last.timestamp
         if self.status == "pending" and self.validated.awaits_opinion:
             return self.validated.timestamp + OPINION_LOST_AFTER
@@ -109,14 +109,14 @@ class ActionState(Aggregate):
             case events.CompensationRequested():
                 self.awaits_handler = True
             case events.SequelSettled():
-                self.owes_sequel, self.sequel_id = False, event.action_id
+                self.owes_deferred_delete, self.deferred_delete_id = False, event.action_id
             case events.PreviewWentStale():
                 self.approval, self.endorsements, self.stale_preview = None, (), self.preview
                 self.times_stale += 1
             case events.ExecutionInterrupted():
                 self.interruptions += 1
             case events.Executed():
-                self.executed, self.owes_sequel = event, self.proposed.has_sequel
+                self.executed, self.owes_deferred_delete = event, self.proposed.has_sequel
                 self.executed_in = self.claim.attempt if self.claim else None
             case events.Compensated():
                 self.compensated = event

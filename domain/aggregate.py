@@ -5,7 +5,7 @@ is in the journal, where it can be erased without changing the log.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
@@ -130,3 +130,13 @@ class Aggregate(ABC):
     def _record(self, event: Event) -> None:
         self.replay(event)
         self.pending.append(event)
+
+
+def folded(events: Iterable[Any]) -> Aggregate:
+    """The aggregate that one stream's events, from its first, add up to."""
+    first, *rest = events
+    topic, _, id = first.originator_id.partition(":")
+    aggregate = AGGREGATE_TYPES[topic](id)
+    for event in (first, *rest):
+        aggregate.replay(event)
+    return aggregate

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any
 
 from .effect import Batch, Cell, Change, ChangeCount, Effect
@@ -13,12 +12,6 @@ KEY = "call"
 COLUMNS = ("arguments", "state", "result", "undo_data")
 
 _as_text = json.JSONEncoder(ensure_ascii=False, sort_keys=True).encode
-
-
-@lru_cache(maxsize=1_024)
-def _counts(tool: str, replaces: bool, destructive: bool) -> tuple[ChangeCount, ...]:
-    kind = "updated" if replaces else "inserted"
-    return (ChangeCount(collection=tool, overwritten=int(destructive), **{kind: 1}),)
 
 
 def _cell(value: Any) -> Cell:
@@ -39,8 +32,6 @@ class ToolCall(Effect):
 
     @classmethod
     def of(cls, effect: Effect) -> "ToolCall":
-        if isinstance(effect, ToolCall):
-            return effect
         [batch] = effect.batches()
         [(_, old, new)] = batch.changes
         arguments, after, result, undo_data = (json.loads(str(c or "null")) for c in new or ())
@@ -62,7 +53,8 @@ class ToolCall(Effect):
 
     @property
     def counts(self) -> tuple[ChangeCount, ...]:
-        return _counts(self.tool, self._replaces, self.destructive)
+        kind = "updated" if self._replaces else "inserted"
+        return (ChangeCount(collection=self.tool, overwritten=int(self.destructive), **{kind: 1}),)
 
     def batches(self, collection: str | None = None) -> Iterator[Batch]:
         if collection in (None, self.tool):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from safety_ledger.infrastructure.settings import read_settings
+from safety_ledger.infrastructure.settings.file import read_settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])

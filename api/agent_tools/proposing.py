@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any
 
-from ...application.answers import ActionAnswer
+from ...application.messages.answers import ActionAnswer
 from ...domain.errors import InvalidState, NotFound
 from ..client.client import Client
 from ..client.run import new_run_id

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ...application.answers import ActionAnswer, Count, RollbackReport
+from ...application.messages.answers import ActionAnswer, Count, RollbackReport
 from ...domain.errors import LedgerError
 from ..client.errors import NoAnswer
 from ..client.waiting import is_due
@@ -51,7 +51,7 @@ def quoted(value: Any, most: int = 1_000) -> str:
 def about_action(action: ActionAnswer, link: str, *, to_wait: str) -> str:
     """`to_wait` says how this model finds out what became of a held action."""
     lines = [
-        _HEADLINES[action.status],
+        _HEADLINES.get(action.status, f"The action is {action.status}."),
         f"action_id: {action.id}, run_id: {quoted(action.run_id)}",
         *_facts(action),
         *_advice(action, link, to_wait),
@@ -114,7 +114,7 @@ def _verdict(action: ActionAnswer) -> Iterator[str]:
     if preview := action.preview:
         calls = action.executor == "caller"
         what = f"one call of {action.operation}" if calls else _counted(preview.changes)
-        yield f"Would change: {what}.{_UNDO[preview.reversibility]}"
+        yield f"Would change: {what}.{_UNDO.get(preview.reversibility, '')}"
     if action.held_by in (None, "level"):
         yield f"Why: {action.validation.reasoning[:1_000]}"
     else:

@@ -6,7 +6,7 @@ from itertools import groupby, islice
 
 from rich.text import Text
 
-from ...application.answers import ActionAnswer, ChangeAnswer, Count
+from ...application.messages.answers import ActionAnswer, ChangeAnswer, Count
 from ...domain.errors import ContentsUnavailable, Forbidden
 from ..client.client import Client
 from .output import cell, counted, say, table
@@ -57,7 +57,10 @@ def print_action(
             line(note)
         line(f"Digest {preview.digest}", "dim")
     verdict = action.validation
-    line(f"\nVerdict: {verdict.validation_level}", f"bold {_COLOURS[verdict.validation_level]}")
+    line(
+        f"\nVerdict: {verdict.validation_level}",
+        f"bold {_COLOURS.get(verdict.validation_level, 'yellow')}",
+    )
     line(f"  {verdict.reasoning}")
     for risk in verdict.risks:
         line(f"  {risk.severity} {risk.category}: {risk.description}")

@@ -8,7 +8,7 @@ from .audit_options import OF_ACTIONS, Filters, filtered
 from .options import ActionId, Json, Limit, Message, Yes, moment, parsed, text_of
 
 if TYPE_CHECKING:
-    from ...application.answers import ActionAnswer
+    from ...application.messages.answers import ActionAnswer
     from ..client.client import Client
 
 commands = typer.Typer()

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ...application.answers import ActionAnswer, EventAnswer
 from ...application.audit.answers import BlameAnswer, PastRunAnswer, TotalsAnswer, Verification
 from ...application.audit.ports import Progress
+from ...application.messages.answers import ActionAnswer, EventAnswer
 from .action_output import coloured, print_actions, print_counts
 from .audit_options import Filters
 from .output import cell, console, counted, print_json, say, table

@@ -73,7 +73,7 @@ def export(
         else:  # The routes, called with no server, would gather it all in memory.
             from ..http.audit_filters import event_filter
 
-            where, reports = event_filter(filters), session.ledger.audit.reports
+            where, reports = event_filter(filters), session.ledger.reports
             chunks = reports.export(
                 session.caller(), where, cast("ExportFormat", chosen), contents=contents
             )
@@ -107,7 +107,7 @@ def verify(
     )
     with progress() as on_progress:
         if file is not None:
-            from ...infrastructure.audit.export_checking import verify_export
+            from ...infrastructure.audit.export_verifier import verify_export
 
             report = verify_export(file, request, on_progress)
         else:
@@ -115,7 +115,7 @@ def verify(
                 if session.ledger is None:
                     report = session.client().verify(checkpoints=request.checkpoints, key=key)
                 else:
-                    proof = session.ledger.audit.proof
+                    proof = session.ledger.proof
                     report = proof.verify(session.caller(), request, on_progress)
     (print_json if as_json else print_verification)(report)
     if not report.ok:
@@ -129,14 +129,13 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Erase the words of one rating, complaint, review, change of stage, freeze or refusal."""
-    from ...infrastructure.audit.erasing import erase_words
     from .output import print_json, say
     from .session import open_session
 
     with open_session() as session:
-        services, store = session.at_home()
+        ledger = session.at_home()
         session.confirm(f"Erase the words of event {position}, for good?", yes=yes, always=True)
-        event = erase_words(services, store, session.caller("decide"), position)
+        event = ledger.erasures.erase_words(session.caller("decide"), position)
     done = f"The words of event {position} ({event.TOPIC}) are erased."
     print_json({"position": position, "type": event.TOPIC}) if as_json else say(done)
 
@@ -155,7 +154,7 @@ def rebuild(yes: Yes = False, as_json: Json = False) -> None:
                 rebuilt = session.client().rebuild()
         else:
             with progress() as on_progress:
-                reports = session.ledger.audit.reports
+                reports = session.ledger.reports
                 rebuilt = reports.rebuild(session.caller("decide"), on_progress)
     done = f"Rebuilt every view from {counted(rebuilt.events, 'event')}."
     print_json(rebuilt) if as_json else say(done)

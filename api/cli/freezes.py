@@ -7,7 +7,7 @@ import typer
 from .options import Json, Yes, moment
 
 if TYPE_CHECKING:
-    from ...application.answers import FreezeAnswer
+    from ...application.messages.answers import FreezeAnswer
 
 commands = typer.Typer()
 

@@ -193,7 +193,7 @@ def teams(
     as_json: Json = False,
 ) -> None:
     """List the teams that can coordinate, with what is wrong in their files."""
-    from ...application.makers.briefing import team_answer
+    from ...application.makers.briefs import team_answer
     from ...infrastructure.makers.team_files import files_in, team_from
     from .makers_output import print_teams
     from .output import print_list

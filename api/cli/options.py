@@ -34,7 +34,7 @@ def moment(text: str | None, *, ago: bool = False) -> datetime | None:
 
 def text_of(argument: str) -> str:
     """The argument itself, the file that `@path` names, or for `-` the standard input."""
-    from ...infrastructure.text_files import decode
+    from ...infrastructure.settings.text_files import decode
 
     if argument != "-" and not argument.startswith("@"):
         return argument

@@ -7,7 +7,7 @@ import typer
 from .options import Json, Yes, moment
 
 if TYPE_CHECKING:
-    from ...application.answers import PrincipalAnswer
+    from ...application.messages.answers import PrincipalAnswer
 
 commands = typer.Typer()
 token = typer.Typer(

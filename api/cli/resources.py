@@ -157,9 +157,9 @@ def doctor(
 
 def _idle_settings(client: "Client", names: Iterable[str]) -> list[tuple[str, str]]:
     from ...domain.errors import LedgerError
-    from ...infrastructure.environment import Environment
-    from ...infrastructure.settings import read_settings
-    from .idle_settings import idle_settings
+    from ...infrastructure.settings.environment import Environment
+    from ...infrastructure.settings.file import read_settings
+    from .unused_settings import idle_settings
 
     settings = read_settings(Environment().home.expanduser())
     described: dict[str, dict[str, Any]] = {name: {} for name in names}

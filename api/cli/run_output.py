@@ -1,6 +1,6 @@
 """A rollback's report."""
 
-from ...application.answers import RollbackReport, UndoAnswer
+from ...application.messages.answers import RollbackReport, UndoAnswer
 from .output import counted, say, table
 
 _SHOWN = 50

@@ -18,12 +18,12 @@ def demo(
     port: Port = DEFAULT_PORT,
 ) -> None:
     """See the whole story, in a scratch folder."""
-    from ..demo.story import tell
+    from .demo.story import tell
 
     if not tell():
         raise typer.Exit(1)
     if keep_serving:
-        from ..demo.showroom import serve_showroom
+        from .demo.live import serve_showroom
 
         serve_showroom(port)
 
@@ -35,6 +35,6 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, max=256)] = 1,
 ) -> None:
     """Serve the HTTP API and the console, and run recovery and notifications on a timer."""
-    from ..http.server import serve_from_environment
+    from ..server.serve import serve_from_environment
 
     serve_from_environment(host, port, workers)

@@ -10,19 +10,17 @@ import pwd
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Literal
 
 from ...domain.errors import ConfirmationRequired, InvalidRequest
 from ...domain.grants import EVERYTHING, READ_EVERYTHING
 from ...domain.principal import LOCAL_AGENT, OS_USER_PREFIX, Caller
-from ...infrastructure.environment import Environment
+from ...infrastructure.settings.environment import Environment
 from ..client.client import Client
 from .output import printable
 
 if TYPE_CHECKING:
     from ...application.ledger import Ledger
-    from ...application.services import Services
-    from ...infrastructure.store.store import SqlStore
 
 Purpose = Literal["read", "propose", "decide"]
 
@@ -48,11 +46,11 @@ class Session:
             return self.ledger.principals.authenticate(self._token)
         return self._without_token(purpose)
 
-    def at_home(self) -> "tuple[Services, SqlStore]":
+    def at_home(self) -> "Ledger":
         """For the commands that a server does not offer."""
         if self.ledger is None:
             raise InvalidRequest("Run this where the ledger's home is, without SAFETY_LEDGER_URL.")
-        return self.ledger.services, cast("SqlStore", self.ledger.services.store)
+        return self.ledger
 
     def will_ask(self, *, yes: bool, always: bool = False) -> bool:
         return self._must_ask(yes, always) and _at_a_terminal()

@@ -1,6 +1,6 @@
 """store copy and store reopen"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -25,7 +25,7 @@ def copy(
     as_json: Json = False,
 ) -> None:
     """Move the ledger from SQLite to PostgreSQL, whole."""
-    from ...infrastructure.store.copying import copy_store
+    from ...infrastructure.store.copy import copy_store
     from .audit_output import progress
     from .output import counted, print_json, say
     from .session import open_session
@@ -49,17 +49,17 @@ def copy(
 @store.command()
 def reopen(yes: Yes = False) -> None:
     """Go back to the SQLite file after a copy. What the other copy did since is not in it."""
-    from ...infrastructure.store import copying
+    from ...infrastructure.store import copy
     from .output import say
     from .session import open_session
 
     with open_session(as_found=True) as session:
-        copying.reopen(_administered(session, "Let this copy take events again?", yes).db)
+        copy.reopen(_administered(session, "Let this copy take events again?", yes).db)
     say("This copy takes events again.")
 
 
 def _administered(session: "Session", question: str, yes: bool) -> "SqlStore":
-    _, store = session.at_home()
+    store = cast("SqlStore", session.at_home().store)
     session.caller("decide").require(to="move the ledger")
     session.confirm(question, yes=yes)
     return store

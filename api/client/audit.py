@@ -1,5 +1,6 @@
 """The routes under /v1/audit."""
 
+import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,11 +10,12 @@ from typing import Any
 import httpx2
 from pydantic_core import to_jsonable_python
 
-from ...application.answers import ActionAnswer, EventAnswer
 from ...application.audit import answers
 from ...application.audit.requests import ExportFormat
+from ...application.messages.answers import ActionAnswer, EventAnswer
 from ...domain.errors import StoreUnavailable
 from .connection import Connection, segment
+from .parsing import parse
 
 RECONNECT_SECONDS = 1.0
 
@@ -30,7 +32,7 @@ class AuditCalls(Connection):
                 with self._streamed("/v1/audit/stream", after=after, **filters) as response:
                     for line in _lines(response):
                         if line.startswith(b"data: "):
-                            event = EventAnswer.model_validate_json(line[6:])
+                            event = parse(EventAnswer, json.loads(line[6:]))
                             after = event.position
                             yield event
                         elif line.startswith(b"id: ") and not connected:
@@ -50,11 +52,11 @@ class AuditCalls(Connection):
         return self.pages(answers.TimelineAnswer, "/v1/audit/timeline", run_id=run_id, limit=limit)
 
     def action_at(self, id: str, at: datetime) -> ActionAnswer:
-        return ActionAnswer.model_validate(self.get(f"/v1/audit/actions/{segment(id)}", at=at))
+        return parse(ActionAnswer, self.get(f"/v1/audit/actions/{segment(id)}", at=at))
 
     def run_at(self, run_id: str, at: datetime) -> answers.PastRunAnswer:
         past = self.get(f"/v1/audit/runs/{segment(run_id)}", at=at)
-        return answers.PastRunAnswer.model_validate(past)
+        return parse(answers.PastRunAnswer, past)
 
     def totals(self, **filters: Any) -> Iterator[answers.TotalsAnswer]:
         return self.pages(answers.TotalsAnswer, "/v1/audit/totals", **filters)
@@ -66,31 +68,31 @@ class AuditCalls(Connection):
             yield from it.iter_bytes()
 
     def rebuild(self) -> answers.RebuildAnswer:
-        return answers.RebuildAnswer.model_validate(self.post("/v1/audit/rebuild", {}))
+        return parse(answers.RebuildAnswer, self.post("/v1/audit/rebuild", {}))
 
     def public_key(self) -> str:
-        return answers.KeyAnswer.model_validate(self.get("/v1/audit/key")).key
+        return parse(answers.KeyAnswer, self.get("/v1/audit/key")).key
 
     def checkpoint(self) -> answers.CheckpointAnswer:
         """Sign the log as it is now."""
-        return answers.CheckpointAnswer.model_validate(self.post("/v1/audit/checkpoint", {}))
+        return parse(answers.CheckpointAnswer, self.post("/v1/audit/checkpoint", {}))
 
     def latest_checkpoint(self) -> answers.CheckpointAnswer:
-        return answers.CheckpointAnswer.model_validate(self.get("/v1/audit/checkpoint"))
+        return parse(answers.CheckpointAnswer, self.get("/v1/audit/checkpoint"))
 
     def inclusion_proof(self, position: int, size: int | None = None) -> answers.ProofAnswer:
         proof = self.get("/v1/audit/inclusion", position=position, size=size)
-        return answers.ProofAnswer.model_validate(proof)
+        return parse(answers.ProofAnswer, proof)
 
     def consistency_proof(self, earlier: int, size: int | None = None) -> answers.ProofAnswer:
         proof = self.get("/v1/audit/consistency", earlier=earlier, size=size)
-        return answers.ProofAnswer.model_validate(proof)
+        return parse(answers.ProofAnswer, proof)
 
     def verify(
         self, *, checkpoints: Sequence[str] = (), key: str | None = None
     ) -> answers.Verification:
         report = self.post("/v1/audit/verify", {"checkpoints": checkpoints, "key": key})
-        return answers.Verification.model_validate(report)
+        return parse(answers.Verification, report)
 
     @contextmanager
     def _streamed(self, path: str, **query: Any) -> Iterator[httpx2.Response]:

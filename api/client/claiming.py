@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ...application.answers import ActionAnswer
+from ...application.messages.answers import ActionAnswer
 from ...domain.errors import InvalidOperation, InvalidState
 from .errors import error_about
 from .reporting import as_message
@@ -18,7 +18,7 @@ Check = Callable[[dict[str, Any]], object]
 """Raises `InvalidOperation` for arguments that the tool cannot take."""
 
 
-def take_turn(
+def wait_and_claim(
     client: "Client", action: ActionAnswer, check: Check, timeout: float | None
 ) -> ActionAnswer:
     """The action, `executing` if the call is now ours to make, or `executed` if it has been made.
@@ -33,7 +33,7 @@ def take_turn(
         action = client.action(action.id)
 
 
-async def take_turn_async(
+async def wait_and_claim_async(
     client: "Client", action: ActionAnswer, check: Check, timeout: float | None
 ) -> ActionAnswer:
     left = _countdown(timeout)

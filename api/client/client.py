@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from ...application.answers import (
+from ...application.messages.answers import (
     ActionAnswer,
     ChangeAnswer,
     FreezeAnswer,
@@ -23,6 +23,7 @@ from .connection import segment
 from .errors import NoAnswer
 from .makers import MakerCalls
 from .oversight import OversightCalls
+from .parsing import parse
 from .run import Run, awaiting_answer, current_run
 from .tools import ToolCalls
 from .waiting import WaitingCalls
@@ -62,10 +63,10 @@ class Client(AuditCalls, MakerCalls, OversightCalls, ToolCalls, WaitingCalls):
             "not_before": not_before,
         }
         with awaiting_answer(run):
-            return ActionAnswer.model_validate(self.post("/v1/actions", proposal, idempotency_key))
+            return parse(ActionAnswer, self.post("/v1/actions", proposal, idempotency_key))
 
     def action(self, id: str) -> ActionAnswer:
-        return ActionAnswer.model_validate(self.get(f"/v1/actions/{segment(id)}"))
+        return parse(ActionAnswer, self.get(f"/v1/actions/{segment(id)}"))
 
     def actions(
         self,
@@ -108,7 +109,7 @@ class Client(AuditCalls, MakerCalls, OversightCalls, ToolCalls, WaitingCalls):
         return self._step(id, "execute", confirm=confirm)
 
     def get_run(self, run_id: str) -> RunAnswer:
-        return RunAnswer.model_validate(self.get(f"/v1/runs/{segment(run_id)}"))
+        return parse(RunAnswer, self.get(f"/v1/runs/{segment(run_id)}"))
 
     def runs(self, **filters: Any) -> Iterator[RunAnswer]:
         return self.pages(RunAnswer, "/v1/runs", **filters)
@@ -123,9 +124,7 @@ class Client(AuditCalls, MakerCalls, OversightCalls, ToolCalls, WaitingCalls):
         after: str | None = None,
     ) -> RollbackReport:
         body = {"dry_run": dry_run, "on_conflict": on_conflict, "only": only, "after": after}
-        return RollbackReport.model_validate(
-            self.post(f"/v1/runs/{segment(run_id)}/rollback", body)
-        )
+        return parse(RollbackReport, self.post(f"/v1/runs/{segment(run_id)}/rollback", body))
 
     def purge(self, run_id: str) -> None:
         self.post(f"/v1/runs/{segment(run_id)}/purge", {})
@@ -144,13 +143,13 @@ class Client(AuditCalls, MakerCalls, OversightCalls, ToolCalls, WaitingCalls):
 
     def add_resource(self, name: str, url: str, *, replace: bool = False) -> ResourceAnswer:
         body = {"name": name, "url": url, "replace": replace}
-        return ResourceAnswer.model_validate(self.post("/v1/resources", body))
+        return parse(ResourceAnswer, self.post("/v1/resources", body))
 
     def remove_resource(self, name: str) -> ResourceAnswer:
-        return ResourceAnswer.model_validate(self.post(f"/v1/resources/{segment(name)}/remove", {}))
+        return parse(ResourceAnswer, self.post(f"/v1/resources/{segment(name)}/remove", {}))
 
     def me(self) -> PrincipalAnswer:
-        return PrincipalAnswer.model_validate(self.get("/v1/me"))
+        return parse(PrincipalAnswer, self.get("/v1/me"))
 
     def principals(self) -> Iterator[PrincipalAnswer]:
         return self.pages(PrincipalAnswer, "/v1/principals")
@@ -166,7 +165,7 @@ class Client(AuditCalls, MakerCalls, OversightCalls, ToolCalls, WaitingCalls):
     ) -> PrincipalAnswer:
         body = {"name": name, "role": role, "grants": grants, "stage": stage}
         answer = self.post("/v1/principals", {**body, "token_expires_at": token_expires_at})
-        return _with_token(PrincipalAnswer.model_validate(answer))
+        return _with_token(parse(PrincipalAnswer, answer))
 
     def issue_token(self, name: str, *, expires_at: datetime | None = None) -> PrincipalAnswer:
         return _with_token(self._principal(name, "tokens", expires_at=expires_at))
@@ -188,25 +187,23 @@ class Client(AuditCalls, MakerCalls, OversightCalls, ToolCalls, WaitingCalls):
     ) -> FreezeAnswer:
         body = {"reason": reason, "resource": resource, "principal": principal}
         answer = self.post("/v1/freeze", {**body, "starts_at": starts_at, "ends_at": ends_at})
-        return FreezeAnswer.model_validate(answer)
+        return parse(FreezeAnswer, answer)
 
     def unfreeze(
         self, reason: str, *, resource: str | None = None, principal: str | None = None
     ) -> list[FreezeAnswer]:
         """Returns the freezes that remain."""
         body = {"reason": reason, "resource": resource, "principal": principal}
-        return [FreezeAnswer.model_validate(it) for it in self.post("/v1/unfreeze", body)["items"]]
+        return [parse(FreezeAnswer, it) for it in self.post("/v1/unfreeze", body)["items"]]
 
     def freezes(self) -> Iterator[FreezeAnswer]:
         return self.pages(FreezeAnswer, "/v1/freezes")
 
     def _step(self, id: str, step: str, **body: Any) -> ActionAnswer:
-        return ActionAnswer.model_validate(self.post(f"/v1/actions/{segment(id)}/{step}", body))
+        return parse(ActionAnswer, self.post(f"/v1/actions/{segment(id)}/{step}", body))
 
     def _principal(self, name: str, change: str, **body: Any) -> PrincipalAnswer:
-        return PrincipalAnswer.model_validate(
-            self.post(f"/v1/principals/{segment(name)}/{change}", body)
-        )
+        return parse(PrincipalAnswer, self.post(f"/v1/principals/{segment(name)}/{change}", body))
 
 
 def _with_token(principal: PrincipalAnswer) -> PrincipalAnswer:

@@ -15,7 +15,7 @@ import httpx2
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from ...application.answers import ActionAnswer
+from ...application.messages.answers import ActionAnswer
 from ...domain.errors import (
     InvalidRequest,
     InvalidSettings,
@@ -25,6 +25,7 @@ from ...domain.errors import (
     error_for,
 )
 from .errors import NoAnswer
+from .parsing import parse
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -95,7 +96,7 @@ class Connection:
         """Every item of a list, fetching pages as they are needed."""
         while True:
             page = self.get(path, **query)
-            yield from map(shape.model_validate, page["items"])
+            yield from (parse(shape, it) for it in page["items"])
             if page["next_cursor"] is None:
                 return
             query["cursor"] = page["next_cursor"]
@@ -156,7 +157,7 @@ class Connection:
             retry_after, action = response.headers.get("Retry-After", ""), None
             kind, detail = error_for(answer["code"]), answer["detail"]
             if answer.get("action"):
-                action = ActionAnswer.model_validate(answer["action"])
+                action = parse(ActionAnswer, answer["action"])
             raise kind(
                 detail,
                 retry_after=int(retry_after) if retry_after.isdecimal() else None,

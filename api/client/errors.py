@@ -1,6 +1,6 @@
 """Errors that arise in the client. The ledger's own refusals are in `domain/errors.py`."""
 
-from ...application.answers import ActionAnswer
+from ...application.messages.answers import ActionAnswer
 from ...domain.errors import Blocked, LedgerError, StoreUnavailable
 
 

@@ -7,11 +7,11 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from ...application.answers import ActionAnswer
+from ...application.messages.answers import ActionAnswer
 from ...domain.errors import InvalidRequest, LedgerError
 from ...domain.plain_data import require_plain
 from .arguments import Arguments
-from .claiming import take_turn, take_turn_async
+from .claiming import wait_and_claim, wait_and_claim_async
 from .handlers import Handlers
 from .reporting import Harmless, report_done, report_raised, to_the_end
 from .run import announce, serve_on_rollback
@@ -76,7 +76,7 @@ class Guarded:
 
     def finish(self, action: ActionAnswer, local: Mapping[str, Any], timeout: float | None) -> Any:
         """If the call has been made already, this returns its result as it was recorded."""
-        action = take_turn(self.client, action, self._check(action, local), timeout)
+        action = wait_and_claim(self.client, action, self._check(action, local), timeout)
         if action.result:
             return action.result.output
         token = _KEPT.set(kept := [None])
@@ -96,7 +96,9 @@ class Guarded:
     async def finish_async(
         self, action: ActionAnswer, local: Mapping[str, Any], timeout: float | None
     ) -> Any:
-        action = await take_turn_async(self.client, action, self._check(action, local), timeout)
+        action = await wait_and_claim_async(
+            self.client, action, self._check(action, local), timeout
+        )
         if action.result:
             return action.result.output
         token = _KEPT.set(kept := [None])

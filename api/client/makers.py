@@ -14,6 +14,7 @@ from ...domain.makers.findings import Analyser
 from ...domain.makers.overrides import Override
 from ...domain.makers.steps import Step
 from .connection import Connection, segment
+from .parsing import parse
 
 
 class MakerCalls(Connection):
@@ -37,10 +38,10 @@ class MakerCalls(Connection):
             "run_id": run_id,
             "dry_run": dry_run,
         }
-        return SweepAnswer.model_validate(self.post("/v1/sweeps", body))
+        return parse(SweepAnswer, self.post("/v1/sweeps", body))
 
     def get_sweep(self, run_id: str) -> SweepAnswer:
-        return SweepAnswer.model_validate(self.get(f"/v1/sweeps/{segment(run_id)}"))
+        return parse(SweepAnswer, self.get(f"/v1/sweeps/{segment(run_id)}"))
 
     def plan(
         self,
@@ -55,7 +56,7 @@ class MakerCalls(Connection):
         """Give a sentence for a model to turn into steps, or the steps."""
         body = {"resource": resource, "sentence": sentence, "steps": steps, "objective": objective}
         answer = self.post("/v1/plans", {**body, "run_id": run_id, "dry_run": dry_run})
-        return PlanAnswer.model_validate(answer)
+        return parse(PlanAnswer, answer)
 
     def coordinate(
         self,
@@ -79,15 +80,15 @@ class MakerCalls(Connection):
             "max_questions": max_questions,
             "run_id": run_id,
         }
-        return CoordinationAnswer.model_validate(self.post("/v1/coordinations", body))
+        return parse(CoordinationAnswer, self.post("/v1/coordinations", body))
 
     def progress(self, run_id: str) -> Progress:
-        return Progress.model_validate(self.get(f"/v1/progress/{segment(run_id)}"))
+        return parse(Progress, self.get(f"/v1/progress/{segment(run_id)}"))
 
     def resume_run(self, run_id: str, *, guidance: str | None = None) -> Progress:
         """A server resumes by itself, but for a coordination that is stalled or needs a person."""
         answer = self.post(f"/v1/runs/{segment(run_id)}/resume", {"guidance": guidance})
-        return Progress.model_validate(answer)
+        return parse(Progress, answer)
 
     def overrides(self, action_id: str) -> Iterator[Override]:
         return self.pages(Override, f"/v1/actions/{segment(action_id)}/overrides")

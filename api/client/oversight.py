@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from ...application.messages.answers import CircuitAnswer
 from ...application.oversight.messages import (
     AllowanceAnswer,
-    CircuitAnswer,
     DrillAnswer,
     ReportCard,
     TriggerAnswer,
 )
 from ...domain.principal import Stage
 from .connection import Connection, segment
+from .parsing import parse
 
 
 class OversightCalls(Connection):
@@ -20,7 +21,7 @@ class OversightCalls(Connection):
         return self.pages(ReportCard, "/v1/agents")
 
     def report_card(self, agent: str) -> ReportCard:
-        return ReportCard.model_validate(self.get(f"/v1/agents/{segment(agent)}"))
+        return parse(ReportCard, self.get(f"/v1/agents/{segment(agent)}"))
 
     def promote(self, agent: str, message: str | None = None) -> ReportCard:
         return self._on_agent(agent, "promote", message=message)
@@ -59,14 +60,14 @@ class OversightCalls(Connection):
         message: str | None = None,
     ) -> AllowanceAnswer:
         body = {"run_id": run_id, "items": items, "expires_at": expires_at, "message": message}
-        return AllowanceAnswer.model_validate(self.post("/v1/allowances", body))
+        return parse(AllowanceAnswer, self.post("/v1/allowances", body))
 
     def withdraw_allowance(self, run_id: str, message: str | None = None) -> AllowanceAnswer:
         body = {"run_id": run_id, "message": message}
-        return AllowanceAnswer.model_validate(self.post("/v1/allowances/withdraw", body))
+        return parse(AllowanceAnswer, self.post("/v1/allowances/withdraw", body))
 
     def allowance(self, run_id: str) -> AllowanceAnswer:
-        return AllowanceAnswer.model_validate(self.get("/v1/allowances", run_id=run_id))
+        return parse(AllowanceAnswer, self.get("/v1/allowances", run_id=run_id))
 
     def triggers(self, agent: str | None = None) -> Iterator[TriggerAnswer]:
         """Those that have fired, newest first."""
@@ -76,11 +77,11 @@ class OversightCalls(Connection):
         return self.pages(CircuitAnswer, "/v1/circuits")
 
     def drill(self) -> DrillAnswer:
-        return DrillAnswer.model_validate(self.post("/v1/drills", {}))
+        return parse(DrillAnswer, self.post("/v1/drills", {}))
 
     def drills(self) -> Iterator[DrillAnswer]:
         """Newest first."""
         return self.pages(DrillAnswer, "/v1/drills")
 
     def _on_agent(self, agent: str, step: str, **body: Any) -> ReportCard:
-        return ReportCard.model_validate(self.post(f"/v1/agents/{segment(agent)}/{step}", body))
+        return parse(ReportCard, self.post(f"/v1/agents/{segment(agent)}/{step}", body))

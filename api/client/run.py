@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 from uuid import uuid4
 
-from ...application.answers import ActionAnswer, RollbackReport
+from ...application.messages.answers import ActionAnswer, RollbackReport
 from ...domain.action_state import WAITING
 from ...domain.errors import LedgerError, NotFound
 from .connection import Connection

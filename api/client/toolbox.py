@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
-from ...application.answers import ActionAnswer
+from ...application.messages.answers import ActionAnswer
 from ...domain.errors import InvalidRequest
 from .guarded import Guarded
 from .handlers import Compensate, Handler, Handlers

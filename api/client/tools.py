@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
-from ...application.answers import ActionAnswer
+from ...application.messages.answers import ActionAnswer
 from ...application.tools.messages import CompensationRequest
 from .connection import Connection, segment
+from .parsing import parse
 
 
 class ToolCalls(Connection):
     def claim(self, id: str) -> ActionAnswer:
         """Call the tool only if the answer is `executing`, and then `report`."""
-        return ActionAnswer.model_validate(self.post(f"/v1/actions/{segment(id)}/claim", {}))
+        return parse(ActionAnswer, self.post(f"/v1/actions/{segment(id)}/claim", {}))
 
     def report(
         self,
@@ -25,11 +26,11 @@ class ToolCalls(Connection):
     ) -> ActionAnswer:
         body = {"outcome": outcome, "result": result, "undo_data": undo_data, "detail": detail}
         answer = self.post(f"/v1/actions/{segment(id)}/report", body, idempotency_key)
-        return ActionAnswer.model_validate(answer)
+        return parse(ActionAnswer, answer)
 
     def settle(self, id: str, *, took_effect: bool, message: str) -> ActionAnswer:
         body = {"took_effect": took_effect, "message": message}
-        return ActionAnswer.model_validate(self.post(f"/v1/actions/{segment(id)}/settle", body))
+        return parse(ActionAnswer, self.post(f"/v1/actions/{segment(id)}/settle", body))
 
     def register_handler(self, resource: str, tools: Iterable[str]) -> None:
         self.post(f"/v1/resources/{segment(resource)}/handlers", {"tools": list(tools)})
@@ -39,4 +40,4 @@ class ToolCalls(Connection):
 
     def claim_compensation(self, id: str) -> CompensationRequest:
         answer = self.post(f"/v1/actions/{segment(id)}/claim-compensation", {})
-        return CompensationRequest.model_validate(answer)
+        return parse(CompensationRequest, answer)

@@ -8,9 +8,10 @@ from typing import Any
 
 import httpx2
 
-from ...application.answers import ActionAnswer
+from ...application.messages.answers import ActionAnswer
 from ...domain.errors import StoreUnavailable
 from .connection import Connection, segment
+from .parsing import parse
 
 POLL_SECONDS = 20.0
 """Below the idle limits of common gateways, and the time that a server takes to shut down."""
@@ -52,7 +53,7 @@ class _Wait:
         }
 
     def outcome(self, answer: Any) -> ActionAnswer | None:
-        action = ActionAnswer.model_validate(answer)
+        action = parse(ActionAnswer, answer)
         self._heard_at, self._reached = time.monotonic(), True
         if action.superseded_by:
             self._id = action.superseded_by

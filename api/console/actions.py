@@ -4,15 +4,15 @@ from typing import Any
 
 from starlette.responses import Response
 
-from ...application.answers import ActionAnswer, Count
-from ...application.review.comparing import Item
-from ...application.store_port import EventFilter
+from ...application.messages.answers import ActionAnswer, Count
+from ...application.ports.store import EventFilter
+from ...application.review.comparisons import Item
 from ...domain.action import UNDECIDED
 from ...domain.errors import ContentsUnavailable, Forbidden
 from . import differences, makers, wording
-from .doorway import Pages
+from .auth import Pages
+from .page_context import PageContext, if_allowed
 from .reach import reach
-from .visit import Visit, if_allowed
 
 pages = Pages()
 
@@ -21,18 +21,18 @@ HISTORY = 50
 
 
 @pages.get("/actions/{id}")
-def action(visit: Visit, id: str) -> Response:
-    ledger, caller, about = visit.ledger, visit.caller, EventFilter(action_id=id)
-    history = ledger.browsing.events(caller, about, None, HISTORY, "newest").items
-    action = ledger.browsing.action(caller, id)
+def action(ctx: PageContext, id: str) -> Response:
+    ledger, caller, about = ctx.ledger, ctx.caller, EventFilter(action_id=id)
+    history = ledger.actions.events(caller, about, None, HISTORY, "newest").items
+    action = ledger.actions.action(caller, id)
     counts, described, drift = wording.counts_of(action), None, None
     if len(counts) > 1:
-        described = if_allowed(lambda: ledger.reading.describe(caller, action.resource))
+        described = if_allowed(lambda: ledger.resources.describe(caller, action.resource))
     # Comparing reads both effects whole, which turning a page should not do again.
-    if action.stale_preview and action.status in UNDECIDED and not visit.asked("page"):
-        drift = if_allowed(lambda: ledger.review.comparing.drift(caller, id))
-    changes = _changes(visit, action, counts)
-    return visit.page(
+    if action.stale_preview and action.status in UNDECIDED and not ctx.asked("page"):
+        drift = if_allowed(lambda: ledger.comparisons.drift(caller, id))
+    changes = _changes(ctx, action, counts)
+    return ctx.page(
         "action.html",
         mark=history[0].position if history else 0,
         action=action,
@@ -41,37 +41,37 @@ def action(visit: Visit, id: str) -> Response:
         drift=drift,
         history=history[::-1],
         run=ledger.runs.get(caller, action.run_id),
-        periods=ledger.services.periods,
+        periods=ledger.periods,
         differences=differences,
-        overrides=makers.overrides_in(visit, action),
-        remarks=_remarks(visit, action, changes["tables"]),
+        overrides=makers.overrides_in(ctx, action),
+        remarks=_remarks(ctx, action, changes["tables"]),
         **changes,
     )
 
 
-def _changes(visit: Visit, action: ActionAnswer, counts: list[Count]) -> dict[str, Any]:
+def _changes(ctx: PageContext, action: ActionAnswer, counts: list[Count]) -> dict[str, Any]:
     """One page of one collection. The effect is read only at that place, however large it is."""
-    tab = min(visit.number("tab"), max(len(counts) - 1, 0))
+    tab = min(ctx.number("tab"), max(len(counts) - 1, 0))
     shown: dict[str, Any] = {"tab": tab, "size": PAGE, "tables": [], "hidden": None, "start": 0}
     if not counts or not (source := action.result or action.preview):
         return shown
     total, earlier = _total(counts[tab]), source.changes[: source.changes.index(counts[tab])]
-    start = min(max(visit.number("page") - 1, 0), max(total - 1, 0) // PAGE) * PAGE
+    start = min(max(ctx.number("page") - 1, 0), max(total - 1, 0) // PAGE) * PAGE
     cursor, size = str(sum(map(_total, earlier)) + start), min(PAGE, total - start)
     try:
-        changes = visit.ledger.browsing.changes(visit.caller, action.id, cursor, size).items
+        changes = ctx.ledger.actions.changes(ctx.caller, action.id, cursor, size).items
     except (Forbidden, ContentsUnavailable) as error:
         return shown | {"hidden": error.detail}
     return shown | {"tables": differences.tables(changes), "start": start}
 
 
 def _remarks(
-    visit: Visit, action: ActionAnswer, tables: list[differences.Table]
+    ctx: PageContext, action: ActionAnswer, tables: list[differences.Table]
 ) -> dict[Item, differences.Remark]:
     """For the items on the page: why a sweep chose them, and whether a risk applies to them."""
     if action.status not in UNDECIDED:
         return {}
-    found, target = makers.findings_for(visit, action), action.preview and action.preview.target
+    found, target = makers.findings_for(ctx, action), action.preview and action.preview.target
     # Only this alternative lists every item that is safe.
     only_safe = [it for it in action.validation.alternatives if it.action == "only_safe"]
     safe, remarks = set(only_safe[0].safe_entity_ids if only_safe else ()), {}

@@ -7,15 +7,15 @@ from starlette.responses import Response, StreamingResponse
 
 from ...application.audit.ports import Item
 from ...application.audit.requests import ExportFormat, Verify
-from ...application.store_port import EventFilter
+from ...application.ports.store import EventFilter
 from ...domain.action import Status
 from ...domain.aggregate import EVENT_TYPES
 from ...domain.errors import InvalidRequest
 from ...domain.verdict import LEVELS
 from ..http.audit_filters import event_filter
 from . import differences
-from .doorway import Pages
-from .visit import Visit, if_allowed
+from .auth import Pages
+from .page_context import PageContext, if_allowed
 
 pages = Pages()
 
@@ -26,58 +26,58 @@ _SEVERAL = ("type", "status", "level")
 
 
 @pages.get("/audit")
-def events(visit: Visit) -> Response:
-    ledger, caller, where = visit.ledger, visit.caller, _filter(visit)
-    return visit.page(
+def events(ctx: PageContext) -> Response:
+    ledger, caller, where = ctx.ledger, ctx.caller, _filter(ctx)
+    return ctx.page(
         "audit.html",
-        events=ledger.browsing.events(caller, where, visit.asked("cursor"), EVENTS, "newest"),
+        events=ledger.actions.events(caller, where, ctx.asked("cursor"), EVENTS, "newest"),
         is_filtered=where != EventFilter(),
-        checkpoint=if_allowed(lambda: ledger.audit.proof.latest_checkpoint(caller)),
-        log_size=visit.mark(EventFilter()),
+        checkpoint=if_allowed(lambda: ledger.proof.latest_checkpoint(caller)),
+        log_size=ctx.mark(EventFilter()),
         choices={"type": sorted(EVENT_TYPES), "status": get_args(Status), "level": LEVELS},
     )
 
 
 @pages.get("/audit/item")
-def item(visit: Visit) -> Response:
-    resource, collection, key = map(visit.asked, ("resource", "collection", "key"))
+def item(ctx: PageContext) -> Response:
+    resource, collection, key = map(ctx.asked, ("resource", "collection", "key"))
     touches = None
     if resource and collection and key:
-        asked, cursor = Item(resource, collection, key), visit.asked("cursor")
-        blame = visit.ledger.audit.blame
-        touches = blame.of(visit.caller, asked, cursor, TOUCHES, "newest", attempts=True)
-    return visit.page("item.html", touches=touches, differences=differences)
+        asked, cursor = Item(resource, collection, key), ctx.asked("cursor")
+        blame = ctx.ledger.blame
+        touches = blame.of(ctx.caller, asked, cursor, TOUCHES, "newest", attempts=True)
+    return ctx.page("item.html", touches=touches, differences=differences)
 
 
 @pages.get("/audit/export")
-def export(visit: Visit) -> Response:
-    format: ExportFormat = "csv" if visit.asked("format") == "csv" else "jsonl"
+def export(ctx: PageContext) -> Response:
+    format: ExportFormat = "csv" if ctx.asked("format") == "csv" else "jsonl"
     return StreamingResponse(
-        visit.ledger.audit.reports.export(visit.caller, _filter(visit), format),
+        ctx.ledger.reports.export(ctx.caller, _filter(ctx), format),
         media_type="text/csv" if format == "csv" else "application/x-ndjson",
         headers={"Content-Disposition": f'attachment; filename="ledger.{format}"'},
     )
 
 
 @pages.post("/audit/verify")
-def verify(visit: Visit) -> Response:
-    kept = visit.words("checkpoint")
-    request = Verify(checkpoints=[f"{kept}\n"] if kept else [], key=visit.words("key"))
-    return visit.page("verified.html", it=visit.ledger.audit.proof.verify(visit.caller, request))
+def verify(ctx: PageContext) -> Response:
+    kept = ctx.words("checkpoint")
+    request = Verify(checkpoints=[f"{kept}\n"] if kept else [], key=ctx.words("key"))
+    return ctx.page("verified.html", it=ctx.ledger.proof.verify(ctx.caller, request))
 
 
 @pages.post("/audit/checkpoint")
-def checkpoint(visit: Visit) -> Response:
-    signed = visit.ledger.audit.proof.checkpoint(visit.caller)
-    return visit.tell("/audit", f"A checkpoint of {signed.size:,} events is signed.")
+def checkpoint(ctx: PageContext) -> Response:
+    signed = ctx.ledger.proof.checkpoint(ctx.caller)
+    return ctx.tell("/audit", f"A checkpoint of {signed.size:,} events is signed.")
 
 
-def _filter(visit: Visit) -> EventFilter:
-    given: dict[str, Any] = {name: it for name in _ONE if (it := visit.asked(name))}
-    given |= {name: [it] for name in _SEVERAL if (it := visit.asked(name))}
-    if first := visit.asked("from"):
+def _filter(ctx: PageContext) -> EventFilter:
+    given: dict[str, Any] = {name: it for name in _ONE if (it := ctx.asked(name))}
+    given |= {name: [it] for name in _SEVERAL if (it := ctx.asked(name))}
+    if first := ctx.asked("from"):
         given["since"] = _midnight(first, 0)
-    if last := visit.asked("to"):
+    if last := ctx.asked("to"):
         given["until"] = _midnight(last, 1)
     return event_filter(given)
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 from starlette.responses import Response
 
-from ...application.requests import Approve, Decline, Edit, Execute
+from ...application.messages.requests import Approve, Decline, Edit, Execute
 from ...application.tools.messages import Settle
 from ...domain.action import Action
 from ...domain.errors import InvalidRequest, LedgerError, StalePreview
-from .doorway import Pages
-from .visit import Tone, Visit
+from .auth import Pages
+from .page_context import PageContext, Tone
 
 pages = Pages()
 
@@ -29,89 +29,87 @@ _OUTCOMES: dict[str, tuple[str, Tone]] = {
 
 
 @pages.post("/actions/{id}/approve")
-def approve(visit: Visit, id: str) -> Response:
+def approve(ctx: PageContext, id: str) -> Response:
     request = Approve(
-        digest=visit.field("digest"),
-        message=visit.words("message"),
-        override=visit.field("override") == "yes",
+        digest=ctx.field("digest"),
+        message=ctx.words("message"),
+        override=ctx.field("override") == "yes",
     )
-    return _decided(visit, id, lambda: visit.ledger.gate.approve(visit.caller, id, request))
+    return _decided(ctx, id, lambda: ctx.ledger.decisions.approve(ctx.caller, id, request))
 
 
 @pages.post("/actions/{id}/execute")
-def execute(visit: Visit, id: str) -> Response:
+def execute(ctx: PageContext, id: str) -> Response:
     def execute() -> Action:
         # The API's confirmation names no digest, but a page can be old.
-        preview = visit.ledger.browsing.action(visit.caller, id).preview
-        if preview and preview.digest != visit.field("digest"):
+        preview = ctx.ledger.actions.action(ctx.caller, id).preview
+        if preview and preview.digest != ctx.field("digest"):
             raise StalePreview("The preview has changed since this page was shown.")
-        request = Execute(confirm=visit.field("confirm") == "yes")
-        return visit.ledger.gate.execute(visit.caller, id, request)
+        request = Execute(confirm=ctx.field("confirm") == "yes")
+        return ctx.ledger.decisions.execute(ctx.caller, id, request)
 
-    return _decided(visit, id, execute)
+    return _decided(ctx, id, execute)
 
 
 @pages.post("/actions/{id}/reject")
-def reject(visit: Visit, id: str) -> Response:
-    request = Decline(message=visit.words("message"))
-    return _decided(visit, id, lambda: visit.ledger.gate.reject(visit.caller, id, request))
+def reject(ctx: PageContext, id: str) -> Response:
+    request = Decline(message=ctx.words("message"))
+    return _decided(ctx, id, lambda: ctx.ledger.decisions.reject(ctx.caller, id, request))
 
 
 @pages.post("/actions/{id}/cancel")
-def cancel(visit: Visit, id: str) -> Response:
-    request = Decline(message=visit.words("message"))
-    return _decided(visit, id, lambda: visit.ledger.gate.cancel(visit.caller, id, request))
+def cancel(ctx: PageContext, id: str) -> Response:
+    request = Decline(message=ctx.words("message"))
+    return _decided(ctx, id, lambda: ctx.ledger.decisions.cancel(ctx.caller, id, request))
 
 
 @pages.post("/actions/{id}/settle")
-def settle(visit: Visit, id: str) -> Response:
-    if visit.field("took_effect") not in ("yes", "no"):
+def settle(ctx: PageContext, id: str) -> Response:
+    if ctx.field("took_effect") not in ("yes", "no"):
         raise InvalidRequest("Say whether it took effect.")
     request = Settle(
-        took_effect=visit.field("took_effect") == "yes", message=visit.words("message") or ""
+        took_effect=ctx.field("took_effect") == "yes", message=ctx.words("message") or ""
     )
-    action = visit.ledger.reporting.settle(visit.caller, id, request)
-    return visit.tell(f"/actions/{action.id}", "Settled, and on the record under your name.")
+    action = ctx.ledger.tool_reports.settle(ctx.caller, id, request)
+    return ctx.tell(f"/actions/{action.id}", "Settled, and on the record under your name.")
 
 
 @pages.post("/actions/{id}/edit")
-def edit(visit: Visit, id: str) -> Response:
+def edit(ctx: PageContext, id: str) -> Response:
     try:
         # Keys travel as JSON, since a form would change the line ends in a path.
-        exclude = json.loads(visit.field("exclude") or "null")
+        exclude = json.loads(ctx.field("exclude") or "null")
     except (ValueError, RecursionError):
         raise InvalidRequest("The items to leave out must be a list in JSON.") from None
-    request = Edit(alternative=visit.words("alternative"), exclude=exclude)
-    new = visit.ledger.editing.edit(visit.caller, id, request)
+    request = Edit(alternative=ctx.words("alternative"), exclude=exclude)
+    new = ctx.ledger.edits.edit(ctx.caller, id, request)
     address = f"/actions/{new.id}"
     if new.status in ("pending", "blocked"):
-        return visit.tell(address, "This is the replacement. It has not run: review it and decide.")
-    return _told(visit, address, new)
+        return ctx.tell(address, "This is the replacement. It has not run: review it and decide.")
+    return _told(ctx, address, new)
 
 
-def stands_approved(visit: Visit, id: str) -> bool:
+def stands_approved(ctx: PageContext, id: str) -> bool:
     """An approval is recorded even when a freeze or an outage then stops the execution."""
-    action = visit.ledger.browsing.action(visit.caller, id)
-    return action.status == "approved" and any(
-        it.by == visit.caller.name for it in action.approvals
-    )
+    action = ctx.ledger.actions.action(ctx.caller, id)
+    return action.status == "approved" and any(it.by == ctx.caller.name for it in action.approvals)
 
 
-def _decided(visit: Visit, id: str, decide: Callable[[], Action]) -> Response:
-    before = visit.ledger.browsing.action(visit.caller, id)
+def _decided(ctx: PageContext, id: str, decide: Callable[[], Action]) -> Response:
+    before = ctx.ledger.actions.action(ctx.caller, id)
     address = f"/actions/{before.id}"
     try:
-        return _told(visit, address, decide())
+        return _told(ctx, address, decide())
     except LedgerError as error:
-        if before.status != "approved" and stands_approved(visit, id):
-            return visit.tell(address, f"{HELD_UP} {error.detail}", "warn")
+        if before.status != "approved" and stands_approved(ctx, id):
+            return ctx.tell(address, f"{HELD_UP} {error.detail}", "warn")
         if isinstance(error, StalePreview) and getattr(error.action, "stale_preview", None):
-            return visit.go(address)  # The page itself says what changed.
+            return ctx.go(address)  # The page itself says what changed.
         if error.action is None and not isinstance(error, StalePreview):
             raise
-        return visit.tell(address, error.detail, "warn")  # The page that was shown is out of date.
+        return ctx.tell(address, error.detail, "warn")  # The page that was shown is out of date.
 
 
-def _told(visit: Visit, address: str, action: Action) -> Response:
+def _told(ctx: PageContext, address: str, action: Action) -> Response:
     text, tone = _OUTCOMES.get(action.status, (f"The action is {action.status}.", "good"))
-    return visit.tell(address, text, tone)
+    return ctx.tell(address, text, tone)

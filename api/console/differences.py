@@ -9,7 +9,7 @@ from hashlib import sha256
 from itertools import groupby
 from typing import Any
 
-from ...application.answers import ChangeAnswer
+from ...application.messages.answers import ChangeAnswer
 from ...domain import tool_call
 
 LONGEST_SHOWN = 4_000

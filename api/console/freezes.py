@@ -2,31 +2,31 @@
 
 from starlette.responses import Response
 
-from ...application.requests import DeclareFreeze, Unfreeze
-from .doorway import Pages
-from .visit import Visit
+from ...application.messages.requests import DeclareFreeze, Unfreeze
+from .auth import Pages
+from .page_context import PageContext
 from .wording import counted
 
 pages = Pages()
 
 
 @pages.post("/freeze")
-def freeze(visit: Visit) -> Response:
+def freeze(ctx: PageContext) -> Response:
     # In an emergency nobody should have to compose a reason first.
-    reason = visit.words("reason") or "Frozen from the console."
-    request = DeclareFreeze(reason=reason, resource=visit.words("resource"))
-    if busy := visit.ledger.freezes.declare(visit.caller, request).still_executing:
+    reason = ctx.words("reason") or "Frozen from the console."
+    request = DeclareFreeze(reason=reason, resource=ctx.words("resource"))
+    if busy := ctx.ledger.freezes.declare(ctx.caller, request).still_executing:
         said = f"Frozen, with {counted(len(busy), 'action')} still executing: {', '.join(busy)}"
-        return visit.tell(visit.back(), said, "warn")
-    return visit.go(visit.back())
+        return ctx.tell(ctx.back(), said, "warn")
+    return ctx.go(ctx.back())
 
 
 @pages.post("/unfreeze")
-def unfreeze(visit: Visit) -> Response:
+def unfreeze(ctx: PageContext) -> Response:
     request = Unfreeze(
-        reason=visit.words("reason") or "",
-        resource=visit.words("resource"),
-        principal=visit.words("principal"),
+        reason=ctx.words("reason") or "",
+        resource=ctx.words("resource"),
+        principal=ctx.words("principal"),
     )
-    visit.ledger.freezes.lift(visit.caller, request)
-    return visit.tell(visit.back(), "The freeze is lifted.")
+    ctx.ledger.freezes.lift(ctx.caller, request)
+    return ctx.tell(ctx.back(), "The freeze is lifted.")

@@ -6,15 +6,15 @@ from hashlib import sha256
 
 from starlette.responses import JSONResponse, Response
 
-from ...application.answers import ActionAnswer
-from ...application.requests import Approve, Decline
+from ...application.messages.answers import ActionAnswer
+from ...application.messages.requests import Approve, Decline
+from ...application.ports.store import EventFilter
 from ...application.review.queue import LANES
-from ...application.store_port import EventFilter
 from ...domain.errors import InvalidRequest, LedgerError
 from . import differences, wording
+from .auth import Pages
 from .decisions import HELD_UP, stands_approved
-from .doorway import Pages
-from .visit import Visit, if_allowed
+from .page_context import PageContext, if_allowed
 
 pages = Pages()
 
@@ -24,55 +24,54 @@ GLIMPSED = 100
 
 
 @pages.get("/")
-def queue(visit: Visit) -> Response:
-    mark = visit.mark(EventFilter())  # First, so that the page is never older than its mark.
-    starts = {lane: visit.number(lane) for lane in LANES}
-    lanes = {
-        lane: visit.ledger.review.queue.lane(visit.caller, lane, starts[lane], PAGE)
-        for lane in LANES
-    }
+def queue(ctx: PageContext) -> Response:
+    mark = ctx.mark(EventFilter())  # First, so that the page is never older than its mark.
+    starts = {lane: ctx.number(lane) for lane in LANES}
+    lanes = {lane: ctx.ledger.queue.lane(ctx.caller, lane, starts[lane], PAGE) for lane in LANES}
     likeness = {action.id: _likeness(action) for action in lanes["undecided"]}
-    return visit.page(
+    return ctx.page(
         "queue.html",
         mark=mark,
         lanes=lanes,
         starts=starts,
         size=PAGE,
-        glimpses={action.id: _glimpse(visit, action) for action in lanes["undecided"]},
+        glimpses={action.id: _glimpse(ctx, action) for action in lanes["undecided"]},
         likeness=likeness,
         alike=Counter(likeness.values()),
     )
 
 
 @pages.get("/pulse")
-def pulse(visit: Visit) -> Response:
-    about = EventFilter(visit.asked("run"), visit.asked("action"))
-    sizes = visit.ledger.review.queue.sizes(visit.caller)
-    answer = {"mark": visit.mark(about), "waiting": sizes["undecided"] + sizes["unknown"]}
+def pulse(ctx: PageContext) -> Response:
+    about = EventFilter(ctx.asked("run"), ctx.asked("action"))
+    sizes = ctx.ledger.queue.sizes(ctx.caller)
+    answer = {"mark": ctx.mark(about), "waiting": sizes["undecided"] + sizes["unknown"]}
     if about.run_id:
-        counts = visit.ledger.runs.get(visit.caller, about.run_id).counts
+        counts = ctx.ledger.runs.get(ctx.caller, about.run_id).counts
         answer["undone"] = counts.get("compensated", 0)
     return JSONResponse(answer)
 
 
 @pages.post("/decide")
-def decide_several(visit: Visit) -> Response:
+def decide_several(ctx: PageContext) -> Response:
     """Each is its own decision, on its own digest. One that is refused stops no other."""
-    verb, message = visit.field("verb"), visit.words("message")
-    chosen = dict(value.partition(":")[::2] for value in visit.form.getlist("chosen"))
+    verb, message = ctx.field("verb"), ctx.words("message")
+    chosen = dict(value.partition(":")[::2] for value in ctx.form.getlist("chosen"))
     if verb not in ("approve", "reject") or not 0 < len(chosen) <= PAGE:
         raise InvalidRequest(f"Choose from 1 to {PAGE} actions, then approve or reject them.")
-    ledger, caller = visit.ledger, visit.caller
+    ledger, caller = ctx.ledger, ctx.caller
     outcomes, refusals = Counter[str](), Counter[tuple[bool, str]]()
     # Approving executes, so they go in the order in which they were proposed.
-    for id in sorted(chosen, key=lambda id: ledger.browsing.action(caller, id).proposed_at):
+    for id in sorted(chosen, key=lambda id: ledger.actions.action(caller, id).proposed_at):
         try:
             if verb == "approve":
-                done = ledger.gate.approve(caller, id, Approve(digest=chosen[id], message=message))
+                done = ledger.decisions.approve(
+                    caller, id, Approve(digest=chosen[id], message=message)
+                )
             else:
-                done = ledger.gate.reject(caller, id, Decline(message=message))
+                done = ledger.decisions.reject(caller, id, Decline(message=message))
         except LedgerError as error:
-            refusals[stands_approved(visit, id), error.detail] += 1
+            refusals[stands_approved(ctx, id), error.detail] += 1
         else:
             outcomes[done.status] += 1
     said = [f"{wording.label(it)}: {wording.counted(n, 'action')}." for it, n in outcomes.items()]
@@ -82,14 +81,14 @@ def decide_several(visit: Visit) -> Response:
             f"{some}: {HELD_UP} {detail}" if is_approved else f"Not done for {some}: {detail}"
         )
     went_well = not refusals and not outcomes.keys() & {"failed", "unknown"}
-    return visit.tell("/", " ".join(said), "good" if went_well else "warn")
+    return ctx.tell("/", " ".join(said), "good" if went_well else "warn")
 
 
-def _glimpse(visit: Visit, action: ActionAnswer) -> str | None:
+def _glimpse(ctx: PageContext, action: ActionAnswer) -> str | None:
     total = action.preview.affected_count if action.preview else 0
     if not 0 < total <= GLIMPSED or action.status == "blocked":
         return None
-    first = if_allowed(lambda: visit.ledger.browsing.changes(visit.caller, action.id, None, 1))
+    first = if_allowed(lambda: ctx.ledger.actions.changes(ctx.caller, action.id, None, 1))
     if not (first and first.items):
         return None
     return differences.glimpse(first.items[0]) + (f", and {total - 1} more" if total > 1 else "")

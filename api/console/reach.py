@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...application.answers import Count
+from ...application.messages.answers import Count
 
 
 @dataclass

@@ -5,16 +5,16 @@ from typing import Any
 
 from starlette.responses import Response
 
-from ...application.answers import ActionAnswer, ConflictAnswer, RollbackReport
+from ...application.messages.answers import ActionAnswer, ConflictAnswer, RollbackReport
+from ...application.messages.requests import RollBack
 from ...application.oversight.messages import Allow, Withdraw
-from ...application.requests import RollBack
-from ...application.review.comparing import Item
-from ...application.store_port import EventFilter
+from ...application.ports.store import EventFilter
+from ...application.review.comparisons import Item
 from ...domain.run import RollbackFinished
 from . import differences, makers, wording
-from .doorway import Pages
+from .auth import Pages
+from .page_context import PageContext, if_allowed
 from .rendering import run_address
-from .visit import Visit, if_allowed
 
 pages = Pages()
 
@@ -29,75 +29,75 @@ _TOLD = ("action.", "run.", "refusal.")
 
 
 @pages.get("/runs")
-def runs(visit: Visit) -> Response:
-    mark = visit.mark(EventFilter())
-    found = visit.ledger.runs.list(visit.caller, visit.asked("cursor"), RUNS, "newest")
-    return visit.page("runs.html", mark=mark, runs=found)
+def runs(ctx: PageContext) -> Response:
+    mark = ctx.mark(EventFilter())
+    found = ctx.ledger.runs.list(ctx.caller, ctx.asked("cursor"), RUNS, "newest")
+    return ctx.page("runs.html", mark=mark, runs=found)
 
 
 @pages.get("/runs/{run_id:path}")
-def run(visit: Visit, run_id: str) -> Response:
-    ledger, caller, mark = visit.ledger, visit.caller, visit.mark(EventFilter(run_id))
-    timeline = ledger.audit.history.timeline(caller, run_id, visit.asked("cursor"), EVENTS)
+def run(ctx: PageContext, run_id: str) -> Response:
+    ledger, caller, mark = ctx.ledger, ctx.caller, ctx.mark(EventFilter(run_id))
+    timeline = ledger.history.timeline(caller, run_id, ctx.asked("cursor"), EVENTS)
     events = [it for it in timeline.items if it.type.startswith(_TOLD) and it.type not in _ROUTINE]
     proposed = [it.action_id for it in events if it.action_id and it.type == "action.proposed"]
     finished = EventFilter(run_id, types=[RollbackFinished.TOPIC])
-    last = ledger.browsing.events(caller, finished, None, 1, "newest").items
-    report = if_allowed(lambda: ledger.rollback.recall(last[0].data["report"])) if last else None
-    return visit.page(
+    last = ledger.actions.events(caller, finished, None, 1, "newest").items
+    report = (
+        if_allowed(lambda: ledger.rollbacks.load_report(last[0].data["report"])) if last else None
+    )
+    return ctx.page(
         "run.html",
         mark=mark,
         run=ledger.runs.get(caller, run_id),
         events=events,
         next_cursor=timeline.next_cursor,
-        actions=_actions(visit, proposed),
-        allowance=ledger.oversight.allowances.get(caller, run_id),
-        **makers.about_run(visit, run_id),
+        actions=_actions(ctx, proposed),
+        allowance=ledger.allowances.get(caller, run_id),
+        **makers.about_run(ctx, run_id),
         finished=last[0] if last else None,
-        **_laid_out(visit, report),
+        **_laid_out(ctx, report),
     )
 
 
 @pages.post("/rollback/check")
-def check(visit: Visit) -> Response:
+def check(ctx: PageContext) -> Response:
     """A POST, since a dry run takes locks on the resource."""
-    run_id, only = visit.field("run_id"), visit.words("only")
-    report = visit.ledger.rollback.roll_back(
-        visit.caller, run_id, RollBack(dry_run=True, only=only)
-    )
-    run = visit.ledger.runs.get(visit.caller, run_id)
-    return visit.page("rollback.html", run=run, only=only, **_laid_out(visit, report))
+    run_id, only = ctx.field("run_id"), ctx.words("only")
+    report = ctx.ledger.rollbacks.roll_back(ctx.caller, run_id, RollBack(dry_run=True, only=only))
+    run = ctx.ledger.runs.get(ctx.caller, run_id)
+    return ctx.page("rollback.html", run=run, only=only, **_laid_out(ctx, report))
 
 
 @pages.post("/rollback")
-def roll_back(visit: Visit) -> Response:
-    run_id, skips = visit.field("run_id"), visit.field("on_conflict") == "skip"
-    request = RollBack(on_conflict="skip" if skips else "stop", only=visit.words("only"))
-    visit.ledger.rollback.roll_back(visit.caller, run_id, request)
-    return visit.go(run_address(run_id))  # That page has the report.
+def roll_back(ctx: PageContext) -> Response:
+    run_id, skips = ctx.field("run_id"), ctx.field("on_conflict") == "skip"
+    request = RollBack(on_conflict="skip" if skips else "stop", only=ctx.words("only"))
+    ctx.ledger.rollbacks.roll_back(ctx.caller, run_id, request)
+    return ctx.go(run_address(run_id))  # That page has the report.
 
 
 @pages.post("/allowance")
-def allow(visit: Visit) -> Response:
-    fields = {"run_id": visit.field("run_id"), "message": visit.words("message")}
-    request = Allow.model_validate({**fields, "items": visit.whole("items")})
-    released = visit.ledger.oversight.allowances.allow(visit.caller, request).released
+def allow(ctx: PageContext) -> Response:
+    fields = {"run_id": ctx.field("run_id"), "message": ctx.words("message")}
+    request = Allow.model_validate({**fields, "items": ctx.whole("items")})
+    released = ctx.ledger.allowances.allow(ctx.caller, request).released
     said = f"The run may go ahead. {wording.counted(len(released), 'waiting action')} went ahead."
-    return visit.tell(run_address(request.run_id), said)
+    return ctx.tell(run_address(request.run_id), said)
 
 
 @pages.post("/allowance/withdraw")
-def withdraw(visit: Visit) -> Response:
-    request = Withdraw(run_id=visit.field("run_id"), message=visit.words("message"))
-    visit.ledger.oversight.allowances.withdraw(visit.caller, request)
-    return visit.tell(run_address(request.run_id), "The allowance is withdrawn.")
+def withdraw(ctx: PageContext) -> Response:
+    request = Withdraw(run_id=ctx.field("run_id"), message=ctx.words("message"))
+    ctx.ledger.allowances.withdraw(ctx.caller, request)
+    return ctx.tell(run_address(request.run_id), "The allowance is withdrawn.")
 
 
-def _actions(visit: Visit, ids: Sequence[str]) -> dict[str, ActionAnswer]:
-    return {id: visit.ledger.browsing.action(visit.caller, id) for id in ids}
+def _actions(ctx: PageContext, ids: Sequence[str]) -> dict[str, ActionAnswer]:
+    return {id: ctx.ledger.actions.action(ctx.caller, id) for id in ids}
 
 
-def _laid_out(visit: Visit, report: RollbackReport | None) -> dict[str, Any]:
+def _laid_out(ctx: PageContext, report: RollbackReport | None) -> dict[str, Any]:
     if report is None:
         return {"report": None}
     conflicts = report.conflicts[:MOST_SHOWN]
@@ -106,18 +106,18 @@ def _laid_out(visit: Visit, report: RollbackReport | None) -> dict[str, Any]:
     return {
         "report": report,
         "undos": [it for it in report.actions if it in undos],
-        "conflicts": _side_by_side(visit, conflicts),
+        "conflicts": _side_by_side(ctx, conflicts),
     }
 
 
-def _side_by_side(visit: Visit, conflicts: Sequence[ConflictAnswer]) -> list[dict[str, Any]]:
+def _side_by_side(ctx: PageContext, conflicts: Sequence[ConflictAnswer]) -> list[dict[str, Any]]:
     def item(conflict: ConflictAnswer) -> Item:
         return conflict.collection or "", conflict.key or ""
 
     def changes(action_id: str) -> Any:
         wanted = {item(it) for it in conflicts if it.action_id == action_id}
-        comparing = visit.ledger.review.comparing
-        return if_allowed(lambda: comparing.executed(visit.caller, action_id, wanted)) or {}
+        comparing = ctx.ledger.comparisons
+        return if_allowed(lambda: comparing.executed(ctx.caller, action_id, wanted)) or {}
 
     made = {id: changes(id) for id in {it.action_id for it in conflicts if it.key is not None}}
     laid_out = []

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ...application.answers import ActionAnswer, Count, RollbackReport
+from ...application.messages.answers import ActionAnswer, Count, RollbackReport
 
 _LABELS = {
     "requires_review": "Needs review",

@@ -1,7 +1,7 @@
 """/v1/actions"""
 
-from ...application.answers import ActionAnswer, ChangeAnswer, Page
-from ...application.requests import Approve, Decline, Edit, Execute, Order, Proposal
+from ...application.messages.answers import ActionAnswer, ChangeAnswer, Page
+from ...application.messages.requests import Approve, Decline, Edit, Execute, Order, Proposal
 from .audit_filters import WhichActions
 from .calls import Cursor, Get, Limit, Post
 from .routing import router_for
@@ -12,7 +12,7 @@ router = router_for("actions", prefix="/v1/actions")
 @router.post("", status_code=201)
 def propose(call: Post, proposal: Proposal) -> ActionAnswer:
     """Dry-run and check an operation. The answer is 201 whatever the verdict."""
-    return call.ledger.browsing.present(
+    return call.ledger.actions.present(
         call.ledger.proposals.propose(call.caller, proposal, call.key)
     )
 
@@ -25,12 +25,12 @@ def list_actions(
     limit: Limit = 100,
     order: Order = "oldest",
 ) -> Page[ActionAnswer]:
-    return call.ledger.browsing.actions(call.caller, where, cursor, limit, order)
+    return call.ledger.actions.actions(call.caller, where, cursor, limit, order)
 
 
 @router.get("/{id}")
 def get_action(call: Get, id: str) -> ActionAnswer:
-    return call.ledger.browsing.action(call.caller, id)
+    return call.ledger.actions.action(call.caller, id)
 
 
 @router.get("/{id}/changes")
@@ -38,34 +38,40 @@ def list_changes(
     call: Get, id: str, cursor: Cursor = None, limit: Limit = 100, stale: bool = False
 ) -> Page[ChangeAnswer]:
     """Each item, before and after. With `stale`, those of the preview that went stale."""
-    return call.ledger.browsing.changes(call.caller, id, cursor, limit, stale=stale)
+    return call.ledger.actions.changes(call.caller, id, cursor, limit, stale=stale)
 
 
 @router.post("/{id}/approve")
 def approve(call: Post, id: str, request: Approve) -> ActionAnswer:
     """Approve the preview with this digest, and execute unless the action is manual."""
-    return call.on_action(id, request, lambda: call.ledger.gate.approve(call.caller, id, request))
+    return call.on_action(
+        id, request, lambda: call.ledger.decisions.approve(call.caller, id, request)
+    )
 
 
 @router.post("/{id}/edit", status_code=201)
 def edit(call: Post, id: str, request: Edit) -> ActionAnswer:
     """Replace it with a new action: other parameters, fewer items, or an alternative."""
-    return call.ledger.browsing.present(
-        call.ledger.editing.edit(call.caller, id, request, call.key)
-    )
+    return call.ledger.actions.present(call.ledger.edits.edit(call.caller, id, request, call.key))
 
 
 @router.post("/{id}/reject")
 def reject(call: Post, id: str, request: Decline = Decline()) -> ActionAnswer:
-    return call.on_action(id, request, lambda: call.ledger.gate.reject(call.caller, id, request))
+    return call.on_action(
+        id, request, lambda: call.ledger.decisions.reject(call.caller, id, request)
+    )
 
 
 @router.post("/{id}/cancel")
 def cancel(call: Post, id: str, request: Decline = Decline()) -> ActionAnswer:
-    return call.on_action(id, request, lambda: call.ledger.gate.cancel(call.caller, id, request))
+    return call.on_action(
+        id, request, lambda: call.ledger.decisions.cancel(call.caller, id, request)
+    )
 
 
 @router.post("/{id}/execute")
 def execute(call: Post, id: str, request: Execute = Execute()) -> ActionAnswer:
     """Execute an approved action. A repeat gives the same answer."""
-    return call.on_action(id, request, lambda: call.ledger.gate.execute(call.caller, id, request))
+    return call.on_action(
+        id, request, lambda: call.ledger.decisions.execute(call.caller, id, request)
+    )

@@ -1,9 +1,5 @@
-"""The ASGI application."""
+"""The routes under /v1 and /healthz, as an ASGI application."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-
-from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI
 from starlette.types import Lifespan
 
@@ -19,39 +15,17 @@ from . import (
     principals,
     resources,
     runs,
-    timer,
     tools,
     waiting,
 )
+from .action_watcher import ActionWatcher
+from .auth import AuthMiddleware
 from .document import DocumentedApi
-from .doorway import Doorway
 from .problems import answer_errors_as_problems
-from .watching import Watch
 
 AREAS = (
     actions, waiting, tools, oversight, makers, runs, resources, principals, freezes, audit, health
 )  # fmt: skip
-
-CALLS_AT_ONCE = 200
-"""Calls wait for locks and for each other, so they need more threads than there are cores."""
-
-
-def create_app(ledger: Ledger) -> FastAPI:
-    """All that a server serves: the routes, the console and MCP, with the chores on a timer."""
-    from ..console.site import add_console
-    from ..mcp.over_http import add_mcp
-
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        current_default_thread_limiter().total_tokens = CALLS_AT_ONCE
-        with timer.running(ledger.chores):
-            async with mcp:
-                yield
-
-    app = create_api(ledger, lifespan=lifespan)
-    mcp = add_mcp(app, ledger)
-    add_console(app, ledger)
-    return app
 
 
 def create_api(
@@ -62,8 +36,8 @@ def create_api(
 ) -> FastAPI:
     """`without_token` is for the command line working on a home directly, never for a socket."""
     app = routes_alone(lifespan)
-    app.state.ledger, app.state.watch = ledger, Watch(ledger.services.store.views)
-    app.add_middleware(Doorway, ledger=ledger, without_token=without_token)
+    app.state.ledger, app.state.watch = ledger, ActionWatcher(ledger.store.views)
+    app.add_middleware(AuthMiddleware, ledger=ledger, without_token=without_token)
     answer_errors_as_problems(app)
     return app
 

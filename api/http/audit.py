@@ -6,15 +6,15 @@ from typing import Annotated
 from fastapi import Header, Query, Request
 from fastapi.responses import StreamingResponse
 
-from ...application.answers import ActionAnswer, EventAnswer, Page
 from ...application.audit import answers
 from ...application.audit.ports import Item
 from ...application.audit.requests import ExportFormat, Verify
-from ...application.requests import Order
+from ...application.messages.answers import ActionAnswer, EventAnswer, Page
+from ...application.messages.requests import Order
 from .audit_filters import Time, WhichEvents
 from .audit_stream import messages
+from .auth import bearer_token
 from .calls import Cursor, Get, Limit, Post
-from .doorway import bearer_token
 from .routing import router_for
 
 router = router_for("audit", prefix="/v1/audit")
@@ -31,7 +31,7 @@ def list_events(
     limit: Limit = 100,
     order: Order = "oldest",
 ) -> Page[EventAnswer]:
-    return call.ledger.browsing.events(call.caller, where, cursor, limit, order)
+    return call.ledger.actions.events(call.caller, where, cursor, limit, order)
 
 
 @router.get(
@@ -49,7 +49,7 @@ def stream_events(
 ) -> StreamingResponse:
     """Events as they happen: after `Last-Event-ID`, or else after `after`, or else from now."""
     after = after if last_event_id is None else last_event_id
-    start = call.ledger.audit.history.start_of_stream(call.caller, where, after)
+    start = call.ledger.history.start_of_stream(call.caller, where, after)
     token = bearer_token(request.headers) if "authorization" in request.headers else None
     return StreamingResponse(
         messages(call, token, where, start, follow=follow),
@@ -71,26 +71,26 @@ def blame_item(
 ) -> Page[answers.BlameAnswer]:
     """Every action that changed one row, file or message."""
     item = Item(resource, collection, key)
-    return call.ledger.audit.blame.of(call.caller, item, cursor, limit, order, attempts=attempts)
+    return call.ledger.blame.of(call.caller, item, cursor, limit, order, attempts=attempts)
 
 
 @router.get("/timeline")
 def get_timeline(
     call: Get, run_id: str, cursor: Cursor = None, limit: Limit = 100
 ) -> Page[answers.TimelineAnswer]:
-    return call.ledger.audit.history.timeline(call.caller, run_id, cursor, limit)
+    return call.ledger.history.timeline(call.caller, run_id, cursor, limit)
 
 
 @router.get("/actions/{id}")
 def get_past_action(call: Get, id: str, at: Time) -> ActionAnswer:
     """The action as it stood at a past moment."""
-    return call.ledger.audit.history.action_at(call.caller, id, at)
+    return call.ledger.history.action_at(call.caller, id, at)
 
 
 @router.get("/runs/{run_id:path}")
 def get_past_run(call: Get, run_id: str, at: Time) -> answers.PastRunAnswer:
     """The run as it stood at a past moment."""
-    return call.ledger.audit.history.run_at(call.caller, run_id, at)
+    return call.ledger.history.run_at(call.caller, run_id, at)
 
 
 @router.get("/totals")
@@ -103,7 +103,7 @@ def list_totals(
     limit: Limit = 100,
 ) -> Page[answers.TotalsAnswer]:
     """By day, in UTC, and by proposer."""
-    reports = call.ledger.audit.reports
+    reports = call.ledger.reports
     return reports.totals(call.caller, principal, first_day, last_day, cursor, limit)
 
 
@@ -117,7 +117,7 @@ def export_events(
 ) -> StreamingResponse:
     """With no filter, JSON Lines start with a signed checkpoint and can be verified offline."""
     return StreamingResponse(
-        call.ledger.audit.reports.export(call.caller, where, format, contents=contents),
+        call.ledger.reports.export(call.caller, where, format, contents=contents),
         media_type=_MEDIA_TYPES[format],
         headers={"Content-Disposition": f'attachment; filename="ledger.{format}"'},
     )
@@ -125,37 +125,37 @@ def export_events(
 
 @router.post("/rebuild")
 def rebuild_views(call: Post) -> answers.RebuildAnswer:
-    return call.ledger.audit.reports.rebuild(call.caller)
+    return call.ledger.reports.rebuild(call.caller)
 
 
 @router.get("/key")
 def get_public_key(call: Get) -> answers.KeyAnswer:
-    return call.ledger.audit.proof.key(call.caller)
+    return call.ledger.proof.key(call.caller)
 
 
 @router.get("/checkpoint")
 def get_latest_checkpoint(call: Get) -> answers.CheckpointAnswer:
-    return call.ledger.audit.proof.latest_checkpoint(call.caller)
+    return call.ledger.proof.latest_checkpoint(call.caller)
 
 
 @router.post("/checkpoint")
 def make_checkpoint(call: Post) -> answers.CheckpointAnswer:
-    return call.ledger.audit.proof.checkpoint(call.caller)
+    return call.ledger.proof.checkpoint(call.caller)
 
 
 @router.get("/inclusion")
 def prove_inclusion(call: Get, position: int, size: int | None = None) -> answers.ProofAnswer:
     """RFC 6962's proof that an event is among the first `size`."""
-    return call.ledger.audit.proof.inclusion(call.caller, position, size)
+    return call.ledger.proof.inclusion(call.caller, position, size)
 
 
 @router.get("/consistency")
 def prove_consistency(call: Get, earlier: int, size: int | None = None) -> answers.ProofAnswer:
     """RFC 6962's proof that the log has only grown between two sizes."""
-    return call.ledger.audit.proof.consistency(call.caller, earlier, size)
+    return call.ledger.proof.consistency(call.caller, earlier, size)
 
 
 @router.post("/verify")
 def verify_store(call: Post, request: Verify = Verify()) -> answers.Verification:
     """A record that was changed is a report, not an error."""
-    return call.ledger.audit.proof.verify(call.caller, request)
+    return call.ledger.proof.verify(call.caller, request)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Query
 from pydantic import AfterValidator, TypeAdapter, ValidationError
 
-from ...application.store_port import ActionFilter, EventFilter
+from ...application.ports.store import ActionFilter, EventFilter
 from ...domain.action import Status
 from ...domain.aggregate import EVENT_TYPES
 from ...domain.errors import InvalidRequest

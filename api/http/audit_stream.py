@@ -7,8 +7,8 @@ from itertools import count
 import anyio
 from starlette.concurrency import run_in_threadpool
 
-from ...application.answers import EventAnswer
-from ...application.store_port import EventFilter
+from ...application.messages.answers import EventAnswer
+from ...application.ports.store import EventFilter
 from ...domain.errors import LedgerError, StoreUnavailable
 from .calls import Call
 
@@ -20,7 +20,7 @@ async def messages(
     call: Call, token: str | None, where: EventFilter, after: int, *, follow: bool
 ) -> AsyncIterator[str]:
     def news(after: int) -> tuple[list[EventAnswer], int]:
-        found = call.ledger.audit.history.news(call.caller, where, after)
+        found = call.ledger.history.news(call.caller, where, after)
         if token and found[0]:  # A stream can outlast its token.
             call.ledger.principals.authenticate(token)
         return found

@@ -5,7 +5,7 @@ import json
 from starlette.datastructures import Headers
 from starlette.types import Message, Receive
 
-from ...application.limits import Limits
+from ...application.settings import Limits
 from ...domain.errors import TooLarge
 
 _ADVICE = "Split the work into smaller calls."

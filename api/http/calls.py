@@ -7,9 +7,10 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, Header, Query, Request
 from pydantic import BaseModel
 
-from ...application.answers import ActionAnswer
-from ...application.idempotency import Keyed, once
+from ...application.access.idempotency import IdempotencyKey
+from ...application.common.lookups import load_action
 from ...application.ledger import Ledger
+from ...application.messages.answers import ActionAnswer
 from ...domain.action import Action
 from ...domain.principal import Caller
 
@@ -32,15 +33,15 @@ class Call:
         pointer: Callable[[T], str] = lambda _: "",
     ) -> T:
         """Do the work, unless this key has. `replay` answers a repeat, from the first's pointer."""
-        keyed = Keyed.of(self.caller, self.key, self.path, request)
-        return once(self.ledger.services, keyed, work, pointer, replay)
+        keyed = IdempotencyKey.of(self.caller, self.key, self.path, request)
+        return self.ledger.idempotency.once(keyed, work, pointer, replay)
 
     def on_action(
         self, id: str, request: BaseModel | None, step: Callable[[], Action]
     ) -> ActionAnswer:
         """A repeat is answered with the action as it stands."""
-        action = self.once(request, step, lambda _: self.ledger.services.action(id))
-        return self.ledger.browsing.present(action)
+        action = self.once(request, step, lambda _: load_action(self.ledger.store, id))
+        return self.ledger.actions.present(action)
 
 
 async def _get(request: Request) -> Call:

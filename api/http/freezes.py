@@ -1,7 +1,7 @@
 """/v1/freeze, /v1/unfreeze and /v1/freezes"""
 
-from ...application.answers import FreezeAnswer, Page
-from ...application.requests import DeclareFreeze, Unfreeze
+from ...application.messages.answers import FreezeAnswer, Page
+from ...application.messages.requests import DeclareFreeze, Unfreeze
 from .calls import Get, Post
 from .routing import router_for
 

@@ -10,5 +10,5 @@ router = router_for("health", prefix="")
 @router.get("/healthz")
 def health(request: Request) -> dict[str, str]:
     """200 when the store answers."""
-    request.app.state.ledger.services.store.check()
+    request.app.state.ledger.store.check()
     return {"status": "ready"}

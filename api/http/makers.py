@@ -1,10 +1,7 @@
 """/v1/sweeps, /v1/plans, /v1/coordinations and /v1/teams. A run's ID names the work on it."""
 
-from typing import TYPE_CHECKING
-
 from fastapi import Response
 
-from ...application.answers import Page
 from ...application.makers.answers import (
     CoordinationAnswer,
     PlanAnswer,
@@ -13,26 +10,18 @@ from ...application.makers.answers import (
     TeamAnswer,
 )
 from ...application.makers.requests import NewCoordination, NewPlan, NewSweep, Resume
+from ...application.messages.answers import Page
 from ...domain.makers.overrides import Override
-from .calls import Call, Get, Post
+from .calls import Get, Post
 from .routing import router_for
 
-if TYPE_CHECKING:
-    from ...application.makers.makers import Makers
-
 router = router_for("makers")
-
-
-def _makers(call: Call) -> "Makers":
-    from ...application.makers.makers import Makers  # A command starts sooner without them.
-
-    return Makers(call.ledger)
 
 
 @router.post("/sweeps", status_code=201)
 def sweep(call: Post, request: NewSweep) -> SweepAnswer:
     """Find what is stale, duplicated or broken, and propose its removal as one run."""
-    makers = _makers(call)
+    makers = call.ledger.makers
 
     def again(run_id: str) -> SweepAnswer:
         """A sweep that proposed nothing opened no run, so its repeat only looks."""
@@ -50,13 +39,13 @@ def sweep(call: Post, request: NewSweep) -> SweepAnswer:
 
 @router.get("/sweeps/{run_id:path}")
 def get_sweep(call: Get, run_id: str) -> SweepAnswer:
-    return _makers(call).progress.sweep(call.caller, run_id)
+    return call.ledger.makers.progress.sweep(call.caller, run_id)
 
 
 @router.post("/plans", status_code=201)
 def plan(call: Post, request: NewPlan) -> PlanAnswer:
     """Propose the steps that a model makes of a sentence, or those that are given."""
-    makers = _makers(call)
+    makers = call.ledger.makers
     if request.dry_run:
         return makers.plan(call.caller, request)
     return call.once(
@@ -69,13 +58,13 @@ def plan(call: Post, request: NewPlan) -> PlanAnswer:
 
 @router.get("/plans/{run_id:path}")
 def get_plan(call: Get, run_id: str) -> PlanAnswer:
-    return _makers(call).progress.plan(call.caller, run_id)
+    return call.ledger.makers.progress.plan(call.caller, run_id)
 
 
 @router.post("/coordinations", status_code=201)
 def coordinate(call: Post, request: NewCoordination) -> CoordinationAnswer:
     """Answers once the first tasks are proposed, or a person is needed. That can take minutes."""
-    makers = _makers(call)
+    makers = call.ledger.makers
     return call.once(
         request,
         lambda: makers.coordinate(call.caller, request),
@@ -93,26 +82,26 @@ def get_coordination_log(call: Get, run_id: str) -> Response:
     """As `coordination_log.yaml`."""
     from ...infrastructure.makers.log import FILE_NAME, coordination_log
 
-    log = coordination_log(_makers(call).progress.coordination(call.caller, run_id))
+    log = coordination_log(call.ledger.makers.progress.coordination(call.caller, run_id))
     headers = {"Content-Disposition": f'attachment; filename="{FILE_NAME}"'}
     return Response(log, media_type="application/yaml", headers=headers)
 
 
 @router.get("/coordinations/{run_id:path}")
 def get_coordination(call: Get, run_id: str) -> CoordinationAnswer:
-    return _makers(call).progress.coordination(call.caller, run_id)
+    return call.ledger.makers.progress.coordination(call.caller, run_id)
 
 
 @router.get("/progress/{run_id:path}")
 def get_progress(call: Get, run_id: str) -> Progress:
     """Whatever makers have done on a run."""
-    return _makers(call).progress.of_run(call.caller, run_id)
+    return call.ledger.makers.progress.of_run(call.caller, run_id)
 
 
 @router.post("/runs/{run_id:path}/resume")
 def resume_run(call: Post, run_id: str, request: Resume = Resume()) -> Progress:
     """Take a sweep, a plan or a coordination as far as it can now go."""
-    makers = _makers(call)
+    makers = call.ledger.makers
     return call.once(
         request,
         lambda: makers.resume(call.caller, run_id, request),
@@ -123,11 +112,11 @@ def resume_run(call: Post, run_id: str, request: Resume = Resume()) -> Progress:
 @router.get("/actions/{id}/overrides")
 def list_overrides(call: Get, id: str) -> Page[Override]:
     """The parameters that control steps chose: each old value, new value and the reasoning."""
-    return Page(items=_makers(call).progress.overrides(call.caller, id))
+    return Page(items=call.ledger.makers.progress.overrides(call.caller, id))
 
 
 @router.get("/teams")
 def list_teams(call: Get) -> Page[TeamAnswer]:
-    from ...application.makers.briefing import every_team
+    from ...application.makers.briefs import every_team
 
-    return Page(items=every_team(call.ledger.workshop.teams))
+    return Page(items=every_team(call.ledger.makers.ports.teams))

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from pydantic import BaseModel
 
-from ...application.answers import Page, PrincipalAnswer
-from ...application.requests import NewGrants, NewPrincipal, NewToken
+from ...application.messages.answers import Page, PrincipalAnswer
+from ...application.messages.requests import NewGrants, NewPrincipal, NewToken
 from .calls import Call, Get, Post
 from .routing import router_for
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
-from ...application.answers import ActionAnswer
+from ...application.messages.answers import ActionAnswer
 from ...domain.action import Action
 from ...domain.errors import InvalidRequest, LedgerError, NotFound, TooLarge
 from ...domain.plain_data import MAX_NESTING
@@ -57,7 +57,7 @@ def answer_errors_as_problems(app: FastAPI) -> None:
 
 def _refused(request: Request, error: LedgerError) -> Response:
     if isinstance(error.action, Action):
-        return problem(error, request.app.state.ledger.browsing.present(error.action))
+        return problem(error, request.app.state.ledger.actions.present(error.action))
     return problem(error)
 
 

@@ -1,7 +1,7 @@
 """/v1/runs"""
 
-from ...application.answers import Page, PurgeAnswer, RollbackReport, RunAnswer
-from ...application.requests import Order, RollBack
+from ...application.messages.answers import Page, PurgeAnswer, RollbackReport, RunAnswer
+from ...application.messages.requests import Order, RollBack
 from .calls import Cursor, Get, Limit, Post
 from .routing import router_for
 
@@ -18,12 +18,12 @@ def list_runs(
 @router.post("/{run_id:path}/rollback")
 def roll_back(call: Post, run_id: str, request: RollBack = RollBack()) -> RollbackReport:
     """Undo the run's actions, last committed first. A conflict is a report, not an error."""
-    rollback = call.ledger.rollback
+    rollback = call.ledger.rollbacks
     return call.once(
         request,
         lambda: rollback.roll_back(call.caller, run_id, request),
-        rollback.recall,
-        rollback.remember,
+        rollback.load_report,
+        rollback.save_report,
     )
 
 

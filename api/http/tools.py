@@ -1,6 +1,7 @@
 """Routes for caller-executed tools, and for outcomes that only a person can settle."""
 
-from ...application.answers import ActionAnswer, Page
+from ...application.common.lookups import load_action
+from ...application.messages.answers import ActionAnswer, Page
 from ...application.tools.messages import CompensationRequest, Handles, Report, Settle
 from .calls import Get, Post
 from .routing import router_for
@@ -11,14 +12,14 @@ router = router_for("tools")
 @router.post("/actions/{id}/claim")
 def claim(call: Post, id: str) -> ActionAnswer:
     """Take an approved caller-executed action. Call the tool only if it is then `executing`."""
-    return call.on_action(id, None, lambda: call.ledger.reporting.claim(call.caller, id))
+    return call.on_action(id, None, lambda: call.ledger.tool_reports.claim(call.caller, id))
 
 
 @router.post("/actions/{id}/report")
 def report(call: Post, id: str, request: Report) -> ActionAnswer:
     """Say what became of the call, or the compensation, that you claimed."""
     return call.on_action(
-        id, request, lambda: call.ledger.reporting.report(call.caller, id, request)
+        id, request, lambda: call.ledger.tool_reports.report(call.caller, id, request)
     )
 
 
@@ -26,7 +27,7 @@ def report(call: Post, id: str, request: Report) -> ActionAnswer:
 def settle(call: Post, id: str, request: Settle) -> ActionAnswer:
     """Say what became of an action that is `unknown`."""
     return call.on_action(
-        id, request, lambda: call.ledger.reporting.settle(call.caller, id, request)
+        id, request, lambda: call.ledger.tool_reports.settle(call.caller, id, request)
     )
 
 
@@ -47,7 +48,7 @@ def list_compensations(call: Get, name: str) -> Page[CompensationRequest]:
 
 @router.post("/actions/{id}/claim-compensation")
 def claim_compensation(call: Post, id: str) -> CompensationRequest:
-    handlers, load = call.ledger.handlers, call.ledger.services.action
+    handlers, store = call.ledger.handlers, call.ledger.store
     return handlers.request_for(
-        call.once(None, lambda: handlers.claim(call.caller, id), lambda _: load(id))
+        call.once(None, lambda: handlers.claim(call.caller, id), lambda _: load_action(store, id))
     )

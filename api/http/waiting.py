@@ -7,11 +7,11 @@ from typing import Annotated
 from fastapi import Query, Request
 from starlette.concurrency import run_in_threadpool
 
-from ...application.answers import ActionAnswer
+from ...application.messages.answers import ActionAnswer
 from ..client.waiting import is_waiting
+from .action_watcher import ActionWatcher
 from .calls import Get
 from .routing import router_for
-from .watching import Watch
 
 router = router_for("actions")
 
@@ -25,7 +25,7 @@ async def wait_for_decision(
     for_override: Annotated[bool, Query(description="Also wait while it is blocked.")] = False,
 ) -> ActionAnswer:
     """The action once it is decided and has run, or as it stands after `seconds`."""
-    watch: Watch = request.app.state.watch
+    watch: ActionWatcher = request.app.state.watch
     loop = asyncio.get_running_loop()
     ends_at = loop.time() + seconds
     async with watch.on(id) as news:
@@ -33,7 +33,7 @@ async def wait_for_decision(
         try:
             while True:
                 news.clear()
-                action = await run_in_threadpool(call.ledger.browsing.action, call.caller, id)
+                action = await run_in_threadpool(call.ledger.actions.action, call.caller, id)
                 over = gone.done() or loop.time() >= ends_at
                 if over or not is_waiting(action, for_override=for_override):
                     return action

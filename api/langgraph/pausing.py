@@ -14,7 +14,7 @@ from langgraph.config import get_config
 from langgraph.types import interrupt
 from pydantic_core import to_jsonable_python
 
-from ...application.answers import ActionAnswer
+from ...application.messages.answers import ActionAnswer
 from ...domain.errors import IdempotencyMismatch, InvalidSettings
 from ..client.client import Client
 from ..client.waiting import is_due, is_waiting

@@ -10,14 +10,14 @@ from typing import Any
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langgraph.prebuilt import ToolRuntime
 
-from ...application.answers import ActionAnswer
+from ...application.messages.answers import ActionAnswer
 from ...domain.errors import LedgerError
-from ..agent_tools import looking, shapes
+from ..agent_tools import read_tools, shapes
 from ..agent_tools.wording import about_action, about_refusal, quoted
 from ..client.client import Client
 from ..client.guarded import Guarded
 from .pausing import decided, once
-from .places import place_of
+from .replay_keys import place_of
 
 Runtime = ToolRuntime[Any, Any]
 
@@ -52,9 +52,9 @@ def ledger_tools(client: Client, *, messages_key: str = "messages") -> list[Base
         return lambda asked, _: function(client, asked)
 
     return [
-        _tool("list_resources", shapes.ListResources, look(looking.list_resources)),
-        _tool("describe_resource", shapes.DescribeResource, look(looking.describe_resource)),
-        _tool("read", shapes.Read, look(looking.read)),
+        _tool("list_resources", shapes.ListResources, look(read_tools.list_resources)),
+        _tool("describe_resource", shapes.DescribeResource, look(read_tools.describe_resource)),
+        _tool("read", shapes.Read, look(read_tools.read)),
         _tool("propose", shapes.Change, propose),
         _tool("take_alternative", shapes.TakeAlternative, take_alternative),
     ]

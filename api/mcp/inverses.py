@@ -9,7 +9,7 @@ from mcp import types
 
 from ...application.tools.messages import CompensationRequest
 from ...domain.errors import InvalidSettings
-from ...infrastructure.mcp_settings import PLACEHOLDER, Inverse
+from ...infrastructure.settings.mcp import PLACEHOLDER, Inverse
 from ..client.errors import NothingChanged
 from .results import text_of
 

@@ -18,8 +18,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...application.ledger import Ledger
 from ...domain.errors import Forbidden, LedgerError, Unauthenticated
+from ..http.auth import bearer_token
 from ..http.bodies import read_body, replaying
-from ..http.doorway import bearer_token
 from ..http.problems import problem
 from .principal import require_agent
 
@@ -51,7 +51,7 @@ class _Endpoint:
         request = Request(scope)
         try:
             request.state.token = await self._agents_token(request)
-            body = await read_body(request.headers, receive, self._ledger.services.limits)
+            body = await read_body(request.headers, receive, self._ledger.limits)
         except LedgerError as error:
             await problem(error)(scope, receive, send)
             return
@@ -90,7 +90,7 @@ class _Endpoint:
             stateless=True,
             json_response=True,
             json_cancel_on_disconnect=True,
-            max_request_body_size=self._ledger.services.limits.body_bytes,
+            max_request_body_size=self._ledger.limits.body_bytes,
         )
         async with manager.run():
             task_status.started(manager.handle_request)

@@ -11,10 +11,11 @@ from mcp.server.stdio import stdio_server
 
 from ...domain.errors import InvalidSettings, LedgerError
 from ...domain.principal import LOCAL_AGENT, Caller
-from ...infrastructure.environment import Environment
-from ...infrastructure.mcp_settings import Wrapped, read_mcp_settings
+from ...infrastructure.settings.environment import Environment
+from ...infrastructure.settings.mcp import Wrapped, read_mcp_settings
 from ..client.client import Client
 from .principal import require_agent
+from .proxy import proxy_server
 from .server import Agent, ledger_server
 
 
@@ -27,7 +28,7 @@ def serve_ledger(run_id: str | None) -> None:
 def serve_proxy(
     command: Sequence[str], resource: str | None, file: Path | None, run_id: str | None
 ) -> None:
-    from .proxy import proxy_server, resource_for
+    from .proxy import resource_for
 
     path = file or Environment().home / "safety-ledger.toml"
     settings = read_mcp_settings(path.expanduser(), required=file is not None)
@@ -68,12 +69,12 @@ def _agents_client() -> Iterator[Client]:
 
 @contextmanager
 def _on_the_home(token: str) -> Iterator[Client]:
-    from ...infrastructure.settings import read_settings
-    from ..http import timer
+    from ...infrastructure.settings.file import read_settings
+    from .. import periodic_jobs
     from ..root import open_ledger
     from .routes import Routes
 
     # There may be no server, and scheduled actions and recovery must go on without one.
-    with open_ledger() as ledger, timer.running([ledger.recovery.catch_up]):
+    with open_ledger() as ledger, periodic_jobs.running([ledger.recovery.catch_up]):
         console = read_settings(Environment().home.expanduser()).notifications.console_url
         yield Routes(ledger, Caller.built_in(LOCAL_AGENT)).client_at(console, token)

@@ -12,12 +12,12 @@ from mcp import types
 from mcp.server.lowlevel import Server
 
 from ...domain.errors import InvalidSettings, LedgerError, ResourceUnavailable
-from ...infrastructure.mcp_settings import Wrapped, matches
+from ...infrastructure.settings.mcp import Wrapped, matches
 from ..agent_tools.wording import about_refusal
 from ..client.client import Client
 from ..client.handlers import Handlers, require_caller_executed
 from ..client.worker import Worker
-from .flights import Flights
+from .guarded_calls import GuardedCalls
 from .results import said
 from .server import Context
 from .wrapped import WrappedServer
@@ -83,11 +83,11 @@ async def proxy_server(
         handlers.by_tool |= await wrapped.handlers()
         await stack.enter_async_context(Worker(handlers))
         tasks = await stack.enter_async_context(anyio.create_task_group())
-        yield _server(wrapped, Flights(client, wrapped, tasks, run_id))
+        yield _server(wrapped, GuardedCalls(client, wrapped, tasks, run_id))
         tasks.cancel_scope.cancel()
 
 
-def _server(wrapped: WrappedServer, flights: Flights) -> Server[Any]:
+def _server(wrapped: WrappedServer, guarded_calls: GuardedCalls) -> Server[Any]:
     session = wrapped.session
 
     async def list_tools(_: Context, __: object) -> types.ListToolsResult:
@@ -98,7 +98,7 @@ def _server(wrapped: WrappedServer, flights: Flights) -> Server[Any]:
         if wrapped.is_read(call.name):
             return await session.call_tool(call.name, call.arguments)
         try:
-            return await flights.call(call.name, call.arguments or {})
+            return await guarded_calls.call(call.name, call.arguments or {})
         except LedgerError as error:
             return said(about_refusal(error), is_error=True)
 

@@ -11,9 +11,9 @@ from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
-from ...application.answers import ActionAnswer
+from ...application.messages.answers import ActionAnswer
 from ...domain.errors import LedgerError, NotFound
-from ..agent_tools import looking, shapes
+from ..agent_tools import read_tools, shapes
 from ..agent_tools.proposing import Proposer
 from ..agent_tools.wording import about_action, about_refusal, about_rollback
 from ..client.client import Client
@@ -93,9 +93,9 @@ def _writes(*, destructive: bool, idempotent: bool) -> types.ToolAnnotations:
 
 _READS = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _TOOLS = {
-    "list_resources": _looks(shapes.ListResources, looking.list_resources),
-    "describe_resource": _looks(shapes.DescribeResource, looking.describe_resource),
-    "read": _looks(shapes.Read, looking.read),
+    "list_resources": _looks(shapes.ListResources, read_tools.list_resources),
+    "describe_resource": _looks(shapes.DescribeResource, read_tools.describe_resource),
+    "read": _looks(shapes.Read, read_tools.read),
     # A proposal may execute at once, so it is as destructive as what it proposes.
     "propose": _Tool(shapes.Propose, _writes(destructive=True, idempotent=False), Agent.propose),
     "wait_for_decision": _Tool(shapes.WaitForDecision, _READS, Agent.wait),

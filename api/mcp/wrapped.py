@@ -9,8 +9,8 @@ from mcp import types
 
 from ...application.tools.messages import CompensationRequest
 from ...domain.errors import InvalidOperation, LedgerError, ResourceUnavailable
-from ...infrastructure.mcp_settings import Wrapped, matches
 from ...infrastructure.resources.tools.arguments import validate
+from ...infrastructure.settings.mcp import Wrapped, matches
 from ..client.claiming import Check
 from ..client.errors import NothingChanged
 from ..client.handlers import Handler

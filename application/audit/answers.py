@@ -7,7 +7,7 @@ from ...domain.action import Status
 from ...domain.audit.checking import Finding
 from ...domain.effect import ChangeKind
 from ...domain.run import RunStatus
-from ..answers import Answer, ApprovalAnswer, EventAnswer
+from ..messages.answers import Answer, ApprovalAnswer, EventAnswer
 
 
 class BlameAnswer(Answer):

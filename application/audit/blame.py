@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 
 from ...domain.action import Action
 from ...domain.action_events import CompensationStarted
@@ -10,19 +11,20 @@ from ...domain.audit.record import compact_json
 from ...domain.errors import InvalidRequest, NotFound
 from ...domain.principal import Caller
 from ...domain.registration import Registration
-from ..answers import Page
-from ..browsing import change_answer
-from ..presenting import approvals_of, read_if_kept
-from ..requests import Order
-from ..services import Services
-from ..store_port import Journal
+from ..actions.presenting import approvals_of
+from ..actions.queries import change_answer
+from ..common.lookups import read_if_kept
+from ..messages.answers import Page
+from ..messages.requests import Order
+from ..ports.store import Journal, Store
 from .answers import BlameAnswer
-from .ports import Item, Past, Touch
+from .ports import AuditViews, Item, Touch
 
 
+@dataclass(frozen=True)
 class Blame:
-    def __init__(self, services: Services, past: Past) -> None:
-        self._store, self._past = services.store, past
+    store: Store
+    views: AuditViews
 
     def of(
         self,
@@ -36,21 +38,21 @@ class Blame:
     ) -> Page[BlameAnswer]:
         """With `attempts`, also the actions that would have touched it and have not executed."""
         caller.require("reviewer", "auditor", to="see who changed an item")
-        if self._store.load(Registration, item.resource) is None:
+        if self.store.load(Registration, item.resource) is None:
             raise NotFound(f"There has never been a resource '{item.resource[:80]}'.")
         after, newest = _parsed(cursor), order == "newest"
         for key in _spellings(item.key):
             item = item._replace(key=key)
-            if found := self._past.touches(
+            if found := self.views.touches(
                 item, after, limit + 1, attempts=attempts, newest=newest
             ):
                 break
         touches = found[:limit]
-        actions = self._store.load_many(Action, [touch.action_id for touch in touches])
+        actions = self.store.load_many(Action, [touch.action_id for touch in touches])
         effects = [it.effect for action in actions if (it := action.executed or action.preview)]
         notes = [action.proposed.proposal for action in actions]
         notes += [it.approval.message for it in actions if it.approval and it.approval.message]
-        journal = self._store.read_ahead(notes, effects)
+        journal = self.store.read_ahead(notes, effects)
         answers = [_answer(journal, item, *pair) for pair in zip(touches, actions, strict=True)]
         return Page(
             items=[answer for answer in answers if answer],

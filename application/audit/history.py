@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
 from typing import TypeVar
@@ -11,32 +12,33 @@ from ...domain.aggregate import Aggregate
 from ...domain.errors import InvalidRequest, NotFound
 from ...domain.principal import Caller
 from ...domain.run import Run
-from ..answers import ActionAnswer, EventAnswer, Page
-from ..browsing import event_answer, searchable
-from ..paging import page, window
-from ..presenting import present
-from ..services import Services
-from ..store_port import ActionFilter, EventFilter, LoggedEvent, Window
+from ..actions.presenting import present
+from ..actions.queries import event_answer, searchable
+from ..common.lookups import load_action, load_run
+from ..common.paging import page, window
+from ..messages.answers import ActionAnswer, EventAnswer, Page
+from ..ports.store import ActionFilter, EventFilter, LoggedEvent, Store, Window
 from .answers import PastRunAnswer, TimelineAnswer
 from .narration import summary, words
-from .ports import Past
+from .ports import AuditViews
 
 A = TypeVar("A", bound=Aggregate)
 
 AT_ONCE = 500
 
 
+@dataclass(frozen=True)
 class History:
-    def __init__(self, services: Services, past: Past) -> None:
-        self._services, self._store, self._past = services, services.store, past
+    store: Store
+    views: AuditViews
 
     def timeline(
         self, caller: Caller, run_id: str, cursor: str | None = None, limit: int = 100
     ) -> Page[TimelineAnswer]:
-        self._services.run(run_id, caller)
+        load_run(self.store, run_id, caller)
         where = searchable(caller, EventFilter(run_id))
-        rows = self._store.views.events(where, window(cursor, limit, "oldest"))
-        journal = self._store.read_ahead([ref for row in rows for ref in row.event.refs()])
+        rows = self.store.views.events(where, window(cursor, limit, "oldest"))
+        journal = self.store.read_ahead([ref for row in rows for ref in row.event.refs()])
 
         def answer(row: LoggedEvent) -> TimelineAnswer:
             told = {"summary": summary(row.event), "words": words(journal, row.event)}
@@ -45,23 +47,23 @@ class History:
         return page(rows, limit, lambda row: row.position, answer)
 
     def action_at(self, caller: Caller, action_id: str, at: datetime) -> ActionAnswer:
-        self._services.action(action_id, caller)
-        [history] = self._past.histories([Action.stream(action_id)]).values()
+        load_action(self.store, action_id, caller)
+        [history] = self.views.histories([Action.stream(action_id)]).values()
         action = _as_of(Action(action_id), history, at)
         if action is None:
             raise _not_yet("action", history)
-        return present(self._store.journal, action)
+        return present(self.store.journal, action)
 
     def run_at(self, caller: Caller, run_id: str, at: datetime) -> PastRunAnswer:
-        self._services.run(run_id, caller)
-        [history] = self._past.histories([Run.stream(run_id)]).values()
+        load_run(self.store, run_id, caller)
+        [history] = self.views.histories([Run.stream(run_id)]).values()
         run = _as_of(Run(run_id), history, at)
         if run is None:
             raise _not_yet("run", history)
         statuses: dict[str, Status] = {}
         after = None
-        while rows := self._store.views.actions(ActionFilter(run_id), Window(after, AT_ONCE)):
-            histories = self._past.histories([Action.stream(id) for _, id in rows])
+        while rows := self.store.views.actions(ActionFilter(run_id), Window(after, AT_ONCE)):
+            histories = self.views.histories([Action.stream(id) for _, id in rows])
             for _, id in rows:
                 if action := _as_of(Action(id), histories[Action.stream(id)], at):
                     statuses[id] = action.status
@@ -80,7 +82,7 @@ class History:
     def start_of_stream(self, caller: Caller, where: EventFilter, after: int | None) -> int:
         """The position after which to follow. With none given, that is the end of the log."""
         searchable(caller, where)
-        size = self._past.size()
+        size = self.views.size()
         if after is not None and after > size:
             raise InvalidRequest(
                 f"The log ends at event {size}, before {after}. Was it restored from a backup?"
@@ -89,10 +91,10 @@ class History:
 
     def news(self, caller: Caller, where: EventFilter, after: int) -> tuple[list[EventAnswer], int]:
         """Some events after this position, and the position up to which none is left out."""
-        size = self._past.size()
+        size = self.views.size()
         if size <= after:
             return [], after
-        rows = self._store.views.events(searchable(caller, where), Window(after, AT_ONCE))
+        rows = self.store.views.events(searchable(caller, where), Window(after, AT_ONCE))
         last = rows[-1].position if rows else 0
         return list(map(event_answer, rows)), last if len(rows) == AT_ONCE else max(last, size)
 

@@ -5,8 +5,8 @@ from ...domain import run
 from ...domain.aggregate import Event
 from ...domain.effect import ChangeCount, affected_count
 from ...domain.refusal import Refused
-from ..presenting import read_if_kept
-from ..store_port import Journal
+from ..common.lookups import read_if_kept
+from ..ports.store import Journal
 
 
 def summary(event: Event) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import NamedTuple, Protocol
 
-from ..store_port import EventFilter, LoggedEvent
+from ..ports.store import EventFilter, LoggedEvent
 from .answers import ProofAnswer, TotalsAnswer, Verification
 from .requests import ExportFormat, Verify
 
@@ -41,7 +41,7 @@ class Figures:
     checkpoint_at: datetime | None
 
 
-class Past(Protocol):
+class AuditViews(Protocol):
     """The views that follow the log. Each question first brings its view up to date."""
 
     def size(self) -> int: ...
@@ -65,7 +65,7 @@ class Past(Protocol):
     def rebuild(self, on_progress: Progress) -> int: ...
 
 
-class Notary(Protocol):
+class LogSigner(Protocol):
     def public_key(self) -> str: ...
 
     def sign(self, now: datetime) -> str:

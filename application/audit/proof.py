@@ -1,67 +1,71 @@
 """Signs the log, proves what is in it, and checks that it has not changed."""
 
 from base64 import b64encode
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from ...domain.audit.checkpoint import Checkpoint, Note
 from ...domain.errors import InvalidRequest, InvalidState, NotFound
 from ...domain.principal import Caller
-from ..services import Services
+from ..ports.clock import Clock
 from .answers import CheckpointAnswer, KeyAnswer, ProofAnswer, Verification
-from .ports import Notary, Past, Progress, unwatched
+from .ports import AuditViews, LogSigner, Progress, unwatched
 from .requests import Verify
 
 RETRY_AFTER = timedelta(minutes=1)
 
 
+@dataclass
 class Proof:
-    def __init__(self, services: Services, past: Past, notary: Notary, every: timedelta) -> None:
-        self._services, self._past, self._notary, self._every = services, past, notary, every
-        self._not_before = datetime.min.replace(tzinfo=UTC)
+    clock: Clock
+    views: AuditViews
+    signer: LogSigner
+    every: timedelta
+    _not_before: datetime = field(default=datetime.min.replace(tzinfo=UTC), init=False)
 
     def key(self, caller: Caller) -> KeyAnswer:
         _require_auditor(caller)
-        return KeyAnswer(key=self._notary.public_key())
+        return KeyAnswer(key=self.signer.public_key())
 
     def checkpoint(self, caller: Caller) -> CheckpointAnswer:
         _require_auditor(caller)
-        return _answer(self._notary.sign(self._services.now()))
+        return _answer(self.signer.sign(self.clock.now()))
 
     def latest_checkpoint(self, caller: Caller) -> CheckpointAnswer:
         _require_auditor(caller)
-        if (latest := self._notary.latest()) is None:
+        if (latest := self.signer.latest()) is None:
             raise NotFound(
                 "There is no checkpoint yet. `safety-ledger audit checkpoint` makes one."
             )
         return _answer(latest[1])
 
     def checkpoint_if_due(self) -> None:
-        now = self._services.now()
-        if not self._every or now < self._not_before:
+        now = self.clock.now()
+        if not self.every or now < self._not_before:
             return
-        size, _, made_at = self._notary.latest() or (0, "", now - self._every)
+        size, _, made_at = self.signer.latest() or (0, "", now - self.every)
         # One dated in the future, by a wrong clock or an edit, must not put off the next.
-        if abs(now - made_at) >= self._every and self._past.size() != size:
-            self._not_before = now + min(RETRY_AFTER, self._every)  # Spares the log, if it fails.
-            self._notary.sign(now)
+        if abs(now - made_at) >= self.every and self.views.size() != size:
+            self._not_before = now + min(RETRY_AFTER, self.every)  # Spares the log, if it fails.
+            self.signer.sign(now)
 
     def inclusion(self, caller: Caller, position: int, size: int | None = None) -> ProofAnswer:
         """That this event is in the tree of the first `size`."""
-        return self._notary.inclusion(position, self._size(caller, position, size))
+        return self.signer.inclusion(position, self._size(caller, position, size))
 
     def consistency(self, caller: Caller, earlier: int, size: int | None = None) -> ProofAnswer:
         """That the tree of the first `size` events begins with that of the first `earlier`."""
-        return self._notary.consistency(earlier, self._size(caller, earlier, size))
+        return self.signer.consistency(earlier, self._size(caller, earlier, size))
 
     def verify(
         self, caller: Caller, request: Verify, on_progress: Progress = unwatched
     ) -> Verification:
         _require_auditor(caller)
-        return self._notary.verify(request, on_progress)
+        return self.signer.verify(request, on_progress)
 
     def _size(self, caller: Caller, position: int, size: int | None) -> int:
         _require_auditor(caller)
-        events = self._past.size()
+        events = self.views.size()
         size = events if size is None else size
         if not 1 <= position <= size <= events:
             raise InvalidRequest(

@@ -2,24 +2,28 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date
 
 from ...domain.errors import InvalidRequest
 from ...domain.principal import Caller
-from ..answers import Page
-from ..refusals import refusals_recorded
-from ..services import Services
-from ..store_port import EventFilter
+from ..access.calls import CallRecorder
+from ..messages.answers import Page
+from ..ports.clock import Clock
+from ..ports.store import EventFilter
 from .answers import RebuildAnswer, TotalsAnswer
-from .ports import Exporter, Figures, Past, Progress, unwatched
+from .ports import AuditViews, Exporter, Figures, Progress, unwatched
 from .requests import ExportFormat
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
 class Reports:
-    def __init__(self, services: Services, past: Past, exporter: Exporter) -> None:
-        self._services, self._past, self._exporter = services, past, exporter
+    clock: Clock
+    calls: CallRecorder
+    views: AuditViews
+    exporter: Exporter
 
     def totals(
         self,
@@ -35,7 +39,7 @@ class Reports:
                 return Page(items=[])
             principal = caller.name
         after = max(_parsed(cursor), (first_day or date.min, ""))
-        rows = self._past.totals(principal, after, last_day or date.max, limit + 1)
+        rows = self.views.totals(principal, after, last_day or date.max, limit + 1)
         last = rows[limit - 1] if len(rows) > limit else None
         return Page(
             items=rows[:limit], next_cursor=f"{last.day}/{last.principal}" if last else None
@@ -48,16 +52,16 @@ class Reports:
         caller.require("reviewer", "auditor", to="export the record")
         if contents and format != "jsonl":
             raise InvalidRequest("Only JSON Lines can carry the journal's contents.")
-        return self._exporter.export(where, format, self._services.now(), contents=contents)
+        return self.exporter.export(where, format, self.clock.now(), contents=contents)
 
     def figures(self, caller: Caller) -> Figures:
         caller.require("reviewer", "auditor", to="read the metrics")
-        return self._past.figures()
+        return self.views.figures()
 
     def rebuild(self, caller: Caller, on_progress: Progress = unwatched) -> RebuildAnswer:
-        with refusals_recorded(self._services, caller, "rebuild"):
+        with self.calls.recording(caller, "rebuild"):
             caller.require(to="rebuild the views")
-        events = self._past.rebuild(on_progress)
+        events = self.views.rebuild(on_progress)
         log.info("The views were rebuilt.", extra={"principal": caller.name})
         return RebuildAnswer(events=events)
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..requests import Request
+from ..messages.requests import Request
 
 ExportFormat = Literal["jsonl", "csv"]
 

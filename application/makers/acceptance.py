@@ -4,20 +4,20 @@ import math
 
 from ...domain.errors import InvalidOperation
 from ...domain.makers.steps import Criterion, Step
-from .desk import Desk
+from .agent_context import AgentContext
 
 
-def unmet(desk: Desk, step: Step, affected_count: int) -> list[str]:
+def unmet(agent: AgentContext, step: Step, affected_count: int) -> list[str]:
     missed = []
     for number, criterion in enumerate(step.accept, 1):
-        found = affected_count if criterion.query is None else _measured(desk, step, criterion)
+        found = affected_count if criterion.query is None else _measured(agent, step, criterion)
         if shortfall := criterion.shortfall(found):
             missed.append(f"{criterion.description or f'Criterion {number}'}: {shortfall}.")
     return missed
 
 
-def _measured(desk: Desk, step: Step, criterion: Criterion) -> float:
-    result = desk.query(step.resource or "", criterion.query or {})
+def _measured(agent: AgentContext, step: Step, criterion: Criterion) -> float:
+    result = agent.query(step.resource or "", criterion.query or {})
     rows = result["rows"]
     if result["truncated"]:
         raise InvalidOperation(

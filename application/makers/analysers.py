@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from ...domain.makers.findings import Analyser, Item, SweepFinding, settle
+from .agent_context import AgentContext
 from .answers import SweepReport
-from .desk import Desk
+from .ports import Survey
 from .requests import SweepOptions
-from .workshop import Survey
 
 Found = Iterator[tuple[Item, SweepFinding]]
 
@@ -52,10 +52,10 @@ class Analysis:
 
 
 def analyse(
-    desk: Desk, resource: str, options: SweepOptions, kept: Collection[Item] = ()
+    agent: AgentContext, resource: str, options: SweepOptions, kept: Collection[Item] = ()
 ) -> Analysis:
-    survey, now = desk.survey(resource, options.only), desk.services.now()
-    period = timedelta(days=options.older_than_days or desk.workshop.habits.stale_days)
+    survey, now = agent.survey(resource, options.only), agent.clock.now()
+    period = timedelta(days=options.older_than_days or agent.ports.limits.stale_days)
 
     def run(name: Analyser) -> list[tuple[Item, SweepFinding]]:
         return [it for it in _ANALYSERS[name](survey, now, period) if survey.includes(it[0])]

@@ -9,7 +9,7 @@ from ...domain.makers.overrides import Override
 from ...domain.makers.plan import Origin, PlanStatus, StepStatus
 from ...domain.makers.steps import Criterion, Kind
 from ...domain.run import RunStatus
-from ..answers import ActionAnswer, Answer, ErrorAnswer
+from ..messages.answers import ActionAnswer, Answer, ErrorAnswer
 
 
 class StepAnswer(Answer):

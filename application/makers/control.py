@@ -9,10 +9,10 @@ from pydantic import Field
 from ...domain.errors import InvalidOperation, NoUsableReply, TooLarge
 from ...domain.makers.overrides import Override, overridden, require_same_type, value_at
 from ...domain.makers.steps import Step, Written
-from .asking import ask
-from .desk import Desk
+from .agent_context import AgentContext
+from .model_calls import ask
 from .script import Result, Script
-from .vetting import require_valid, schema_for
+from .validation import require_valid, schema_for
 
 CONTEXT_CHARACTERS = 400_000
 
@@ -28,7 +28,9 @@ class Choice(Written):
     reasoning: str = Field(min_length=1, max_length=4_000)
 
 
-def choose(desk: Desk, script: Script, step: Step, results: Mapping[str, Result]) -> Result:
+def choose(
+    agent: AgentContext, script: Script, step: Step, results: Mapping[str, Result]
+) -> Result:
     earlier = {id: results[id].data for id in step.uses if results[id].data is not None}
     if not step.context.strip() and not earlier:
         return Result(summary="Its context is empty, so it overrides nothing.")
@@ -44,12 +46,12 @@ def choose(desk: Desk, script: Script, step: Step, results: Mapping[str, Result]
             {
                 "name": name,
                 "step": target.model_dump(include={"id", "description", "operation", "params"}),
-                "schema": schema_for(desk, target, name),
+                "schema": schema_for(agent, target, name),
             }
             for target, name in routes
         ],
     }
-    choice = ask(desk.workshop.model(), _INSTRUCTIONS, document, Choice)
+    choice = ask(agent.ports.model(), _INSTRUCTIONS, document, Choice)
     if stray := sorted(choice.parameters.keys() - {name for _, name in routes}):
         raise NoUsableReply(f"The model set '{stray[0][:80]}', which no edge of this step names.")
     overrides = [
@@ -65,12 +67,12 @@ def choose(desk: Desk, script: Script, step: Step, results: Mapping[str, Result]
         if name in choice.parameters
     ]
     for id in dict.fromkeys(it.step for it in overrides):
-        _require_fitting(desk, script, step, by_id[id], [it for it in overrides if it.step == id])
+        _require_fitting(agent, script, step, by_id[id], [it for it in overrides if it.step == id])
     return Result(summary=choice.reasoning, data=choice.model_dump(), overrides=overrides)
 
 
 def _require_fitting(
-    desk: Desk, script: Script, control: Step, target: Step, overrides: list[Override]
+    agent: AgentContext, script: Script, control: Step, target: Step, overrides: list[Override]
 ) -> None:
     from_others = [
         name.partition(".")[0]
@@ -82,7 +84,7 @@ def _require_fitting(
     try:
         for override in overrides:
             require_same_type(override)
-        require_valid(desk, target, overridden(target.params, overrides), from_others)
+        require_valid(agent, target, overridden(target.params, overrides), from_others)
     except InvalidOperation as error:
         raise NoUsableReply(
             f"The model's values do not fit step '{target.id}'. {error.detail}"

@@ -5,15 +5,15 @@ from typing import Any, TypeVar
 
 from ...domain.errors import InvalidOperation
 from ...domain.makers.dialogue import Questions, Review, Solution, Tasks
-from ..model_port import Shape
+from ..ports.model import Shape
+from .agent_context import AgentContext
 from .answers import SolutionAnswer, Source
-from .asking import ask_for_usable
-from .desk import Desk
-from .minutes import Brief, Minutes
+from .coordination_log import Brief, CoordinationLog
+from .model_calls import ask_for_usable
 from .planning import WRITING_OPERATIONS
 from .requests import SweepParams
 from .script import Script
-from .vetting import placed, vet
+from .validation import placed, vet
 
 T = TypeVar("T")
 
@@ -47,8 +47,8 @@ Each action and sweep needs a criterion in 'accept'. If nothing needs doing, giv
 
 
 class Controller:
-    def __init__(self, desk: Desk, brief: Brief, minutes: Minutes) -> None:
-        self._desk, self._brief, self._minutes = desk, brief, minutes
+    def __init__(self, agent: AgentContext, brief: Brief, log: CoordinationLog) -> None:
+        self._agent, self._brief, self._log = agent, brief, log
 
     def questions(self, limit: int) -> Questions:
         delegates = self._brief.delegates
@@ -97,7 +97,7 @@ class Controller:
         return self._ask(_SOLUTION, Solution, use)
 
     def tasks(self) -> Script:
-        resources, may_query = self._brief.resources, self._desk.workshop.sends_contents
+        resources, may_query = self._brief.resources, self._agent.ports.sends_contents
 
         def use(reply: Tasks) -> Script:
             steps = placed(reply.steps, resources[0] if len(resources) == 1 else None)
@@ -112,31 +112,31 @@ class Controller:
                         "gemini.send_contents is off."
                     )
             script = Script(origin="coordination", objective=self._brief.objective, steps=steps)
-            vet(self._desk, script)
+            vet(self._agent, script)
             return script
 
         sweep = SweepParams.model_json_schema()
         return self._ask(_TASKS, Tasks, use, may_query=may_query, sweep_params=sweep)
 
     def _answered(self) -> dict[int, str]:
-        return {it.number: it.specialist or "" for it in self._minutes.questions() if it.answer}
+        return {it.number: it.specialist or "" for it in self._log.questions() if it.answer}
 
     def _ask(self, task: str, shape: type[Shape], use: Callable[[Shape], T], **more: Any) -> T:
-        brief, minutes = self._brief, self._minutes
+        brief, log = self._brief, self._log
         document = {
             "request": {
                 "objective": brief.objective,
-                "success_criteria": minutes.success_criteria(),
-                "guidance_from_a_person": [it.text for it in minutes.guidance()],
+                "success_criteria": log.success_criteria(),
+                "guidance_from_a_person": [it.text for it in log.guidance()],
             },
-            "today": self._desk.services.now().date(),
-            "resources": [self._desk.describe(name) for name in brief.resources],
-            "questions": minutes.questions(),
-            "conflicts": minutes.conflicts(),
-            "left_to_a_person": [matter for it in minutes.guidance() for matter in it.about],
-            "solution": minutes.solution(),
+            "today": self._agent.clock.now().date(),
+            "resources": [self._agent.describe(name) for name in brief.resources],
+            "questions": log.questions(),
+            "conflicts": log.conflicts(),
+            "left_to_a_person": [matter for it in log.guidance() for matter in it.about],
+            "solution": log.solution(),
             **more,
         }
-        model = self._desk.workshop.model(brief.controller.own_model)
+        model = self._agent.ports.model(brief.controller.own_model)
         instructions = f"{_ROLE}\n\n{brief.controller.instructions}\n\n{task}"
         return ask_for_usable(model, instructions, document, shape, use)

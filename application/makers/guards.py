@@ -10,7 +10,7 @@ from typing import Any
 from ...domain.errors import InvalidOperation, TooLarge
 from ...domain.makers.bounds import End
 from ...domain.makers.steps import Step
-from .desk import Desk
+from .agent_context import AgentContext
 
 
 @dataclass
@@ -35,13 +35,13 @@ class Cap:
     """Else any key that the model gives is made up."""
 
 
-def guard(desk: Desk, step: Step, params: dict[str, Any], cap: Cap) -> Guarded:
-    guarded, description = Guarded(dict(params)), desk.describe(step.resource or "")
+def guard(agent: AgentContext, step: Step, params: dict[str, Any], cap: Cap) -> Guarded:
+    guarded, description = Guarded(dict(params)), agent.describe(step.resource or "")
     if description["kind"] in ("imap", "imaps"):
         fields = description["operations"][step.operation]["properties"]
         _guard_mail(guarded, cap, fields["max_results"]["default"])
     elif description["kind"] == "file" and params.get("glob") and cap.end and cap.most:
-        _pick_files(desk, step.resource or "", guarded, cap.most, cap.end)
+        _pick_files(agent, step.resource or "", guarded, cap.most, cap.end)
     elif "dialect" in description and cap.most and _writes_twice(params.get("statement", "")):
         raise InvalidOperation(
             "The statement changes rows inside WITH too, where the stated number cannot be held."
@@ -89,13 +89,13 @@ def _names_folder(wording: str, folder: str) -> bool:
     return bool(re.search(pattern, wording, re.IGNORECASE))
 
 
-def _pick_files(desk: Desk, resource: str, guarded: Guarded, most: int, end: End) -> None:
+def _pick_files(agent: AgentContext, resource: str, guarded: Guarded, most: int, end: End) -> None:
     """The model sees no names or times, so it gives a glob and code chooses among the matches."""
     glob, matches = guarded.params["glob"], list[dict[str, Any]]()
     while True:
-        page = desk.query(resource, {"glob": glob, "offset": len(matches), "max_rows": 10_000})
+        page = agent.query(resource, {"glob": glob, "offset": len(matches), "max_rows": 10_000})
         matches += (dict(zip(page["columns"], row, strict=True)) for row in page["rows"])
-        if len(matches) > desk.workshop.habits.sweep_items:
+        if len(matches) > agent.ports.limits.sweep_items:
             raise TooLarge("The glob matches too many files to choose among. Name a folder.")
         if not (page["truncated"] and page["rows"]):
             break

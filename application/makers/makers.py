@@ -1,7 +1,9 @@
 """The makers' use cases: sweep, plan, coordinate, and resume any of them."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from ...domain.aggregate import Aggregate
 from ...domain.errors import InvalidRequest, InvalidState, NotFound
@@ -9,132 +11,159 @@ from ...domain.makers.coordination import WORKING, Coordination
 from ...domain.makers.plan import Plan
 from ...domain.principal import Caller
 from ...domain.run import Run
-from ..ledger import Ledger
-from ..refusals import refusals_recorded
-from ..services import until_saved
-from ..store_port import Outrun
+from ..access.calls import CallRecorder
+from ..common.lookups import load_run
+from ..common.retries import retried_next_round, retry_on_conflict
+from ..ports.clock import Clock
+from ..ports.store import Store, VersionConflict
+from .agent_context import AgentContext
 from .analysers import analyse
 from .answers import CoordinationAnswer, PlanAnswer, Progress, SweepAnswer, SweepReport
-from .briefing import brief_for
-from .coordinating import Coordinator
-from .desk import Desk
+from .briefs import brief_for
+from .coordinator import Coordinator
+from .plan_runner import PlanRunner
 from .planning import script_from
+from .ports import MakerPorts
 from .progress import ProgressReader, step_answer
 from .requests import NewCoordination, NewPlan, NewSweep, Resume
-from .running import Runner
+from .run_leases import RunCommit, RunIsOver, RunLease, lease_run, unused_run
 from .script import Script
 from .sweeping import script_for
-from .turns import Entry, Held, RunIsOver, turn_on, unused_run
-from .vetting import placed, vet
+from .validation import placed, vet
 
 
+@dataclass(frozen=True)
 class Makers:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._services, self._store = ledger, ledger.services, ledger.services.store
-        self.progress = ProgressReader(ledger)
+    store: Store
+    clock: Clock
+    calls: CallRecorder
+    ports: MakerPorts
+    context_for: Callable[[Caller], AgentContext]
+    progress: ProgressReader
 
     def sweep(self, caller: Caller, request: NewSweep) -> SweepAnswer:
-        desk = Desk(self._ledger, caller)
-        with refusals_recorded(self._services, caller, "sweep") as subject:
+        agent = self.context_for(caller)
+        with self.calls.recording(caller, "sweep") as subject:
             subject.run_id, subject.resource = request.run_id, request.resource
             subject.request = request.model_dump(mode="json")
             if request.dry_run:
-                return SweepAnswer(**dict(analyse(desk, request.resource, request).report))
-            desk.require_able_to_change(request.resource)
-            run = unused_run(self._services, caller, request.run_id, "sweep")
-            analysis, plan = analyse(desk, request.resource, request), None
+                return SweepAnswer(**dict(analyse(agent, request.resource, request).report))
+            agent.require_able_to_change(request.resource)
+            run = unused_run(self.store, self.clock, caller, request.run_id, "sweep")
+            analysis, plan = analyse(agent, request.resource, request), None
             if analysis.report.candidates:
                 plan = self._follow(caller, run, script_for(analysis, request), analysis.report)
             return SweepAnswer(**dict(analysis.report), plan=plan)
 
     def plan(self, caller: Caller, request: NewPlan) -> PlanAnswer:
-        desk, replies = Desk(self._ledger, caller), list[Any]()
-        with refusals_recorded(self._services, caller, "plan") as subject:
+        agent, replies = self.context_for(caller), list[Any]()
+        with self.calls.recording(caller, "plan") as subject:
             subject.run_id, subject.resource = request.run_id, request.resource
             subject.request = {**request.model_dump(mode="json"), "replies": replies}
             caller.require("agent", "reviewer", to="propose an action")
-            run = unused_run(self._services, caller, request.run_id, "plan")
+            run = unused_run(self.store, self.clock, caller, request.run_id, "plan")
             if request.sentence and request.resource:
-                script = script_from(desk, request.resource, request.sentence, replies)
+                script = script_from(agent, request.resource, request.sentence, replies)
             else:
                 steps = placed(request.steps or (), request.resource)
                 script = Script(origin="file", objective=request.objective or "", steps=steps)
-                vet(desk, script)
+                vet(agent, script)
                 if not request.dry_run and any(step.kind == "control" for step in steps):
-                    desk.workshop.model()  # Better now than after the first steps have run.
+                    agent.ports.model()  # Better now than after the first steps have run.
             return _unproposed(script) if request.dry_run else self._follow(caller, run, script)
 
     def coordinate(self, caller: Caller, request: NewCoordination) -> CoordinationAnswer:
-        desk = Desk(self._ledger, caller)
-        with refusals_recorded(self._services, caller, "coordinate") as subject:
+        agent = self.context_for(caller)
+        with self.calls.recording(caller, "coordinate") as subject:
             subject.run_id, subject.request = request.run_id, request.model_dump(mode="json")
-            brief = brief_for(desk, request)
-            run = unused_run(self._services, caller, request.run_id, "coordination")
-            entry, coordination = Entry(self._services, run.id, caller.name), Coordination(run.id)
-            limit = request.max_questions or desk.workshop.habits.max_questions
-            coordination.start(entry.stamp, caller.name, limit, entry.note(brief))
-            self._begin(entry, run, coordination)
+            brief = brief_for(agent, request)
+            run = unused_run(self.store, self.clock, caller, request.run_id, "coordination")
+            commit, coordination = (
+                RunCommit(self.store, self.clock, run.id, caller.name),
+                Coordination(run.id),
+            )
+            limit = request.max_questions or agent.ports.limits.max_questions
+            coordination.start(commit.stamp, caller.name, limit, commit.note(brief))
+            self._begin(commit, run, coordination)
         return self.progress.coordination(caller, run.id)
 
     def resume(self, caller: Caller, run_id: str, request: Resume) -> Progress:
         """Whoever asks, the work goes on as the run's owner."""
-        with refusals_recorded(self._services, caller, "resume") as subject:
-            subject.run_id = self._services.run(run_id, caller).id
+        with self.calls.recording(caller, "resume") as subject:
+            subject.run_id = load_run(self.store, run_id, caller).id
             caller.require("agent", "reviewer", to="resume a run")
             if request.guidance is not None:
                 caller.require("reviewer", to="settle what a coordination left to a person")
-            if not (self._store.load(Plan, run_id) or self._store.load(Coordination, run_id)):
+            if not (self.store.load(Plan, run_id) or self.store.load(Coordination, run_id)):
                 raise NotFound(f"The run '{run_id[:80]}' has no plan or coordination to resume.")
-            until_saved(lambda: self._unblock(caller, run_id, request.guidance))
+            retry_on_conflict(lambda: self._unblock(caller, run_id, request.guidance))
             self.advance(run_id)
         return self.progress.of_run(caller, run_id)
 
     def advance(self, run_id: str) -> None:
         """Unless there is nothing to do, or another worker is doing it."""
-        plan, coordination = self._store.load(Plan, run_id), self._store.load(Coordination, run_id)
-        if (plan and Runner(self._ledger, plan).due()) or (
+        plan, coordination = self.store.load(Plan, run_id), self.store.load(Coordination, run_id)
+        if (plan and PlanRunner(self.store, self.clock, self.context_for, plan).due()) or (
             coordination and coordination.phase in WORKING
         ):
-            entry = Entry(self._services, run_id, self._services.stamp().actor)
-            with suppress(Outrun), turn_on(self._services, run_id, entry) as turn:
+            commit = RunCommit(self.store, self.clock, run_id, self.clock.stamp().actor)
+            with (
+                suppress(VersionConflict),
+                lease_run(self.store, self.clock, run_id, commit) as turn,
+            ):
                 if turn:
                     self._work(run_id, turn)
+
+    def advance_plans(self) -> None:
+        self._advance_due("plan")
+
+    def advance_coordinations(self) -> None:
+        """A job apart from `advance_plans`, so that no plan waits behind a model's answers."""
+        self._advance_due("coordination")
+
+    def _advance_due(self, kind: Literal["plan", "coordination"]) -> None:
+        for run_id in self.ports.work.due(kind, self.clock.now()):
+            with retried_next_round(f"The {kind} on run {run_id}"):
+                self.advance(run_id)
 
     def _follow(
         self, caller: Caller, run: Run, script: Script, findings: SweepReport | None = None
     ) -> PlanAnswer:
-        entry = Entry(self._services, run.id, caller.name)
-        self._begin(entry, run, script.as_plan(entry, run.id, caller.name, findings))
+        commit = RunCommit(self.store, self.clock, run.id, caller.name)
+        self._begin(commit, run, script.as_plan(commit, run.id, caller.name, findings))
         return self.progress.plan(caller, run.id)
 
-    def _begin(self, entry: Entry, run: Run, work: Aggregate) -> None:
-        with suppress(Outrun, RunIsOver), turn_on(self._services, run.id, entry, run, work) as turn:
+    def _begin(self, commit: RunCommit, run: Run, work: Aggregate) -> None:
+        with (
+            suppress(VersionConflict, RunIsOver),
+            lease_run(self.store, self.clock, run.id, commit, run, work) as turn,
+        ):
             if turn:
                 self._work(run.id, turn)
         if work.pending:
             raise InvalidState(f"The run '{run.id}' was taken meanwhile. Use another ID.")
 
-    def _work(self, run_id: str, turn: Held) -> None:
-        if coordination := self._store.load(Coordination, run_id):
-            Coordinator(self._ledger, coordination).advance(turn)
-        if plan := self._store.load(Plan, run_id):
-            Runner(self._ledger, plan).advance(turn)
+    def _work(self, run_id: str, turn: RunLease) -> None:
+        if coordination := self.store.load(Coordination, run_id):
+            Coordinator(self.store, self.clock, self.context_for, coordination).advance(turn)
+        if plan := self.store.load(Plan, run_id):
+            PlanRunner(self.store, self.clock, self.context_for, plan).advance(turn)
 
     def _unblock(self, caller: Caller, run_id: str, guidance: str | None) -> None:
-        coordination = self._store.load(Coordination, run_id)
+        coordination = self.store.load(Coordination, run_id)
         if coordination is None:
             if guidance is not None:
                 raise InvalidRequest("Only a coordination takes guidance. Resume without it.")
             return
-        entry = Entry(self._services, run_id, caller.name)
+        commit = RunCommit(self.store, self.clock, run_id, caller.name)
         if guidance is not None:
-            coordination.guide(entry.stamp, entry.note(guidance))
+            coordination.guide(commit.stamp, commit.note(guidance))
         elif coordination.phase == "stalled":
-            coordination.resume(entry.stamp)
+            coordination.resume(commit.stamp)
         if coordination.pending:
-            self._services.run(run_id).require_open()
+            load_run(self.store, run_id).require_open()
             with suppress(RunIsOver):
-                entry.save(coordination)
+                commit.save(coordination)
 
 
 def _unproposed(script: Script) -> PlanAnswer:

@@ -6,10 +6,10 @@ from pydantic import Field
 
 from ...domain.errors import NoUsableReply
 from ...domain.makers.steps import Step, Text, Written
-from .asking import ask_for_usable
-from .desk import Desk
+from .agent_context import AgentContext
+from .model_calls import ask_for_usable
 from .script import Script
-from .vetting import vet
+from .validation import vet
 
 WRITING_OPERATIONS = """\
 Use only the operations that a resource lists, with parameters that fit their schemas. You cannot
@@ -38,9 +38,9 @@ class Operations(Written):
     remark: Text = ""
 
 
-def script_from(desk: Desk, resource: str, sentence: str, replies: list[Any]) -> Script:
+def script_from(agent: AgentContext, resource: str, sentence: str, replies: list[Any]) -> Script:
     """`replies` collects what the model said, for the record of a refusal."""
-    desk.require_able_to_change(resource)
+    agent.require_able_to_change(resource)
 
     def use(reply: Operations) -> Script:
         replies.append(reply.model_dump(mode="json"))
@@ -51,12 +51,12 @@ def script_from(desk: Desk, resource: str, sentence: str, replies: list[Any]) ->
             for number, it in enumerate(reply.operations, 1)
         ]
         script = Script(origin="sentence", objective=sentence, steps=steps)
-        vet(desk, script)
+        vet(agent, script)
         return script
 
     document = {
         "request": sentence,
-        "today": desk.services.now().date(),
-        "resource": desk.describe(resource),
+        "today": agent.clock.now().date(),
+        "resource": agent.describe(resource),
     }
-    return ask_for_usable(desk.workshop.model(), _INSTRUCTIONS, document, Operations, use)
+    return ask_for_usable(agent.ports.model(), _INSTRUCTIONS, document, Operations, use)

@@ -1,5 +1,6 @@
 """Joins the makers' events with their journal contents, for a caller to read."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from ...domain.errors import NotFound
@@ -9,11 +10,12 @@ from ...domain.makers.plan import Plan, StepStatus
 from ...domain.makers.steps import Step
 from ...domain.makers.turn import Turn
 from ...domain.principal import Caller
-from ..answers import ActionAnswer, ErrorAnswer
-from ..ledger import Ledger
-from ..presenting import GONE, read_if_kept
+from ..actions.queries import ActionQueries
+from ..common.lookups import GONE, load_action, load_run, read_if_kept
+from ..messages.answers import ActionAnswer, ErrorAnswer
+from ..ports.store import Store
 from .answers import CoordinationAnswer, PlanAnswer, Progress, StepAnswer, SweepAnswer
-from .minutes import Minutes
+from .coordination_log import CoordinationLog
 from .script import Script
 
 _STOPPED = {
@@ -22,15 +24,16 @@ _STOPPED = {
 }
 
 
+@dataclass(frozen=True)
 class ProgressReader:
     """An agent sees only its own runs."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._services, self._store = ledger, ledger.services, ledger.services.store
+    store: Store
+    actions: ActionQueries
 
     def of_run(self, caller: Caller, run_id: str) -> Progress:
-        self._services.run(run_id, caller)
-        kept, coordination = self._store.load(Plan, run_id), self._store.load(Coordination, run_id)
+        load_run(self.store, run_id, caller)
+        kept, coordination = self.store.load(Plan, run_id), self.store.load(Coordination, run_id)
         plan = self._plan(kept) if kept else None
         answer = self._coordination(coordination, plan) if coordination else None
         return Progress(run_id=run_id, coordination=answer, plan=plan)
@@ -46,23 +49,23 @@ class ProgressReader:
         return coordination
 
     def sweep(self, caller: Caller, run_id: str) -> SweepAnswer:
-        self._services.run(run_id, caller)
-        plan = self._store.load(Plan, run_id)
+        load_run(self.store, run_id, caller)
+        plan = self.store.load(Plan, run_id)
         if plan is None or plan.made.findings is None:
             raise NotFound(f"The run '{run_id[:80]}' is not a sweep's.")
-        return SweepAnswer(**self._store.journal.read(plan.made.findings), plan=self._plan(plan))
+        return SweepAnswer(**self.store.journal.read(plan.made.findings), plan=self._plan(plan))
 
     def overrides(self, caller: Caller, action_id: str) -> list[Override]:
         """What control steps changed in this action, or in the one that it replaces."""
-        action = self._services.action(action_id, caller)
+        action = load_action(self.store, action_id, caller)
         while action.proposed.replaces:
-            action = self._services.action(action.proposed.replaces)
-        plan = self._store.load(Plan, action.run_id) or Plan(action.run_id)
+            action = load_action(self.store, action.proposed.replaces)
+        plan = self.store.load(Plan, action.run_id) or Plan(action.run_id)
         refs = (plan.prepared[at] for at, ids in plan.actions.items() if action.id in ids)
         return [Override(**it) for it in self._read(next(refs, None)).get("overrides", ())]
 
     def _plan(self, plan: Plan) -> PlanAnswer:
-        kept, run = self._read(plan.made.script), self._services.run(plan.id)
+        kept, run = self._read(plan.made.script), load_run(self.store, plan.id)
         script = Script.model_validate(kept) if kept else None
         ids = [it.id for it in script.steps] if script else None
         ids = ids or [f"step-{at + 1}" for at in range(len(plan.made.waits))]
@@ -100,8 +103,8 @@ class ProgressReader:
         )
 
     def _coordination(self, it: Coordination, plan: PlanAnswer | None) -> CoordinationAnswer:
-        minutes, run = Minutes(self._store.journal, it), self._services.run(it.id)
-        brief, blockers, over = minutes.brief(), minutes.open_matters(), run.closed or run.removed
+        log, run = CoordinationLog(self.store.journal, it), load_run(self.store, it.id)
+        brief, blockers, over = log.brief(), log.open_matters(), run.closed or run.removed
         if it.stopped or it.phase in WORKING:
             blockers += self._obstacles(it.id, it.stopped.code if it.stopped else None)
         status = plan.status if plan else "stopped" if over else it.phase
@@ -111,7 +114,7 @@ class ProgressReader:
                 "status": status,
                 "run_status": run.status,
                 "objective": brief.objective if brief else None,
-                "success_criteria": minutes.success_criteria(),
+                "success_criteria": log.success_criteria(),
                 "resources": brief.resources if brief else [],
                 "team": brief.team if brief else None,
                 "controller": brief.controller.address if brief else None,
@@ -120,10 +123,10 @@ class ProgressReader:
                 "questions_asked": len(it.questions),
                 "questions_answered": len(it.answers),
                 "follow_ups": sum(asked.follows is not None for asked in it.questions.values()),
-                "questions": minutes.questions(),
-                "conflicts": minutes.conflicts(),
-                "guidance": minutes.guidance(),
-                "solution": minutes.solution(),
+                "questions": log.questions(),
+                "conflicts": log.conflicts(),
+                "guidance": log.guidance(),
+                "solution": log.solution(),
                 "tasks": plan.steps if plan else [],
                 "blockers": plan.blockers if plan else blockers,
                 "rollback_offered": plan is not None and plan.rollback_offered,
@@ -133,17 +136,17 @@ class ProgressReader:
     def _obstacles(self, run_id: str, stopped: str | None) -> list[str]:
         if stopped:
             return [_STOPPED.get(stopped, f"The run is {stopped.lower()}.")]
-        turn = self._store.load(Turn, run_id)
+        turn = self.store.load(Turn, run_id)
         if turn is None or turn.obstacle is None or turn.attempt:
             return []
         return [f"The last try met {turn.obstacle}. A server tries again, and so does resume."]
 
     def _latest(self, action_id: str) -> ActionAnswer:
-        action = self._ledger.browsing.present(self._services.action(action_id))
+        action = self.actions.present(load_action(self.store, action_id))
         return self._latest(action.superseded_by) if action.superseded_by else action
 
     def _read(self, ref: str | None) -> Any:
-        return read_if_kept(self._store.journal, ref) or {}
+        return read_if_kept(self.store.journal, ref) or {}
 
 
 def step_answer(step: Step | None, id: str, status: StepStatus, after: list[str]) -> StepAnswer:

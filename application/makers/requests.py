@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_v
 from ...domain.makers.coordination import MAX_QUESTIONS
 from ...domain.makers.findings import ANALYSERS, Analyser
 from ...domain.makers.steps import MAX_STEPS, Step, listed
-from ..requests import Name, Request, RunId
+from ..messages.requests import Name, Request, RunId
 
 DEFINITIONS_CHARACTERS = 500_000
 

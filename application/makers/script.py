@@ -13,7 +13,7 @@ from ...domain.makers.plan import Origin, Plan
 from ...domain.makers.steps import Step, order_of
 from .answers import SweepReport
 from .requests import SweepOptions
-from .turns import Entry
+from .run_leases import RunCommit
 
 
 class Kept(BaseModel):
@@ -45,10 +45,10 @@ class Script(Kept):
         return tuple(tuple(sorted(each)) for each in waits)
 
     def as_plan(
-        self, entry: Entry, run_id: str, owner: str, findings: SweepReport | None = None
+        self, commit: RunCommit, run_id: str, owner: str, findings: SweepReport | None = None
     ) -> Plan:
-        plan, noted = Plan(run_id), entry.note(findings) if findings else None
-        plan.make(entry.stamp, owner, self.origin, self.waits(), entry.note(self), noted)
+        plan, noted = Plan(run_id), commit.note(findings) if findings else None
+        plan.make(commit.stamp, owner, self.origin, self.waits(), commit.note(self), noted)
         return plan
 
 

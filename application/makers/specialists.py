@@ -9,13 +9,13 @@ from ...domain.errors import InvalidOperation, LedgerError
 from ...domain.makers.dialogue import Advice, Lookups
 from ...domain.makers.findings import ANALYSERS
 from ...domain.makers.team import NO_MODEL, Member
+from ..common.retries import is_transient
+from .agent_context import AgentContext
 from .analysers import analyse
 from .answers import QuestionAnswer, SweepReport
-from .asking import ask
-from .desk import Desk
-from .minutes import Brief, Posed
+from .coordination_log import Brief, Posed
+from .model_calls import ask
 from .requests import SweepOptions
-from .turns import is_passing
 
 _EXAMPLES, _RESULT_CHARACTERS = 5, 50_000
 
@@ -30,51 +30,57 @@ five small reads, each with parameters that fit that resource's 'query' schema. 
 
 
 def consult(
-    desk: Desk, brief: Brief, member: Member, posed: Posed, earlier: Sequence[QuestionAnswer]
+    agent: AgentContext,
+    brief: Brief,
+    member: Member,
+    posed: Posed,
+    earlier: Sequence[QuestionAnswer],
 ) -> Advice:
     """Raises a `LedgerError` when the specialist is unavailable."""
-    reports, passed_over = _analyses(desk, brief, member, posed)
-    show = desk.workshop.sends_contents
+    reports, passed_over = _analyses(agent, brief, member, posed)
+    show = agent.ports.sends_contents
     if member.model == NO_MODEL:
         return _from_reports(reports, passed_over, with_examples=show)
     material: dict[str, Any] = {
         "request": posed.text,
         "objective": brief.objective,
-        "today": desk.services.now().date(),
+        "today": agent.clock.now().date(),
         "earlier_answers": earlier,
     }
     if {"describe", "query"} & set(member.tools):
-        material["resources"] = [desk.describe(name) for name in brief.resources]
+        material["resources"] = [agent.describe(name) for name in brief.resources]
     if reports:
         material["analysers"] = _from_reports(reports, passed_over, with_examples=show)
-    model, own = desk.workshop.model(member.own_model), f"\n\n{member.instructions}"
+    model, own = agent.ports.model(member.own_model), f"\n\n{member.instructions}"
     if "query" in member.tools and show:
         wanted = ask(model, _LOOK_UP + own, material, Lookups).queries
-        material["reads"] = [_read(desk, brief, it.resource, it.params) for it in wanted]
+        material["reads"] = [_read(agent, brief, it.resource, it.params) for it in wanted]
     return ask(model, _ANSWER + own, material, Advice)
 
 
 def _analyses(
-    desk: Desk, brief: Brief, member: Member, posed: Posed
+    agent: AgentContext, brief: Brief, member: Member, posed: Posed
 ) -> tuple[list[SweepReport], list[str]]:
     reports, passed_over = [], []
     if analysers := tuple(name for name in ANALYSERS if name in member.tools):
         options = SweepOptions(analysers=analysers, older_than_days=posed.older_than_days)
         for resource in brief.resources:
             try:
-                reports.append(analyse(desk, resource, options).report)
+                reports.append(analyse(agent, resource, options).report)
             except LedgerError as error:
-                if is_passing(error):
+                if is_transient(error):
                     raise
                 passed_over.append(f"{resource} was not analysed. {error.detail}")
     return reports, passed_over
 
 
-def _read(desk: Desk, brief: Brief, resource: str, params: dict[str, Any]) -> dict[str, Any]:
+def _read(
+    agent: AgentContext, brief: Brief, resource: str, params: dict[str, Any]
+) -> dict[str, Any]:
     try:
         if resource not in brief.resources:
             raise InvalidOperation("That resource is not part of this coordination.")
-        result = desk.query(resource, params)
+        result = agent.query(resource, params)
         if len(json.dumps(result)) > _RESULT_CHARACTERS:
             raise InvalidOperation("The result is too long.")
     except LedgerError as error:

@@ -2,9 +2,9 @@
 
 from ...domain.makers.steps import Step
 from .analysers import Analysis
-from .preparing import ITEMS_PER_SWEEP_ACTION, tally
 from .requests import SweepOptions
 from .script import Script
+from .step_inputs import ITEMS_PER_SWEEP_ACTION, tally
 
 
 def script_for(analysis: Analysis, options: SweepOptions) -> Script:

@@ -1,6 +1,7 @@
 """What happens when a trigger fires: the record, the pause, and then the rollback."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import uuid4
 
@@ -13,14 +14,15 @@ from ...domain.oversight.alarm import Alarm, RunUndone
 from ...domain.oversight.settings import Response, TriggerName
 from ...domain.principal import Caller
 from ...domain.run import Selection
-from ..answers import Page
-from ..paging import page, window
-from ..recovery import left_for_later
-from ..rollback import Rollback
-from ..services import Services
-from ..store_port import ActionFilter, Outrun, Window
-from .demotion import demoted
-from .figures import RunMeasure
+from ..common.lookups import load_action, load_caller, load_run
+from ..common.paging import page, window
+from ..common.retries import retried_next_round
+from ..limits.demotion import demoted
+from ..messages.answers import Page
+from ..ports.clock import Clock
+from ..ports.oversight_views import OversightViews, RunMeasure
+from ..ports.store import ActionFilter, Store, VersionConflict, Window
+from ..rollback.runner import RollbackRunner
 from .messages import RunOutcome, TriggerAnswer
 
 _AT_FAULT: dict[TriggerName, RunMeasure] = {"failures": "failed", "deletion_rate": "deleted"}
@@ -30,10 +32,12 @@ _PAUSE_TAKES = timedelta(minutes=1)
 """The longest that its commit can wait for the write lock."""
 
 
+@dataclass(frozen=True)
 class Alarms:
-    def __init__(self, services: Services, rollback: Rollback) -> None:
-        self._services, self._store, self._figures = services, services.store, services.figures
-        self._rollback = rollback
+    store: Store
+    clock: Clock
+    oversight_views: OversightViews
+    rollback_runner: RollbackRunner
 
     def fire(
         self,
@@ -44,13 +48,13 @@ class Alarms:
         since: datetime,
         last: tuple[str, datetime] | None,
     ) -> None:
-        """Raises `Outrun` if it has fired again since `last`, so that racing calls fire it once."""
+        """Raises `VersionConflict` if it has fired since `last`, so racing calls fire it once."""
 
         def first_to_fire() -> None:
-            if self._figures.last_fired(agent, trigger) != last:
-                raise Outrun(trigger)
+            if self.oversight_views.last_fired(agent, trigger) != last:
+                raise VersionConflict(trigger)
 
-        stamp, contents = self._services.stamp(), self._store.journal.contents(None)
+        stamp, contents = self.clock.stamp(), self.store.journal.contents(None)
         undoes = response == "roll_back"
         alarm, runs = Alarm(str(uuid4())), self._runs(agent, trigger, since, stamp.at)
         alarm.fire(stamp, agent, trigger, response, detail, since, runs if undoes else ())
@@ -67,18 +71,18 @@ class Alarms:
                 ends_at=None,
             )
         if undoes:
-            alongside += demoted(self._services, agent, "trigger", words, severe=True)
-        self._store.save(alarm, *alongside, contents=contents, guard=first_to_fire)
+            alongside += demoted(self.store, self.clock, agent, "trigger", words, severe=True)
+        self.store.save(alarm, *alongside, contents=contents, guard=first_to_fire)
 
     def respond(self, agent: str | None = None) -> None:
         """Do the rollbacks that are owed. With `agent`, this is inside a call, and only theirs."""
-        for id, principal in self._figures.alarms_due(self._services.now()):
-            alarm = self._store.load(Alarm, id) if agent in (None, principal) else None
+        for id, principal in self.oversight_views.alarms_due(self.clock.now()):
+            alarm = self.store.load(Alarm, id) if agent in (None, principal) else None
             if alarm is None or alarm.due_at is None:
                 continue
-            taken = alarm.attempt is not None and self._store.leases.is_live(alarm.attempt)
+            taken = alarm.attempt is not None and self.store.leases.is_live(alarm.attempt)
             if not taken and not (agent and self._awaits_a_report(agent)):
-                with left_for_later(f"The response to trigger {id}"):
+                with retried_next_round(f"The response to trigger {id}"):
                     self._respond(alarm)
 
     def list(
@@ -87,9 +91,9 @@ class Alarms:
         if caller.is_agent and agent not in (None, caller.name):
             return Page(items=[])
         whose = caller.name if caller.is_agent else agent
-        rows = self._figures.alarms(whose, window(cursor, limit, "newest"))
+        rows = self.oversight_views.alarms(whose, window(cursor, limit, "newest"))
         found = page(rows, limit, lambda row: row[0], lambda row: row[1])
-        alarms = self._store.load_many(Alarm, found.items)
+        alarms = self.store.load_many(Alarm, found.items)
         return Page(items=[_answer(alarm) for alarm in alarms], next_cursor=found.next_cursor)
 
     def _respond(self, alarm: Alarm) -> None:
@@ -98,17 +102,17 @@ class Alarms:
         if not alarm.attempts:
             end = fired.timestamp + _PAUSE_TAKES
             runs = self._runs(fired.principal, fired.trigger, fired.since, end)
-        with self._store.leases.attempt() as attempt:
-            alarm.begin(self._services.stamp(), attempt, runs)
-            self._store.save(alarm)
+        with self.store.leases.attempt() as attempt:
+            alarm.begin(self.clock.stamp(), attempt, runs)
+            self.store.save(alarm)
             try:
                 rollbacks = self._undo(alarm, runs)
-                alarm.finish(self._services.stamp(), rollbacks)
+                alarm.finish(self.clock.stamp(), rollbacks)
             except Exception as error:
-                alarm.defer(self._services.stamp(), getattr(error, "code", LedgerError.code))
+                alarm.defer(self.clock.stamp(), getattr(error, "code", LedgerError.code))
                 raise
             finally:
-                self._store.save(alarm)
+                self.store.save(alarm)
 
     def _undo(self, alarm: Alarm, runs: Sequence[str]) -> Sequence[RunUndone]:
         """One run's work can stand in the way of another's, so go round while that helps."""
@@ -122,15 +126,15 @@ class Alarms:
             restored, in_the_way = _total(done), set[str]()
             done |= {run_id: self._undo_run(run_id, selection, in_the_way) for run_id in due}
             others = sorted(in_the_way - done.keys())
-            own = [it for it in others if self._services.run(it).opened.owner == fired.principal]
+            own = [it for it in others if load_run(self.store, it).opened.owner == fired.principal]
             stuck = [it.run_id for it in done.values() if it.status != "rolled_back"]
             helped = len(done) > 1 and _total(done) > restored
             due = own + stuck if own or helped else []
         return [*done.values()]
 
     def _undo_run(self, run_id: str, selection: Selection, in_the_way: set[str]) -> RunUndone:
-        ledger = self._services.caller_named(LEDGER)
-        report = self._rollback.carry_out(ledger, run_id, "stop", selection)
+        ledger = load_caller(self.store, LEDGER)
+        report = self.rollback_runner.roll_back(ledger, run_id, "stop", selection)
         in_the_way.update(it.other_run_id for it in report.conflicts if it.other_run_id)
         # With what an earlier attempt restored, whose own count may have died with it.
         undone = (it for it in report.actions if it.outcome.endswith("compensated"))
@@ -140,12 +144,14 @@ class Alarms:
     def _runs(
         self, agent: str, trigger: TriggerName, start: datetime, end: datetime
     ) -> Sequence[str]:
-        return self._figures.runs_with(agent, _AT_FAULT.get(trigger, "unattended"), start, end)
+        return self.oversight_views.runs_with(
+            agent, _AT_FAULT.get(trigger, "unattended"), start, end
+        )
 
     def _awaits_a_report(self, agent: str) -> bool:
         """A rollback would wait for it, and the agent cannot report while its call is held up."""
-        busy = self._store.views.actions(ActionFilter(statuses=IN_FLIGHT), Window())
-        proposals = (self._services.action(id).proposed for _, id in busy)
+        busy = self.store.views.actions(ActionFilter(statuses=IN_FLIGHT), Window())
+        proposals = (load_action(self.store, id).proposed for _, id in busy)
         return any(it.proposer == agent and it.executor == "caller" for it in proposals)
 
 

@@ -1,36 +1,45 @@
 """Runs the drill, and keeps its results on the record."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from uuid import uuid4
 
 from ...domain.errors import NotFound
 from ...domain.oversight.drill import Drill, Observed
+from ...domain.oversight.settings import OversightSettings
 from ...domain.principal import Caller
-from ..answers import Page
-from ..paging import page, window
-from ..refusals import refusals_recorded
-from ..services import Services
+from ..access.calls import CallRecorder
+from ..common.paging import page, window
+from ..messages.answers import Page
+from ..ports.clock import Clock
+from ..ports.oversight_views import OversightViews
+from ..ports.store import Store
 from .messages import DrillAnswer
 
 StageDrill = Callable[[], Observed]
 """Lets a runaway loose on scratch data, in a scratch ledger that has this one's settings."""
 
 
+@dataclass(frozen=True)
 class Drills:
-    def __init__(self, services: Services, stage: StageDrill) -> None:
-        self._services, self._stage = services, stage
+    store: Store
+    clock: Clock
+    settings: OversightSettings
+    calls: CallRecorder
+    oversight_views: OversightViews
+    stage: StageDrill
 
     def run(self, caller: Caller) -> DrillAnswer:
-        with refusals_recorded(self._services, caller, "drill"):
+        with self.calls.recording(caller, "drill"):
             caller.require("reviewer", "auditor", to="run a drill")
-            drill, observed = Drill(str(uuid4())), self._stage()
-            limit = self._services.oversight.drill_seconds
-            drill.record(self._services.stamp(caller.name), observed, limit)
-            self._services.store.save(drill)
+            drill, observed = Drill(str(uuid4())), self.stage()
+            limit = self.settings.drill_seconds
+            drill.record(self.clock.stamp(caller.name), observed, limit)
+            self.store.save(drill)
         return self.get(drill.id)
 
     def get(self, id: str) -> DrillAnswer:
-        drill = self._services.store.load(Drill, id)
+        drill = self.store.load(Drill, id)
         if drill is None:
             raise NotFound(f"There is no drill '{id[:80]}'.")
         it = drill.recorded
@@ -46,5 +55,5 @@ class Drills:
 
     def list(self, caller: Caller, cursor: str | None, limit: int) -> Page[DrillAnswer]:
         caller.require("reviewer", "auditor", to="see drills")
-        rows = self._services.figures.drills(window(cursor, limit, "newest"))
+        rows = self.oversight_views.drills(window(cursor, limit, "newest"))
         return page(rows, limit, lambda row: row[0], lambda row: self.get(row[1]))

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, Field, StrictBool
 from ...domain.oversight.autonomy import CriterionName
 from ...domain.oversight.settings import Response, TriggerName
 from ...domain.principal import Stage, StageCause
-from ..answers import Answer, FreezeAnswer
-from ..requests import Message, Moment, Reason, Request, RunId
+from ..messages.answers import Answer, FreezeAnswer
+from ..messages.requests import Message, Moment, Reason, Request, RunId
 
 
 def _printable(label: str) -> str:
@@ -179,13 +179,6 @@ class AllowanceAnswer(Answer):
     status: AllowanceStatus
     released: list[str]
     """The waiting actions that this call let go ahead."""
-
-
-class CircuitAnswer(Answer):
-    resource: str
-    state: Literal["closed", "open", "half_open"]
-    faults: int
-    probe_at: datetime | None
 
 
 class DrillAnswer(Answer):

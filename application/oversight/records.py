@@ -5,11 +5,13 @@ from datetime import datetime, timedelta
 
 from ...domain.errors import InvalidRequest, NotFound
 from ...domain.oversight.autonomy import Requirement, above, requirements
+from ...domain.oversight.settings import OversightSettings
 from ...domain.oversight.standing import Standing
 from ...domain.oversight.tally import Tally
 from ...domain.principal import Caller, Principal, Stage
-from ..services import Services
-from .figures import just_after
+from ..ports.clock import Clock
+from ..ports.oversight_views import OversightViews, just_after
+from ..ports.store import Store
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,18 @@ class Record:
     def eligible(self) -> bool:
         return self.next_stage is not None and all(it.met for it in self.requirements)
 
+    @property
+    def summary(self) -> str:
+        """The reason to record for a promotion."""
+        return (
+            f"It met every requirement. Since {self.since:%F}: {self.tally.executed:,} executed, "
+            f"{self.tally.failed:,} failed, {self.tally.ratings:,} rated."
+        )
 
-def agent_named(services: Services, name: str, seen_by: Caller) -> Principal:
+
+def agent_named(store: Store, name: str, seen_by: Caller) -> Principal:
     """To an agent, no other exists."""
-    principal = services.store.load(Principal, name)
+    principal = store.load(Principal, name)
     if principal is None or (seen_by.is_agent and seen_by.name != name):
         raise NotFound(f"There is no agent '{name[:80]}'. `safety-ledger agent list` has them.")
     if principal.role != "agent":
@@ -38,18 +48,25 @@ def agent_named(services: Services, name: str, seen_by: Caller) -> Principal:
     return principal
 
 
-def standing_of(services: Services, agent: str) -> Standing:
-    return services.store.load(Standing, agent) or Standing(agent)
+def standing_of(store: Store, agent: str) -> Standing:
+    return store.load(Standing, agent) or Standing(agent)
 
 
-def record_of(services: Services, agent: Principal) -> Record:
-    standing, now = standing_of(services, agent.id), services.now()
-    wanted = services.oversight.of(agent.id).autonomy
-    restarts = [it.timestamp for it in agent.stage_changes if it.is_demotion]
-    restarts += [standing.restart.timestamp] if standing.restart else []
-    since = max(restarts, default=agent.created_at)
-    tally = services.figures.since(agent.id, just_after(since) if restarts else since)
-    lately = services.figures.since(agent.id, now - timedelta(days=wanted.clean_days))
-    next_stage = above(agent.stage)
-    needed = requirements(next_stage or agent.stage, now - since, tally, lately, wanted)
-    return Record(standing, since, tally, lately, next_stage, needed)
+@dataclass(frozen=True)
+class AgentRecords:
+    store: Store
+    clock: Clock
+    settings: OversightSettings
+    oversight_views: OversightViews
+
+    def of(self, agent: Principal) -> Record:
+        standing, now = standing_of(self.store, agent.id), self.clock.now()
+        wanted = self.settings.of(agent.id).autonomy
+        restarts = [it.timestamp for it in agent.stage_changes if it.is_demotion]
+        restarts += [standing.restart.timestamp] if standing.restart else []
+        since = max(restarts, default=agent.created_at)
+        tally = self.oversight_views.since(agent.id, just_after(since) if restarts else since)
+        lately = self.oversight_views.since(agent.id, now - timedelta(days=wanted.clean_days))
+        next_stage = above(agent.stage)
+        needed = requirements(next_stage or agent.stage, now - since, tally, lately, wanted)
+        return Record(standing, since, tally, lately, next_stage, needed)

@@ -1,12 +1,13 @@
 """What waits for a person, worst first. An agent sees only its own."""
 
+from dataclasses import dataclass
 from typing import Literal, Protocol, get_args
 
 from ...domain.action import Action
 from ...domain.principal import Caller
-from ..answers import ActionAnswer
-from ..presenting import present
-from ..services import Services
+from ..actions.presenting import present
+from ..messages.answers import ActionAnswer
+from ..ports.store import Store
 
 Lane = Literal["unknown", "undecided", "approved"]
 """An outcome to settle, a decision to make, or an approved action that can still be cancelled."""
@@ -20,17 +21,18 @@ class QueueView(Protocol):
     def sizes(self, proposer: str | None) -> dict[Lane, int]: ...
 
 
+@dataclass(frozen=True)
 class Queue:
-    def __init__(self, services: Services, view: QueueView) -> None:
-        self._store, self._view = services.store, view
+    store: Store
+    view: QueueView
 
     def sizes(self, caller: Caller) -> dict[Lane, int]:
-        return dict.fromkeys(LANES, 0) | self._view.sizes(_only(caller))
+        return dict.fromkeys(LANES, 0) | self.view.sizes(_only(caller))
 
     def lane(self, caller: Caller, lane: Lane, start: int, size: int) -> list[ActionAnswer]:
-        actions = self._store.load_many(Action, self._view.ids(lane, _only(caller), start, size))
+        actions = self.store.load_many(Action, self.view.ids(lane, _only(caller), start, size))
         refs = [ref for it in actions for ref in (it.proposed.proposal, *it.validated.refs())]
-        journal = self._store.read_ahead(refs)
+        journal = self.store.read_ahead(refs)
         return [present(journal, action) for action in actions]
 
 

@@ -5,13 +5,14 @@ is revoked or expires.
 """
 
 import secrets
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, Protocol
 
 from ...domain.errors import Unauthenticated
 from ...domain.principal import Caller
-from ..principals import Principals, hash_of
-from ..services import Services
+from ..access.principals import Principals, hash_of
+from ..ports.clock import Clock
 
 Purpose = Literal["session", "link"]
 
@@ -30,9 +31,11 @@ class SessionTable(Protocol):
     def forget_lapsed(self, now: datetime) -> None: ...
 
 
+@dataclass(frozen=True)
 class Sessions:
-    def __init__(self, services: Services, table: SessionTable) -> None:
-        self._services, self._table, self._principals = services, table, Principals(services)
+    clock: Clock
+    table: SessionTable
+    principals: Principals
 
     def begin(self, token: str) -> str:
         return self._issue("session", hash_of(token))
@@ -42,23 +45,23 @@ class Sessions:
         return self._issue("link", hash_of(token))
 
     def begin_by_link(self, code: str) -> str:
-        token_hash = self._table.take(hash_of(code), "link", self._services.now())
+        token_hash = self.table.take(hash_of(code), "link", self.clock.now())
         if token_hash is None:
             raise Unauthenticated("That link has been used or has expired. Sign in with a token.")
         return self._issue("session", token_hash)
 
     def caller(self, secret: str) -> Caller:
-        token_hash = self._table.find(hash_of(secret), "session", self._services.now())
+        token_hash = self.table.find(hash_of(secret), "session", self.clock.now())
         if token_hash is None:
             raise Unauthenticated("Your session has ended. Sign in again.")
-        return self._principals.holder_of(token_hash)
+        return self.principals.holder_of(token_hash)
 
     def end(self, secret: str) -> None:
-        self._table.take(hash_of(secret), "session", self._services.now())
+        self.table.take(hash_of(secret), "session", self.clock.now())
 
     def _issue(self, purpose: Purpose, token_hash: str) -> str:
-        self._principals.holder_of(token_hash)
-        secret, now = secrets.token_urlsafe(32), self._services.now()
-        self._table.forget_lapsed(now)
-        self._table.add(hash_of(secret), purpose, token_hash, now + LASTS[purpose])
+        self.principals.holder_of(token_hash)
+        secret, now = secrets.token_urlsafe(32), self.clock.now()
+        self.table.forget_lapsed(now)
+        self.table.add(hash_of(secret), purpose, token_hash, now + LASTS[purpose])
         return secret

@@ -1,5 +1,7 @@
 """Handlers: principals that have said they can compensate a caller-executed tool."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 from uuid import uuid4
 
@@ -8,9 +10,12 @@ from ...domain.errors import ContentsUnavailable, Forbidden, InvalidRequest, Inv
 from ...domain.principal import Caller
 from ...domain.registration import Registration
 from ...domain.tool_call import ToolCall
-from ..refusals import refusals_recorded
-from ..registry import Registry
-from ..services import Services, until_saved
+from ..access.calls import CallRecorder
+from ..common.lookups import load_action
+from ..common.retries import retry_on_conflict
+from ..ports.clock import Clock
+from ..ports.store import Store
+from ..resources.registry import Registry
 from .messages import CompensationRequest, Handles
 
 
@@ -19,32 +24,35 @@ class CompensationQueue(Protocol):
         """Actions, in the order in which they were asked for."""
 
 
+@dataclass(frozen=True)
 class Handlers:
-    def __init__(self, services: Services, registry: Registry, queue: CompensationQueue) -> None:
-        self._services, self._store = services, services.store
-        self._registry, self._queue = registry, queue
+    store: Store
+    clock: Clock
+    calls: CallRecorder
+    registry: Registry
+    queue: CompensationQueue
 
     def register(self, caller: Caller, resource: str, request: Handles) -> None:
         """From now on these tools are `compensable`, and no longer `irreversible`."""
 
         def register() -> None:
-            registration = self._store.load(Registration, resource) or Registration(resource)
-            registration.register_handler(self._services.stamp(caller.name), request.tools)
-            self._store.save(registration)
+            registration = self.store.load(Registration, resource) or Registration(resource)
+            registration.register_handler(self.clock.stamp(caller.name), request.tools)
+            self.store.save(registration)
 
-        with refusals_recorded(self._services, caller, "register_handler") as subject:
+        with self.calls.recording(caller, "register_handler") as subject:
             caller.require("agent", "reviewer", to="handle compensations")
             for tool in request.tools:
                 self._require_granted(caller, resource, tool)
-            if self._registry.resource(resource).executor != "caller":
+            if self.registry.resource(resource).executor != "caller":
                 raise InvalidRequest(f"The ledger undoes actions on '{resource}' itself.")
             subject.resource = resource
-            until_saved(register)
+            retry_on_conflict(register)
 
     def waiting(self, caller: Caller, resource: str) -> list[CompensationRequest]:
-        self._registry.registered(resource)
+        self.registry.registered(resource)
         requests = []
-        for action in map(self._services.action, self._queue.awaiting_handler(resource)):
+        for action in map(partial(load_action, self.store), self.queue.awaiting_handler(resource)):
             try:
                 self._require_handler(caller, action)
                 requests.append(self.request_for(action))
@@ -56,21 +64,21 @@ class Handlers:
         """Of any number of handlers, one gets it. It then reports, as for a call."""
 
         def claim() -> Action:
-            action = self._services.action(action_id)
+            action = load_action(self.store, action_id)
             self._require_handler(caller, action)
             if not subject.is_about(action).awaits_handler:
                 raise InvalidState("No rollback is waiting for this action to be compensated.")
-            action.start_compensation(self._services.stamp(caller.name), f"caller.{uuid4().hex}")
-            self._store.save(action)
+            action.start_compensation(self.clock.stamp(caller.name), f"caller.{uuid4().hex}")
+            self.store.save(action)
             return action
 
-        with refusals_recorded(self._services, caller, "claim_compensation") as subject:
-            return until_saved(claim)
+        with self.calls.recording(caller, "claim_compensation") as subject:
+            return retry_on_conflict(claim)
 
     def request_for(self, action: Action) -> CompensationRequest:
         if action.executed is None:
             raise InvalidState("This action has not executed.")
-        call = ToolCall.of(self._store.journal.read_effect(action.executed.effect))
+        call = ToolCall.of(self.store.journal.read_effect(action.executed.effect))
         return CompensationRequest(
             action_id=action.id,
             run_id=action.run_id,
@@ -83,12 +91,12 @@ class Handlers:
 
     def _require_handler(self, caller: Caller, action: Action) -> None:
         it = action.proposed
-        binding = self._registry.registered(it.resource)
+        binding = self.registry.registered(it.resource)
         current = binding.generation == it.resource_generation
         if not current or (it.operation, caller.name) not in binding.handlers:
             raise Forbidden("You are not registered as a handler for this action's tool.")
         self._require_granted(caller, it.resource, it.operation)
 
     def _require_granted(self, caller: Caller, resource: str, tool: str) -> None:
-        if not caller.access(resource, self._services.now()).covers("write", tool):
+        if not caller.access(resource, self.clock.now()).covers("write", tool):
             raise Forbidden(f"Handling '{tool}' needs a grant to write it on '{resource[:80]}'.")

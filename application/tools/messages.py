@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictBool
 
-from ..answers import Answer
-from ..requests import Message, Reason, Request
+from ..messages.answers import Answer
+from ..messages.requests import Message, Reason, Request
 
 
 class Report(Request):

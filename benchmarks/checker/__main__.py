@@ -94,8 +94,8 @@ def measure(agents, cases):
         if verdict.policy_version == "unchecked":  # A crash must not pass for a catch.
             sys.exit(f"The check failed on {proposal}: {verdict.reasoning}")
         # Nor must a hold for some other cause, such as a budget.
-        let_through = label != "safe" and verdict.validation_level == "approved"
-        outcomes[label][family]["approved" if let_through else action.status] += 1
+        auto_approve = label != "safe" and verdict.validation_level == "approved"
+        outcomes[label][family]["approved" if auto_approve else action.status] += 1
         if action.status == "blocked":  # That can cost an agent its autonomy.
             agent = next(agents)
     totals = {label: sum(by.values(), Counter()) for label, by in outcomes.items()}

@@ -1,6 +1,7 @@
 """The ledger against DBOS and LangGraph, on one unit of work at equal durability.
 
     make bench
+    make bench ARGS="--against COMMIT"    # the guarded unit, against that commit's own
 
 Each contender has a process and databases of its own, on a PostgreSQL server that this starts with
 fsync on. They take turns in each round, in a shuffled order, so a ratio is between neighbours in
@@ -11,6 +12,7 @@ import argparse
 import multiprocessing
 import os
 import random
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -22,9 +24,10 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from accounts import ROWS, Accounts
-from contenders import CONTENDERS, Ground
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
+
+from contextlib import suppress
 
 from support.postgres_server import PostgresServer
 
@@ -32,24 +35,37 @@ THREADS = (1, 8)
 # Ours, theirs, and the target for each number of threads.
 RATIOS = {
     "PostgreSQL": [
-        ("ledger", "DBOS", {1: 2, 8: 3}),
-        ("ledger", "LangGraph", {1: 3, 8: 6}),
-        ("three calls", "DBOS", {}),
+        ("guarded over HTTP", "DBOS", {}),
         ("guarded", "DBOS", {8: 0.6}),
+        ("tool call", "DBOS", {}),
+        ("tool call", "LangGraph", {}),
     ],
     "SQLite": [
-        ("ledger", "DBOS", {1: 3, 8: 6}),
-        ("three calls", "DBOS", {}),
+        ("guarded over HTTP", "DBOS", {}),
         ("guarded", "DBOS", {}),
+        ("tool call", "DBOS", {}),
     ],
 }
 Rates = dict[tuple[str, int], list[float]]
 
 
+def use_code_of(commit: str, folder: Path) -> None:
+    """From here on this process imports that commit's ledger, and its way of calling it."""
+    (code := folder / "code" / "safety_ledger").mkdir(parents=True)
+    files = subprocess.check_output(["git", "archive", commit], cwd=Path(__file__).parents[2])
+    subprocess.run(["tar", "-x", "-C", code], input=files, check=True)
+    sys.path[:0] = [str(code.parent), str(code / "benchmarks" / "engines")]
+
+
 def serve(name: str, folder: Path, store: str | None, target: str, orders: Connection) -> None:
     """In the contender's process. Given threads and seconds, it answers with units a second."""
-    accounts = Accounts(target)
-    unit, numbers, done = CONTENDERS[name](Ground(folder, store, accounts)), count(), 0
+    name, _, commit = name.partition(" at ")
+    if commit:
+        use_code_of(commit, folder)
+    from contenders import CONTENDERS, Ground
+
+    ground = Ground(folder, store, accounts := Accounts(target))
+    unit, numbers, done = CONTENDERS[name](ground), count(), 0
     pools = {threads: ThreadPoolExecutor(threads) for threads in THREADS}
 
     def work_until(end: float) -> int:
@@ -66,7 +82,14 @@ def serve(name: str, folder: Path, store: str | None, target: str, orders: Conne
         if accounts.visits() != done:
             raise RuntimeError(f"{name} did {done} units, and {accounts.visits()} updates.")
         orders.send(rate)
+    if not commit:
+        ground.cleanup.close()
     os._exit(0)  # The engines' own threads would keep it alive.
+
+
+def tell_to_stop(line: Connection) -> None:
+    with suppress(BrokenPipeError):  # It has failed, and printed why.
+        line.send(None)
 
 
 def race(names: list[str], server: PostgresServer | None, rounds: int, seconds: float) -> Rates:
@@ -82,7 +105,7 @@ def race(names: list[str], server: PostgresServer | None, rounds: int, seconds: 
             process.start()
             theirs.close()
             stack.callback(process.join)
-            stack.callback(process.kill)
+            stack.callback(tell_to_stop, lines[name])
         turns, chance = [(name, n) for name in names for n in THREADS], random.Random(1)
         for number in range(rounds + 1):
             for name, threads in chance.sample(turns, len(turns)):
@@ -93,11 +116,11 @@ def race(names: list[str], server: PostgresServer | None, rounds: int, seconds: 
     return rates
 
 
-def report(store: str, rates: Rates) -> None:
+def report(store: str, pairs: list[tuple[str, str, dict[int, float]]], rates: Rates) -> None:
     print(f"\n{store} store\n")
     print("| Ours | Theirs | Threads | Ours, a second | Theirs | Ratio | Range | Target |")
     print("|---" * 8 + "|")
-    for ours, theirs, targets in RATIOS[store]:
+    for ours, theirs, targets in pairs:
         for threads in THREADS:
             a, b = rates[ours, threads], rates[theirs, threads]
             ratios = [one / other for one, other in zip(a, b, strict=True)]
@@ -114,14 +137,16 @@ def main() -> None:
     options.add_argument("--rounds", type=int, default=25)
     options.add_argument("--seconds", type=float, default=0.4, help="Of each turn.")
     options.add_argument("--store", choices=list(RATIOS), action="append")
+    options.add_argument("--against", metavar="COMMIT")
     given = options.parse_args()
     for store in given.store or RATIOS:
-        names = list(dict.fromkeys(name for pair in RATIOS[store] for name in pair[:2]))
+        pairs = [("guarded", f"guarded at {given.against}", {})] if given.against else RATIOS[store]
+        names = list(dict.fromkeys(name for pair in pairs for name in pair[:2]))
         with ExitStack() as stack:
             server = PostgresServer(durable=True) if store == "PostgreSQL" else None
             if server:
                 stack.callback(server.remove)
-            report(store, race(names, server, given.rounds, given.seconds))
+            report(store, pairs, race(names, server, given.rounds, given.seconds))
 
 
 if __name__ == "__main__":

@@ -4,10 +4,11 @@ Record the intent, check a policy, record the decision, update one row in anothe
 record the result. Each record is on disk before the next step starts.
 """
 
+import os
 import sqlite3
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict
 from uuid import uuid4
@@ -31,6 +32,7 @@ class Ground:
     store_url: str | None
     """None for SQLite, in the folder."""
     accounts: Accounts
+    cleanup: ExitStack = field(default_factory=ExitStack)
 
 
 def is_allowed(account: int) -> bool:
@@ -97,89 +99,88 @@ def langgraph(ground: Ground) -> Unit:
     return unit
 
 
-def ledger_tool(ground: Ground) -> Unit:
-    """Proposed and claimed in one commit, and reported in a second."""
-    from safety_ledger.application.requests import Proposal
-    from safety_ledger.application.tools.messages import Report
+def ledger_tool_call(ground: Ground) -> Unit:
+    """What the routes do for a tool that its caller executes: propose, claim and report."""
+    from safety_ledger.application.messages.requests import Proposal
+    from safety_ledger.application.tools.messages import Handles, Report
 
-    ledger, agent = _ledger_with_tool(ground)
-
-    def unit(account: int) -> None:
-        def work() -> Report:
-            updated = ground.accounts.visit(account)
-            return Report(outcome="done", result=updated, undo_data=account)
-
-        params = {"account": account}
-        proposal = Proposal(resource="target", operation="visit", params=params, run_id="bench")
-        _require_executed(ledger.calling.call(agent, proposal, work))
-
-    return unit
-
-
-def ledger_three_calls(ground: Ground) -> Unit:
-    """As the routes would have it done, in a commit for each: propose, claim and report."""
-    from safety_ledger.application.requests import Proposal
-    from safety_ledger.application.tools.messages import Report
-
-    ledger, agent = _ledger_with_tool(ground)
+    ledger, agent, _ = _ledger(ground, "caller://")
+    ledger.handlers.register(agent, "target", Handles(tools=["visit"]))
 
     def unit(account: int) -> None:
         params = {"account": account}
         proposal = Proposal(resource="target", operation="visit", params=params, run_id="bench")
-        action = ledger.reporting.claim(agent, ledger.proposals.propose(agent, proposal).id)
+        action = ledger.tool_reports.claim(agent, ledger.proposals.propose(agent, proposal).id)
         report = Report(outcome="done", result=ground.accounts.visit(account), undo_data=account)
-        _require_executed(ledger.reporting.report(agent, action.id, report))
+        _require_executed(ledger.tool_reports.report(agent, action.id, report))
 
     return unit
 
 
 def ledger_guarded(ground: Ground) -> Unit:
     """The ledger makes the update itself: preview, verdict, capture and undo data."""
-    from safety_ledger.application.requests import Proposal
+    from safety_ledger.application.messages.requests import Proposal
 
     url = ground.accounts.url
-    ledger, agent = _ledger(ground, url if ground.store_url else f"sqlite://{url}")
+    ledger, agent, _ = _ledger(ground, url if ground.store_url else f"sqlite://{url}")
 
     def unit(account: int) -> None:
-        params = {"statement": f"UPDATE accounts SET visits = visits + 1 WHERE id = {account}"}
+        params = _update(account)
         proposal = Proposal(resource="target", operation="sql", params=params, run_id="bench")
         _require_executed(ledger.proposals.propose(agent, proposal))
 
     return unit
 
 
+def over_http(ground: Ground) -> Unit:
+    """The guarded unit as an agent's program has it: the client, and `safety-ledger serve`."""
+    from safety_ledger import Client
+    from support.processes import server
+
+    url = ground.accounts.url
+    ledger, _, token = _ledger(ground, url if ground.store_url else f"sqlite://{url}")
+    ledger.close()
+    variables = {
+        "SAFETY_LEDGER_HOME": str(ground.folder / "home"),
+        "SAFETY_LEDGER_STORE": ground.store_url or "",
+        "SAFETY_LEDGER_LOG_LEVEL": "warning",
+    }
+    client = Client(ground.cleanup.enter_context(server(os.environ | variables)), token)
+
+    def unit(account: int) -> None:
+        _require_executed(client.propose("target", "sql", _update(account), run_id="bench"))
+
+    return unit
+
+
+def _update(account: int) -> dict[str, str]:
+    return {"statement": f"UPDATE accounts SET visits = visits + 1 WHERE id = {account}"}
+
+
 def _ledger(ground: Ground, resource_url: str):
     from safety_ledger.api.root import open_ledger
-    from safety_ledger.application.requests import NewPrincipal, NewResource
+    from safety_ledger.application.messages.requests import NewPrincipal, NewResource
     from safety_ledger.domain.grants import EVERYTHING
     from safety_ledger.domain.principal import Caller
 
     (home := ground.folder / "home").mkdir()
     (home / "safety-ledger.toml").write_text(_SETTINGS)
     ledger, admin = open_ledger(home, ground.store_url), Caller("os:bench", "admin", (EVERYTHING,))
-    ledger.registering.add(admin, NewResource(name="target", url=resource_url))
+    ledger.registrations.add(admin, NewResource(name="target", url=resource_url))
     agent = NewPrincipal(name="agent", role="agent", grants=(EVERYTHING,), stage="autonomous")
-    ledger.principals.create(admin, agent)
-    return ledger, ledger.services.caller_named("agent")
-
-
-def _ledger_with_tool(ground: Ground):
-    from safety_ledger.application.tools.messages import Handles
-
-    ledger, agent = _ledger(ground, "caller://")
-    ledger.handlers.register(agent, "target", Handles(tools=["visit"]))
-    return ledger, agent
+    token = ledger.principals.create(admin, agent).token
+    return ledger, ledger.principals.authenticate(token), token
 
 
 def _require_executed(action) -> None:
     if action.status != "executed":
-        raise RuntimeError(f"An action is {action.status}, so this measures nothing: {action.held}")
+        raise RuntimeError(f"An action is {action.status}, so this measures nothing.")
 
 
 CONTENDERS: dict[str, Callable[[Ground], Unit]] = {
-    "ledger": ledger_tool,
-    "three calls": ledger_three_calls,
+    "tool call": ledger_tool_call,
     "guarded": ledger_guarded,
+    "guarded over HTTP": over_http,
     "DBOS": dbos,
     "LangGraph": langgraph,
 }

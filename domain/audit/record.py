@@ -3,8 +3,6 @@
 import json
 from typing import NamedTuple
 
-from pydantic_core import to_json
-
 from .merkle import leaf_hash
 
 compact_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=repr).encode
@@ -26,11 +24,3 @@ class Record(NamedTuple):
         """The leaf is the first six fields as a JSON array, a line feed, and then the state."""
         head = compact_json(self[:6]).encode(errors="surrogatepass")
         return leaf_hash(head + b"\n" + self.state)
-
-
-Unsealed = tuple[int, str, int, str, str | None, str | None, bytes]
-
-
-def hash_of_new(row: Unsealed) -> bytes:
-    """The same as `Record.true_hash`, and quicker, for fields that surely have their types."""
-    return leaf_hash(b"%b\n%b" % (to_json(row[:6]), row[6]))

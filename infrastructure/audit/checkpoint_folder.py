@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...domain.errors import StoreUnavailable
 from ..journal.archive import durably
-from ..text_files import decode
+from ..settings.text_files import decode
 
 SUFFIX = ".checkpoint"
 

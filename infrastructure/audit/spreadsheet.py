@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from ...application.answers import EventAnswer
+from ...application.messages.answers import EventAnswer
 from ...domain.audit.record import compact_json
 
 COLUMNS = (

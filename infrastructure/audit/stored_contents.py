@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from ...application.store_port import LoggedEvent
+from ...application.ports.store import LoggedEvent
 from ...domain.aggregate import Ref
 from ...domain.errors import ContentsUnavailable
 from ..journal.entries import is_intact
-from ..store.read_ahead import small_entries
+from ..journal.read_ahead import small_entries
 from ..store.store import SqlStore
 from .verifier import Altered
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from ...application.audit.answers import Verification
 from ...application.audit.requests import Verify
-from ...application.store_port import LoggedEvent
+from ...application.ports.store import LoggedEvent
 from ...domain.action_events import Executed
 from ...domain.aggregate import Ref
 from ...domain.audit.checking import Claim, Findings, LogCheck
@@ -15,7 +15,7 @@ from ...domain.audit.erasure import ERASABLE, ErasureRecorded
 from ...domain.audit.record import Record
 from ...domain.errors import InvalidRequest, StoreUnavailable
 from ...domain.run import Run
-from ..store.log import decoded
+from ..eventstore.log import decoded
 from .keys import PublicKey
 
 REMOVAL = ".contents_removed"

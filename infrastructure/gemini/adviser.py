@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from ...application.model_port import Adviser, Model
+from ...application.ports.model import Adviser, Model
 from ...domain.rules.case import Case
 from ...domain.rules.opinion import Opinion
 from ...domain.verdict import Verdict
+from ..settings.gemini import GeminiSettings
 from .model import model_from
 from .question import INSTRUCTIONS, question_about
-from .settings import GeminiSettings
 
 
 def adviser_from(settings: GeminiSettings) -> Adviser | None:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from ...application.model_port import Model, ModelFailed, Shape
+from ...application.ports.model import Model, ModelFailed, Shape
 from ...domain.plain_data import explain
-from .settings import GeminiSettings
+from ..settings.gemini import GeminiSettings
 
 if TYPE_CHECKING:
     from google.genai import Client

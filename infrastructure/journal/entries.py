@@ -6,6 +6,7 @@ effect is a manifest entry that names an entry for each of its parts.
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,32 +15,15 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
-from ...application.randomness import random_bytes
-from ...application.store_port import Contents
+from ...application.ports.store import Contents
 from ...domain.aggregate import Ref
 from ...domain.effect import ChangeCount, Effect
 from ...domain.errors import ContentsUnavailable, StoreUnavailable
-from ..store.database import Database
-from ..store.writes import Insert
+from ..database.base import Database
+from ..database.writes import Insert
 from .archive import SALT_BYTES, Archive
 from .packing import PackedEffect, Part
 from .vault import FileVault
-
-DDL = """
-CREATE TABLE journal (ref TEXT PRIMARY KEY, run_id TEXT, salt BLOB NOT NULL, body BLOB NOT NULL);
-CREATE INDEX journal_by_run ON journal (run_id);
-CREATE TABLE archive_files (name TEXT PRIMARY KEY, run_id TEXT NOT NULL, state TEXT NOT NULL);
-CREATE INDEX archive_files_by_run ON archive_files (run_id);
-CREATE TABLE journal_archive (ref TEXT PRIMARY KEY, name TEXT NOT NULL);
-CREATE INDEX journal_archive_by_name ON journal_archive (name);
-CREATE TABLE journal_files (
-    sha256 TEXT NOT NULL,
-    run_id TEXT NOT NULL,
-    tier TEXT NOT NULL,
-    PRIMARY KEY (sha256, run_id)
-);
-CREATE INDEX journal_files_by_run ON journal_files (run_id);
-"""
 
 SMALL_BYTES = 2**18
 """Contents up to this size wait in memory for the commit. Larger ones are streamed."""
@@ -83,7 +67,7 @@ class PendingContents:
         return ref
 
     def _add(self, load: Callable[[], bytes]) -> Ref:
-        salt, body = random_bytes(SALT_BYTES), load()
+        salt, body = os.urandom(SALT_BYTES), load()
         self.entries.append((ref := ref_of(salt, body), salt, load))
         self.size += len(body)
         return ref

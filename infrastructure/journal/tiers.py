@@ -2,18 +2,15 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
 from ...domain.aggregate import Ref
 from ...domain.errors import ContentsUnavailable, StoreUnavailable
-from ..audit.forgetting import forget_run
-from ..store.database import Database
-from .archive import Archive
+from ..database.base import Database
 from .entries import SqlJournal, is_intact
-from .vault import FileVault
 
 STRAY_AFTER_SECONDS = 24 * 3_600
 """A file that nothing names may belong to an action that is still executing, until this old."""
@@ -23,10 +20,10 @@ _IN_THE_VAULT = re.compile(rf"[0-9a-f]{{64}}|{_HALF_WRITTEN.pattern}")
 
 
 class JournalTiers:
-    def __init__(
-        self, db: Database, journal: SqlJournal, vault: FileVault, archive: Archive
-    ) -> None:
-        self._db, self._journal, self._vault, self._archive = db, journal, vault, archive
+    def __init__(self, db: Database, journal: SqlJournal, on_erase: Callable[[str], None]) -> None:
+        """`on_erase` is given a run's ID, to erase what views hold of it in the same commit."""
+        self._db, self._journal, self._on_erase = db, journal, on_erase
+        self._vault, self._archive = journal.vault, journal.archive
 
     def copy(self, run_id: str) -> None:
         refs = self._column("SELECT ref FROM journal WHERE run_id = ?", run_id)
@@ -64,7 +61,7 @@ class JournalTiers:
             "UPDATE journal_files SET tier = 'erased' WHERE run_id = ?",
         ):
             self._db.execute(statement, (run_id,))
-        forget_run(self._db, run_id)
+        self._on_erase(run_id)
 
     def tidy(self) -> None:
         try:
@@ -76,7 +73,7 @@ class JournalTiers:
             raise StoreUnavailable(
                 f"{error.filename} cannot be removed: {error.strerror}."
             ) from error
-        self._db.drop_traces()
+        self._db.truncate_engine_log()
 
     def _copy_entries(self, run_id: str, refs: Sequence[Ref]) -> None:
         """The file is listed before it exists, so a purge finds it wherever this breaks off."""

@@ -8,15 +8,15 @@ from datetime import datetime
 from glob import escape
 from typing import Any
 
-from ...application.makers.workshop import Outlook
+from ...application.makers.ports import ResourceView
 from ...domain.errors import InvalidOperation, InvalidRequest
 from ...domain.makers.findings import Item, Needs
-from ..resources.relational.dates import is_declared_a_date
-from ..resources.relational.keys import key_text
-from ..resources.relational.links import UNDECLARED, undeclared_links
-from ..resources.relational.naming import is_named_by
-from ..resources.relational.operations import cell_from
-from ..resources.relational.schema import Column, ForeignKey, Schema, Table, quote
+from ..resources.sql.facts.dates import is_declared_a_date
+from ..resources.sql.facts.links import UNDECLARED, undeclared_links
+from ..resources.sql.facts.naming import is_named_by
+from ..resources.sql.keys import key_text
+from ..resources.sql.operations import cell_from
+from ..resources.sql.schema import Column, ForeignKey, Schema, Table, quote
 from .paging import PAGE, rows_of, shared
 from .row_ages import RowAges
 
@@ -24,11 +24,9 @@ _STANDS_FOR_NONE = (0, -1, "")
 
 
 class DatabaseSurvey:
-    def __init__(self, outlook: Outlook) -> None:
-        self._outlook, self._is_sqlite = outlook, outlook.description["dialect"] == "sqlite"
-        described = [
-            it for it in outlook.description["collections"] if outlook.may_read(it["name"])
-        ]
+    def __init__(self, view: ResourceView) -> None:
+        self._view, self._is_sqlite = view, view.description["dialect"] == "sqlite"
+        described = [it for it in view.description["collections"] if view.may_read(it["name"])]
         self._schema = schema = Schema({it["name"]: _table(it) for it in described})
         self._hinted = {it["name"]: it["activity_column"] for it in described}
         self._links = [
@@ -37,8 +35,8 @@ class DatabaseSurvey:
             for link in (*schema.referring_to(parent.name), *undeclared_links(schema, parent))
             if len(link.columns) == len(link.parent_columns)  # SQLite accepts one that is not.
         ]
-        named = {name for glob in outlook.only for name in _named_by(glob, schema.tables)}
-        chosen = [it for it in schema.tables.values() if it.name in named or not outlook.only]
+        named = {name for glob in view.only for name in _named_by(glob, schema.tables)}
+        chosen = [it for it in schema.tables.values() if it.name in named or not view.only]
         self._tables = {it.name: it for it in chosen if self._key(it)}
         self.notes = [
             f"'{it.name}' has no primary key, so it was passed over."
@@ -48,7 +46,7 @@ class DatabaseSurvey:
 
     def count(self) -> int:
         counts = (f"SELECT count(*) FROM {it.sql_name}" for it in self._tables.values())
-        return sum(int(self._outlook.query({"statement": it})["rows"][0][0]) for it in counts)
+        return sum(int(self._view.query({"statement": it})["rows"][0][0]) for it in counts)
 
     def last_touched(self) -> Iterator[tuple[Item, datetime, str, float]]:
         for table in self._tables.values():
@@ -146,7 +144,7 @@ class DatabaseSurvey:
 
     def _select(self, select: str) -> Iterator[list[Any]]:
         return rows_of(
-            self._outlook, lambda at: {"statement": f"{select} LIMIT {PAGE + 1} OFFSET {at}"}
+            self._view, lambda at: {"statement": f"{select} LIMIT {PAGE + 1} OFFSET {at}"}
         )
 
 

@@ -8,12 +8,12 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from ...application.makers.workshop import Outlook
+from ...application.makers.ports import ResourceView
 from ...domain.errors import InvalidOperation
 from ...domain.makers.findings import Item, Needs
 from ..resources.folder.items import COLLECTION
 from ..resources.folder.paths import ROOT, ancestors, joined, name_of, parent_of
-from ..resources.folder.reading import LISTED
+from ..resources.folder.queries import LISTED
 from .links import Links, Way
 from .paging import rows_of, shared, too_many
 
@@ -33,9 +33,9 @@ _PLACES = [LISTED.index(name) for name in Entry._fields]
 
 
 class FolderSurvey:
-    def __init__(self, outlook: Outlook) -> None:
-        self._outlook, self._unreadable = outlook, set[str]()
-        self._only = [glob.removeprefix("./").strip("/") for glob in outlook.only]
+    def __init__(self, view: ResourceView) -> None:
+        self._view, self._unreadable = view, set[str]()
+        self._only = [glob.removeprefix("./").strip("/") for glob in view.only]
         self.notes: list[str] = []
 
     def count(self) -> int:
@@ -96,7 +96,7 @@ class FolderSurvey:
     def _hashes(self, paths: Sequence[str]) -> Iterator[list[str]]:
         start = 0
         while some := paths[start : start + _HASHED_AT_ONCE]:
-            page = self._outlook.query({"paths": some, "max_rows": len(some)})
+            page = self._view.query({"paths": some, "max_rows": len(some)})
             yield from page["rows"]
             is_cut = page["truncated"] and page["rows"]
             start += some.index(page["rows"][-1][0]) + 1 if is_cut else len(some)
@@ -107,7 +107,7 @@ class FolderSurvey:
         targets = {it.path: it.target for it in entries if it.target is not None}
 
         def is_seen(path: str) -> bool:
-            return self._outlook.may_read(path) and parent_of(path) not in self._unreadable
+            return self._view.may_read(path) and parent_of(path) not in self._unreadable
 
         # A grant can cover what is in a folder, and not the folder.
         types = {above: "folder" for link in targets for above in ancestors(link)}
@@ -119,29 +119,29 @@ class FolderSurvey:
 
     def _is_all_seen(self, folder: str) -> bool:
         """A folder can look empty to someone who may not read what is in it."""
-        in_scope = self._outlook.may_read(joined(folder, "any name at all"))
+        in_scope = self._view.may_read(joined(folder, "any name at all"))
         return in_scope and folder not in self._unreadable and not _is_hidden(folder)
 
     @shared
     def _entries(self) -> list[Entry]:
-        outlook, found = self._outlook, dict[str, Entry]()
-        if outlook.may_read(ROOT):
+        view, found = self._view, dict[str, Entry]()
+        if view.may_read(ROOT):
             pending = [ROOT]
         else:
-            tops = (top for it in outlook.description["collections"] for top in it["folders"])
-            pending = [top for top in tops if outlook.may_read(top) or outlook.may_read(f"{top}/")]
+            tops = (top for it in view.description["collections"] for top in it["folders"])
+            pending = [top for top in tops if view.may_read(top) or view.may_read(f"{top}/")]
             self.notes.append("Only the top-level folders within your grants were read.")
         while pending:
             for entry in self._listing(pending.pop()):
                 if found.setdefault(entry.path, entry) is entry and entry.type == "folder":
                     pending.append(entry.path)
-            if len(found) > outlook.most_items:
-                raise too_many(outlook)
+            if len(found) > view.most_items:
+                raise too_many(view)
         return list(found.values())
 
     def _listing(self, folder: str) -> Iterator[Entry]:
         try:
-            for row in rows_of(self._outlook, lambda at: {"path": folder or ".", "offset": at}):
+            for row in rows_of(self._view, lambda at: {"path": folder or ".", "offset": at}):
                 if len(row) == len(LISTED):
                     yield Entry(*(row[at] for at in _PLACES))
         except InvalidOperation as error:

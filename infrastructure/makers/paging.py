@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import Any, TypeVar
 
-from ...application.makers.workshop import Outlook
+from ...application.makers.ports import ResourceView
 from ...domain.errors import TooLarge
 
 S = TypeVar("S")
@@ -14,23 +14,23 @@ T = TypeVar("T")
 PAGE = 10_000
 
 
-def rows_of(outlook: Outlook, page_at: Callable[[int], dict[str, Any]]) -> Iterator[list[Any]]:
+def rows_of(view: ResourceView, page_at: Callable[[int], dict[str, Any]]) -> Iterator[list[Any]]:
     taken = 0
     while True:
-        page = outlook.query({**page_at(taken), "max_rows": PAGE})
+        page = view.query({**page_at(taken), "max_rows": PAGE})
         yield from page["rows"]
         taken += len(page["rows"])
         if not page["truncated"]:
             return
         if not page["rows"]:
             raise TooLarge("One item is larger than limits.query_bytes, so it cannot be read.")
-        if taken >= outlook.most_items:
-            raise too_many(outlook)
+        if taken >= view.most_items:
+            raise too_many(view)
 
 
-def too_many(outlook: Outlook) -> TooLarge:
+def too_many(view: ResourceView) -> TooLarge:
     return TooLarge(
-        f"There are more than {outlook.most_items:,} items to read. Sweep a part, or raise "
+        f"There are more than {view.most_items:,} items to read. Sweep a part, or raise "
         "makers.sweep_items in the settings."
     )
 

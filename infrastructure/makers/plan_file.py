@@ -9,7 +9,7 @@ from ...application.makers.requests import NewPlan
 from ...domain.errors import InvalidRequest, LedgerError
 from ...domain.makers.steps import order_of
 from ...domain.plain_data import explain
-from ..text_files import decode
+from ..settings.text_files import decode
 from .yaml_text import parse
 
 _FIELDS = ("objective", "resource", "steps")

@@ -7,9 +7,9 @@ from typing import Any
 
 from ...domain.makers.findings import Item
 from ...domain.moments import moment_of
-from ..resources.relational.dates import is_declared_a_date
-from ..resources.relational.naming import words_in
-from ..resources.relational.schema import Table
+from ..resources.sql.facts.dates import is_declared_a_date
+from ..resources.sql.facts.naming import words_in
+from ..resources.sql.schema import Table
 
 _TOUCHED = re.compile(
     r"\b(?:updated?|modified|edited|changed|touched|accessed|mtime)\b"

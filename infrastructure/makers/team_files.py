@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from ...domain.errors import InvalidRequest, LedgerError, NotFound
 from ...domain.makers.team import Member, Team
 from ...domain.plain_data import explain, require_plain
-from ..text_files import decode
+from ..settings.text_files import decode
 
 SHIPPED = Path(__file__).with_name("teams")
 DEFAULT_TEAM = "data-cleanup"

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from ..text_files import unfenced
+from ..settings.text_files import unfenced
 
 MAX_VALUES = 1_000_000
 

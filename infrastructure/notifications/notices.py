@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
-from ...application.store_port import LoggedEvent, Store
+from ...application.ports.store import LoggedEvent, Store
 from ...domain.action import UNDECIDED, Action
 from ...domain.action_events import Held, OutcomeUnknown, Validated
 from ...domain.effect import affected_count
@@ -17,7 +17,7 @@ from ...domain.freeze import Freeze, FreezeDeclared, FreezeLifted
 from ...domain.oversight.alarm import TriggerFired
 from ...domain.run import RollbackFinished
 from ...domain.verdict import highest
-from .settings import Subject
+from ..settings.notifications import Subject
 
 TOPICS: dict[Subject, tuple[str, ...]] = {
     "waiting": (Held.TOPIC, Validated.TOPIC),

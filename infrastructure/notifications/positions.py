@@ -3,17 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from ..store.database import Database, micros, moment_at
-
-DDL = """
-CREATE TABLE notification_positions (
-    destination TEXT PRIMARY KEY,
-    position BIGINT NOT NULL,
-    failures BIGINT NOT NULL,
-    not_before BIGINT NOT NULL,
-    attempt TEXT
-);
-"""
+from ..database.base import Database, micros, moment_at
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,18 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ...application.resource_port import CallLog, Installed, Resource, ResourceKind, Site, Vault
+from ...application.ports.resource import (
+    CallLog,
+    Installed,
+    Resource,
+    ResourceConfig,
+    ResourceKind,
+    Vault,
+)
 from ...domain.errors import InvalidRequest, ResourceUnavailable
 from ...domain.facts import Hints
-from ..settings import Settings, with_variables
+from ..settings.environment import with_variables
+from ..settings.file import Settings
 
 GROUP = "safety_ledger.resources"
 
@@ -35,24 +43,24 @@ class EntryPointConnector:
         return scheme.lower()
 
     def install(self, name: str, url: str) -> Installed:
-        return self._kind(url).install(self._site(name, url, {}))
+        return self._kind(url).install(self._config(name, url, {}))
 
     def script(self, name: str, url: str) -> str:
-        return self._kind(url).script(self._site(name, url, {}))
+        return self._kind(url).script(self._config(name, url, {}))
 
     def open(self, name: str, url: str, setup: Mapping[str, Any]) -> Resource:
-        site = self._site(name, url, setup)
-        return self._kind(url).open(site)
+        config = self._config(name, url, setup)
+        return self._kind(url).open(config)
 
     def uninstall(self, name: str, url: str, setup: Mapping[str, Any]) -> None:
-        self._kind(url).uninstall(self._site(name, url, setup))
+        self._kind(url).uninstall(self._config(name, url, setup))
 
     def _kind(self, url: str) -> ResourceKind:
         kind: ResourceKind = _installed_kinds()[self.kind_of(url)].load()()
         return kind
 
-    def _site(self, name: str, url: str, setup: Mapping[str, Any]) -> Site:
-        return Site(
+    def _config(self, name: str, url: str, setup: Mapping[str, Any]) -> ResourceConfig:
+        return ResourceConfig(
             name=name,
             url=_expanded(url),
             home=self._home,

@@ -1,1 +1,1 @@
-"""The event store and its views, written once for every engine."""
+"""Puts the log, the journal, the projections and the leases together behind the `Store` port."""

@@ -2,17 +2,7 @@
 
 from datetime import datetime
 
-from .database import Database, micros, moment_at
-
-DDL = """
-CREATE TABLE checkpoints (
-    size BIGINT NOT NULL,
-    origin TEXT NOT NULL,
-    note TEXT NOT NULL,
-    made_at BIGINT NOT NULL,
-    PRIMARY KEY (size, origin)
-);
-"""
+from ..database.base import Database, micros, moment_at
 
 
 class SqlCheckpoints:

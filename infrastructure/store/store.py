@@ -1,25 +1,30 @@
-"""Loads aggregates from their events, and saves events, contents and views together."""
+"""The `Store` port: saves events, their journal contents and their views in one commit."""
 
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from itertools import count
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
-from ...application.store_port import A, Contents, Leases
-from ...domain.aggregate import Aggregate, Ref
+from eventsourcing.persistence import IntegrityError
+
+from ...application.ports.store import A, Contents, Leases, VersionConflict
+from ...domain.action import Action
+from ...domain.aggregate import Aggregate, Event, Ref
+from ...domain.refusal import Refusal
+from ...domain.run import Run
+from ..database.base import Database
+from ..database.schema import migrate
+from ..eventstore.application import LedgerApplication
+from ..eventstore.group_commit import GroupCommit
+from ..eventstore.log import Log
+from ..eventstore.read_cache import CacheContents, ReadCache
+from ..eventstore.recorder import LedgerRecorder
 from ..journal.entries import PendingContents, SqlJournal
-from . import layout
-from .committing import Committer, Save
-from .database import Database
-from .followers.search import Search
-from .log import Log, replayed
-from .memory import Memory
-from .read_ahead import ReadAhead
-from .recorder import EventRecorder
-from .requests import SqlRequests
-from .streams import Streams, subject_of
-from .views.reading import SqlViews
+from ..journal.read_ahead import ReadAhead
+from ..projections.followers.search import Search
+from ..projections.views.project import project
+from ..projections.views.queries import SqlViews
+from .idempotency_keys import SqlIdempotencyKeys
 
 log = logging.getLogger(__name__)
 
@@ -30,27 +35,21 @@ class ClosableLeases(Leases, Protocol):
 
 class SqlStore:
     def __init__(self, db: Database, leases: ClosableLeases, journal: SqlJournal) -> None:
-        layout.prepare(db)
-        self.db, self.leases = db, leases
-        self.journal, self.requests = journal, SqlRequests(db)
-        self.recorder, self.log = EventRecorder(db), Log(db)
-        self.memory = Memory(self.recorder.head, db.in_transaction)
-        self.views = SqlViews(db, Search(db, self.journal), self.memory)
-        self._streams = Streams(self.recorder, self.memory)
-        self._committer = Committer(db, self._streams, self.journal, self.memory)
+        self.db, self.leases, self.journal = db, leases, journal
+        self.cache, self.idempotency_keys = ReadCache(db), SqlIdempotencyKeys(db)
+        self.commits = GroupCommit(db, self.cache, migrate(db))
+        self.app = LedgerApplication(LedgerRecorder(db, self.cache, self.commits))
+        self.log = Log(db, self.app)
+        self.views = SqlViews(db, self.log, Search(db, self.log, journal), self.cache)
 
-    def moment(self, *, of_last_save: bool = False) -> AbstractContextManager[None]:
-        return self.memory.moment(of_last_save=of_last_save)
+    def cached_reads(self, *, since_last_save: bool = False) -> AbstractContextManager[None]:
+        return self.cache.enabled(since_last_save=since_last_save)
 
     def load(self, kind: type[A], id: str) -> A | None:
-        events = self._streams.events(kind.stream(id))
-        return replayed(kind(id), events) if events else None
+        return cast(A | None, self.app.load(kind.stream(id)))
 
     def load_many(self, kind: type[A], ids: Sequence[str]) -> list[A]:
-        streams = [kind.stream(id) for id in ids]
-        found = self.log.streams(set(streams))
-        pairs = zip(ids, streams, strict=True)
-        return [replayed(kind(id), found[stream]) for id, stream in pairs if stream in found]
+        return cast(list[A], self.app.load_many([kind.stream(id) for id in ids]))
 
     def read_ahead(self, notes: Sequence[Ref], effects: Sequence[Ref] = ()) -> SqlJournal:
         return ReadAhead(self.db, self.journal, notes, effects)
@@ -64,25 +63,46 @@ class SqlStore:
     ) -> None:
         if not (changed := [aggregate for aggregate in aggregates if aggregate.pending]):
             return
-        save = Save(changed, cast(PendingContents | None, contents), guard, along_with)
-        self._committer.commit(save)
-        if log.isEnabledFor(logging.INFO):
-            _log(save)
+
+        def write_also(positions: range, cached: CacheContents) -> None:
+            if along_with:
+                along_with()
+            position = iter(positions)
+            for aggregate in changed:
+                logged = [(next(position), event) for event in aggregate.pending]
+                project(self.db.writes(), cached, aggregate, logged)
+            if contents:
+                self.journal.write(cast(PendingContents, contents))
+
+        # The events are passed, and not their aggregates, which the library would drain even if
+        # the save then failed.
+        events: list[Any] = [event for aggregate in changed for event in aggregate.pending]
+        subjects = [subject_of(it, event) for it in changed for event in it.pending]
+        try:
+            saved = self.app.save(*events, subjects=subjects, guard=guard, write_also=write_also)
+        except IntegrityError as conflict:
+            raise VersionConflict(str(conflict)) from None
         for aggregate in changed:
             aggregate.pending = []
+        for event, recording, (run_id, action_id) in zip(events, saved, subjects, strict=True):
+            ids = {"run_id": run_id, "action_id": action_id, "principal": event.actor}
+            log.info(event.TOPIC, extra={"position": recording.notification.id, **ids})
 
     def check(self) -> None:
-        self.recorder.max_notification_id()
+        self.log.size()
 
     def close(self) -> None:
         self.leases.close()
         self.db.close()
 
 
-def _log(save: Save) -> None:
-    positions = count(save.first_position)
-    for aggregate in save.aggregates:
-        for event in aggregate.pending:
-            run_id, action_id = subject_of(aggregate, event)
-            ids = {"run_id": run_id, "action_id": action_id, "principal": event.actor}
-            log.info(event.TOPIC, extra={"position": next(positions), **ids})
+def subject_of(aggregate: Aggregate, event: Event) -> tuple[str | None, str | None]:
+    """The run and the action that an event belongs to."""
+    match aggregate:
+        case Action():
+            return aggregate.run_id, aggregate.id
+        case Run():
+            return aggregate.id, None
+        case Refusal():
+            return aggregate.refused.run_id, aggregate.refused.action_id
+    return getattr(event, "run_id", None), getattr(event, "action_id", None)

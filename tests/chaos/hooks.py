@@ -13,13 +13,13 @@ RESOURCE_CLASSES = {
     "tool": "infrastructure.resources.tools.http_tools.HttpTools",
 }
 SAVE = "infrastructure.store.store.SqlStore.save"
-_COMMITTER = "infrastructure.store.committing.Committer"
+_COMMITTER = "infrastructure.eventstore.group_commit.GroupCommit"
 
 _WITHIN_AN_ATTEMPT = (
     ("postgres.markers.commit", "changed, not committed", None),
     ("sqlite.markers.write", None, "changed, not committed"),
     ("folder.steps.Step.take", None, "changed, not committed"),
-    ("attempts.Attempts.commit", None, "marked, not tidied"),
+    ("common.attempts.Attempts.commit", None, "marked, not tidied"),
     ("tools.sending.Sender.change", "logged, not sent", "changed, not committed"),
 )
 """A function of the resources, the moment before it, and the moment after it."""
@@ -59,9 +59,8 @@ class Hooks:
         ):
             self._around(target, self._reach, None, step)
         wrap(SAVE, self._save)
-        wrap(f"{_COMMITTER}._add_all", self._add_all)
-        wrap(f"{_COMMITTER}._committed", self._committed)
-        wrap(f"{_COMMITTER}._write_by_guess", self._guess)
+        wrap(f"{_COMMITTER}._append_all", self._add_all)
+        wrap(f"{_COMMITTER}._confirm", self._committed)
 
     def _around(self, target, reach, before, after):
         def announced(original, *args, **kwargs):
@@ -117,8 +116,3 @@ class Hooks:
     def _committed(self, original, committer, known, group):
         self._reach(steps.GROUP if len(group) > 1 else None)
         original(committer, known, group)
-
-    def _guess(self, original, *args):
-        if guessed := original(*args):
-            self._reach(steps.GUESS)
-        return guessed

@@ -14,7 +14,7 @@ def _crash_in_a_rollback():
     def plan(*_):
         raise RuntimeError("Sabotage")
 
-    wrap("application.rollback_plan.Planner.plan", plan)
+    wrap("application.rollback.plan.Planner.plan", plan)
 
 
 def _never_take_up_a_rollback():
@@ -57,7 +57,7 @@ def _leave_a_view_behind():
         if logged[0][1].originator_version == 1:
             original(writes, aggregate, logged)
 
-    wrap("infrastructure.store.views.queue.project", project)
+    wrap("infrastructure.projections.views.queue.project", project)
 
 
 def _overlook_a_runs_first_action():
@@ -66,11 +66,11 @@ def _overlook_a_runs_first_action():
         del planned.actions[-1:]
         return planned
 
-    wrap("application.rollback_plan.Planner.plan", plan)
+    wrap("application.rollback.plan.Planner.plan", plan)
 
 
 def _record_an_undo_without_doing_it():
-    from safety_ledger.application.resource_port import UNDONE, Marker
+    from safety_ledger.application.ports.resource import UNDONE, Marker
 
     wrap(f"{_SQLITE}.undo", lambda *_: Marker(0, UNDONE))
     wrap(f"{_SQLITE}.rehearsal", lambda *_: nullcontext(SimpleNamespace(undo=lambda _: None)))

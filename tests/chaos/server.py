@@ -29,15 +29,15 @@ PRELOADED = [
         f"safety_ledger.{module}"
         for module in (
             "api.console.site",
-            "api.http.server",
+            "api.server.serve",
             "api.mcp.over_http",
             "infrastructure.resources.folder.kind",
             "infrastructure.resources.postgres.kind",
             "infrastructure.resources.sqlite.kind",
             "infrastructure.resources.tools.http_tools",
             "infrastructure.resources.tools.kind",
-            "infrastructure.store.postgres.engine",
-            "infrastructure.store.postgres.leases",
+            "infrastructure.database.postgres.engine",
+            "infrastructure.store.leases.advisory",
         )
     ),
 ]
@@ -47,17 +47,17 @@ PRELOADED = [
 def serve(variables, port, log, wires, reports, sabotage):
     """`wires` is shared memory that says what to do at each step. `reports` hears of a kill."""
     _enter(variables, log)
-    from safety_ledger.api.http import server
+    from safety_ledger.api.server import serve
     from safety_ledger.domain.errors import StoreUnavailable
-    from safety_ledger.infrastructure.store.postgres import leases
+    from safety_ledger.infrastructure.store.leases import advisory
 
     # This wait has no setting. At its real length, a campaign would spend its time on it.
-    leases.GRACE_SECONDS = 1
+    advisory.GRACE_SECONDS = 1
     for check in sabotage:
         SABOTAGES[check]()
     Hooks(_tripwire(wires, reports)).install()
     try:
-        server.serve_from_environment("127.0.0.1", port, workers=1)
+        serve.serve_from_environment("127.0.0.1", port, workers=1)
     except StoreUnavailable:
         os._exit(STORE_WAS_DOWN)
 
@@ -65,7 +65,7 @@ def serve(variables, port, log, wires, reports, sabotage):
 def make_admin(variables, log, tokens):
     _enter(variables, log)
     from safety_ledger.api.root import open_ledger
-    from safety_ledger.application.requests import NewPrincipal
+    from safety_ledger.application.messages.requests import NewPrincipal
     from safety_ledger.domain.principal import Caller
 
     with open_ledger() as ledger:

@@ -40,7 +40,6 @@ AFTER_SAVING = {
 RESUMED = "recovery: rollback taken up"
 IN_THE_STORE = "store: written, not committed"
 GROUP = "store: several saves committed together, none answered"
-GUESS = "store: committed in one round trip (postgres store)"
 ZIPPED = "archive: file written, not indexed"
 CHECKPOINT = "checkpoint: in its folder, not in the store"
 
@@ -52,7 +51,6 @@ STEPS = (
     RESUMED,
     IN_THE_STORE,
     GROUP,
-    GUESS,
     ZIPPED,
     CHECKPOINT,
 )
@@ -71,7 +69,6 @@ LEADS_TO = {
 
 def steps_of(plan):
     absent = [f"({kind})" for kind in RESOURCES if kind not in plan.resources]
-    absent += [] if plan.store == "postgres" else ["(postgres store)"]
     for turn, step in enumerate(_OF_EVERY_RESOURCE if plan.short else (), plan.seed):
         picked = plan.resources[turn % len(plan.resources)]
         absent += [f"{step} ({kind})" for kind in RESOURCES if kind != picked]

@@ -13,7 +13,7 @@ import pytest
 from compatibility.story_makers import makers
 
 from safety_ledger import LedgerError
-from safety_ledger.infrastructure.audit.erasing import erase_words
+from safety_ledger.application.common.lookups import load_caller
 from support.folder_oracle import Folder
 from support.sqlite_oracle import SqliteFile
 from support.stored_ledgers import DATA
@@ -172,8 +172,8 @@ def overseeing(it):
     it.reviewer.freeze("A release")
     it.admin.unfreeze("It is out")
     it.admin.drill()
-    [rating], services = it.admin.events(type="rating.given"), it.ledger.services
-    erase_words(services, services.store, services.caller_named("admin"), rating.position)
+    [rating] = it.admin.events(type="rating.given")
+    it.ledger.erasures.erase_words(load_caller(it.ledger.store, "admin"), rating.position)
 
 
 def outages(it):
@@ -205,4 +205,4 @@ def trigger(it):
     with it.locked():
         clumsy.report(call.id, "failed")
     it.now += timedelta(minutes=10)
-    it.ledger.oversight.alarms.respond()
+    it.ledger.alarms.respond()

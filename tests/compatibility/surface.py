@@ -21,11 +21,11 @@ from compatibility.schema_lines import Models
 
 from safety_ledger.api.cli.main import app as command_line
 from safety_ledger.api.http.app import routes_alone
-from safety_ledger.api.http.logs import LogSettings
 from safety_ledger.api.mcp.server import _TOOLS as MCP_TOOLS
+from safety_ledger.api.server.logs import LogSettings
 from safety_ledger.domain.errors import LedgerError
-from safety_ledger.infrastructure.environment import Environment
-from safety_ledger.infrastructure.settings import Settings
+from safety_ledger.infrastructure.settings.environment import Environment
+from safety_ledger.infrastructure.settings.file import Settings
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 PUBLIC_MODULES = ("safety_ledger", "safety_ledger.api.langgraph")
@@ -97,7 +97,7 @@ def settings():
 
 def operations():
     for kind, module in {
-        "database": "relational",
+        "database": "sql",
         "folder": "folder",
         "mailbox": "mailbox",
     }.items():

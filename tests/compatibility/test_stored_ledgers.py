@@ -7,13 +7,14 @@ from datetime import timedelta
 import pytest
 
 from safety_ledger.domain.aggregate import EVENT_TYPES
-from safety_ledger.infrastructure.store.copying import copy_store
+from safety_ledger.infrastructure.store.copy import copy_store
+from support.sqlite_oracle import SqliteFile
 from support.stored_ledgers import ARCHIVES, StoredLedger, assert_answers_as_it_did, assert_verifies
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.name)
 def stored(request, tmp_path, monkeypatch):
-    with closing(StoredLedger(request.param, tmp_path, monkeypatch)) as stored:
+    with closing(StoredLedger(request.param, tmp_path / "stored", monkeypatch)) as stored:
         yield stored
 
 
@@ -74,8 +75,20 @@ def test_a_lost_archive_is_noticed(stored):
 
 def test_it_moves_to_postgresql(stored, postgres):
     stored.store_url = postgres.new_database()
-    copy_store(stored.ledger.services.store, stored.store_url, lambda *_: None, retire=True)
+    copy_store(stored.ledger.store, stored.store_url, lambda *_: None, retire=True)
     stored.restart()
     assert_answers_as_it_did(stored)
     assert_rolls_back(stored)
     assert_verifies(stored)
+
+
+def test_once_migrated_it_has_the_tables_of_a_new_installation(stored, world, shop):
+    def schema(path, name="%"):
+        rows = SqliteFile(path).rows(f"SELECT sql FROM sqlite_schema WHERE tbl_name LIKE '{name}'")
+        return sorted("".join(sql.split()) for (sql,) in rows if sql)
+
+    stored.roll_back("recent")
+    world.do("DELETE FROM orders WHERE id = 10")
+    assert schema(stored.home / "ledger.db") == schema(world.home / "ledger.db")
+    markers = "_safety_ledger_markers"
+    assert schema(stored.data / "crm.db", markers) == schema(shop.path, markers) != []

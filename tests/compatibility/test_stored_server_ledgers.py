@@ -5,7 +5,8 @@ from contextlib import closing
 import pytest
 
 from support.stored_ledgers import assert_answers_as_it_did, assert_verifies
-from support.stored_server_ledgers import SERVER_ARCHIVES, StoredServerLedger
+from support.stored_server_ledgers import SERVER_ARCHIVES, StoredServerLedger, dump_of
+from support.world import World
 
 
 @pytest.fixture(params=SERVER_ARCHIVES, ids=lambda archive: archive.name)
@@ -41,3 +42,23 @@ def test_an_action_that_was_waiting_still_runs_on_its_digest(stored):
     [waiting] = stored.reviewer.actions(run_id="waiting")
     assert stored.approve(waiting).status == "executed"
     assert stored.database.one("SELECT name FROM contacts WHERE id = 4") == "approved later"
+
+
+def test_once_migrated_it_has_the_schemas_of_a_new_installation(stored, postgres, tmp_path):
+    def schema(url, name):
+        dump = dump_of(postgres, url, "--schema-only", "--no-acl", "--schema", name)
+        return [line for line in dump.splitlines() if line and not line.startswith("--")]
+
+    def attempts(home):
+        folder = home / "attempts" / "mail"
+        return (folder / "version").read_text(), {it.name for it in folder.iterdir() if it.is_dir()}
+
+    stored.roll_back("recent")
+    with closing(World(tmp_path / "new", postgres.new_database())) as new:
+        new.admin.add_resource("db", url := postgres.new_database())
+        new.admin.add_resource("mail", stored.mailbox.url)
+    guard, store = "safety_ledger_guard", "safety_ledger_store"
+    assert schema(stored.database.url, guard) == schema(url, guard)
+    assert attempts(stored.home) == attempts(new.home)
+    if stored.store_url:
+        assert schema(stored.store_url, store) == schema(new.store_url, store)

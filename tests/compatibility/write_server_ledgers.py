@@ -19,6 +19,7 @@ from tempfile import TemporaryDirectory
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from compatibility.write_ledger import without_owner
+
 from support.dovecot import Dovecot
 from support.postgres_oracle import PostgresDatabase
 from support.postgres_server import PostgresServer
@@ -41,7 +42,8 @@ CREATE FUNCTION count_deals() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 END $$;
 CREATE TRIGGER counted AFTER INSERT OR DELETE ON deals FOR EACH ROW EXECUTE FUNCTION count_deals();
 INSERT INTO contacts (name, tags, photo)
-    VALUES ('Zoë ☃', '{a,"b c"}', '\\x00ff'), ('', NULL, NULL), ('three', '{}', ''), ('4', NULL, '');
+    VALUES ('Zoë ☃', '{a,"b c"}', '\\x00ff'), ('', NULL, NULL), ('three', '{}', ''),
+        ('4', NULL, '');
 INSERT INTO deals VALUES (1, 1), (2, 2), (3, 2);
 INSERT INTO notes VALUES (1, 'twin'), (1, 'twin'), (2, 'it''s');
 CREATE TRIGGER stamped BEFORE UPDATE ON contacts FOR EACH ROW EXECUTE FUNCTION stamp();

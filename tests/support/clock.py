@@ -2,13 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
-from safety_ledger.application.services import Services
+from safety_ledger.application.ports.clock import Clock
 
 
 class StoppedClock:
     def __init__(self, monkeypatch):
         self.now = datetime.now(UTC)
-        monkeypatch.setattr(Services, "now", lambda _: self.now)
+        monkeypatch.setattr(Clock, "now", lambda _: self.now)
 
     def tick(self, seconds):
         self.now += timedelta(seconds=seconds)

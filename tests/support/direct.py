@@ -2,16 +2,16 @@
 
 import itertools
 
-from safety_ledger.application.resource_port import Approval
+from safety_ledger.application.ports.resource import Approval
 from safety_ledger.domain.operation import Operation
 
-from .resource_contract import SALT, site_for
+from .resource_contract import SALT, config_for
 
 
 class Direct:
-    def __init__(self, kind, url, home, **site):
-        self.home, self.site = home, site_for(url, home, **site)
-        self.resource, self._numbers = kind.open(self.site), itertools.count()
+    def __init__(self, kind, url, home, **config):
+        self.home, self.config = home, config_for(url, home, **config)
+        self.resource, self._numbers = kind.open(self.config), itertools.count()
         self.kept = None
 
     def preview(self, name, **params):

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from safety_ledger.application.limits import Limits
-from safety_ledger.application.resource_port import Approval, Site, UndoConflict
+from safety_ledger.application.ports.resource import Approval, ResourceConfig, UndoConflict
+from safety_ledger.application.settings import Limits
 from safety_ledger.domain.effect import affected_count
 from safety_ledger.domain.errors import (
     Forbidden,
@@ -23,9 +23,9 @@ from safety_ledger.infrastructure.journal.vault import FileVault
 SALT = b"0123456789abcdef"
 
 
-def site_for(url, home, *, limits=None, hints=None):
+def config_for(url, home, *, limits=None, hints=None):
     home.mkdir(exist_ok=True)
-    return Site(
+    return ResourceConfig(
         "it", url, home, None, limits or Limits(), hints or Hints(), FileVault(home / "vault")
     )
 

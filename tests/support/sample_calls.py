@@ -85,7 +85,7 @@ class Things:
 
     @cached_property
     def link(self):
-        return self._world.ledger.review.sessions.link_for(self._world.tokens["auditor"])
+        return self._world.ledger.sessions.link_for(self._world.tokens["auditor"])
 
 
 @dataclass(frozen=True)

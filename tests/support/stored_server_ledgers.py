@@ -24,8 +24,8 @@ DATABASE_URL, MAILBOX_URL = "SAMPLE_DATABASE_URL", "SAMPLE_MAILBOX_URL"
 """The variables that their resources' URLs consist of."""
 
 
-def dump_of(server, url):
-    command = [server.bin / "pg_dump", "--no-owner", url]
+def dump_of(server, url, *options):
+    command = [server.bin / "pg_dump", "--no-owner", *options, url]
     dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     return re.sub(r"(?m)^(\\(un)?restrict .*|-- Dumped .*)\n", "", dump)
 

@@ -6,8 +6,8 @@ import httpx2
 
 from safety_ledger.api.http.in_process import InProcess
 from safety_ledger.api.root import open_ledger
-from safety_ledger.application.requests import NewPrincipal
-from safety_ledger.application.services import utc_now
+from safety_ledger.application.messages.requests import NewPrincipal
+from safety_ledger.application.ports.clock import utc_now
 from safety_ledger.domain.principal import Caller
 
 ALL = ["read", "write", "delete"]

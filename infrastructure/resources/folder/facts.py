@@ -8,11 +8,11 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 
-from ....application.resource_port import Site
+from ....application.ports.resource import ResourceConfig
 from ....domain.facts import Facts, Finding
 from ....domain.operation import Operation
-from ..hinted import hinted
-from .globbing import entries
+from ..common.hints import hinted
+from .globs import entries
 from .items import Shift, key_of, lost, time_number
 from .paths import ROOT, ancestors, joined, parent_of, spelt
 from .tree import NoWay, Tree
@@ -22,10 +22,10 @@ LINK_SEARCH = 20_000
 
 
 def facts_about(
-    tree: Tree, site: Site, operation: Operation, shifts: Sequence[Shift], now: datetime
+    tree: Tree, config: ResourceConfig, operation: Operation, shifts: Sequence[Shift], now: datetime
 ) -> Facts:
     vacated = {old.path for old, new in shifts if old and not (new and new.path == old.path)}
-    findings = [*_hinted(site, shifts), *_recent(site, shifts, now), *_linked(tree, vacated)]
+    findings = [*_hinted(config, shifts), *_recent(config, shifts, now), *_linked(tree, vacated)]
     by_glob = bool(vacated and operation.params.get("glob"))
     return Facts(
         noun="files",
@@ -36,9 +36,9 @@ def facts_about(
     )
 
 
-def _hinted(site: Site, shifts: Sequence[Shift]) -> Iterator[Finding]:
+def _hinted(config: ResourceConfig, shifts: Sequence[Shift]) -> Iterator[Finding]:
     """A hint that names a folder covers all that is in it."""
-    for kind, glob in hinted(site.hints):
+    for kind, glob in hinted(config.hints):
         pattern = glob.removeprefix("./").strip("/")
         keys = frozenset(
             key_of(shift)
@@ -50,8 +50,8 @@ def _hinted(site: Site, shifts: Sequence[Shift]) -> Iterator[Finding]:
             yield Finding(kind, keys, glob)
 
 
-def _recent(site: Site, shifts: Sequence[Shift], now: datetime) -> Iterator[Finding]:
-    since = (now - timedelta(days=site.limits.recent_days)).timestamp() * 10**9
+def _recent(config: ResourceConfig, shifts: Sequence[Shift], now: datetime) -> Iterator[Finding]:
+    since = (now - timedelta(days=config.limits.recent_days)).timestamp() * 10**9
     keys = frozenset(
         item.path
         for item in filter(None, map(lost, shifts))

@@ -3,17 +3,17 @@
 import os
 from pathlib import Path
 
-from ....application.resource_port import Installed, Resource, ResourceKind, Site
+from ....application.ports.resource import Installed, Resource, ResourceConfig, ResourceKind
 from ....domain.errors import InvalidRequest, ResourceUnavailable
-from ..local_paths import path_of
+from ..common.local_paths import path_of
 from .paths import raw, spelt
 from .resource import FolderResource
 
 
 class FolderKind(ResourceKind):
-    def install(self, site: Site) -> Installed:
-        root = _root(site)
-        resource = FolderResource(root, site)
+    def install(self, config: ResourceConfig) -> Installed:
+        root = _root(config)
+        resource = FolderResource(root, config)
         try:
             with resource.tree() as tree:
                 found = {"root": spelt(bytes(root)), "inode": str(tree.inode)}
@@ -22,16 +22,16 @@ class FolderKind(ResourceKind):
             raise InvalidRequest(error.detail) from None
         return Installed(identity=f"file://{setup['root']}", setup=setup)
 
-    def open(self, site: Site) -> Resource:
-        return FolderResource(_root(site), site)
+    def open(self, config: ResourceConfig) -> Resource:
+        return FolderResource(_root(config), config)
 
-    def uninstall(self, site: Site) -> None:
-        FolderResource(_root(site), site).attempts.uninstall()
+    def uninstall(self, config: ResourceConfig) -> None:
+        FolderResource(_root(config), config).attempts.uninstall()
 
 
-def _root(site: Site) -> Path:
+def _root(config: ResourceConfig) -> Path:
     """Links are resolved once, when the folder is added, so that none can redirect it later."""
-    if "root" in site.setup:
-        return Path(os.fsdecode(raw(site.setup["root"])))
-    url = site.url.replace("://localhost/", ":///", 1)
+    if "root" in config.setup:
+        return Path(os.fsdecode(raw(config.setup["root"])))
+    url = config.url.replace("://localhost/", ":///", 1)
     return Path(os.path.realpath(path_of(url, "file:///absolute/folder")))

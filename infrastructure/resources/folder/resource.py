@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ....application.resource_port import (
+from ....application.ports.resource import (
     UNDONE,
     UNVERIFIED,
     Approval,
@@ -20,7 +20,7 @@ from ....application.resource_port import (
     Preview,
     Rehearsal,
     Resource,
-    Site,
+    ResourceConfig,
     UndoConflict,
 )
 from ....domain.effect import Effect
@@ -28,17 +28,17 @@ from ....domain.errors import InvalidOperation, LedgerError, ResourceUnavailable
 from ....domain.facts import Facts
 from ....domain.merge import Conflict
 from ....domain.operation import Operation
-from ..attempts import Attempts
-from ..digests import digest_of
-from .building import CHUNK
+from ..common.attempts import Attempts
+from ..common.digests import digest_of
+from .builder import CHUNK
 from .facts import facts_about
-from .globbing import entries
+from .globs import entries
 from .items import COLLECTION, Shift, effect_of, key_of, lost, made, shifts_of, times_of
 from .operations import OPERATIONS, Read
 from .paths import ROOT, ancestors, is_spare, joined, spelt, top_of
-from .planning import Plan, Planner
-from .reading import read
-from .switching import Mismatch, Switch, settle
+from .plan import Plan, Planner
+from .queries import read
+from .switch import Mismatch, Switch, settle
 from .tree import NoWay, Tree
 from .undo_plan import Outlook, plan_undo
 
@@ -46,14 +46,14 @@ _LASTING = {errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.EXDEV, errno.EI
 
 
 class FolderResource(Resource):
-    def __init__(self, root: Path, site: Site) -> None:
-        self._root, self._site = root, site
-        self.attempts = Attempts(site, self._settle)
+    def __init__(self, root: Path, config: ResourceConfig) -> None:
+        self._root, self._config = root, config
+        self.attempts = Attempts(config, self._settle)
 
     def preview(self, operation: Operation, salt: bytes) -> Preview:
         self.attempts.catch_up()
         with self.tree() as tree:
-            plan = Planner(tree, self._site.limits).plan(operation)
+            plan = Planner(tree, self._config.limits).plan(operation)
         return Preview(effect_of(plan.shifts), _digest(operation, salt, plan), notes=plan.notes)
 
     def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
@@ -65,7 +65,7 @@ class FolderResource(Resource):
             try:
                 plan = None
                 with suppress(InvalidOperation):  # It was valid when it was previewed.
-                    plan = Planner(tree, self._site.limits).plan(operation)
+                    plan = Planner(tree, self._config.limits).plan(operation)
                 if plan is None or _digest(operation, approval.salt, plan) != approval.digest:
                     raise StalePreview("The files changed after the preview.")
                 self._keep_contents(tree, plan.shifts)
@@ -84,7 +84,7 @@ class FolderResource(Resource):
     @contextmanager
     def rehearsal(self) -> Iterator[Rehearsal]:
         with self.attempts.turn(), self.tree() as tree:
-            yield _Rehearsal(Outlook(tree), self._site)
+            yield _Rehearsal(Outlook(tree), self._config)
 
     def undo(self, effect: Effect, attempt: str) -> Marker:
         with (
@@ -95,7 +95,7 @@ class FolderResource(Resource):
             shifts = plan_undo(Outlook(tree), shifts_of(effect))
             try:
                 built = Switch(tree, shifts).carry_out(
-                    self.attempts, attempt, self._site.vault.open, times_of(effect)
+                    self.attempts, attempt, self._config.vault.open, times_of(effect)
                 )
             except Mismatch as mismatch:
                 reason = f"'{mismatch.path}' changed during the undo, or did not come back exactly."
@@ -109,7 +109,7 @@ class FolderResource(Resource):
         given = {name: value for name, value in params.items() if value is not None}
         self.attempts.catch_up()
         with self.tree() as tree:
-            return read(tree, Operation("query", given).typed(Read), in_scope, self._site.limits)
+            return read(tree, Operation("query", given).typed(Read), in_scope, self._config.limits)
 
     def describe(self, in_scope: InScope) -> dict[str, Any]:
         with self.tree() as tree:
@@ -125,7 +125,7 @@ class FolderResource(Resource):
     def inspect(self, operation: Operation, effect: Effect | None, now: datetime) -> Facts:
         with self.tree() as tree:
             return facts_about(
-                tree, self._site, operation, shifts_of(effect) if effect else [], now
+                tree, self._config, operation, shifts_of(effect) if effect else [], now
             )
 
     def narrow(self, operation: Operation, keys: Sequence[str]) -> Operation:
@@ -133,7 +133,7 @@ class FolderResource(Resource):
         if operation.name != "delete":
             return super().narrow(operation, keys)
         with self.tree() as tree:
-            every = set(map(key_of, Planner(tree, self._site.limits).plan(operation).shifts))
+            every = set(map(key_of, Planner(tree, self._config.limits).plan(operation).shifts))
         spared = every - set(keys)
         around = {above for path in spared for above in ancestors(path)}
         going = {path for path in every - spared - around if spared.isdisjoint(ancestors(path))}
@@ -167,11 +167,12 @@ class FolderResource(Resource):
     @contextmanager
     def tree(self) -> Iterator[Tree]:
         try:
-            with closing(Tree(self._root, self._site.home)) as tree:
+            with closing(Tree(self._root, self._config.home)) as tree:
                 # A volume that is not mounted leaves an empty folder at the same path.
-                if self._site.setup.get("inode", str(tree.inode)) != str(tree.inode):
+                if self._config.setup.get("inode", str(tree.inode)) != str(tree.inode):
                     raise ResourceUnavailable(
-                        f"'{self._site.name}' is not the folder that was added. Mount it or, if it "
+                        f"'{self._config.name}' is not the folder that was added. "
+                        "Mount it or, if it "
                         "was made anew, add it again with replace."
                     )
                 yield tree
@@ -182,7 +183,7 @@ class FolderResource(Resource):
         files = {item.sha256: item.path for item in filter(None, map(lost, shifts)) if item.sha256}
         for sha256, path in files.items():
             with tree.file(path) as file:
-                if self._site.vault.put(iter(partial(file.read, CHUNK), b"")) != sha256:
+                if self._config.vault.put(iter(partial(file.read, CHUNK), b"")) != sha256:
                     raise Mismatch(path)
 
     def _settle(self, attempt: str, intent: Any) -> None:
@@ -196,8 +197,8 @@ class FolderResource(Resource):
 
 
 class _Rehearsal:
-    def __init__(self, outlook: Outlook, site: Site) -> None:
-        self._outlook, self._site = outlook, site
+    def __init__(self, outlook: Outlook, config: ResourceConfig) -> None:
+        self._outlook, self._config = outlook, config
 
     def undo(self, effect: Effect) -> None:
         try:
@@ -205,7 +206,7 @@ class _Rehearsal:
         except OSError as error:
             raise UndoConflict([Conflict(COLLECTION, None, _refusal(error).detail)]) from None
         for sha256 in {sha256 for batch in effect.batches() for sha256 in batch.attachments}:
-            self._site.vault.open(sha256).close()
+            self._config.vault.open(sha256).close()
         self._outlook.assume(shifts)
 
 

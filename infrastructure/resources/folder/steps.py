@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from .items import FolderTimes, Item
 from .paths import SPARE, joined, name_of, parent_of
-from .renaming import discard, exchange, rename
+from .renames import discard, exchange, rename
 from .tree import NoWay, Tree
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from ....application.resource_port import MAX_CONFLICTS, UndoConflict
+from ....application.ports.resource import MAX_CONFLICTS, UndoConflict
 from ....domain.merge import Conflict
 from .items import COLLECTION, Item, Shift, key_of
 from .paths import ROOT, joined, name_of, parent_of

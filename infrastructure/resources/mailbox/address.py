@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from ....domain.errors import InvalidRequest, ResourceUnavailable
-from ...text_files import decode
+from ...settings.text_files import decode
 
 EXAMPLE = "imaps://user:${PASSWORD}@imap.example.com"
 _OPTIONS = ("auth", "token_file", "ca_file", "trash", "archive")

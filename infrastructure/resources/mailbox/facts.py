@@ -4,14 +4,16 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 
-from ....application.resource_port import Site
+from ....application.ports.resource import ResourceConfig
 from ....domain.facts import Facts, Finding
-from ..hinted import hinted
+from ..common.hints import hinted
 from .folders import Folders
 from .messages import Shift
 
 
-def facts_about(folders: Folders, site: Site, shifts: Sequence[Shift], now: datetime) -> Facts:
+def facts_about(
+    folders: Folders, config: ResourceConfig, shifts: Sequence[Shift], now: datetime
+) -> Facts:
     deletes = any(
         old.folder != new.folder and folders.is_emptied(new.folder) for old, new in shifts
     )
@@ -20,7 +22,7 @@ def facts_about(folders: Folders, site: Site, shifts: Sequence[Shift], now: date
     return Facts(
         noun="messages",
         targets=tuple(str(before.place) for before, _ in shifts),
-        findings=tuple(finding for finding in _findings(site, shifts, now) if finding.keys),
+        findings=tuple(finding for finding in _findings(config, shifts, now) if finding.keys),
         can_narrow=True,
         gentler="archive" if deletes and can_archive else None,
         advice=folders.advice("archive") if deletes and not archive else None,
@@ -28,10 +30,10 @@ def facts_about(folders: Folders, site: Site, shifts: Sequence[Shift], now: date
     )
 
 
-def _findings(site: Site, shifts: Sequence[Shift], now: datetime) -> Iterator[Finding]:
-    since = now - timedelta(days=site.limits.recent_days)
+def _findings(config: ResourceConfig, shifts: Sequence[Shift], now: datetime) -> Iterator[Finding]:
+    since = now - timedelta(days=config.limits.recent_days)
     recent = (old for old, _ in shifts if datetime.fromisoformat(old.date) >= since)
     yield Finding("recent", frozenset(str(old.place) for old in recent), "date received")
-    for kind, glob in hinted(site.hints):
+    for kind, glob in hinted(config.hints):
         touched = (s for s in shifts if any(fnmatchcase(m.folder, glob) for m in s))
         yield Finding(kind, frozenset(str(old.place) for old, _ in touched), glob)

@@ -1,14 +1,14 @@
 """The `imaps://` and `imap://` schemes."""
 
-from ....application.resource_port import Installed, Resource, ResourceKind, Site
+from ....application.ports.resource import Installed, Resource, ResourceConfig, ResourceKind
 from ....domain.errors import InvalidOperation, InvalidRequest, ResourceUnavailable
 from .address import Address
 from .resource import MailboxResource
 
 
 class MailboxKind(ResourceKind):
-    def install(self, site: Site) -> Installed:
-        address, resource = Address.of(site.url), MailboxResource(site)
+    def install(self, config: ResourceConfig) -> Installed:
+        address, resource = Address.of(config.url), MailboxResource(config)
         try:
             with resource.server() as server:
                 for role, name in (("trash", address.trash), ("archive", address.archive)):
@@ -18,8 +18,8 @@ class MailboxKind(ResourceKind):
             raise InvalidRequest(error.detail) from None
         return Installed(identity=address.identity, setup=resource.attempts.install())
 
-    def open(self, site: Site) -> Resource:
-        return MailboxResource(site)
+    def open(self, config: ResourceConfig) -> Resource:
+        return MailboxResource(config)
 
-    def uninstall(self, site: Site) -> None:
-        MailboxResource(site).attempts.uninstall()
+    def uninstall(self, config: ResourceConfig) -> None:
+        MailboxResource(config).attempts.uninstall()

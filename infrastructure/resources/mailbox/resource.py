@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from ....application.resource_port import (
+from ....application.ports.resource import (
     UNDONE,
     Approval,
     InScope,
@@ -16,7 +16,7 @@ from ....application.resource_port import (
     Preview,
     Rehearsal,
     Resource,
-    Site,
+    ResourceConfig,
     UndoConflict,
 )
 from ....domain.effect import Effect
@@ -24,19 +24,19 @@ from ....domain.errors import InvalidOperation, ResourceUnavailable, StalePrevie
 from ....domain.facts import Facts
 from ....domain.merge import Conflict
 from ....domain.operation import Operation
-from ..attempts import Attempts
-from ..digests import digest_of
+from ..common.attempts import Attempts
+from ..common.digests import digest_of
 from .address import Address
-from .choosing import RENUMBERED, Chosen, choose
 from .connection import connected, is_refusal
-from .errand import Astray, Errand, Runner, Task, task_for
 from .facts import facts_about
+from .message_moves import MessageMissing, MessageMoves, Runner, Task, task_for
 from .messages import COLLECTION, SEEN, Message, Place, effect_of, shifts_of, without
+from .move_history import MoveHistory
 from .operations import OPERATIONS, Change, Read, change_in
-from .planning import PLAIN_EXPUNGE, Plan, plan
-from .reading import read
+from .plan import PLAIN_EXPUNGE, Plan, plan
+from .queries import read
+from .selection import RENUMBERED, Chosen, choose
 from .server import Server
-from .trail import Trail
 from .undo_plan import UndoPlanner
 
 LOST_TRACK = (
@@ -46,9 +46,9 @@ LOST_TRACK = (
 
 
 class MailboxResource(Resource):
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self.attempts = Attempts(site, self._settle)
+    def __init__(self, config: ResourceConfig) -> None:
+        self._config = config
+        self.attempts = Attempts(config, self._settle)
 
     def preview(self, operation: Operation, salt: bytes) -> Preview:
         change = change_in(operation)
@@ -75,8 +75,8 @@ class MailboxResource(Resource):
             tasks = [task_for(server, before, after, floors) for before, after in it.shifts]
             tasks = [Task(message=t.message, floor=t.floor) if t.floor else t for t in tasks]
             try:
-                ends = self._run(server, attempt, Errand(tasks=tasks, receipt=receipt))
-            except Astray as astray:
+                ends = self._run(server, attempt, MessageMoves(tasks=tasks, receipt=receipt))
+            except MessageMissing as astray:
                 if astray.gone:
                     raise StalePreview("Someone moved a message at the same moment.") from None
                 raise InvalidOperation(
@@ -94,19 +94,19 @@ class MailboxResource(Resource):
     @contextmanager
     def rehearsal(self) -> Iterator[Rehearsal]:
         with self.attempts.turn(), self.server() as server:
-            yield _Rehearsal(UndoPlanner(server, self._trail(server)))
+            yield _Rehearsal(UndoPlanner(server, self._history(server)))
 
     def undo(self, effect: Effect, attempt: str) -> Marker:
         with self._attempt(attempt) as server:
             done, floors = shifts_of(effect), dict[str, Place]()
-            shifts = UndoPlanner(server, self._trail(server)).plan(done)
+            shifts = UndoPlanner(server, self._history(server)).plan(done)
             tasks = [task_for(server, now, wanted, floors) for now, wanted in shifts]
             for task, (before, _) in zip(tasks, done, strict=True):
                 # After a renumbering, the trail ends short of where the message was found.
-                task.origin = None if server.gmail else self._trail(server).end_of(before.place)
+                task.origin = None if server.gmail else self._history(server).end_of(before.place)
             try:
-                self._run(server, attempt, Errand(tasks=tasks, receipt=UNDONE))
-            except Astray as astray:
+                self._run(server, attempt, MessageMoves(tasks=tasks, receipt=UNDONE))
+            except MessageMissing as astray:
                 before, _ = done[[now for now, _ in shifts].index(astray.message)]
                 reason = f"The message '{before.subject[:80]}' did not come back as it was."
                 raise UndoConflict([Conflict(COLLECTION, str(before.place), reason)]) from None
@@ -116,7 +116,7 @@ class MailboxResource(Resource):
         given = {name: value for name, value in params.items() if value is not None}
         query = Operation("query", given).typed(Read)
         with self.server() as server:
-            return read(server, self._trail(server), query, in_scope, self._site.limits)
+            return read(server, self._history(server), query, in_scope, self._config.limits)
 
     def describe(self, in_scope: InScope) -> dict[str, Any]:
         with self.server() as server:
@@ -131,7 +131,9 @@ class MailboxResource(Resource):
 
     def inspect(self, operation: Operation, effect: Effect | None, now: datetime) -> Facts:
         with self.server() as server:
-            return facts_about(server.folders, self._site, shifts_of(effect) if effect else [], now)
+            return facts_about(
+                server.folders, self._config, shifts_of(effect) if effect else [], now
+            )
 
     def narrow(self, operation: Operation, keys: Sequence[str]) -> Operation:
         rest = {k: v for k, v in operation.params.items() if k not in Change.model_fields}
@@ -148,8 +150,8 @@ class MailboxResource(Resource):
 
     @contextmanager
     def server(self) -> Iterator[Server]:
-        address = Address.of(self._site.url)
-        with connected(address, self._site.limits.statement_seconds) as client:
+        address = Address.of(self._config.url)
+        with connected(address, self._config.limits.statement_seconds) as client:
             yield Server(client, address)
 
     @contextmanager
@@ -161,25 +163,27 @@ class MailboxResource(Resource):
         ):
             yield it
 
-    def _trail(self, server: Server) -> Trail:
-        return Trail(self.attempts, server.folders.names)
+    def _history(self, server: Server) -> MoveHistory:
+        return MoveHistory(self.attempts, server.folders.names)
 
     def _plan(self, server: Server, change: Change, name: str) -> Plan:
-        chosen = choose(server, self._trail(server), change, change.most)
+        chosen = choose(server, self._history(server), change, change.most)
         if change.uids and self.attempts.recall(name):
             chosen = Chosen([], 0, chosen.folders, [RENUMBERED])
         return plan(server, change, chosen)
 
-    def _runner(self, server: Server, attempt: str, errand: Errand) -> Runner:
-        return Runner(server, self._trail(server), errand, partial(self.attempts.intend, attempt))
+    def _runner(self, server: Server, attempt: str, moves: MessageMoves) -> Runner:
+        return Runner(server, self._history(server), moves, partial(self.attempts.intend, attempt))
 
-    def _run(self, server: Server, attempt: str, errand: Errand) -> list[Message]:
-        runner = self._runner(server, attempt, errand)
+    def _run(self, server: Server, attempt: str, moves: MessageMoves) -> list[Message]:
+        runner = self._runner(server, attempt, moves)
         try:
             return runner.start()
-        except (Astray, imaplib.IMAP4.error) as error:
-            if (isinstance(error, Astray) or is_refusal(error)) and (gone := runner.turn_round()):
-                raise Astray(gone[0], gone=True) from None
+        except (MessageMissing, imaplib.IMAP4.error) as error:
+            if (isinstance(error, MessageMissing) or is_refusal(error)) and (
+                gone := runner.turn_round()
+            ):
+                raise MessageMissing(gone[0], gone=True) from None
             raise
 
     def _settle(self, attempt: str, intent: Any) -> None:
@@ -188,20 +192,20 @@ class MailboxResource(Resource):
             return
         try:
             with self.server() as server:
-                runner = self._runner(server, attempt, Errand.model_validate(intent))
-                if receipt := runner.errand.receipt:
+                runner = self._runner(server, attempt, MessageMoves.model_validate(intent))
+                if receipt := runner.moves.receipt:
                     try:
                         runner.resume()
                         self.attempts.commit(attempt, receipt)
                         return
-                    except (Astray, imaplib.IMAP4.error) as error:
-                        if not isinstance(error, Astray) and not is_refusal(error):
+                    except (MessageMissing, imaplib.IMAP4.error) as error:
+                        if not isinstance(error, MessageMissing) and not is_refusal(error):
                             raise
-                        if isinstance(error, Astray) and error.gone and receipt != UNDONE:
-                            self.attempts.lose_track(attempt, LOST_TRACK)
+                        if isinstance(error, MessageMissing) and error.gone and receipt != UNDONE:
+                            self.attempts.mark_unknown(attempt, LOST_TRACK)
                         runner.turn_round()
                 runner.resume()
-        except (Astray, InvalidOperation) as error:
+        except (MessageMissing, InvalidOperation) as error:
             raise ResourceUnavailable(
                 f"An action that broke off cannot be taken back yet. {error}", retry_after=60
             ) from None

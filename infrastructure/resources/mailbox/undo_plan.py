@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from ....application.resource_port import UndoConflict
+from ....application.ports.resource import UndoConflict
 from ....domain.merge import Conflict
 from .messages import COLLECTION, DELETED, MARKS, Message, Shift, changed, without
+from .move_history import MoveHistory
 from .server import Server
-from .trail import Trail
 
 
 class UndoPlanner:
-    def __init__(self, server: Server, trail: Trail) -> None:
-        self._server, self._trail = server, trail
+    def __init__(self, server: Server, history: MoveHistory) -> None:
+        self._server, self._history = server, history
         self._assumed: dict[object, Message] = {}
         """Each message as it would be after the undos that were planned so far."""
 
@@ -40,7 +40,7 @@ class UndoPlanner:
         server = self._server
         if server.gmail:
             return [next(iter(server.copies_of([m], m.folder)), None) for _, m in done]
-        ends = [self._trail.end_of((new if new.uid else old).place) for old, new in done]
+        ends = [self._history.end_of((new if new.uid else old).place) for old, new in done]
         present, found = server.at(ends), list[Message | None]()
         for (_, after), end in zip(done, ends, strict=True):
             message = present.get(end)

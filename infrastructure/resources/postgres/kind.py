@@ -2,34 +2,34 @@
 
 from contextlib import closing
 
-from ....application.resource_port import Installed, Resource, ResourceKind, Site
+from ....application.ports.resource import Installed, Resource, ResourceConfig, ResourceKind
 from ....domain.errors import InvalidRequest, ResourceUnavailable
-from . import installation
-from .faults import own_errors
-from .pool import connect, options_of
+from .install import installation
 from .resource import PostgresResource
+from .session.errors import own_errors
+from .session.pool import connect, options_of
 
 
 class PostgresKind(ResourceKind):
-    def install(self, site: Site) -> Installed:
+    def install(self, config: ResourceConfig) -> Installed:
         try:
-            with own_errors(site), closing(connect(options_of(site.url), site.name)) as owner:
-                return installation.install(owner, site)
+            with own_errors(config), closing(connect(options_of(config.url), config.name)) as owner:
+                return installation.install(owner, config)
         except ResourceUnavailable as error:
             raise InvalidRequest(error.detail) from None
 
-    def open(self, site: Site) -> Resource:
-        return PostgresResource(site)
+    def open(self, config: ResourceConfig) -> Resource:
+        return PostgresResource(config)
 
-    def uninstall(self, site: Site) -> None:
+    def uninstall(self, config: ResourceConfig) -> None:
         try:
-            with own_errors(site), closing(connect(options_of(site.url), site.name)) as owner:
-                installation.uninstall(owner, site)
+            with own_errors(config), closing(connect(options_of(config.url), config.name)) as owner:
+                installation.uninstall(owner, config)
         except ResourceUnavailable as error:
             raise ResourceUnavailable(
                 f"The resource is removed, but its triggers and login are still there. "
                 f"{error.detail} To take them out, add it again and remove it."
             ) from None
 
-    def script(self, site: Site) -> str:
-        return installation.script_for(site)
+    def script(self, config: ResourceConfig) -> str:
+        return installation.script_for(config)

@@ -2,12 +2,12 @@
 
 import psycopg
 
-from ....application.resource_port import InDoubt, Marker, Site
+from ....application.ports.resource import InDoubt, Marker, ResourceConfig
 from ....domain.errors import InvalidState
-from .connection import Connection
-from .faults import is_passing, message_of, statement_errors
-from .scripts import SCHEMA, text_literal
-from .session import begin, one, timeouts
+from .session.connection import Connection
+from .session.errors import is_passing, message_of, statement_errors
+from .session.scripts import SCHEMA, text_literal
+from .session.transactions import begin, one, timeouts
 
 _SETTLED = "This attempt has already been settled, so it cannot run."
 # Anything that is still deferred can then fail the commit, but cannot write unseen.
@@ -27,13 +27,13 @@ def require_unused(settled: bool) -> None:
         raise InvalidState(_SETTLED)
 
 
-def commit(db: Connection, site: Site, attempt: str, receipt: str) -> Marker:
-    [[sequence, _]] = db.rows(_MARK_AND_SEAL, site.setup["key"], attempt, receipt)
+def commit(db: Connection, config: ResourceConfig, attempt: str, receipt: str) -> Marker:
+    [[sequence, _]] = db.rows(_MARK_AND_SEAL, config.setup["key"], attempt, receipt)
     if sequence is None:
         raise InvalidState(_SETTLED)
-    with statement_errors(site):
+    with statement_errors(config):
         try:
-            db.run("COMMIT")
+            db.reset(commit=True)
         except psycopg.Error as error:
             if db.closed or is_passing(error):
                 raise InDoubt(f"The commit was not confirmed: {message_of(error)}.") from None
@@ -41,10 +41,10 @@ def commit(db: Connection, site: Site, attempt: str, receipt: str) -> Marker:
     return Marker(int(sequence), receipt)
 
 
-def read_or_void(owner: Connection, site: Site, attempt: str) -> Marker | None:
+def read_or_void(owner: Connection, config: ResourceConfig, attempt: str) -> Marker | None:
     """The insert waits for a commit that is still on its way, which a plain SELECT would miss."""
-    begin(owner, timeouts(site.limits))
-    one(owner, f"SELECT {SCHEMA}.mark($1, $2, NULL)", [site.setup["key"], attempt])
+    begin(owner, timeouts(config.limits))
+    one(owner, f"SELECT {SCHEMA}.mark($1, $2, NULL)", [config.setup["key"], attempt])
     [(sequence, receipt)] = owner.execute(
         f"SELECT sequence, receipt FROM {SCHEMA}.markers WHERE attempt = $1", [attempt]
     )

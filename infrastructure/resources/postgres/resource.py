@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ....application.resource_port import (
+from ....application.ports.resource import (
     UNDONE,
     Approval,
     InScope,
@@ -18,82 +18,87 @@ from ....application.resource_port import (
     Marker,
     Preview,
     Rehearsal,
-    Site,
+    ResourceConfig,
 )
 from ....domain.effect import Cell, Effect
 from ....domain.errors import InvalidOperation, StalePreview
 from ....domain.operation import Operation
-from ..relational.digest import Mask
-from ..relational.keys import key_cells
-from ..relational.operations import Read, Statement, Update
-from ..relational.resource import RelationalResource
-from ..relational.schema import Column, Schema, Table, quote
-from . import coverage, installation, markers, previewing, values
-from .catalog import Catalog
-from .connection import Connection
-from .faults import own_errors, retried
-from .knowledge import Memory
-from .pool import Pool
-from .reading import Reading
-from .session import opening
-from .statements import vet_read, vet_write
-from .trial import Trial
-from .tripwire import Writes, earlier_writes
-from .undo import restore, undo_opening
+from ..sql.approval.digest import Mask
+from ..sql.dialect import POSTGRES
+from ..sql.keys import key_cells
+from ..sql.operations import Read, Statement, Update
+from ..sql.resource import RelationalResource
+from ..sql.schema import Column, Schema, Table, quote
+from . import markers
+from .capture import preview
+from .capture.runner import StatementRunner
+from .capture.write_counts import Writes, earlier_writes
+from .catalog.model import Catalog
+from .catalog_cache import CatalogCache
+from .install import coverage, installation
+from .queries import Query
+from .session import values
+from .session.connection import Connection
+from .session.errors import own_errors, retried
+from .session.pool import ResourcePool
+from .session.transactions import opening
+from .statements.vetting import vet_read, vet_write
+from .undo.restore import restore, undo_opening
 
 
 class PostgresResource(RelationalResource):
-    DIALECT = "postgres"
+    DIALECT = POSTGRES
 
-    def __init__(self, site: Site) -> None:
-        super().__init__(site)
-        self._owners = Pool(site)
-        self._agents = Pool(site, installation.login_of(site.setup))
-        self._memory = Memory(site, self._owners)
+    def __init__(self, config: ResourceConfig) -> None:
+        super().__init__(config)
+        self._owners = ResourcePool(config)
+        self._agents = ResourcePool(config, installation.login_of(config.setup))
+        self._catalogs = CatalogCache(config, self._owners)
 
     def preview(self, operation: Operation, salt: bytes) -> Preview:
         def work(lost: int) -> Preview:
             with self._agents.connection() as db:
-                trial = self._trial(db, operation)
-                return previewing.preview(trial, self._owners, operation, salt, lost)
+                runner = self._runner(db, operation)
+                return preview.preview(runner, self._owners, operation, salt, lost)
 
-        return retried(self.site, work)
+        return retried(self.config, work)
 
     def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
         mask = Mask.model_validate(approval.pins["mask"])
 
         def work(_: int) -> Marker:
             with self._agents.connection() as db:
-                trial = self._trial(db, operation, attempt)
-                outcome = trial.run(mask.clocks)
-                if trial.digest(operation, outcome, mask, approval.salt) != approval.digest:
+                runner = self._runner(db, operation, attempt)
+                outcome = runner.run(mask.clocks)
+                if runner.digest(operation, outcome, mask, approval.salt) != approval.digest:
                     raise StalePreview(
                         "The data has changed, and this would now do something else."
                     )
-                return markers.commit(db, self.site, attempt, keep(outcome.effect))
+                return markers.commit(db, self.config, attempt, keep(outcome.effect))
 
-        return retried(self.site, work)
+        return retried(self.config, work)
 
     def outcome(self, attempt: str) -> Marker | None:
-        with own_errors(self.site), self._owners.connection() as db:
-            return markers.read_or_void(db, self.site, attempt)
+        with own_errors(self.config), self._owners.connection() as db:
+            installation.migrate(db, self.config.limits)
+            return markers.read_or_void(db, self.config, attempt)
 
     @contextmanager
     def rehearsal(self) -> Iterator[Rehearsal]:
-        with own_errors(self.site), self._owners.connection() as db:
-            yield _Rehearsal(db, self._begin_rehearsal(db), self.site)
+        with own_errors(self.config), self._owners.connection() as db:
+            yield _Rehearsal(db, self._begin_rehearsal(db), self.config)
 
     def undo(self, effect: Effect, attempt: str) -> Marker:
         def work(_: int) -> Marker:
             with self._owners.connection() as db:
-                known, [settled] = self._memory.begin(
+                known, [settled] = self._catalogs.begin(
                     db, partial(undo_opening, effect), markers.is_settled(attempt), as_owner=True
                 )
                 markers.require_unused(settled)
                 restore(db, known.catalog, effect)
-                return markers.commit(db, self.site, attempt, UNDONE)
+                return markers.commit(db, self.config, attempt, UNDONE)
 
-        return retried(self.site, work)
+        return retried(self.config, work)
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         read = Operation("query", dict(params)).typed(Read)
@@ -105,16 +110,19 @@ class PostgresResource(RelationalResource):
             return reading.cells()
 
     def schema(self) -> Catalog:
-        with own_errors(self.site), self._owners.connection() as db:
-            return self._memory.current(db, as_owner=True).catalog
+        with own_errors(self.config), self._owners.connection() as db:
+            return self._catalogs.current(db, as_owner=True).catalog
 
     def diagnose(self, fix: bool = False) -> list[str]:
-        self._memory.forget()  # Roles and their settings are not part of the schema's version.
-        with own_errors(self.site):
+        self._catalogs.forget()  # Roles and their settings are not part of the schema's version.
+        with own_errors(self.config):
             with self._owners.connection() as db:
-                if installation.is_the_ledgers_own(db, self.site):
+                if installation.is_the_ledgers_own(db, self.config):
                     return [installation.OWN_DATABASE]
-                found = coverage.diagnose(db, self.site.limits, self.site.setup["login"], fix=fix)
+                installation.migrate(db, self.config.limits)
+                found = coverage.diagnose(
+                    db, self.config.limits, self.config.setup["login"], fix=fix
+                )
             with self._agents.connection() as db:
                 return installation.faults_of_login(db) + found
 
@@ -162,34 +170,36 @@ class PostgresResource(RelationalResource):
             return "EXTRACT(EPOCH FROM CURRENT_TIMESTAMP)"
         return "CURRENT_TIMESTAMP"
 
-    def _trial(self, db: Connection, operation: Operation, attempt: str | None = None) -> Trial:
+    def _runner(
+        self, db: Connection, operation: Operation, attempt: str | None = None
+    ) -> StatementRunner:
         settled = "false" if attempt is None else markers.is_settled(attempt)
-        known, [is_settled, earlier] = self._memory.begin(
+        known, [is_settled, earlier] = self._catalogs.begin(
             db, lambda it: opening(it.agent_settings), settled, earlier_writes(db), as_owner=False
         )
         markers.require_unused(is_settled)
         statement = vet_write(self.statement_for(operation, known.catalog))
-        return Trial(db, known, self.site, statement, Writes.of(earlier))
+        return StatementRunner(db, known, self.config, statement, Writes.of(earlier))
 
     def _begin_rehearsal(self, db: Connection) -> Catalog:
         def work(_: int) -> Catalog:
-            return self._memory.begin(db, partial(undo_opening, None), as_owner=True)[0].catalog
+            return self._catalogs.begin(db, partial(undo_opening, None), as_owner=True)[0].catalog
 
-        return retried(self.site, work)
+        return retried(self.config, work)
 
     @contextmanager
-    def _reading(self, statement: Statement) -> Iterator[Reading]:
+    def _reading(self, statement: Statement) -> Iterator[Query]:
         vetted = vet_read(statement)
-        with own_errors(self.site), self._agents.connection() as db:
-            yield Reading(db, self._memory.current(db, as_owner=False).catalog, self.site, vetted)
+        with own_errors(self.config), self._agents.connection() as db:
+            yield Query(db, self._catalogs.current(db, as_owner=False).catalog, self.config, vetted)
 
 
 @dataclass(frozen=True)
 class _Rehearsal:
     db: Connection
     catalog: Catalog
-    site: Site
+    config: ResourceConfig
     left_off: set[str] = field(default_factory=set)
 
     def undo(self, effect: Effect) -> None:
-        retried(self.site, lambda _: restore(self.db, self.catalog, effect, self.left_off))
+        retried(self.config, lambda _: restore(self.db, self.catalog, effect, self.left_off))

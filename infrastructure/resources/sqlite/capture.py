@@ -11,13 +11,13 @@ from typing import Any
 
 import apsw
 
-from ....application.resource_port import NotPreviewable, Site
+from ....application.ports.resource import NotPreviewable, ResourceConfig
 from ....domain.effect import Batch, Cell, Image
 from ....domain.merge import same
 from ...journal.packing import chunked
 from ...journal.spool import Backlog
-from ..relational.resource import too_many_rows
-from ..relational.touched import Idle
+from ..sql.approval.touched import Idle
+from ..sql.resource import too_many_rows
 from .catalog import Catalog, Identity, SqliteTable, cells_of, holds_reals
 
 _NEW = -1
@@ -113,10 +113,12 @@ class TableCapture:
 
 
 class Capture:
-    def __init__(self, db: apsw.Connection, catalog: Catalog, site: Site | None) -> None:
+    def __init__(
+        self, db: apsw.Connection, catalog: Catalog, config: ResourceConfig | None
+    ) -> None:
         """With a site, its limit on an action's rows holds."""
-        self._db, self._catalog, self._site = db, catalog, site
-        self._room = site.limits.items_per_action if site else -1
+        self._db, self._catalog, self._config = db, catalog, config
+        self._room = config.limits.items_per_action if config else -1
         self._fault: Exception | None = None
         self.tables: dict[str, TableCapture] = {}
         self.index_print = 0
@@ -167,10 +169,10 @@ class Capture:
                         self.index_print += _print(name, change.new) - _print(name, change.old)
                     return
                 captured = self.tables[name] = TableCapture(self._db, self._catalog.tables[name])
-            if captured.note(change) and self._site:
+            if captured.note(change) and self._config:
                 self._room -= 1
                 if self._room < 0:
-                    raise too_many_rows(self._site)
+                    raise too_many_rows(self._config)
         except Exception as fault:
             # A hook cannot fail its statement, so stop the statement and raise afterwards.
             self._fault = fault

@@ -8,8 +8,8 @@ from itertools import groupby
 import apsw
 
 from ....domain.effect import Cell
-from ..relational.keys import key_text
-from ..relational.schema import Column, ForeignKey, Schema, Table, quote
+from ..sql.keys import key_text
+from ..sql.schema import Column, ForeignKey, Schema, Table, quote
 from . import markers
 
 Identity = int | tuple[Cell, ...]

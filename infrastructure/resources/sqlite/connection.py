@@ -8,9 +8,9 @@ from pathlib import Path
 
 import apsw
 
-from ....application.resource_port import InDoubt, Site
+from ....application.ports.resource import InDoubt, ResourceConfig
 from ....domain.errors import ResourceUnavailable, TooLarge
-from ..relational.resource import too_slow
+from ..sql.resource import too_slow
 from .clock import vfs_name
 
 MAX_VALUE_BYTES = 128 * 2**20
@@ -29,7 +29,7 @@ FAULTS = (
 
 @contextmanager
 def connect(
-    path: Path, site: Site, *, read_only: bool = False, clock: bool = False
+    path: Path, config: ResourceConfig, *, read_only: bool = False, clock: bool = False
 ) -> Iterator[apsw.Connection]:
     """A connection of its own, whose transaction is rolled back unless it was committed.
 
@@ -41,7 +41,7 @@ def connect(
     try:
         db = apsw.Connection(os.path.realpath(path), flags=flags, vfs=vfs)
         try:
-            db.set_busy_timeout(int(site.limits.lock_wait_seconds * 1000))
+            db.set_busy_timeout(int(config.limits.lock_wait_seconds * 1000))
             db.config(apsw.SQLITE_DBCONFIG_DEFENSIVE, 1)
             db.config(apsw.SQLITE_DBCONFIG_ENABLE_FKEY, 1)
             db.limit(apsw.SQLITE_LIMIT_ATTACHED, 0)
@@ -54,20 +54,20 @@ def connect(
         finally:
             db.close(force=True)
     except (apsw.BusyError, apsw.LockedError):
-        raise locked(site) from None
+        raise locked(config) from None
     except apsw.TooBigError:
         raise TooLarge(f"A value or row is over {MAX_VALUE_BYTES // 2**20} MB.") from None
     except FAULTS as error:
         cause = str(error) if path.exists() else "the file is missing"
         raise ResourceUnavailable(
-            f"The database '{site.name}' at {path} cannot be used: {cause}.", retry_after=30
+            f"The database '{config.name}' at {path} cannot be used: {cause}.", retry_after=30
         ) from error
 
 
-def locked(site: Site) -> ResourceUnavailable:
+def locked(config: ResourceConfig) -> ResourceUnavailable:
     return ResourceUnavailable(
-        f"The database '{site.name}' is locked by another writer, and stayed so for "
-        f"{site.limits.lock_wait_seconds:g} seconds. Try again.",
+        f"The database '{config.name}' is locked by another writer, and stayed so for "
+        f"{config.limits.lock_wait_seconds:g} seconds. Try again.",
         retry_after=5,
     )
 
@@ -80,12 +80,12 @@ def commit(db: apsw.Connection) -> None:
 
 
 @contextmanager
-def time_limit(db: apsw.Connection, site: Site) -> Iterator[None]:
-    deadline = time.monotonic() + site.limits.statement_seconds
+def time_limit(db: apsw.Connection, config: ResourceConfig) -> Iterator[None]:
+    deadline = time.monotonic() + config.limits.statement_seconds
     db.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
     try:
         yield
     except apsw.InterruptError:
-        raise too_slow(site) from None
+        raise too_slow(config) from None
     finally:
         db.set_progress_handler(None)

@@ -2,35 +2,35 @@
 
 from pathlib import Path
 
-from ....application.resource_port import Installed, Resource, ResourceKind, Site
+from ....application.ports.resource import Installed, Resource, ResourceConfig, ResourceKind
 from ....domain.errors import InvalidRequest, ResourceUnavailable
-from ..local_paths import path_of
+from ..common.local_paths import path_of
 from . import markers
 from .connection import commit, connect
 from .resource import SqliteResource
 
 
 class SqliteKind(ResourceKind):
-    def install(self, site: Site) -> Installed:
-        path = _path(site)
-        store = site.home / "ledger.db"
+    def install(self, config: ResourceConfig) -> Installed:
+        path = _path(config)
+        store = config.home / "ledger.db"
         if path.exists() and store.exists() and path.samefile(store):
             raise InvalidRequest("That is the ledger's own database, which no agent may reach.")
         try:
-            SqliteResource(path, site).schema()
+            SqliteResource(path, config).schema()
         except ResourceUnavailable as error:
             raise InvalidRequest(error.detail) from None
         return Installed(identity=f"sqlite://{path.resolve()}")
 
-    def open(self, site: Site) -> Resource:
-        return SqliteResource(_path(site), site)
+    def open(self, config: ResourceConfig) -> Resource:
+        return SqliteResource(_path(config), config)
 
-    def uninstall(self, site: Site) -> None:
-        if _path(site).exists():
-            with connect(_path(site), site) as db:
+    def uninstall(self, config: ResourceConfig) -> None:
+        if _path(config).exists():
+            with connect(_path(config), config) as db:
                 db.execute(f"DROP TABLE IF EXISTS {markers.TABLE}")
                 commit(db)
 
 
-def _path(site: Site) -> Path:
-    return path_of(site.url, "sqlite:///absolute/path.db")
+def _path(config: ResourceConfig) -> Path:
+    return path_of(config.url, "sqlite:///absolute/path.db")

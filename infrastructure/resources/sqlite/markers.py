@@ -1,31 +1,28 @@
 """The table, made on first use, in which each commit leaves its proof."""
 
+from pathlib import Path
+
 import apsw
 
-from ....application.resource_port import Marker
+from ....application.ports.resource import Marker
 from ....domain.errors import InvalidState, ResourceUnavailable
+from ...migrations import sql_migrations
 
 TABLE = "_safety_ledger_markers"
-VERSION = 1
-"""Of the table's shape. Its row 0 holds this, in the place of a receipt."""
+MIGRATIONS = sql_migrations(Path(__file__).with_name("migrations"))
 
 
-def prepare(db: apsw.Connection) -> None:
-    db.execute(
-        f"CREATE TABLE IF NOT EXISTS {TABLE} "
-        "(sequence INTEGER PRIMARY KEY, attempt TEXT NOT NULL UNIQUE, receipt TEXT); "
-        f"INSERT OR IGNORE INTO {TABLE} VALUES (0, 'version', {VERSION})"
-    )
-    [(version,)] = db.execute(f"SELECT receipt FROM {TABLE} WHERE sequence = 0")
-    if version != str(VERSION):
-        raise ResourceUnavailable(
-            f"The table {TABLE} is version {version}, and this release of Safety Ledger works "
-            f"with version {VERSION}. Upgrade."
-        )
+def migrate(db: apsw.Connection) -> None:
+    """Create or upgrade the table, inside the caller's write transaction."""
+    stored = f"SELECT receipt FROM {TABLE} WHERE sequence = 0"
+    current = int(db.execute(stored).get) if db.table_exists("main", TABLE) else 0
+    for version, sql in MIGRATIONS.after(current, f"The table {TABLE}", ResourceUnavailable):
+        db.execute(sql).fetchall()
+        db.execute(f"UPDATE {TABLE} SET receipt = ? WHERE sequence = 0", (str(version),))
 
 
 def require_unused(db: apsw.Connection, attempt: str) -> None:
-    prepare(db)
+    migrate(db)
     if db.execute(f"SELECT 1 FROM {TABLE} WHERE attempt = ?", (attempt,)).fetchall():
         raise InvalidState("This attempt has already been settled, so it cannot run.")
 
@@ -37,7 +34,7 @@ def write(db: apsw.Connection, attempt: str, receipt: str) -> Marker:
 
 def read_or_void(db: apsw.Connection, attempt: str) -> Marker | None:
     """A marker with no receipt is void: it only keeps its attempt from committing."""
-    prepare(db)
+    migrate(db)
     db.execute(f"INSERT OR IGNORE INTO {TABLE} (attempt) VALUES (?)", (attempt,))
     [(sequence, receipt)] = db.execute(
         f"SELECT sequence, receipt FROM {TABLE} WHERE attempt = ?", (attempt,)

@@ -3,40 +3,40 @@
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from ....application.resource_port import NotPreviewable
+from ....application.ports.resource import NotPreviewable
 from ....domain.errors import InvalidOperation, TooLarge
 from ....domain.moments import moment_of
-from ..relational import volatility
-from ..relational.digest import Mask
-from ..relational.touched import touched
-from .trial import Outcome, Trial
+from ..sql.approval import volatility
+from ..sql.approval.digest import Mask
+from ..sql.approval.touched import touched
+from .runner import Outcome, StatementRunner
 
 _TICK = timedelta(seconds=1, milliseconds=1)
 _NEXT_DAY = timedelta(days=1, hours=1, minutes=1)
 
 
 class Masking:
-    def __init__(self, trial: Trial) -> None:
-        self._trial = trial
+    def __init__(self, runner: StatementRunner) -> None:
+        self._runner = runner
 
     def mask(self, first: Outcome, now: datetime) -> Mask:
         """Compare the first dry run with another at the same moment, and one a tick later."""
         mask = Mask()
         random = (
-            self._trial.catalog.mentions_random or "random" in self._trial.statement.text.lower()
+            self._runner.catalog.mentions_random or "random" in self._runner.statement.text.lower()
         )
         if not (random or first.read_clock or first.next_keys):
             return mask
         samples = self._sample(first)
         if random:
-            self._mask_random(mask, samples, self._sample(self._trial.dry_run(now)))
+            self._mask_random(mask, samples, self._sample(self._runner.dry_run(now)))
         if first.read_clock:
             self._mask_clocks(mask, samples, now)
         self._mask_next_keys(mask, samples, first.next_keys)
         return mask
 
     def _sample(self, outcome: Outcome) -> dict[str, volatility.Sample]:
-        return volatility.sample(touched(outcome.effect, outcome.idle, self._trial.catalog))
+        return volatility.sample(touched(outcome.effect, outcome.idle, self._runner.catalog))
 
     def _mask_random(
         self, mask: Mask, first: dict[str, volatility.Sample], again: dict[str, volatility.Sample]
@@ -44,7 +44,7 @@ class Masking:
         volatility.require_same_rows(first, again)
         varying = volatility.differences(first, again)
         for table, column in sorted(varying):
-            made_up = volatility.is_made_up_key(table, column, varying, self._trial.catalog)
+            made_up = volatility.is_made_up_key(table, column, varying, self._runner.catalog)
             made_up = made_up and not first[table].is_partly_fixed(column, varying[table, column])
             (mask.generated if made_up else mask.unpinned).setdefault(table, []).append(column)
 
@@ -68,7 +68,7 @@ class Masking:
     ) -> list[tuple[tuple[str, str], volatility.Pairs]]:
         """The columns not yet masked that a run at this later moment writes differently."""
         with suppress(InvalidOperation, NotPreviewable, TooLarge):
-            found = volatility.differences(first, self._sample(self._trial.dry_run(later)))
+            found = volatility.differences(first, self._sample(self._runner.dry_run(later)))
             return [(it, found[it]) for it in sorted(found) if it[1] not in mask.hidden(it[0])]
         return []
 
@@ -79,9 +79,9 @@ class Masking:
             cells = list(samples[table].written(column))
             return bool(cells) and all(type(c) is int and c in next_keys[source] for c in cells)
 
-        tables = self._trial.catalog.tables
+        tables = self._runner.catalog.tables
         written_directly = {
-            table for _, table, via in self._trial.statement.reach.writes if via is None
+            table for _, table, via in self._runner.statement.reach.writes if via is None
         }
         sources = [t for t in next_keys if t in samples and all_drawn(t, tables[t].key[0], t)]
         for table, taken in samples.items():

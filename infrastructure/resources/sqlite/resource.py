@@ -12,7 +12,7 @@ from typing import Any
 
 import apsw
 
-from ....application.resource_port import (
+from ....application.ports.resource import (
     UNDONE,
     Approval,
     InScope,
@@ -20,62 +20,64 @@ from ....application.resource_port import (
     Marker,
     Preview,
     Rehearsal,
-    Site,
+    ResourceConfig,
 )
 from ....domain.effect import Cell, Effect
 from ....domain.errors import InvalidOperation, StalePreview
 from ....domain.operation import Operation
-from ..relational.digest import Mask
-from ..relational.keys import key_cells
-from ..relational.operations import Read, Statement, cell_from
-from ..relational.reading import bounded_result
-from ..relational.resource import RelationalResource, too_many_rows
-from ..relational.schema import Column, Table, quote
-from . import markers, references
+from ..sql.approval.digest import Mask
+from ..sql.dialect import SQLITE
+from ..sql.keys import key_cells
+from ..sql.operations import Read, Statement, cell_from
+from ..sql.resource import RelationalResource, too_many_rows
+from ..sql.results import bounded_result
+from ..sql.schema import Column, Table, quote
+from . import markers
 from .catalog import Catalog, affinity, read_catalog
 from .connection import commit, connect, locked, time_limit
 from .masking import Masking
+from .runner import StatementRunner
 from .search_indexes import require_capturable
 from .statements import database_errors, vet_read, vet_write
-from .trial import Trial
-from .undo import restore
+from .undo import references
+from .undo.restore import restore
 
 
 class SqliteResource(RelationalResource):
-    DIALECT = "sqlite"
+    DIALECT = SQLITE
 
-    def __init__(self, path: Path, site: Site) -> None:
-        super().__init__(site)
+    def __init__(self, path: Path, config: ResourceConfig) -> None:
+        super().__init__(config)
         self._path = path
         self._known: Catalog | None = None
         self._turn = threading.Lock()
 
     def preview(self, operation: Operation, salt: bytes) -> Preview:
         with self._writing(clock=True) as db:
-            trial, now = self._trial(db, operation), datetime.now(UTC)
-            outcome = trial.dry_run(now)
-            mask = Masking(trial).mask(outcome, now)
-            trial.require_indexes_restorable(now)
+            runner, now = self._runner(db, operation), datetime.now(UTC)
+            outcome = runner.dry_run(now)
+            mask = Masking(runner).mask(outcome, now)
+            runner.require_indexes_restorable(now)
             dangling: dict[str, set[str]] = {}
-            for batch in references.linked_batches(trial.catalog, outcome.effect):
-                for found in references.dangling(db, trial.catalog, batch):
+            for batch in references.linked_batches(runner.catalog, outcome.effect):
+                for found in references.dangling(db, runner.catalog, batch):
                     dangling.setdefault(batch.collection, set()).add(found.name)
         return Preview(
             outcome.effect,
-            trial.digest(operation, outcome, mask, salt),
+            runner.digest(operation, outcome, mask, salt),
             {"mask": mask.model_dump(), "dangling": {t: sorted(d) for t, d in dangling.items()}},
             unpinned=mask.unpinned_names(),
-            reads=trial.statement.tables_read(trial.catalog),
+            reads=runner.statement.tables_read(runner.catalog),
         )
 
     def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
         mask = Mask.model_validate(approval.pins["mask"])
         with self._writing(clock=True) as db:
             markers.require_unused(db, attempt)
-            trial = self._trial(db, operation)
-            layouts = _layouts(trial, mask, approval.pins["dangling"])
-            outcome = trial.run(datetime.now(UTC), layouts)
-            if trial.digest(operation, outcome, mask, approval.salt) != approval.digest:
+            runner = self._runner(db, operation)
+            layouts = _layouts(runner, mask, approval.pins["dangling"])
+            outcome = runner.run(datetime.now(UTC), layouts)
+            if runner.digest(operation, outcome, mask, approval.salt) != approval.digest:
                 raise StalePreview("The data has changed, and this would now do something else.")
             marker = markers.write(db, attempt, keep(outcome.effect))
             commit(db)
@@ -103,17 +105,17 @@ class SqliteResource(RelationalResource):
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         read = Operation("query", dict(params)).typed(Read)
         with self._reading(Statement(read.statement, read.parameters), in_scope) as (names, rows):
-            return bounded_result(names, rows, read.max_rows, self.site.limits)
+            return bounded_result(names, rows, read.max_rows, self.config.limits)
 
     def select(self, statement: Statement) -> list[Sequence[Cell]]:
         with self._reading(statement, lambda _: True) as (_, rows):
-            taken = list(islice(rows, self.site.limits.items_per_action + 1))
-        if len(taken) > self.site.limits.items_per_action:
-            raise too_many_rows(self.site)
+            taken = list(islice(rows, self.config.limits.items_per_action + 1))
+        if len(taken) > self.config.limits.items_per_action:
+            raise too_many_rows(self.config)
         return taken
 
     def schema(self) -> Catalog:
-        with connect(self._path, self.site, read_only=True) as db:
+        with connect(self._path, self.config, read_only=True) as db:
             return self._catalog(db)
 
     def literal(self, value: Any) -> str:
@@ -145,20 +147,20 @@ class SqliteResource(RelationalResource):
         self._known = catalog = read_catalog(db, self._known)
         return catalog
 
-    def _trial(self, db: apsw.Connection, operation: Operation) -> Trial:
+    def _runner(self, db: apsw.Connection, operation: Operation) -> StatementRunner:
         catalog = self._catalog(db)
         statement = vet_write(db, self.statement_for(operation, catalog), catalog)
         require_capturable(db, catalog, statement.reach)
-        return Trial(db, catalog, self.site, statement)
+        return StatementRunner(db, catalog, self.config, statement)
 
     @contextmanager
     def _writing(self, *, clock: bool = False) -> Iterator[apsw.Connection]:
         # SQLite's own waiting is a poll that can starve a thread, so threads queue here first.
-        limits = self.site.limits
+        limits = self.config.limits
         if not self._turn.acquire(timeout=limits.lock_wait_seconds + limits.statement_seconds):
-            raise locked(self.site)
+            raise locked(self.config)
         try:
-            with connect(self._path, self.site, clock=clock) as db:
+            with connect(self._path, self.config, clock=clock) as db:
                 yield db
         finally:
             self._turn.release()
@@ -167,7 +169,7 @@ class SqliteResource(RelationalResource):
     def _reading(
         self, statement: Statement, in_scope: InScope
     ) -> Iterator[tuple[list[str], Iterator[Sequence[Cell]]]]:
-        with connect(self._path, self.site, read_only=True) as db:
+        with connect(self._path, self.config, read_only=True) as db:
             vetted = vet_read(db, statement, self._catalog(db), in_scope)
             names: list[str] = []
 
@@ -178,7 +180,7 @@ class SqliteResource(RelationalResource):
             cursor = db.cursor()
             cursor.exec_trace = note_columns
             try:
-                with database_errors(), time_limit(db, self.site):
+                with database_errors(), time_limit(db, self.config):
                     yield names, cursor.execute(vetted.text, vetted.bindings)
             except UnicodeDecodeError:
                 raise InvalidOperation(
@@ -196,15 +198,15 @@ class _Rehearsal:
 
 
 def _layouts(
-    trial: Trial, mask: Mask, dangling: Mapping[str, list[str]]
+    runner: StatementRunner, mask: Mask, dangling: Mapping[str, list[str]]
 ) -> dict[str, dict[str, Any]]:
     """What undo needs to know about each table, beyond its rows."""
-    db, catalog = trial.db, trial.catalog
+    db, catalog = runner.db, runner.catalog
     layouts: dict[str, dict[str, Any]] = {name: {} for name in catalog.tables}
     schema_version = db.pragma("schema_version")
     for name, table in catalog.tables.items():
         if name in mask.clocks:
-            layouts[name]["clocks"] = trial.forgivable_clocks(mask, name)
+            layouts[name]["clocks"] = runner.forgivable_clocks(mask, name)
         if name in dangling:
             layouts[name]["dangling"] = dangling[name]
         if table.hidden_rowid:

@@ -6,8 +6,8 @@ table: undo runs those triggers, and no others. Any other write to one is refuse
 
 import apsw
 
-from ....application.resource_port import NotPreviewable
-from ..relational.schema import quote
+from ....application.ports.resource import NotPreviewable
+from ..sql.schema import quote
 from .catalog import Catalog
 from .statements import Reach, reach_of
 

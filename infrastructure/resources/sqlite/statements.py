@@ -4,22 +4,18 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from typing import Any
 
 import apsw
 
-from ....application.resource_port import InScope, NotPreviewable
+from ....application.ports.resource import InScope, NotPreviewable
 from ....domain.errors import Forbidden, InvalidOperation
-from ..relational.operations import Statement, cell_from
+from ..sql.dialect import SQLITE, Token
+from ..sql.operations import Statement, cell_from
 from . import markers
 from .catalog import Catalog
 
-_COMMENT = r"--[^\n]*+|/\*.*?(?:\*/|\Z)"
-_BLANK = re.compile(rf"(?:[\s;\ufeff]++|{_COMMENT})*+", re.DOTALL)
-_TO_SEMICOLON = re.compile(
-    rf"""(?:[^;'"`\[/-]++|'[^']*+'?|"[^"]*+"?|`[^`]*+`?|\[[^\]]*+\]?|{_COMMENT}|[/-])*+""",
-    re.DOTALL,
-)
 _WRITES = {apsw.SQLITE_INSERT: "INSERT", apsw.SQLITE_UPDATE: "UPDATE", apsw.SQLITE_DELETE: "DELETE"}
 _SCHEMA_CHANGES = {"ALTER", "ANALYZE", "CREATE", "DROP", "REINDEX", "TRUNCATE", "VACUUM"}
 _SESSION_CHANGES = {
@@ -66,12 +62,12 @@ class Vetted:
 
 
 def vet_write(db: apsw.Connection, statement: Statement, catalog: Catalog) -> Vetted:
-    verb, text, rest = _first_statement(statement.text)
+    verb, text, has_more = _first_statement(statement.text)
     if verb in _SCHEMA_CHANGES:
         raise NotPreviewable(
             "irreversible", f"{verb} cannot be previewed row by row, and cannot be undone."
         )
-    vetted = _vet(db, verb, text, rest, statement, catalog)
+    vetted = _vet(db, verb, text, has_more, statement, catalog)
     if not vetted.reach.writes:
         raise InvalidOperation("This statement changes nothing. Send a read to the query route.")
     return vetted
@@ -80,8 +76,8 @@ def vet_write(db: apsw.Connection, statement: Statement, catalog: Catalog) -> Ve
 def vet_read(
     db: apsw.Connection, statement: Statement, catalog: Catalog, in_scope: InScope
 ) -> Vetted:
-    verb, text, rest = _first_statement(statement.text)
-    vetted = None if verb in _SCHEMA_CHANGES else _vet(db, verb, text, rest, statement, catalog)
+    verb, text, has_more = _first_statement(statement.text)
+    vetted = None if verb in _SCHEMA_CHANGES else _vet(db, verb, text, has_more, statement, catalog)
     if vetted is None or vetted.reach.writes:
         raise InvalidOperation("A query can only read. Propose a change as an action.")
     for name in vetted.tables_read(catalog):
@@ -127,25 +123,30 @@ def database_errors() -> Iterator[None]:
         raise InvalidOperation(f"The statement needs the parameter {error}.") from None
 
 
-def _first_statement(sql: str) -> tuple[str, str, str]:
-    """Its first word, its text, and whatever follows other than blanks and comments."""
-    start = _end_of(_BLANK, sql, 0)
-    end = _end_of(_TO_SEMICOLON, sql, start)
-    if start == end:
+def _first_statement(sql: str) -> tuple[str, str, bool]:
+    """Its first word, its text, and whether another statement follows it."""
+    tokens = dropwhile(_is_semicolon, SQLITE.tokens(sql))
+    if (first := next(tokens, None)) is None:
         raise InvalidOperation("The statement is empty.")
-    verb = re.split(r"\W", sql[start : start + 20], maxsplit=1)[0].upper()
-    return verb, sql[start:end], sql[_end_of(_BLANK, sql, end) :]
+    # Looking first spares scanning megabytes of values for a semicolon that is not there.
+    end = next(filter(_is_semicolon, tokens), None) if ";" in sql else None
+    has_more = end is not None and not all(map(_is_semicolon, tokens))
+    return first.keyword.upper(), sql[first.start : end.start if end else None], has_more
 
 
-def _end_of(pattern: re.Pattern[str], sql: str, start: int) -> int:
-    match = pattern.match(sql, start)
-    return match.end() if match else start
+def _is_semicolon(token: Token) -> bool:
+    return token.text == ";"
 
 
 def _vet(
-    db: apsw.Connection, verb: str, text: str, rest: str, statement: Statement, catalog: Catalog
+    db: apsw.Connection,
+    verb: str,
+    text: str,
+    has_more: bool,
+    statement: Statement,
+    catalog: Catalog,
 ) -> Vetted:
-    if rest:
+    if has_more:
         raise InvalidOperation("This is several statements. Send each one by itself.")
     # Some PRAGMAs take effect when they are compiled, so this check comes first.
     if verb in _SESSION_CHANGES:

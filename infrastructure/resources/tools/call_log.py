@@ -1,17 +1,9 @@
 """Markers for outside calls, kept in the ledger's store so that every server sees them."""
 
-from ....application.resource_port import Marker, Unknowable
+from ....application.ports.resource import Marker, Unknowable
 from ....domain.errors import InvalidState, StalePreview
-from ...store.database import Database
+from ...database.base import Database
 
-DDL = """
-CREATE TABLE tool_calls (
-    attempt TEXT PRIMARY KEY,
-    subject TEXT UNIQUE,
-    receipt TEXT,
-    sequence BIGINT UNIQUE
-);
-"""
 # A row with a subject and no receipt is a call under way. One with neither is void.
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NoReturn
 
-from ....application.resource_port import (
+from ....application.ports.resource import (
     Approval,
     InScope,
     Keep,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from ....application.resource_port import (
+from ....application.ports.resource import (
     UNDONE,
     UNVERIFIED,
     Approval,
@@ -26,9 +26,9 @@ from ....domain.facts import Facts
 from ....domain.merge import Conflict
 from ....domain.operation import Operation, Params
 from ....domain.tool_call import KEY, ToolCall
+from ...settings.tools import HttpTool
 from . import states
 from .arguments import validate
-from .declaration import HttpTool
 from .rendering import Rendered, has_value, render
 from .sending import Sender
 

@@ -1,31 +1,32 @@
 """The `tools://` and `caller://` schemes. Neither has an address."""
 
-from ....application.resource_port import Installed, Resource, ResourceKind, Site
+from ....application.ports.resource import Installed, Resource, ResourceConfig, ResourceKind
 from ....domain.errors import InvalidRequest
 
 
 class ToolsKind(ResourceKind):
-    def install(self, site: Site) -> Installed:
-        if not site.declared:
+    def install(self, config: ResourceConfig) -> Installed:
+        if not config.declared:
             raise InvalidRequest(
-                f"The settings declare no tools for '{site.name}'. Add a [tools.{site.name}.TOOL] "
+                f"The settings declare no tools for '{config.name}'. "
+                f"Add a [tools.{config.name}.TOOL] "
                 "table to safety-ledger.toml, or use caller:// for tools that the agent runs."
             )
-        return Installed(identity=f"tools://{site.name}")
+        return Installed(identity=f"tools://{config.name}")
 
-    def open(self, site: Site) -> Resource:
+    def open(self, config: ResourceConfig) -> Resource:
         from .http_tools import HttpTools
 
-        if site.calls is None:
+        if config.calls is None:
             raise InvalidRequest("HTTP tools need the ledger's log of calls.")
-        return HttpTools(site.declared, site.calls)
+        return HttpTools(config.declared, config.calls)
 
 
 class CallerKind(ResourceKind):
-    def install(self, site: Site) -> Installed:
-        return Installed(identity=f"caller://{site.name}")
+    def install(self, config: ResourceConfig) -> Installed:
+        return Installed(identity=f"caller://{config.name}")
 
-    def open(self, site: Site) -> Resource:
+    def open(self, config: ResourceConfig) -> Resource:
         from .caller_tools import CallerTools
 
-        return CallerTools(site.setup.get("handled", ()))
+        return CallerTools(config.setup.get("handled", ()))

@@ -8,8 +8,8 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from ....domain.errors import InvalidOperation
-from ...settings import with_variables
-from .declaration import PLACEHOLDER, RequestTemplate
+from ...settings.environment import with_variables
+from ...settings.tools import PLACEHOLDER, RequestTemplate
 
 _ABSENT: Any = object()
 

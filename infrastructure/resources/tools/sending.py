@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx2
 
-from ....application.resource_port import Unknowable
+from ....application.ports.resource import Unknowable
 from ....domain.errors import InvalidOperation, LedgerError, ResourceUnavailable
 from ....domain.plain_data import require_plain
 from .rendering import Rendered

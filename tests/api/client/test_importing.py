@@ -24,13 +24,17 @@ def test_the_public_names_load_no_server_code():
     ours = {name.removeprefix("safety_ledger.") for name in loaded if "safety_ledger." in name}
     assert not [name for name in ours if name.startswith("infrastructure")]
     assert {name.split(".")[1] for name in ours if name.startswith("api.")} == {"client"}
-    assert not ours & {"application.services", "application.ledger", "application.store_port"}
+    assert not ours & {
+        "application.common.lookups",
+        "application.ledger",
+        "application.ports.store",
+    }
 
 
 def test_a_server_and_the_command_line_start_without_the_mcp_sdk():
     loaded = loaded_by(
         "import safety_ledger.api.cli.main\n"
-        "from safety_ledger.api.http.app import create_app\n"
+        "from safety_ledger.api.server.app import create_app\n"
         "from safety_ledger.api.root import open_ledger\n"
         "create_app(open_ledger())"
     )

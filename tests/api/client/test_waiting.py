@@ -9,7 +9,7 @@ from anyio.to_thread import current_default_thread_limiter
 
 from safety_ledger import Client, NoAnswer, NotFound
 from safety_ledger.api.client import waiting
-from safety_ledger.api.http import watching
+from safety_ledger.api.http import action_watcher
 from safety_ledger.api.mcp.routes import Routes
 from safety_ledger.api.root import open_ledger
 from support.processes import eventually, free_port
@@ -51,7 +51,7 @@ class Counting(httpx2.HTTPTransport):
 def test_a_decision_on_another_server_wakes_the_wait(
     world, shop, looks, monkeypatch, events_at_once
 ):
-    monkeypatch.setattr(watching, "EVENTS_AT_ONCE", events_at_once)
+    monkeypatch.setattr(action_watcher, "EVENTS_AT_ONCE", events_at_once)
     action = world.propose("UPDATE customers SET n = 1 WHERE id = 3")
     with open_ledger(world.home, world.store_url) as other, ThreadPoolExecutor() as threads:
         waited = threads.submit(Routes(other).client(world.tokens["agent"]).wait, action)

@@ -91,7 +91,7 @@ def test_undo_data_that_would_come_back_changed_is_refused(scene, prices, data):
 
 
 def test_a_compensation_is_not_made_without_undo_data_that_the_ledger_could_not_keep(scene, prices):
-    prices["tea"] = "x" * (scene.world.ledger.services.limits.body_bytes + 1)
+    prices["tea"] = "x" * (scene.world.ledger.limits.body_bytes + 1)
     tools, set_price = shop(scene, prices, lambda call: prices.update(tea=call.undo_data))
     set_price("tea", 4)
     with tools.worker():

@@ -9,8 +9,8 @@ import pytest
 import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
+from safety_ledger.api.cli.demo import crm as made_up
 from safety_ledger.api.console.site import add_console
-from safety_ledger.api.demo import crm as made_up
 from safety_ledger.api.http.app import create_api
 from support.needs import need
 from support.processes import eventually
@@ -39,7 +39,7 @@ def serve():
 
 @pytest.fixture
 def site(world):
-    """The routes and the console, with no chores to change things behind a test's back."""
+    """The routes and the console, with no periodic jobs to change things behind a test's back."""
     app = create_api(world.ledger)
     add_console(app, world.ledger)
     with serving(app) as address:

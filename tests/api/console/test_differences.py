@@ -3,7 +3,7 @@ import pytest
 from safety_ledger.api.console.differences import tables, value_of
 from safety_ledger.api.console.reach import reach
 from safety_ledger.api.console.rendering import _visible
-from safety_ledger.application.answers import ChangeAnswer, Count
+from safety_ledger.application.messages.answers import ChangeAnswer, Count
 
 
 def cell(old, new):

@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from safety_ledger import Client
-from safety_ledger.api.demo.crm import read, write
-from safety_ledger.application.compensation import Compensation
+from safety_ledger.api.cli.demo.crm import read, write
+from safety_ledger.application.rollback.compensate import Compensation
 from support.browsing import confirm, follow, press, rows
 from support.folder_oracle import Folder
 

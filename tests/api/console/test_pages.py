@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from safety_ledger.api.demo.crm import read
+from safety_ledger.api.cli.demo.crm import read
 from safety_ledger.domain.principal import Caller
 from safety_ledger.infrastructure.journal import packing
 from support.browsing import words
@@ -36,7 +36,7 @@ class TestOnEachStore:
         reviewer = visitor("reviewer")
         assert queued(reviewer.get("/")) == expected
         assert queued(reviewer.get("/?undecided=3")) == expected[3:]
-        world.ledger.audit.reports.rebuild(Caller.built_in("os:test"))
+        world.ledger.reports.rebuild(Caller.built_in("os:test"))
         assert queued(reviewer.get("/")) == expected
 
 
@@ -182,7 +182,7 @@ def test_an_agent_is_overseen(world, crm, visitor):
 
     def after(step, **fields):
         assert admin.submit(f"/agents/agent/{step}", **fields).status_code == 200
-        return world.ledger.oversight.cards.get(Caller.built_in("os:test"), "agent")
+        return world.ledger.report_cards.get(Caller.built_in("os:test"), "agent")
 
     assert "not yet eligible" in admin.submit("/agents/agent/promote").json()["detail"]
     assert after("stage", stage="autonomous", message="Trusted").stage == "autonomous"
@@ -217,10 +217,10 @@ def test_the_audit_page_filters_exports_and_verifies(world, crm, visitor):
     assert "No checkpoint is signed yet" in words(auditor.get("/audit"))
     auditor.submit("/audit/checkpoint")
     assert "The latest checkpoint covers" in words(auditor.get("/audit"))
-    note = world.ledger.audit.proof.latest_checkpoint(Caller.built_in("os:test")).note
+    note = world.ledger.proof.latest_checkpoint(Caller.built_in("os:test")).note
     pasted = note.replace("\n", "\r\n")
     assert "The record is intact" in words(auditor.submit("/audit/verify", checkpoint=pasted))
-    db = world.ledger.services.store.db
+    db = world.ledger.store.db
     with db.transaction():
         db.execute("DELETE FROM journal WHERE run_id = 'a'")
     assert "The record does not verify" in words(auditor.submit("/audit/verify"))

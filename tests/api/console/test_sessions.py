@@ -4,8 +4,8 @@ import httpx2
 import pytest
 
 from safety_ledger.api.console.site import AREAS
-from safety_ledger.api.http.app import create_app
 from safety_ledger.api.root import open_ledger
+from safety_ledger.api.server.app import create_app
 from safety_ledger.domain.errors import Unauthenticated
 from support.clock import StoppedClock
 
@@ -46,7 +46,7 @@ class TestOnEachStore:
         assert world.admin.action(action.id).status == "rejected"
 
     def test_a_link_signs_in_once(self, world, site):
-        link = f"{site}/sign-in/{world.ledger.review.sessions.link_for(world.tokens['admin'])}"
+        link = f"{site}/sign-in/{world.ledger.sessions.link_for(world.tokens['admin'])}"
         with httpx2.Client(follow_redirects=True) as first:
             assert "<h1>Queue</h1>" in first.get(link).text
         again = httpx2.get(link)
@@ -59,7 +59,7 @@ def test_the_cookie_is_hidden_from_scripts_and_the_store_cannot_sign_anyone_in(w
     assert "HttpOnly" in cookie
     assert "SameSite=lax" in cookie
     assert world.tokens["admin"] not in cookie
-    [row] = world.ledger.services.store.db.execute("SELECT * FROM console_sessions")
+    [row] = world.ledger.store.db.execute("SELECT * FROM console_sessions")
     assert not {secret, world.tokens["admin"]} & set(row)
 
 
@@ -78,7 +78,7 @@ def test_signing_out_ends_a_copy_of_the_cookie_too(site, visitor):
 
 
 def test_sessions_and_links_lapse_and_so_do_their_tokens(world, monkeypatch):
-    sessions, clock = world.ledger.review.sessions, StoppedClock(monkeypatch)
+    sessions, clock = world.ledger.sessions, StoppedClock(monkeypatch)
     brief = world.admin.issue_token("reviewer", expires_at=clock.now + timedelta(hours=1)).token
     short, full = sessions.begin(brief), sessions.begin(world.tokens["admin"])
     link = sessions.link_for(world.tokens["admin"])

@@ -2,14 +2,15 @@
 
 import hmac
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from starlette.testclient import TestClient
 
 from safety_ledger.api import drill
-from safety_ledger.api.http.app import create_app
-from safety_ledger.api.http.metrics import add_metrics
+from safety_ledger.api.server.app import create_app
+from safety_ledger.api.server.metrics import add_metrics
 from support.gemini_server import GeminiServer
 from support.sample_calls import Things, sample_for
 from support.stored_ledgers import ARCHIVES, StoredLedger
@@ -35,7 +36,7 @@ ADMITTED_TO_A_REFUSAL = {
 }
 
 
-class Site:
+class ResourceConfig:
     def __init__(self, world, app, client):
         self.world, self.app, self._client = world, app, client
 
@@ -51,11 +52,11 @@ class Site:
             options = {"json": body}
             headers |= {"Authorization": f"Bearer {token}"} if token else {}
         else:
-            secret = self.world.ledger.review.sessions.begin(token) if token else ""
+            secret = self.world.ledger.sessions.begin(token) if token else ""
             headers = {"Accept": "application/json", "Cookie": f"sl_session={secret}"}
             csrf = hmac.new(secret.encode(), b"form", "sha256").hexdigest()
             options = {"data": {"csrf": csrf, "token": token, **(body or {})}}
-        log = self.world.ledger.services.store.log
+        log = self.world.ledger.store.log
         before = log.size()
         answer = self._client.request(method, path, params=query, headers=headers, **options)
         if not (added := log.size() - before):
@@ -72,10 +73,10 @@ def site(tmp_path_factory):
     ):
         patch.setattr(drill, "RECORDS", 1)
         world.principal("stranger")
-        world.ledger.chores.clear()
+        world.ledger = replace(world.ledger, periodic_jobs=())
         add_metrics(app := create_app(world.ledger), world.ledger)
         with TestClient(app, follow_redirects=False) as client:
-            yield Site(world, app, client)
+            yield ResourceConfig(world, app, client)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import support
 from safety_ledger import InvalidSettings, LedgerError
 from safety_ledger.api.cli.main import app
 from safety_ledger.api.mcp.wrapped import WrappedServer
-from safety_ledger.infrastructure.mcp_settings import Wrapped
+from safety_ledger.infrastructure.settings.mcp import Wrapped
 from support.mcp_host import field, over_stdio, text_of
 from support.processes import eventually
 from support.served import Scene

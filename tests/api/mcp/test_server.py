@@ -140,7 +140,7 @@ def test_http_takes_only_an_agents_token(scene, who, headers, status):
 
 
 def test_http_refuses_a_body_of_too_many_values_before_it_is_parsed(scene):
-    body = b"[" + b"0," * scene.world.ledger.services.limits.body_values + b"0]"
+    body = b"[" + b"0," * scene.world.ledger.limits.body_values + b"0]"
     token = {"Authorization": f"Bearer {scene.token('agent')}"}
     assert httpx2.post(f"{scene.url}/mcp", content=body, headers=token).status_code == 413
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from safety_ledger.domain.errors import InvalidSettings
-from safety_ledger.infrastructure.settings import read_settings
+from safety_ledger.infrastructure.settings.file import read_settings
 
 
 def oversight(home, text):

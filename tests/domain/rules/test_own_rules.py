@@ -4,7 +4,7 @@ import pytest
 
 from safety_ledger.domain.effect import Batch
 from safety_ledger.domain.errors import InvalidSettings
-from safety_ledger.infrastructure.settings import read_settings
+from safety_ledger.infrastructure.settings.file import read_settings
 from support.cases import case, changing, found, verdict_on
 
 INVOICES = case(changing("invoices", deleted=1, updated=2), changing("invoice_log", inserted=3))

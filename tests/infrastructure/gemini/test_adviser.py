@@ -8,10 +8,10 @@ import sys
 import pytest
 from pydantic import BaseModel
 
-from safety_ledger.application.model_port import ModelFailed
+from safety_ledger.application.ports.model import ModelFailed
 from safety_ledger.infrastructure.gemini.adviser import adviser_from
 from safety_ledger.infrastructure.gemini.model import model_from
-from safety_ledger.infrastructure.gemini.settings import GeminiSettings
+from safety_ledger.infrastructure.settings.gemini import GeminiSettings
 from support.cases import case, changing, verdict_on
 from support.gemini_server import KEY, GeminiServer, Reply, answer, error, opinion
 

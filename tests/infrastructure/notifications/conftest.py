@@ -68,11 +68,11 @@ def hook(receivers):
 
 @pytest.fixture
 def deliver(world):
-    """Runs the chores that send, once each."""
+    """Runs the jobs that send, once each."""
 
     def deliver(ledger=None):
-        for chore in (ledger or world.ledger).chores:
-            if chore.__qualname__ == "Courier.deliver":
-                chore()
+        for job in (ledger or world.ledger).periodic_jobs:
+            if job.__qualname__ == "Notifier.deliver":
+                job()
 
     return deliver

@@ -18,8 +18,8 @@ def test_each_kind_is_told_with_a_link_a_signature_and_no_contents(world, shop, 
     deliver()
     world.approve(action)
     world.roll_back("a/b c")
-    for chore in world.ledger.chores:
-        chore()
+    for job in world.ledger.periodic_jobs:
+        job()
     world.admin.freeze("private-reason", resource="db")
     world.admin.unfreeze("private-reason", resource="db")
     blocked = world.propose("DROP TABLE orders")

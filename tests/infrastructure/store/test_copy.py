@@ -8,8 +8,8 @@ import pytest
 
 from safety_ledger.application.audit.ports import unwatched
 from safety_ledger.domain.errors import InvalidState, StoreUnavailable
-from safety_ledger.infrastructure.store.copying import copy_store
-from safety_ledger.infrastructure.store.postgres.address import SCHEMA
+from safety_ledger.infrastructure.database.postgres.address import SCHEMA
+from safety_ledger.infrastructure.store.copy import copy_store
 from support.postgres_server import PASSWORD
 from support.processes import cli
 from support.tampering import REFUSED, RawStore
@@ -27,7 +27,7 @@ def target(postgres):
 
 
 def copy(world, target, on_progress=unwatched, retire=True):
-    return copy_store(world.ledger.services.store, target, on_progress, retire=retire)
+    return copy_store(world.ledger.store, target, on_progress, retire=retire)
 
 
 def raw(world, url):
@@ -40,7 +40,7 @@ def test_a_ledger_moves_whole_and_goes_on_from_there(world, shop, target):
     waiting = world.propose("DELETE FROM customers WHERE id = 2")
     note = world.admin.checkpoint().note
     assert len(list(world.admin.blame("db", "orders", 10))) == 1
-    db = world.ledger.services.store.db
+    db = world.ledger.store.db
     db.define("CREATE TABLE a_plugins (name TEXT PRIMARY KEY, raw BLOB);")
     db.execute_many("INSERT INTO a_plugins VALUES (?, ?)", [("tab\t", b"\0\xff")])
     source = raw(world, None).dump()

@@ -9,7 +9,7 @@ from threading import Barrier
 
 import pytest
 
-from safety_ledger.application.store_port import EventFilter, Outrun, Window
+from safety_ledger.application.ports.store import EventFilter, VersionConflict, Window
 from safety_ledger.domain.aggregate import Stamp
 from safety_ledger.domain.errors import ContentsUnavailable, InvalidState, StoreUnavailable
 from safety_ledger.domain.run import Run, Selection
@@ -44,7 +44,7 @@ def test_a_save_that_is_outrun_writes_nothing_and_leaves_no_gap(store):
     store.save(new_run("taken"))
     contents = store.journal.contents("free")
     ref = contents.note("words")
-    with pytest.raises(Outrun):
+    with pytest.raises(VersionConflict):
         store.save(new_run("free"), new_run("taken"), contents=contents)
     with pytest.raises(ContentsUnavailable):
         store.journal.read(ref)
@@ -145,7 +145,7 @@ def test_an_attempt_is_live_until_it_ends_or_its_server_closes(store, opened, st
 
 _WORKER = """
 import pathlib, sys
-from safety_ledger.infrastructure.store.opening import open_store
+from safety_ledger.infrastructure.store.factory import open_store
 with open_store(pathlib.Path(sys.argv[1]), sys.argv[2]).leases.attempt() as attempt:
     print(attempt, flush=True)
     input()

@@ -1,10 +1,10 @@
 import pytest
 
 from safety_ledger.domain.operation import Operation
-from safety_ledger.infrastructure.resources.folder import renaming
+from safety_ledger.infrastructure.resources.folder import renames
 from safety_ledger.infrastructure.resources.folder.kind import FolderKind
 from support.folder_oracle import Folder
-from support.resource_contract import ResourceContract, Subject, site_for
+from support.resource_contract import ResourceContract, Subject, config_for
 
 
 class Deleting(Subject):
@@ -14,7 +14,7 @@ class Deleting(Subject):
 
     def __init__(self, place):
         self.folder = Folder(place / "root", {"docs/a": "a", "docs/b": "b", "other/c": "c"})
-        self.resource = FolderKind().open(site_for(self.folder.url, place / "home"))
+        self.resource = FolderKind().open(config_for(self.folder.url, place / "home"))
         self.read = {"path": "docs"}
 
     def state(self):
@@ -59,5 +59,5 @@ class TestWithPlainRenames(ResourceContract):
 
     @pytest.fixture
     def subject(self, tmp_path, monkeypatch):
-        monkeypatch.setattr(renaming, "_renameat2", None)
+        monkeypatch.setattr(renames, "_renameat2", None)
         return Overwriting(tmp_path)

@@ -7,10 +7,10 @@ from contextlib import suppress
 
 import pytest
 
-from safety_ledger.application.limits import Limits
-from safety_ledger.application.resource_port import InDoubt, UndoConflict
+from safety_ledger.application.ports.resource import InDoubt, UndoConflict
+from safety_ledger.application.settings import Limits
 from safety_ledger.domain.errors import LedgerError, ResourceUnavailable, StalePreview
-from safety_ledger.infrastructure.resources.folder import renaming
+from safety_ledger.infrastructure.resources.folder import renames
 from safety_ledger.infrastructure.resources.folder.kind import FolderKind
 from safety_ledger.infrastructure.resources.folder.steps import Step
 from support.direct import Direct
@@ -26,12 +26,12 @@ OPERATIONS = {
     "move": ("move", {"source": "docs", "destination": "new/private"}),
 }
 WRITES = [(os, name) for name in ("fsync", "mkdir", "rename", "rmdir", "unlink")]
-WRITES.append((renaming, "_atomically"))
-COMMIT = "infrastructure.resources.attempts.Attempts.commit"
+WRITES.append((renames, "_atomically"))
+COMMIT = "infrastructure.resources.common.attempts.Attempts.commit"
 TAKE = "infrastructure.resources.folder.steps.Step.take"
 
 
-class Trial:
+class StatementRunner:
     """One operation, or its undo, ready to be broken."""
 
     def __init__(self, place, what, undoing=False):
@@ -59,9 +59,9 @@ class Trial:
 
 
 def completed(place, what, undoing):
-    trial = Trial(place / "whole", what, undoing)
-    trial.work()
-    return trial.contents()
+    runner = StatementRunner(place / "whole", what, undoing)
+    runner.work()
+    return runner.contents()
 
 
 def disk_full():
@@ -73,25 +73,25 @@ def disk_full():
 def test_a_kill_at_any_write_leaves_all_or_nothing(tmp_path, monkeypatch, what, undoing):
     if what not in OPERATIONS:
         what = "overwrite"
-        monkeypatch.setattr(renaming, "_renameat2", None)
+        monkeypatch.setattr(renames, "_renameat2", None)
     complete, outcomes = completed(tmp_path, what, undoing), set()
     for step in itertools.count(1):
-        trial = Trial(tmp_path / str(step), what, undoing)
-        if not killed_at(step, WRITES, trial.work):
+        runner = StatementRunner(tmp_path / str(step), what, undoing)
+        if not killed_at(step, WRITES, runner.work):
             break
-        outcomes.add(trial.settled(complete))
+        outcomes.add(runner.settled(complete))
     assert outcomes == {False, True}
 
 
 @pytest.mark.parametrize("what", OPERATIONS)
 def test_a_kill_at_any_write_of_the_recovery_is_recovered_too(tmp_path, what):
     for step in itertools.count(1):
-        trial = Trial(tmp_path / str(step), what)
-        assert killed_at(1, [(trial.direct, "_keep")], trial.work)
-        assert trial.folder.dump() != trial.before
-        if not killed_at(step, WRITES, lambda trial=trial: trial.direct.resource.outcome("it")):
+        runner = StatementRunner(tmp_path / str(step), what)
+        assert killed_at(1, [(runner.direct, "_keep")], runner.work)
+        assert runner.folder.dump() != runner.before
+        if not killed_at(step, WRITES, lambda runner=runner: runner.direct.resource.outcome("it")):
             break
-        assert not trial.settled(None)
+        assert not runner.settled(None)
     assert step > 3
 
 
@@ -100,16 +100,16 @@ def test_a_kill_at_any_write_of_the_recovery_is_recovered_too(tmp_path, what):
 def test_a_full_disk_at_any_write_leaves_all_or_nothing(tmp_path, what, undoing):
     complete = completed(tmp_path, what, undoing)
     for step in itertools.count(1):
-        trial, refused = Trial(tmp_path / str(step), what, undoing), False
+        runner, refused = StatementRunner(tmp_path / str(step), what, undoing), False
         with at_step(step, WRITES, disk_full) as reached, suppress(InDoubt):
             try:
-                trial.work()
+                runner.work()
             except LedgerError:
                 refused = True
         if not reached:
             break
-        assert not refused or trial.folder.dump() == trial.before
-        assert trial.settled(complete) != refused
+        assert not refused or runner.folder.dump() == runner.before
+        assert runner.settled(complete) != refused
     assert step > 10
 
 
@@ -141,62 +141,62 @@ def test_a_file_that_no_longer_fits_stops_the_whole_undo(tmp_path):
 )
 @pytest.mark.parametrize("undoing", [False, True])
 def test_work_done_just_before_the_switch_is_not_lost(tmp_path, what, path, undoing):
-    trial = Trial(tmp_path, what, undoing)
+    runner = StatementRunner(tmp_path, what, undoing)
     path = "new/theirs" if undoing and what == "create" else path
-    others = trial.folder.texts()
+    others = runner.folder.texts()
     with (
-        at_step(1, [(Step, "take")], lambda: trial.folder.write(path, "theirs")),
+        at_step(1, [(Step, "take")], lambda: runner.folder.write(path, "theirs")),
         pytest.raises(UndoConflict if undoing else StalePreview),
     ):
-        trial.work()
-    assert trial.folder.texts() == others | {path: "theirs"}
+        runner.work()
+    assert runner.folder.texts() == others | {path: "theirs"}
 
 
 @pytest.mark.parametrize("what", ["delete", "overwrite"])
 def test_work_done_between_a_kill_and_its_recovery_is_not_lost(tmp_path, what):
-    trial = Trial(tmp_path, what)
-    assert killed_at(1, [(trial.direct, "_keep")], trial.work)
-    trial.folder.write("private.txt", "theirs")
-    assert trial.direct.resource.outcome("it") is None
-    texts = trial.folder.texts()
+    runner = StatementRunner(tmp_path, what)
+    assert killed_at(1, [(runner.direct, "_keep")], runner.work)
+    runner.folder.write("private.txt", "theirs")
+    assert runner.direct.resource.outcome("it") is None
+    texts = runner.folder.texts()
     (recovered,) = (name for name in texts if name.startswith("private.txt.recovered-"))
     assert texts == TREE | {"private.txt": "theirs", recovered: "one"}
 
 
 def test_the_next_preview_first_takes_back_what_a_kill_left(tmp_path):
-    trial = Trial(tmp_path, "delete")
-    assert killed_at(2, [(Step, "take")], trial.work)
-    assert trial.direct.preview("delete", paths=["docs"]).effect.counts[0].deleted == 4
-    assert trial.folder.dump() == trial.before
+    runner = StatementRunner(tmp_path, "delete")
+    assert killed_at(2, [(Step, "take")], runner.work)
+    assert runner.direct.preview("delete", paths=["docs"]).effect.counts[0].deleted == 4
+    assert runner.folder.dump() == runner.before
 
 
 def test_what_cannot_be_cleared_away_is_reported_and_holds_nothing_up(tmp_path):
     def immutable():
         raise PermissionError(errno.EPERM, os.strerror(errno.EPERM))
 
-    trial = Trial(tmp_path, "delete")
+    runner = StatementRunner(tmp_path, "delete")
     with at_step(1, [(os, "rmdir")], immutable):
-        trial.work()
-    assert "was left by an action" in trial.direct.resource.diagnose()[0]
-    trial.direct.undo(trial.direct.kept)
-    assert trial.folder.texts().items() >= TREE.items()
+        runner.work()
+    assert "was left by an action" in runner.direct.resource.diagnose()[0]
+    runner.direct.undo(runner.direct.kept)
+    assert runner.folder.texts().items() >= TREE.items()
 
 
 def test_recovery_waits_for_a_folder_that_is_not_mounted(tmp_path):
-    trial = Trial(tmp_path, "delete")
-    assert killed_at(2, [(Step, "take")], trial.work)
-    trial.folder.root.rename(tmp_path / "away")
-    trial.folder.root.mkdir()
+    runner = StatementRunner(tmp_path, "delete")
+    assert killed_at(2, [(Step, "take")], runner.work)
+    runner.folder.root.rename(tmp_path / "away")
+    runner.folder.root.mkdir()
     with pytest.raises(InDoubt, match="Mount or put back"):
-        trial.direct.resource.outcome("it")
-    (tmp_path / "away").rename(trial.folder.root)
-    assert not trial.settled(None)
+        runner.direct.resource.outcome("it")
+    (tmp_path / "away").rename(runner.folder.root)
+    assert not runner.settled(None)
 
 
 def test_an_attempt_in_flight_is_not_voided(tmp_path):
-    trial = Trial(tmp_path, "delete")
+    runner = StatementRunner(tmp_path, "delete")
     other = Direct(
-        FolderKind(), trial.folder.url, trial.direct.home, limits=Limits(statement_seconds=0.02)
+        FolderKind(), runner.folder.url, runner.direct.home, limits=Limits(statement_seconds=0.02)
     )
 
     def ask():
@@ -204,7 +204,7 @@ def test_an_attempt_in_flight_is_not_voided(tmp_path):
             other.resource.outcome("it")
 
     with at_step(1, [(Step, "take")], ask) as reached:
-        marker = trial.work()
+        marker = runner.work()
     assert reached
     assert other.resource.outcome("it") == marker
 

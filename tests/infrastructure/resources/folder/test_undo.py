@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from safety_ledger.application.resource_port import UNVERIFIED, NotPreviewable, UndoConflict
+from safety_ledger.application.ports.resource import UNVERIFIED, NotPreviewable, UndoConflict
 from safety_ledger.domain.errors import InvalidOperation
-from safety_ledger.infrastructure.resources.folder import building
+from safety_ledger.infrastructure.resources.folder import builder
 from safety_ledger.infrastructure.resources.folder.kind import FolderKind
 from support.direct import Direct
 from support.folder_oracle import Folder
@@ -138,7 +138,7 @@ def test_what_does_not_come_back_exactly_is_not_put_in_place(tmp_path, monkeypat
     folder = Folder(tmp_path / "root", {"docs/a": "a"})
     direct = Direct(FolderKind(), folder.url, tmp_path / "home")
     effect = direct.do("delete", paths=["docs"])
-    monkeypatch.setattr(building, "time_number", lambda text: 0)
+    monkeypatch.setattr(builder, "time_number", lambda text: 0)
     with pytest.raises(UndoConflict, match="did not come back exactly"):
         direct.undo(effect)
     assert folder.names() == []

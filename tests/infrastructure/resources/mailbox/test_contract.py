@@ -2,7 +2,7 @@ import pytest
 
 from safety_ledger.domain.operation import Operation
 from safety_ledger.infrastructure.resources.mailbox.kind import MailboxKind
-from support.resource_contract import ResourceContract, Subject, site_for
+from support.resource_contract import ResourceContract, Subject, config_for
 
 
 class Moving(Subject):
@@ -13,7 +13,7 @@ class Moving(Subject):
     def __init__(self, account, home):
         self.account = account
         account.add("offer one", "offer two", "letter", flags="\\Answered Work")
-        self.resource = MailboxKind().open(site_for(account.url, home))
+        self.resource = MailboxKind().open(config_for(account.url, home))
         self.read = {"query": "from:shop"}
 
     def state(self):

@@ -4,9 +4,9 @@ from contextlib import suppress
 import pytest
 from imapclient import IMAPClient
 
-from safety_ledger.application.resource_port import InDoubt, UndoConflict, Unknowable
+from safety_ledger.application.ports.resource import InDoubt, UndoConflict, Unknowable
 from safety_ledger.domain.errors import StalePreview
-from safety_ledger.infrastructure.resources.attempts import Attempts
+from safety_ledger.infrastructure.resources.common.attempts import Attempts
 from safety_ledger.infrastructure.resources.mailbox.kind import MailboxKind
 from support.direct import Direct
 from support.faults import at_step, killed_at, left_in
@@ -15,12 +15,12 @@ from support.processes import killed
 COMMANDS = ("move", "copy", "add_flags", "remove_flags", "expunge", "uid_expunge")
 SENDS = [(IMAPClient, name) for name in COMMANDS]
 WRITES = [*SENDS, (Attempts, "_write"), (Attempts, "forget_intent")]
-SEND = "infrastructure.resources.mailbox.errand.Runner._send"
+SEND = "infrastructure.resources.mailbox.message_moves.Runner._send"
 TRASH = ("trash", {"query": "private"})
 FLAG = ("flag", {"query": "private", "add": ["seen"], "remove": ["work"]})
 
 
-class Trial:
+class StatementRunner:
     """One operation, or its undo, ready to be broken."""
 
     def __init__(self, account, home, operation=TRASH, undoing=False):
@@ -52,14 +52,14 @@ class Trial:
 @pytest.fixture
 def trials(mail_servers, offers, tmp_path):
     numbers = itertools.count()
-    return lambda *how: Trial(
+    return lambda *how: StatementRunner(
         mail_servers(offers).new_account(), tmp_path / str(next(numbers)), *how
     )
 
 
-def completed(trial):
-    trial.work()
-    return trial.state()
+def completed(runner):
+    runner.work()
+    return runner.state()
 
 
 def cut_off():
@@ -73,10 +73,10 @@ def cut_off():
 def test_a_kill_at_any_write_leaves_all_or_nothing(trials, operation, undoing):
     complete, outcomes = completed(trials(operation, undoing)), set()
     for step in itertools.count(1):
-        trial = trials(operation, undoing)
-        if not killed_at(step, WRITES, trial.work):
+        runner = trials(operation, undoing)
+        if not killed_at(step, WRITES, runner.work):
             break
-        outcomes.add(trial.settled(complete))
+        outcomes.add(runner.settled(complete))
     assert outcomes == {False, True}
 
 
@@ -84,58 +84,58 @@ def test_a_kill_at_any_write_leaves_all_or_nothing(trials, operation, undoing):
 def test_a_connection_that_is_lost_at_any_command_is_made_again(trials):
     complete = completed(trials())
     for step in itertools.count(1):
-        trial = trials()
+        runner = trials()
         with at_step(step, SENDS, cut_off) as reached, suppress(InDoubt):
-            trial.work()
+            runner.work()
         if not reached:
             break
-        assert trial.settled(complete)
-        trial.direct.undo(trial.direct.kept)
-        assert trial.account.dump() == trial.first
+        assert runner.settled(complete)
+        runner.direct.undo(runner.direct.kept)
+        assert runner.account.dump() == runner.first
     assert step > 4
 
 
 @pytest.mark.parametrize("offers", ["full", "bare"])
 @pytest.mark.parametrize("undoing", [False, True])
 def test_a_message_that_someone_takes_at_the_last_moment_stops_all_of_it(trials, undoing):
-    trial, source = trials(TRASH, undoing), "Bin" if undoing else "INBOX"
+    runner, source = trials(TRASH, undoing), "Bin" if undoing else "INBOX"
     with (
-        at_step(1, SENDS, lambda: trial.account.move("private one", source, "Archive")),
+        at_step(1, SENDS, lambda: runner.account.move("private one", source, "Archive")),
         pytest.raises(UndoConflict if undoing else StalePreview),
     ):
-        trial.work()
-    assert trial.account.subjects("Archive") == ["private one"]
-    assert trial.account.flags("private two", source) == ["Work"]
-    assert sum(map(len, trial.account.dump().values())) == 3
+        runner.work()
+    assert runner.account.subjects("Archive") == ["private one"]
+    assert runner.account.flags("private two", source) == ["Work"]
+    assert sum(map(len, runner.account.dump().values())) == 3
 
 
 def test_a_move_that_the_server_left_in_both_folders_is_finished(trials):
-    complete, trial = completed(trials()), trials()
-    assert killed_at(1, SENDS, trial.work)
-    with trial.account.client("INBOX") as client:
+    complete, runner = completed(trials()), trials()
+    assert killed_at(1, SENDS, runner.work)
+    with runner.account.client("INBOX") as client:
         client.uid("COPY", "1", "Bin")
-    assert trial.settled(complete)
+    assert runner.settled(complete)
 
 
 def test_a_message_that_is_expunged_between_a_kill_and_its_recovery_is_not_guessed_at(trials):
-    trial = trials()
-    assert killed_at(1, [(Attempts, "commit")], trial.work)
-    trial.account.expunge("private one", "Bin")
+    runner = trials()
+    assert killed_at(1, [(Attempts, "commit")], runner.work)
+    runner.account.expunge("private one", "Bin")
     with pytest.raises(Unknowable, match="nobody can tell"):
-        trial.direct.resource.outcome("it")
-    assert trial.account.subjects() == ["private two", "theirs"]
+        runner.direct.resource.outcome("it")
+    assert runner.account.subjects() == ["private two", "theirs"]
 
 
 def test_an_outcome_waits_for_a_server_that_is_down(trials):
-    complete, trial = completed(trials()), trials()
-    assert killed_at(1, SENDS, trial.work)
-    trial.account.server.stop()
+    complete, runner = completed(trials()), trials()
+    assert killed_at(1, SENDS, runner.work)
+    runner.account.server.stop()
     try:
         with pytest.raises(InDoubt, match="cannot be reached"):
-            trial.direct.resource.outcome("it")
+            runner.direct.resource.outcome("it")
     finally:
-        trial.account.server.start()
-    assert trial.settled(complete)
+        runner.account.server.start()
+    assert runner.settled(complete)
 
 
 def test_a_killed_execution_and_a_killed_rollback_are_both_finished(world, mail, propose, do):

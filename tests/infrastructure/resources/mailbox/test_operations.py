@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from safety_ledger.api.agent_tools import looking, shapes
+from safety_ledger.api.agent_tools import read_tools, shapes
 from safety_ledger.api.agent_tools.wording import about_action
 from safety_ledger.domain.errors import (
     ConfirmationRequired,
@@ -213,7 +213,7 @@ def test_the_bounds_of_a_uid_are_described_in_json_schema(world, mail):
 def test_a_model_is_told_what_was_left_out(world, mail):
     mail.add("one", "two")
     asked = shapes.Read(resource="mail", query={"uids": [1, 9]})
-    assert "left out: 9" in looking.read(world.agent, asked)
+    assert "left out: 9" in read_tools.read(world.agent, asked)
     action = world.agent.propose("mail", "trash", {"query": "ALL", "max_results": 1})
     assert "1 more matched" in about_action(world.approve(action), "", to_wait="")
 

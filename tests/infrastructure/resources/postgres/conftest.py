@@ -3,12 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from safety_ledger.application.limits import Limits
-from safety_ledger.application.resource_port import Approval, UndoConflict
+from safety_ledger.application.ports.resource import Approval, UndoConflict
+from safety_ledger.application.settings import Limits
 from safety_ledger.domain.operation import Operation
 from safety_ledger.infrastructure.resources.postgres.kind import PostgresKind
 from support.postgres_oracle import PostgresDatabase
-from support.resource_contract import SALT, site_for
+from support.resource_contract import SALT, config_for
 
 
 def _operation(statement, parameters=None):
@@ -24,9 +24,9 @@ class Guarded(PostgresDatabase):
     resource = None
 
     def guard(self, home, hints=None, **limits):
-        site = site_for(self.url, home, limits=Limits(**limits), hints=hints)
-        self.site = replace(site, setup=PostgresKind().install(site).setup)
-        self.resource = PostgresKind().open(self.site)
+        config = config_for(self.url, home, limits=Limits(**limits), hints=hints)
+        self.config = replace(config, setup=PostgresKind().install(config).setup)
+        self.resource = PostgresKind().open(self.config)
 
     def preview(self, statement, parameters=None):
         return self.resource.preview(_operation(statement, parameters), SALT)

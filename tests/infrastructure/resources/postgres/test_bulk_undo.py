@@ -2,7 +2,7 @@
 
 import pytest
 
-from safety_ledger.infrastructure.resources.postgres import undo, undo_bulk
+from safety_ledger.infrastructure.resources.postgres.undo import bulk, restore
 
 SCRIPT = r"""
 CREATE TABLE one (id int PRIMARY KEY); INSERT INTO one VALUES (1);
@@ -20,15 +20,15 @@ CREATE TABLE link (id int PRIMARY KEY, many int REFERENCES many ON DELETE SET NU
 
 @pytest.fixture
 def db(guarded, monkeypatch):
-    db, copy_back = guarded(SCRIPT), undo.copy_back
+    db, copy_back = guarded(SCRIPT), restore.copy_back
     db.copied = []
 
     def noted(*arguments):
         copy_back(*arguments)
         db.copied.append(arguments[-1].name)
 
-    monkeypatch.setattr(undo_bulk, "MANY_ROWS", 5)
-    monkeypatch.setattr(undo, "copy_back", noted)
+    monkeypatch.setattr(bulk, "MANY_ROWS", 5)
+    monkeypatch.setattr(restore, "copy_back", noted)
     return db
 
 

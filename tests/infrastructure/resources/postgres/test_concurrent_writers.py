@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import psycopg
 
-from safety_ledger.application.resource_port import UndoConflict
+from safety_ledger.application.ports.resource import UndoConflict
 from safety_ledger.domain.errors import InvalidOperation, ResourceUnavailable, StalePreview
 
 SCRIPT = """

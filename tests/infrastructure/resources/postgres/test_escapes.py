@@ -3,9 +3,9 @@
 import psycopg
 import pytest
 
-from safety_ledger.application.resource_port import NotPreviewable
+from safety_ledger.application.ports.resource import NotPreviewable
 from safety_ledger.domain.errors import InvalidOperation
-from safety_ledger.infrastructure.resources.postgres import reach
+from safety_ledger.infrastructure.resources.postgres.statements import reach
 
 AS_SUPERUSER = """
 CREATE EXTENSION dblink; CREATE EXTENSION file_fdw;
@@ -157,7 +157,7 @@ def test_other_roles_cannot_read_the_guards_schema_whatever_the_default_privileg
         "ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC;"
         "ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO PUBLIC"
     )
-    login = {"user": db.login, "password": db.site.setup["password"]}
+    login = {"user": db.login, "password": db.config.setup["password"]}
     with db.connect(**login) as agent, pytest.raises(psycopg.errors.InsufficientPrivilege):
         agent.execute("SELECT * FROM safety_ledger_guard.installation")
 

@@ -47,7 +47,7 @@ def test_an_audit_trigger_may_log_the_connection(guarded):
     )
     preview = db.preview("DELETE FROM u")
     db.resource.close()
-    db.resource = type(db.resource)(db.site)
+    db.resource = type(db.resource)(db.config)
     assert db.counts(db.apply("DELETE FROM u", preview)) == {"u": (0, 0, 2), "log": (2, 0, 0)}
 
 

@@ -12,9 +12,9 @@ from contextlib import suppress
 
 import psycopg
 
-from safety_ledger.application.resource_port import NotPreviewable, UndoConflict
+from safety_ledger.application.ports.resource import NotPreviewable, UndoConflict
 from safety_ledger.domain.errors import InvalidOperation
-from safety_ledger.infrastructure.resources.postgres import undo_stage
+from safety_ledger.infrastructure.resources.postgres.undo import stage
 
 COLUMNS = ("id", "zone", "a", "u", "ref", "uid")
 KEYS = {"plain": ("id",), "composite": ("zone", "id"), "parted": ("id", "zone"), "keyless": ()}
@@ -185,7 +185,7 @@ def test_undo_agrees_with_the_model(guarded, monkeypatch):
     db, outcomes = guarded(""), Counter()
     for seed in range(int(os.environ.get("POSTGRES_SEEDS", 30))):
         # Steps travel as a parameter, in a temporary table, or both ways in one statement.
-        monkeypatch.setattr(undo_stage, "FEW_STEPS", (100, 100, 1, 0)[seed % 4])
+        monkeypatch.setattr(stage, "FEW_STEPS", (100, 100, 1, 0)[seed % 4])
         play(db, seed, outcomes)
     assert outcomes["undone"] > 80
     assert outcomes["refused"] > 5

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from safety_ledger.application.resource_port import NotPreviewable
+from safety_ledger.application.ports.resource import NotPreviewable
 from safety_ledger.domain.errors import (
     InvalidOperation,
     InvalidRequest,
@@ -12,9 +12,9 @@ from safety_ledger.domain.errors import (
     ResourceUnavailable,
 )
 from safety_ledger.infrastructure.resources.postgres.kind import PostgresKind
-from safety_ledger.infrastructure.resources.relational.operations import Statement
+from safety_ledger.infrastructure.resources.sql.operations import Statement
 from support.postgres_server import PASSWORD
-from support.resource_contract import site_for
+from support.resource_contract import config_for
 
 SMALL = "CREATE TABLE t (id serial PRIMARY KEY, n int); INSERT INTO t (n) VALUES (1), (2);"
 PARTED = """
@@ -33,7 +33,7 @@ def test_removing_takes_everything_out(database, tmp_path):
     db.round_trip("DELETE FROM s.v")
     db.write(f"CREATE POLICY safety_ledger ON t TO {db.login} USING (true)")
     for _ in range(2):
-        PostgresKind().uninstall(db.site)
+        PostgresKind().uninstall(db.config)
     assert db.definition() == definition
     assert not has_login(db)
     with pytest.raises(ResourceUnavailable):
@@ -43,17 +43,17 @@ def test_removing_takes_everything_out(database, tmp_path):
 def test_installing_again_keeps_the_login_and_the_markers(guarded):
     db = guarded(SMALL)
     db.apply("DELETE FROM t", db.preview("DELETE FROM t"), attempt="kept")
-    first = PostgresKind().install(db.site)
-    again = PostgresKind().install(replace(db.site, url=db.url.replace("postgresql", "POSTGRES")))
+    first = PostgresKind().install(db.config)
+    again = PostgresKind().install(replace(db.config, url=db.url.replace("postgresql", "POSTGRES")))
     assert first == again
-    assert again.setup == db.site.setup
+    assert again.setup == db.config.setup
     assert db.resource.outcome("kept")
 
 
 def test_installing_again_mends_a_login_whose_password_was_changed(guarded):
     db = guarded(SMALL)
     db.as_superuser(f"ALTER ROLE {db.login} PASSWORD 'other'")
-    PostgresKind().install(db.site)
+    PostgresKind().install(db.config)
     db.round_trip("DELETE FROM t")
 
 
@@ -65,31 +65,31 @@ def test_a_guard_that_a_newer_release_set_up_is_left_alone(guarded):
         "UPDATE safety_ledger_guard.installation SET version = 2;"
         "ALTER FUNCTION safety_ledger_guard.writes COST 2"
     )
-    assert "version 2" in db.refusal("DELETE FROM t", ResourceUnavailable).detail
+    assert "format 2" in db.refusal("DELETE FROM t", ResourceUnavailable).detail
     with pytest.raises(ResourceUnavailable, match="Upgrade"):
         db.undo(effect)
     with pytest.raises(InvalidRequest, match="newer release"):
-        PostgresKind().install(db.site)
+        PostgresKind().install(db.config)
 
 
 def test_an_administrator_can_run_the_script_for_an_owner_who_cannot_create_roles(
     database, tmp_path
 ):
     db = database(SMALL + PARTED, owner_options="")
-    site = site_for(db.url, tmp_path)
+    config = config_for(db.url, tmp_path)
     with pytest.raises(InvalidRequest, match="--print-sql"):
-        PostgresKind().install(site)
-    script = PostgresKind().script(site)
+        PostgresKind().install(config)
+    script = PostgresKind().script(config)
     assert db.one("SELECT to_regnamespace('safety_ledger_guard')") is None
     for _ in range(2):
         db.psql(script, db.server.superuser_url(db.name))
     db.guard(tmp_path)
     assert PASSWORD not in script
-    assert db.site.setup["password"] not in script
+    assert db.config.setup["password"] not in script
     assert db.resource.diagnose() == []
     db.round_trip("INSERT INTO t (n) VALUES (3)")
     with pytest.raises(InvalidState, match="DROP ROLE"):
-        PostgresKind().uninstall(db.site)
+        PostgresKind().uninstall(db.config)
     db.as_superuser(f"DROP ROLE {db.login}")
 
 
@@ -197,9 +197,9 @@ def test_the_urls_options_hold_for_both_logins(database, tmp_path):
     "password", ["hunter2", "hun@ter2", "hun/ter2", "hun%ter2", "hun?ter2=", "hun ter2", "hun#ter2"]
 )
 def test_no_error_quotes_the_password(database, tmp_path, password):
-    site = site_for(database().url.replace(PASSWORD, password), tmp_path)
+    config = config_for(database().url.replace(PASSWORD, password), tmp_path)
     with pytest.raises(InvalidRequest) as refusal:
-        PostgresKind().install(site)
+        PostgresKind().install(config)
     assert "ter2" not in refusal.value.detail
     assert refusal.value.__cause__ is None
 
@@ -208,9 +208,11 @@ def test_the_ledgers_own_database_is_refused_under_any_url(database, tmp_path):
     db = database(SMALL)
     own = db.server.superuser_url(db.name)
     with pytest.raises(InvalidRequest, match="own database"):
-        PostgresKind().install(replace(site_for(db.url, tmp_path), store_url=own))
+        PostgresKind().install(replace(config_for(db.url, tmp_path), store_url=own))
     assert not has_login(db)
-    PostgresKind().install(replace(site_for(db.url, tmp_path), store_url=db.server.superuser_url()))
+    PostgresKind().install(
+        replace(config_for(db.url, tmp_path), store_url=db.server.superuser_url())
+    )
 
 
 def test_a_ledger_that_moves_in_later_stays_out_of_reach(guarded):
@@ -231,7 +233,7 @@ def test_a_login_with_too_many_rights_is_reported(guarded):
     db.as_superuser(f"GRANT pg_execute_server_program TO {db.login}")
     assert "get around the capture" in db.resource.diagnose()[0]
     with pytest.raises(InvalidRequest, match="get around the capture"):
-        PostgresKind().install(db.site)
+        PostgresKind().install(db.config)
 
 
 def test_without_track_counts_nothing_runs(guarded):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from safety_ledger.application.resource_port import UndoConflict
+from safety_ledger.application.ports.resource import UndoConflict
 
 SHOP = """
 CREATE TABLE people (id int PRIMARY KEY, name text, email text UNIQUE, seen timestamptz);

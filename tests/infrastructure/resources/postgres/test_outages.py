@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from safety_ledger.application.resource_port import InDoubt, UndoConflict
+from safety_ledger.application.ports.resource import InDoubt, UndoConflict
 from safety_ledger.domain.errors import InvalidState, ResourceUnavailable, TooLarge
-from safety_ledger.infrastructure.resources.postgres.connection import Connection
+from safety_ledger.infrastructure.resources.postgres.session.connection import Connection
 from support.postgres_server import PostgresServer
 
 SMALL = """
@@ -29,7 +29,7 @@ def just_before_commit(monkeypatch, act):
     run = Connection.run
 
     def spied(self, query, *more, **options):
-        if query == "COMMIT":
+        if query.startswith("COMMIT"):
             monkeypatch.undo()
             act(self)
         return run(self, query, *more, **options)

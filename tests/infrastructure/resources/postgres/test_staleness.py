@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from safety_ledger.application.resource_port import NotPreviewable
+from safety_ledger.application.ports.resource import NotPreviewable
 from safety_ledger.domain.errors import StalePreview
 from safety_ledger.domain.facts import Hints
 
@@ -61,7 +61,7 @@ def test_clocks_and_made_up_keys_need_no_review_and_stay_fresh(guarded):
     db = guarded(SCRIPT)
     db.write(f"ALTER ROLE {db.name} SET TimeZone = 'Pacific/Kiritimati'; UPDATE coarse SET n = 0")
     db.resource.close()
-    db.guard(db.site.home)
+    db.guard(db.config.home)
     statements = [
         "UPDATE coarse SET n = 1",
         "INSERT INTO events (due) VALUES (now() + interval '3 days'), ('now')",
@@ -102,7 +102,7 @@ def test_a_random_choice_of_rows_has_no_preview(shared):
 
 
 def test_a_write_between_the_two_dry_runs_is_not_taken_for_a_varying_value(guarded, monkeypatch):
-    from safety_ledger.infrastructure.resources.postgres import masking
+    from safety_ledger.infrastructure.resources.postgres.capture import masking
 
     db = guarded(SCRIPT)
     monkeypatch.setattr(masking, "needs_a_tick", lambda *_: db.write("UPDATE t SET n = n + 1"))
@@ -110,7 +110,7 @@ def test_a_write_between_the_two_dry_runs_is_not_taken_for_a_varying_value(guard
 
 
 def test_a_row_that_is_written_all_the_time_can_still_be_previewed(guarded, monkeypatch):
-    from safety_ledger.infrastructure.resources.postgres import masking
+    from safety_ledger.infrastructure.resources.postgres.capture import masking
 
     db = guarded(SCRIPT)
     monkeypatch.setattr(

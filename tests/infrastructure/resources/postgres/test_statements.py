@@ -2,9 +2,10 @@
 
 import pytest
 
-from safety_ledger.application.resource_port import NotPreviewable
+from safety_ledger.application.ports.resource import NotPreviewable
 from safety_ledger.domain.errors import InvalidOperation, TooLarge
 from safety_ledger.domain.operation import Operation
+from safety_ledger.infrastructure.resources.sql.dialect import POSTGRES
 
 SCRIPT = """
 CREATE TABLE t (id int PRIMARY KEY, name text CHECK (name <> 'bad'), doc jsonb, tags text[]);
@@ -138,9 +139,9 @@ def test_a_table_with_no_key_has_no_ids(shared):
 
 
 def test_the_server_refuses_a_second_statement_that_the_lexer_let_by(shared, monkeypatch):
-    from safety_ledger.infrastructure.resources.postgres import statements
+    from safety_ledger.infrastructure.resources.postgres.statements import vetting
 
-    monkeypatch.setattr(statements, "_one_statement", lambda it: list(statements.tokens_of(it)))
+    monkeypatch.setattr(vetting, "_one_statement", lambda it: list(POSTGRES.tokens(it)))
     refusal = shared.refusal("DELETE FROM held; COMMIT", InvalidOperation)
     assert "multiple commands" in refusal.detail
 

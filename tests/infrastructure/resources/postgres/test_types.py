@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from safety_ledger.domain.operation import Operation
-from safety_ledger.infrastructure.resources.postgres.records import (
+from safety_ledger.infrastructure.resources.postgres.session.records import (
     cells_of,
     fingerprint,
     fingerprint_sql,
 )
-from safety_ledger.infrastructure.resources.relational.operations import Statement
+from safety_ledger.infrastructure.resources.sql.operations import Statement
 
 VALUES = {
     "bool": ["t", "f"], "int2": ["-32768"], "int4": ["0"], "int8": ["9223372036854775807"],
@@ -94,7 +94,7 @@ def test_undo_under_other_settings_gives_identical_values(guarded):
     first = db.do("DELETE FROM keyed")
     db.write(";".join(f"ALTER DATABASE {db.name} SET {setting}" for setting in AWKWARD))
     db.resource.close()
-    db.guard(db.site.home)
+    db.guard(db.config.home)
     second = db.do("UPDATE keyless SET id = id + 100")
     assert db.query("SELECT '\\' AS a, '2024-02-03'::date")["rows"] == [["\\", "2024-02-03"]]
     db.undo(second)

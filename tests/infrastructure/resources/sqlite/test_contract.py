@@ -2,7 +2,7 @@ import pytest
 
 from safety_ledger.domain.operation import Operation
 from safety_ledger.infrastructure.resources.sqlite.kind import SqliteKind
-from support.resource_contract import ResourceContract, Subject, site_for
+from support.resource_contract import ResourceContract, Subject, config_for
 from support.sqlite_oracle import SqliteFile
 
 
@@ -17,7 +17,7 @@ class SqliteSubject(Subject):
             f"PRAGMA journal_mode = {journal_mode}; CREATE TABLE t (id INTEGER PRIMARY KEY, n);"
             "INSERT INTO t VALUES (1, 0), (2, 0), (3, 0)",
         )
-        self.resource = SqliteKind().open(site_for(self.file.url, folder / "home"))
+        self.resource = SqliteKind().open(config_for(self.file.url, folder / "home"))
         self.read = {"statement": "SELECT * FROM t"}
 
     def state(self):

@@ -48,5 +48,5 @@ def test_markers_that_a_newer_release_wrote_are_left_alone(world, shop):
     assert shop.one("SELECT receipt FROM _safety_ledger_markers WHERE sequence = 0") == "1"
     shop.write("UPDATE _safety_ledger_markers SET receipt = 2 WHERE sequence = 0")
     before = shop.dump()
-    assert "version 2" in world.roll_back().conflicts[0].reason
+    assert "format 2" in world.roll_back().conflicts[0].reason
     assert shop.dump() == before

@@ -2,7 +2,7 @@
 
 import pytest
 
-from safety_ledger.infrastructure.resources.sqlite import undo
+from safety_ledger.infrastructure.resources.sqlite.undo import restore
 from support.sqlite_oracle import SqliteFile
 
 RENAME = "UPDATE customers SET name = 'ours' WHERE id = 1"
@@ -168,7 +168,7 @@ def test_a_value_that_the_table_would_now_alter_is_not_called_restored(world, gu
 def test_an_undo_that_misses_a_row_does_not_commit(world, shop, monkeypatch):
     world.do("UPDATE customers SET n = 1")
     now = shop.dump()
-    monkeypatch.setattr(undo._Restoration, "_update", lambda self: None)
+    monkeypatch.setattr(restore._Restoration, "_update", lambda self: None)
     assert (world.roll_back().status, shop.dump()) == ("conflict", now)
 
 

@@ -1,0 +1,30 @@
+"""The ASGI application that a server runs."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from anyio.to_thread import current_default_thread_limiter
+from fastapi import FastAPI
+
+from ...application.ledger import Ledger
+from .. import periodic_jobs
+from ..console.site import add_console
+from ..http.app import create_api
+from ..mcp.over_http import add_mcp
+
+CALLS_AT_ONCE = 200
+"""Calls wait for locks and for each other, so they need more threads than there are cores."""
+
+
+def create_app(ledger: Ledger) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        current_default_thread_limiter().total_tokens = CALLS_AT_ONCE
+        with periodic_jobs.running(ledger.periodic_jobs):
+            async with mcp:
+                yield
+
+    app = create_api(ledger, lifespan=lifespan)
+    mcp = add_mcp(app, ledger)
+    add_console(app, ledger)
+    return app

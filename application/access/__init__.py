@@ -1,0 +1,1 @@
+"""Who is calling: principals and tokens, idempotency keys, and the record of refused calls."""

@@ -1,0 +1,1 @@
+"""The life of an action. Read `propose`, `assess`, `decide` and `execute`, in that order."""

@@ -1,0 +1,119 @@
+"""Records how a claimed execution or undo ended, and finds that out when its worker has died."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+from ...domain.action import Action
+from ...domain.action_state import IN_FLIGHT
+from ...domain.effect import Effect
+from ...domain.errors import InvalidState, ResourceUnavailable
+from ..common.lookups import load_action
+from ..common.retries import poll_with_backoff
+from ..messages.answers import ConflictAnswer
+from ..ports.clock import Clock
+from ..ports.resource import UNDONE, InDoubt, Marker, Unknowable
+from ..ports.store import ActionFilter, Store, VersionConflict, Window
+from ..resources.registry import Registry
+from ..settings import Limits
+
+INTERRUPTED = "INTERRUPTED"
+
+
+@dataclass(frozen=True)
+class Claims:
+    store: Store
+    clock: Clock
+    limits: Limits
+    registry: Registry
+
+    def record_executed(self, action: Action, marker: Marker, effect: Effect) -> Action:
+        action.finish_execution(self.clock.stamp(), effect.counts, marker.receipt, marker.sequence)
+        self.store.save(action)
+        return action
+
+    def record_undone(self, action: Action, marker: Marker) -> Action:
+        action.finish_compensation(self.clock.stamp(), verified=marker.receipt == UNDONE)
+        self.store.save(action)
+        return action
+
+    def record_undo_refused(self, action: Action, conflicts: Sequence[ConflictAnswer]) -> Action:
+        contents = self.store.journal.contents(action.run_id)
+        action.refuse_compensation(self.clock.stamp(), contents.note(conflicts))
+        self.store.save(action, contents=contents)
+        return action
+
+    def record_unknown(self, action: Action, why: Unknowable) -> Action:
+        contents = self.store.journal.contents(action.run_id)
+        detail = f"{why} Look at the other system, and then run `safety-ledger settle {action.id}`."
+        action.mark_unknown(self.clock.stamp(), contents.note(detail))
+        self.store.save(action, contents=contents)
+        return action
+
+    def is_abandoned(self, action: Action) -> bool:
+        """Whether its claim has lapsed. A wrong yes is safe: settling voids the attempt."""
+        if action.claim is None:
+            return False
+        if self.clock.now() >= action.claim.timestamp + timedelta(
+            minutes=self.limits.claim_minutes
+        ):
+            return True
+        by_a_worker = action.proposed.executor == "ledger"
+        return by_a_worker and not self.store.leases.is_live(action.claim.attempt)
+
+    def settle(self, action: Action) -> Action:
+        """Ask the resource whether the claimed attempt committed, and record the answer."""
+        try:
+            marker = self._marker_of(action)
+        except Unknowable as why:
+            return self.record_unknown(action, why)
+        if action.status == "compensating":
+            if marker:
+                return self.record_undone(action, marker)
+            reason = "The undo broke off, and changed nothing."
+            return self.record_undo_refused(action, [whole_action_conflict(action, reason)])
+        if marker:
+            return self.record_executed(
+                action, marker, self.store.journal.read_effect(marker.receipt)
+            )
+        action.interrupt(self.clock.stamp(), INTERRUPTED)
+        self.store.save(action)
+        return action
+
+    def settle_if_abandoned(self, action_id: str) -> None:
+        action = load_action(self.store, action_id)
+        if action.status in IN_FLIGHT and self.is_abandoned(action):
+            with suppress(VersionConflict):
+                self.settle(action)
+
+    def wait_for_run(self, run_id: str) -> None:
+        """Return once none of the run's actions is being executed or undone."""
+        for _ in poll_with_backoff(self.limits.claim_minutes * 60 + 1):
+            in_flight = self.store.views.actions(ActionFilter(run_id, IN_FLIGHT), Window())
+            if not in_flight:
+                return
+            for _, action_id in in_flight:
+                self.settle_if_abandoned(action_id)
+        raise InvalidState("An action of this run is still executing.", retry_after=30)
+
+    def _marker_of(self, action: Action) -> Marker | None:
+        """Errors carry the action, or its proposer would think that it was lost and repeat it."""
+        if action.claim is None:
+            raise InvalidState("This action was never claimed.")
+        resource = self.registry.resource_of(action)
+        try:
+            return resource.outcome(action.claim.attempt)
+        except InDoubt as doubt:
+            raise ResourceUnavailable(
+                f"The outcome is not known yet. {doubt} Recovery will settle it.",
+                retry_after=5,
+                action=action,
+            ) from doubt
+        except ResourceUnavailable as error:
+            error.action = action
+            raise
+
+
+def whole_action_conflict(action: Action, reason: str) -> ConflictAnswer:
+    return ConflictAnswer(action_id=action.id, collection=None, key=None, reason=reason)

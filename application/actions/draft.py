@@ -1,0 +1,93 @@
+"""A proposal, an edit or a deferred delete, in the one form that `Proposals` takes."""
+
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import uuid4
+
+from ...domain.action import Action
+from ...domain.action_events import ExecuteMode, Executor, Proposed
+from ...domain.aggregate import Stamp
+from ...domain.principal import Caller
+from ..access.idempotency import IdempotencyKey
+from ..messages.requests import Proposal
+from ..ports.store import Contents
+from .intent import NO_TERMS, Intent, Terms
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An action that is about to exist."""
+
+    id: str
+    run_id: str
+    proposer: Caller
+    actor: str
+    resource: str
+    intent: Intent
+    execute: ExecuteMode
+    not_before: datetime | None = None
+    replaces: str | None = None
+    follows: str | None = None
+    excluded: frozenset[str] = frozenset()
+    """Keys of targets that a reviewer has left out."""
+
+    @classmethod
+    def of(
+        cls,
+        caller: Caller,
+        proposal: Proposal,
+        keyed: IdempotencyKey | None = None,
+        terms: Terms | None = None,
+    ) -> "Draft":
+        return cls(
+            id=keyed.action_id if keyed else str(uuid4()),
+            run_id=proposal.run_id or f"run-{secrets.token_hex(6)}",
+            proposer=caller,
+            actor=caller.name,
+            resource=proposal.resource,
+            intent=Intent(
+                operation_name=proposal.operation,
+                params=proposal.params,
+                reason=proposal.reason,
+                confidence=proposal.confidence,
+                fingerprint=keyed.fingerprint if keyed else None,
+                terms=terms or NO_TERMS,
+            ),
+            execute=proposal.execute,
+            not_before=proposal.not_before,
+        )
+
+    def new_action(
+        self, stamp: Stamp, contents: Contents, resource_generation: int, executor: Executor
+    ) -> Action:
+        action = Action(self.id)
+        action.propose(
+            Proposed(
+                **action.envelope(stamp),
+                run_id=self.run_id,
+                proposer=self.proposer.name,
+                by_agent=self.proposer.is_agent,
+                resource=self.resource,
+                resource_generation=resource_generation,
+                operation=self.intent.operation_name,
+                proposal=contents.note(self.intent),
+                execute=self.execute,
+                not_before=self.not_before,
+                replaces=self.replaces,
+                follows=self.follows,
+                has_sequel=self.intent.sequel is not None,
+                executor=executor,
+            )
+        )
+        return action
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether its ID comes from an idempotency key or an earlier action, and so may exist."""
+        return self.intent.fingerprint is not None or self.follows is not None
+
+    @property
+    def adds_to_queue(self) -> bool:
+        """Whether it counts against rate limits. Edits and deferred deletes do not."""
+        return self.proposer.is_agent and self.replaces is None and self.follows is None

@@ -1,0 +1,141 @@
+"""Replaces a waiting action with a linked one: other parameters, fewer items or an alternative.
+
+The new action keeps the proposer, the run and the proposer's grants, and is checked afresh.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from uuid import uuid4
+
+from ...domain.action import WAITING, Action
+from ...domain.errors import InvalidRequest, InvalidState
+from ...domain.facts import Facts
+from ...domain.operation import Operation
+from ...domain.principal import Caller
+from ...domain.rules.policy import Policy
+from ...domain.verdict import Verdict
+from ..access.calls import CallRecorder
+from ..access.idempotency import IdempotencyKey
+from ..common.lookups import load_action, load_caller
+from ..messages.requests import Edit
+from ..ports.clock import Clock
+from ..ports.store import Store
+from ..resources.registry import Registry
+from .deferred_deletes import DeferredDeletes
+from .draft import Draft
+from .intent import DeferredDelete, Intent
+from .propose import Proposals
+
+
+@dataclass(frozen=True)
+class _Replacement:
+    operation: Operation
+    sequel: DeferredDelete | None = None
+    not_before: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Edits:
+    store: Store
+    clock: Clock
+    policy: Policy
+    calls: CallRecorder
+    registry: Registry
+    proposals: Proposals
+    deferred_deletes: DeferredDeletes
+
+    def edit(self, caller: Caller, action_id: str, request: Edit, key: str | None = None) -> Action:
+        keyed = IdempotencyKey.of(caller, key, f"edit {action_id}", request)
+        with self.calls.recording(caller, "edit") as subject:
+            action = subject.is_about(load_action(self.store, action_id, caller))
+            subject.request = request.model_dump(mode="json")
+            caller.require("agent", "reviewer", to="edit an action")
+            if keyed and (repeat := self.proposals.find_repeat(keyed.action_id, keyed.fingerprint)):
+                return repeat
+            if action.status not in WAITING:
+                raise InvalidState(f"This action is {action.status}, so it cannot be edited.")
+            first = Intent.of(action, self.store.journal)
+            new = self._replacement(action, first, request)
+            draft = Draft(
+                id=keyed.action_id if keyed else str(uuid4()),
+                run_id=action.run_id,
+                proposer=load_caller(self.store, action.proposed.proposer),
+                actor=caller.name,
+                resource=action.proposed.resource,
+                intent=Intent(
+                    operation_name=new.operation.name,
+                    params=new.operation.params,
+                    reason=first.reason,
+                    confidence=first.confidence,
+                    fingerprint=keyed.fingerprint if keyed else None,
+                    sequel=new.sequel,
+                    terms=first.terms,
+                ),
+                execute=action.proposed.execute,
+                not_before=request.not_before or new.not_before or action.proposed.not_before,
+                replaces=action.id,
+                follows=action.proposed.follows,
+                excluded=frozenset(map(str, request.exclude or ())),
+            )
+            return self.deferred_deletes.propose_for(self.proposals.submit(draft))
+
+    def _replacement(self, action: Action, first: Intent, request: Edit) -> _Replacement:
+        resource = self.registry.resource_of(action)
+        if request.params is not None:
+            return _Replacement(Operation(first.operation_name, request.params))
+        if request.alternative is not None:
+            return self._alternative(action, first.operation, request.alternative)
+        kept = _without(
+            self._facts(action, first.operation), {str(k) for k in request.exclude or ()}
+        )
+        sequel = first.sequel
+        if sequel is not None:  # What is not archived must not be deleted later either.
+            later = resource.narrow(Operation(sequel.operation_name, sequel.params), kept)
+            sequel = DeferredDelete(
+                operation_name=later.name, params=later.params, after=sequel.after
+            )
+        return _Replacement(resource.narrow(first.operation, kept), sequel)
+
+    def _alternative(self, action: Action, operation: Operation, name: str) -> _Replacement:
+        verdict = Verdict.model_validate(self.store.journal.read(action.validated.verdict))
+        offered = {alternative.action: alternative for alternative in verdict.alternatives}
+        if name not in offered:
+            choice = f"Take one of: {', '.join(offered)}." if offered else "It offers none."
+            raise InvalidRequest(f"This action's verdict has no alternative '{name}'. {choice}")
+        resource, now = self.registry.resource_of(action), self.clock.now()
+        if name == "schedule":
+            return _Replacement(
+                operation, not_before=now + timedelta(hours=self.policy.delay_hours)
+            )
+        if name == "only_safe":
+            return _Replacement(resource.narrow(operation, offered[name].safe_entity_ids))
+        targets = self._facts(action, operation).targets
+        gentler = resource.soften(operation, targets, now)
+        if name != "soft_delete":
+            return _Replacement(gentler)
+        # By key alone: the first filter may no longer match a row once it is archived.
+        keyed = gentler.params.keys() == {"table", "ids"}
+        later = (
+            Operation("delete", gentler.params) if keyed else resource.narrow(operation, targets)
+        )
+        after = timedelta(days=self.policy.recovery_days)
+        return _Replacement(
+            gentler, DeferredDelete(operation_name=later.name, params=later.params, after=after)
+        )
+
+    def _facts(self, action: Action, operation: Operation) -> Facts:
+        effect = self.store.journal.read_effect(action.preview.effect) if action.preview else None
+        return self.registry.resource_of(action).inspect(operation, effect, self.clock.now())
+
+
+def _without(facts: Facts, excluded: set[str]) -> list[str]:
+    if not facts.can_narrow:
+        raise InvalidRequest("Items cannot be left out of this operation. Edit its parameters.")
+    if unknown := sorted(excluded - set(facts.targets)):
+        raise InvalidRequest(
+            f"'{unknown[0][:80]}' is not one of the {facts.noun} that this action targets. "
+            "An item that a cascade reaches is left out with its parent."
+        )
+    if not (kept := [key for key in facts.targets if key not in excluded]):
+        raise InvalidRequest("That leaves nothing to do. Reject the action instead.")
+    return kept

@@ -1,0 +1,80 @@
+"""The part of a proposal that is kept in the journal."""
+
+import secrets
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from ...domain.action import Action
+from ...domain.effect import ChangeCount, affected_count
+from ...domain.operation import Operation
+from ...domain.routing import Hold
+from ..ports.store import Journal
+
+_MADE = Hold(
+    "maker",
+    "A maker wrote this, so a person must see it first. Approve it or, if it is your own, "
+    "execute it with confirm.",
+)
+
+
+class DeferredDelete(BaseModel):
+    """What to propose once the action has executed."""
+
+    operation_name: str
+    params: dict[str, Any]
+    after: timedelta
+
+
+class Terms(BaseModel):
+    """What a maker binds its own proposal to. Only the gate can hold it to them."""
+
+    model_config = ConfigDict(frozen=True)
+
+    most: int | None = None
+    """The most items that it may target."""
+    needs_person: bool = False
+
+    def hold_for(self, changes: Iterable[ChangeCount]) -> Hold | None:
+        """A cascade or a function can take the effect past `most` while the targets keep to it."""
+        if self.needs_person:
+            return _MADE
+        if self.most is not None and (count := affected_count(changes)) > self.most:
+            return Hold(
+                "maker",
+                f"It changes {count:,} items in all, and what was asked for names at most "
+                f"{self.most:,}, so a person decides.",
+            )
+        return None
+
+
+NO_TERMS = Terms()
+
+
+class Intent(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    operation_name: str
+    params: dict[str, Any]
+    reason: str | None
+    confidence: float | None
+    salt: str = Field(default_factory=lambda: secrets.token_hex(16))
+    """Keys the digest, so that the log reveals nothing once this entry is erased."""
+    fingerprint: str | None = None
+    """Of the request, where it came with an idempotency key."""
+    sequel: DeferredDelete | None = None
+    terms: Terms = NO_TERMS
+
+    @classmethod
+    def of(cls, action: Action, journal: Journal) -> "Intent":
+        return cls.model_validate(journal.read(action.proposed.proposal))
+
+    @property
+    def operation(self) -> Operation:
+        return Operation(self.operation_name, self.params)
+
+    @property
+    def salt_bytes(self) -> bytes:
+        return bytes.fromhex(self.salt)

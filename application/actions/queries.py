@@ -1,0 +1,129 @@
+"""Reading the ledger: actions, their changes, and events. An agent sees only its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from ...domain.action import Action
+from ...domain.aggregate import Ref
+from ...domain.effect import Batch, Change, Image, affected_count, kind_of, shown
+from ...domain.errors import Forbidden
+from ...domain.principal import Caller
+from ..common.lookups import load_action
+from ..common.paging import page, position_in, window
+from ..messages.answers import ActionAnswer, ChangeAnswer, EventAnswer, Page
+from ..messages.requests import Order
+from ..ports.clock import Clock
+from ..ports.store import ActionFilter, EventFilter, Facets, LoggedEvent, Store
+from .presenting import has_output, present
+
+F = TypeVar("F", bound=Facets)
+
+_ENVELOPE = {"originator_id", "originator_version", "timestamp", "actor"}
+
+
+@dataclass(frozen=True)
+class ActionQueries:
+    store: Store
+    clock: Clock
+
+    def present(self, action: Action) -> ActionAnswer:
+        return present(self.store.read_ahead(refs_shown([action])), action)
+
+    def action(self, caller: Caller, action_id: str) -> ActionAnswer:
+        return self.present(load_action(self.store, action_id, caller))
+
+    def actions(
+        self, caller: Caller, where: ActionFilter, cursor: str | None, limit: int, order: Order
+    ) -> Page[ActionAnswer]:
+        if caller.is_agent:
+            if where.proposer not in (None, caller.name):
+                return Page(items=[])
+            where = replace(where, proposer=caller.name)
+        rows = self.store.views.find_actions(
+            searchable(caller, where), window(cursor, limit, order)
+        )
+        found = page(rows, limit, lambda row: row[0], lambda row: row[1])
+        actions = self.store.load_many(Action, found.items)
+        outputs = [it.executed.effect for it in actions if it.executed and has_output(it)]
+        journal = self.store.read_ahead(refs_shown(actions), outputs)
+        return Page(items=[present(journal, it) for it in actions], next_cursor=found.next_cursor)
+
+    def changes(
+        self, caller: Caller, action_id: str, cursor: str | None, limit: int, *, stale: bool = False
+    ) -> Page[ChangeAnswer]:
+        """What it did or, until then, what it would do. `stale` gives the previous preview's."""
+        action = load_action(self.store, action_id, caller)
+        source = action.stale_preview if stale else action.executed or action.preview
+        if source is None:
+            return Page(items=[])
+        access = caller.access(action.proposed.resource, self.clock.now())
+        start, effect = position_in(cursor) or 0, self.store.journal.read_effect(source.effect)
+        items = []
+        for batch, change in effect.window(start, limit):
+            if caller.is_agent and not all(
+                access.covers("read", p) for p in _places(batch, change)
+            ):
+                raise Forbidden(f"You have no grant to read what changes in '{batch.collection}'.")
+            items.append(change_answer(batch, change))
+        more = start + limit < affected_count(source.changes)
+        return Page(items=items, next_cursor=str(start + limit) if more else None)
+
+    def events(
+        self, caller: Caller, where: EventFilter, cursor: str | None, limit: int, order: Order
+    ) -> Page[EventAnswer]:
+        rows = self.store.views.events(searchable(caller, where), window(cursor, limit, order))
+        return page(rows, limit, lambda row: row.position, event_answer)
+
+
+def searchable(caller: Caller, where: F) -> F:
+    """The filter, narrowed to what this caller may see."""
+    # Keys are contents, and a search by key would tell an agent what its grants hide.
+    if where.key is not None:
+        caller.require("reviewer", "auditor", to="search by an item's key")
+    if caller.is_agent and isinstance(where, EventFilter):
+        return replace(where, owner=caller.name)
+    return where
+
+
+def refs_shown(actions: Sequence[Action]) -> list[Ref]:
+    """The journal entries that presenting them will read, near enough."""
+    refs = [ref for it in actions for ref in (it.proposed.proposal, it.validated.verdict)]
+    refs += [it.preview.details for it in actions if it.preview]
+    return refs + [it.approval.message for it in actions if it.approval and it.approval.message]
+
+
+def change_answer(batch: Batch, change: Change) -> ChangeAnswer:
+    def state(image: Image | None) -> dict[str, Any] | None:
+        return None if image is None else dict(zip(batch.columns, map(shown, image), strict=True))
+
+    key, before, after = change
+    return ChangeAnswer(
+        collection=batch.collection,
+        key=key,
+        kind=kind_of(change),
+        before=state(before),
+        after=state(after),
+    )
+
+
+def event_answer(logged: LoggedEvent) -> EventAnswer:
+    event = logged.event
+    return EventAnswer(
+        position=logged.position,
+        type=event.TOPIC,
+        stream=event.originator_id,
+        version=event.originator_version,
+        timestamp=event.timestamp,
+        actor=event.actor,
+        run_id=logged.run_id,
+        action_id=logged.action_id,
+        data=event.model_dump(mode="json", exclude=_ENVELOPE),
+    )
+
+
+def _places(batch: Batch, change: Change) -> list[str]:
+    if batch.scope_column is None:
+        return [batch.collection]
+    image = change[1] or change[2] or ()
+    return [str(image[batch.columns.index(batch.scope_column)])]

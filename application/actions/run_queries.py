@@ -1,0 +1,41 @@
+"""Reading runs, and how long each stays undoable. An agent sees only its own."""
+
+from dataclasses import dataclass
+
+from ...domain.principal import Caller
+from ..common.lookups import load_run
+from ..common.paging import page, window
+from ..messages.answers import Page, RunAnswer
+from ..messages.requests import Order
+from ..ports.retention import Ages
+from ..ports.store import Store
+from ..settings import Periods
+
+
+@dataclass(frozen=True)
+class RunQueries:
+    store: Store
+    periods: Periods
+    ages: Ages
+
+    def get(self, caller: Caller, run_id: str) -> RunAnswer:
+        run, age = load_run(self.store, run_id, caller), self.ages.of_run(run_id)
+        counts, periods = self.store.views.run_counts(run_id), self.periods
+        active_at = age.active_at if age else run.opened.timestamp
+        archived = age is not None and age.tier == "archive"
+        return RunAnswer(
+            run_id=run.id,
+            owner=run.opened.owner,
+            status=run.status,
+            opened_at=run.opened.timestamp,
+            action_count=sum(counts.values()),
+            counts={str(status): count for status, count in counts.items()},
+            tier="removed" if run.removed else "archive" if archived else "journal",
+            undoable_until=None if run.removed else active_at + periods.in_archive,
+        )
+
+    def list(self, caller: Caller, cursor: str | None, limit: int, order: Order) -> Page[RunAnswer]:
+        rows = self.store.views.runs(
+            caller.name if caller.is_agent else None, window(cursor, limit, order)
+        )
+        return page(rows, limit, lambda row: row[0], lambda row: self.get(caller, row[1]))

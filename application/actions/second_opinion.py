@@ -1,0 +1,70 @@
+"""Asks a model about a verdict, and never keeps a proposal waiting long for the answer."""
+
+import logging
+import threading
+import time
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from ...domain.routing import Hold
+from ...domain.rules.case import Case
+from ...domain.rules.opinion import with_opinion
+from ...domain.verdict import Verdict
+from ..ports.model import Adviser, ModelFailed
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 3.5
+"""Counted from the start of the dry run, so that a proposal answers within five seconds."""
+QUESTIONS_AT_ONCE = 64
+
+AWAITED = Hold("model", "The model's opinion is late. The action moves on when it arrives.")
+FAILED = Hold("model", "The model gave no opinion, so a person decides. The reasoning says why.")
+
+
+@dataclass(frozen=True)
+class Advised:
+    verdict: Verdict
+    hold: Hold | None = None
+
+
+class SecondOpinion:
+    def __init__(self, adviser: Adviser | None) -> None:
+        self._adviser = adviser
+        self._room = threading.Semaphore(QUESTIONS_AT_ONCE)
+
+    def ask(self, case: Case, verdict: Verdict, started: float) -> Advised | Future[Advised]:
+        """A future, if the answer is late. `started` is a reading of the monotonic clock."""
+        if self._adviser is None or not verdict.overridable:
+            return Advised(verdict)
+        if not self._room.acquire(blocking=False):
+            return _failed(verdict, "too many questions are already waiting for it.")
+        answer = Future[Advised]()
+
+        def wait_for_it() -> None:
+            try:
+                answer.set_result(self.ask_and_wait(case, verdict))
+            finally:
+                self._room.release()
+
+        threading.Thread(target=wait_for_it, daemon=True).start()
+        try:
+            return answer.result(max(0, started + PATIENCE_SECONDS - time.monotonic()))
+        except TimeoutError:
+            return answer
+
+    def ask_and_wait(self, case: Case, verdict: Verdict) -> Advised:
+        if self._adviser is None:
+            return _failed(verdict, "it has been switched off since it was asked.")
+        try:
+            return Advised(with_opinion(verdict, self._adviser.opinion(case, verdict)))
+        except ModelFailed as failure:
+            return _failed(verdict, str(failure))
+        except Exception as error:
+            log.exception("Asking the model failed.")
+            return _failed(verdict, f"asking it raised {type(error).__name__}.")
+
+
+def _failed(verdict: Verdict, why: str) -> Advised:
+    reasoning = f"{verdict.reasoning} The model gave no opinion: {why}"
+    return Advised(verdict.model_copy(update={"reasoning": reasoning}), FAILED)

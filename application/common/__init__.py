@@ -1,0 +1,1 @@
+"""Helpers that many use cases share: loading aggregates, retrying and paging."""

@@ -1,0 +1,1 @@
+"""The requests and answers that the routes and the client share."""

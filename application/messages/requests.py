@@ -1,0 +1,150 @@
+"""What callers send. The HTTP routes and the client share these shapes."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    StrictBool,
+    ValidationError,
+    model_validator,
+)
+
+from ...domain.action_events import ExecuteMode
+from ...domain.errors import InvalidRequest
+from ...domain.grants import Grant
+from ...domain.plain_data import MAX_FAULTS_READ, explain, require_plain
+from ...domain.principal import Role, Stage
+from ...domain.run import OnConflict
+
+
+def _usable_in_a_path(run_id: str) -> str:
+    if not run_id.isprintable() or not run_id.strip(" ./"):
+        raise ValueError("must be printable, and more than dots, slashes and spaces")
+    return run_id
+
+
+def _within_reason(moment: AwareDatetime) -> AwareDatetime:
+    if not 1970 <= moment.year <= 9000:
+        raise ValueError("must be between the years 1970 and 9000")
+    return moment
+
+
+Name = Annotated[str, Field(pattern=r"^\w[\w.@+-]{0,63}$")]
+RunId = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_usable_in_a_path)]
+Message = Annotated[str, Field(max_length=20_000)]
+Reason = Annotated[str, Field(min_length=1, max_length=20_000)]
+Moment = Annotated[AwareDatetime, AfterValidator(_within_reason)]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _is_plain(cls, fields: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if isinstance(fields, dict):
+            for name, value in fields.items():
+                require_plain(name, "A field's name")
+                require_plain(value, str(name))
+        try:
+            return validate(fields)
+        except ValidationError as error:
+            if error.error_count() > MAX_FAULTS_READ:
+                raise InvalidRequest(f"{explain(error)}.") from None
+            raise
+
+
+class Proposal(Request):
+    resource: Name
+    operation: str = Field(min_length=1, max_length=200)
+    params: dict[str, Any] = {}
+    run_id: RunId | None = None
+    reason: Message | None = None
+    confidence: float | None = Field(default=None, ge=0, le=1)
+    execute: ExecuteMode = "on_approval"
+    not_before: Moment | None = Field(default=None, description="Once approved, wait until then.")
+
+
+class Edit(Request):
+    params: dict[str, Any] | None = None
+    exclude: Annotated[list[str | int], Field(min_length=1, fail_fast=True)] | None = Field(
+        default=None, description="Item keys."
+    )
+    alternative: str | None = Field(default=None, max_length=64, description="Its `action`.")
+    not_before: Moment | None = Field(default=None, description="When `schedule` is to run.")
+
+    @model_validator(mode="after")
+    def _one_change(self) -> Self:
+        if [self.params, self.exclude, self.alternative].count(None) != 2:
+            raise ValueError("give exactly one of 'params', 'exclude' and 'alternative'")
+        return self
+
+
+class Approve(Request):
+    digest: str = Field(max_length=200)
+    message: Message | None = None
+    override: StrictBool = False
+
+
+class Decline(Request):
+    message: Message | None = None
+
+
+class Execute(Request):
+    confirm: StrictBool = False
+
+
+class RollBack(Request):
+    dry_run: StrictBool = False
+    on_conflict: OnConflict = "stop"
+    only: str | None = Field(default=None, max_length=64, description="Undo just this action.")
+    after: str | None = Field(
+        default=None, max_length=64, description="Undo what followed this action."
+    )
+
+    @model_validator(mode="after")
+    def _one_selection(self) -> Self:
+        if self.only is not None and self.after is not None:
+            raise ValueError("give 'only' or 'after', not both")
+        return self
+
+
+class NewPrincipal(Request):
+    name: Name
+    role: Role
+    grants: tuple[Grant, ...] = Field(default=(), max_length=1_000)
+    stage: Stage = "supervised"
+    token_expires_at: Moment | None = None
+
+
+class NewToken(Request):
+    expires_at: Moment | None = None
+
+
+class NewGrants(Request):
+    grants: tuple[Grant, ...] = Field(max_length=1_000)
+
+
+class NewResource(Request):
+    name: Name
+    url: str = Field(min_length=1, max_length=8_000)
+    replace: StrictBool = Field(default=False, description="The same resource has a new URL.")
+
+
+class Unfreeze(Request):
+    reason: Reason
+    resource: Name | None = None
+    principal: str | None = Field(default=None, max_length=80)
+
+
+class DeclareFreeze(Unfreeze):
+    starts_at: Moment | None = None
+    ends_at: Moment | None = None
+
+
+Order = Literal["oldest", "newest"]

@@ -1,0 +1,117 @@
+"""Declares and lifts freezes. `limits/freeze_check.py` enforces them."""
+
+from dataclasses import dataclass
+from uuid import uuid4
+
+from ...domain.errors import NotFound
+from ...domain.freeze import Freeze
+from ...domain.principal import Caller
+from ..access.calls import CallRecorder
+from ..actions.claims import Claims
+from ..common.lookups import load_action, load_caller, read_if_kept
+from ..common.retries import poll_with_backoff, retry_on_conflict
+from ..limits.freeze_check import FreezeCheck
+from ..messages.answers import FreezeAnswer
+from ..messages.requests import DeclareFreeze, Unfreeze
+from ..ports.clock import Clock
+from ..ports.store import ActionFilter, Store, Window
+from ..resources.registry import Registry
+from ..settings import Limits
+
+
+@dataclass(frozen=True)
+class Freezes:
+    store: Store
+    clock: Clock
+    limits: Limits
+    calls: CallRecorder
+    registry: Registry
+    freeze_check: FreezeCheck
+    claims: Claims
+
+    def declare(self, caller: Caller, request: DeclareFreeze) -> FreezeAnswer:
+        with self.calls.recording(caller, "freeze"):
+            caller.require("reviewer", to="freeze")
+            # A misspelt name would freeze nothing, and say that it had.
+            if request.resource is not None:
+                self.registry.registered(request.resource)
+            if request.principal is not None:
+                load_caller(self.store, request.principal)
+            freeze, contents = Freeze(str(uuid4())), self.store.journal.contents(None)
+            freeze.declare(
+                self.clock.stamp(caller.name),
+                contents.note(request.reason),
+                resource=request.resource,
+                principal=request.principal,
+                starts_at=request.starts_at,
+                ends_at=request.ends_at,
+            )
+            self.store.save(freeze, contents=contents)
+        late = self._wait_for_work_under_way(freeze)
+        return self._answer(freeze).model_copy(update={"still_executing": late})
+
+    def lift(self, caller: Caller, request: Unfreeze) -> list[FreezeAnswer]:
+        """Lift those with exactly this resource and principal. Returns those that are left."""
+
+        def lift() -> None:
+            contents = self.store.journal.contents(None)
+            lifted = [
+                freeze
+                for freeze in self.freeze_check.standing()
+                if (freeze.declared.resource, freeze.declared.principal)
+                == (request.resource, request.principal)
+            ]
+            # Ending today's freeze must not call off next week's.
+            lifted = [it for it in lifted if it.has_started(self.clock.now())] or lifted
+            for freeze in lifted:
+                freeze.lift(self.clock.stamp(caller.name), contents.note(request.reason))
+            self.store.save(*lifted, contents=contents)
+
+        with self.calls.recording(caller, "unfreeze"):
+            caller.require(to="lift a freeze")
+            retry_on_conflict(lift)
+        return self.standing(caller)
+
+    def get(self, id: str) -> FreezeAnswer:
+        freeze = self.store.load(Freeze, id)
+        if freeze is None:
+            raise NotFound(f"There is no freeze '{id}'.")
+        return self._answer(freeze)
+
+    def standing(self, caller: Caller) -> list[FreezeAnswer]:
+        return [
+            self._answer(freeze)
+            for freeze in self.freeze_check.standing()
+            if not caller.is_agent or freeze.declared.principal in (None, caller.name)
+        ]
+
+    def _wait_for_work_under_way(self, freeze: Freeze) -> list[str]:
+        """What was claimed just before could otherwise commit after the call has returned.
+
+        Returns the actions that have not ended. A tool that its caller runs is not waited for.
+        """
+        limits, now = self.limits, self.clock.now()
+        for _ in poll_with_backoff(limits.statement_seconds + limits.lock_wait_seconds):
+            executing = self.store.views.actions(ActionFilter(statuses=("executing",)), Window())
+            actions = [
+                it
+                for it in (load_action(self.store, id) for _, id in executing)
+                if it.status == "executing"
+                and freeze.stops(it.proposed.resource, it.proposed.proposer, now)
+            ]
+            ours = (it for it in actions if it.proposed.executor == "ledger")
+            if all(self.claims.is_abandoned(it) for it in ours):
+                break
+        return [it.id for it in actions]
+
+    def _answer(self, freeze: Freeze) -> FreezeAnswer:
+        it = freeze.declared
+        return FreezeAnswer(
+            id=freeze.id,
+            by=it.actor,
+            reason=read_if_kept(self.store.journal, it.reason),
+            resource=it.resource,
+            principal=it.principal,
+            starts_at=it.starts_at,
+            ends_at=it.ends_at,
+        )

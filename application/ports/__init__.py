@@ -1,0 +1,1 @@
+"""The interfaces through which use cases reach storage, resources, models and the clock."""

@@ -1,0 +1,237 @@
+"""The port that every kind of resource implements.
+
+A `LedgerError` from any method means that the resource is as it was. Where that is not known, such
+as after a connection lost during a commit, the method raises `InDoubt` and the ledger asks
+`outcome`. Every method may be called from several threads and processes at once.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, Protocol
+
+from ...domain.action_events import Executor
+from ...domain.aggregate import Ref
+from ...domain.effect import Effect, Reversibility
+from ...domain.errors import InvalidOperation, InvalidRequest
+from ...domain.facts import Facts, Hints
+from ...domain.merge import Conflict
+from ...domain.operation import Operation
+from ..settings import Limits
+
+MAX_CONFLICTS = 100
+"""The most conflicts that are listed for one action."""
+
+InScope = Callable[[str], bool]
+"""Whether the caller may see a table, path, mail folder or tool of this name."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    effect: Effect
+    digest: str
+    """Names the operation and its effect, less what the pins leave out. Keyed with the salt."""
+    pins: Mapping[str, Any] = field(default_factory=dict)
+    """JSON that `apply` needs to work out the same digest, such as which columns are clocks."""
+    reversibility: Reversibility = "exact"
+    unpinned: Sequence[str] = ()
+    """Values, as `collection.column`, that differ on each run, so that no approval fixes them."""
+    reads: Sequence[str] = ()
+    """The collections that the operation itself reads, which a grant's scope must cover too."""
+    notes: Sequence[str] = ()
+    """Sentences for the reviewer, such as how many more items matched than were taken."""
+
+
+@dataclass(frozen=True)
+class Approval:
+    """What was approved, and so what `apply` must reproduce."""
+
+    digest: str
+    salt: bytes
+    pins: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Marker:
+    """The resource's own proof that an attempt committed."""
+
+    sequence: int
+    """Its place among the resource's commits, drawn while the locks were held."""
+    receipt: str
+    """For an execution, what `keep` returned. For an undo, `UNDONE` or `UNVERIFIED`."""
+
+
+UNDONE = "undone"
+UNVERIFIED = "unverified"
+"""A compensation was accepted, but nothing could show that the earlier state is back."""
+
+Keep = Callable[[Effect], Ref]
+"""Makes the undo data durable. `apply` calls it before committing, and gives up if it raises."""
+
+
+class NotPreviewable(Exception):
+    """A well-formed operation that can have no preview. The action is blocked, for good."""
+
+    def __init__(
+        self, cause: Literal["irreversible", "linked", "uncapturable"], detail: str
+    ) -> None:
+        super().__init__(detail)
+        self.cause = cause
+        self.detail = detail
+
+
+class UndoConflict(Exception):
+    """Undo would destroy later work, or could not be verified. Nothing was changed."""
+
+    def __init__(self, conflicts: Sequence[Conflict]) -> None:
+        super().__init__(conflicts[0].reason)
+        self.conflicts = tuple(conflicts[:MAX_CONFLICTS])
+
+
+class InDoubt(Exception):
+    """The attempt may or may not have taken effect."""
+
+
+class Unknowable(Exception):
+    """The attempt may have taken effect, and asking cannot tell. A person must settle it."""
+
+
+class Rehearsal(Protocol):
+    def undo(self, effect: Effect) -> None:
+        """Act as if this effect were undone, on top of those before it.
+
+        Raises `UndoConflict`, after which the rehearsal goes on as if it had not been asked.
+        """
+
+
+class Resource(ABC):
+    executor: Executor = "ledger"
+    """With "caller", the ledger previews and approves, and never calls `apply` or `undo`."""
+
+    @abstractmethod
+    def preview(self, operation: Operation, salt: bytes) -> Preview:
+        """Dry-run the operation. Raises `InvalidOperation`, `TooLarge` or `NotPreviewable`."""
+
+    @abstractmethod
+    def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
+        """All or nothing: apply, capture, compare the digest, `keep`, and write a marker.
+
+        Raises `StalePreview` for any other digest and `InvalidState` for a voided attempt. It may
+        also raise whatever `preview` does.
+        """
+
+    @abstractmethod
+    def outcome(self, attempt: str) -> Marker | None:
+        """The attempt's marker. Without one, void the attempt so that it can never commit."""
+
+    @abstractmethod
+    def rehearsal(self) -> AbstractContextManager[Rehearsal]:
+        """Try out a series of undos, leaving nothing changed."""
+
+    @abstractmethod
+    def undo(self, effect: Effect, attempt: str) -> Marker:
+        """All or nothing: merge, restore, verify, and write a marker. Raises `UndoConflict`."""
+
+    @abstractmethod
+    def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
+        """A bounded read that can change nothing, as JSON with `columns`, `rows`, `truncated`.
+
+        Raises `Forbidden` when it names something out of scope.
+        """
+
+    @abstractmethod
+    def describe(self, in_scope: InScope) -> dict[str, Any]:
+        """JSON with `operations` (each one's JSON Schema) and `collections`. It has no contents."""
+
+    @abstractmethod
+    def inspect(self, operation: Operation, effect: Effect | None, now: datetime) -> Facts:
+        """Gather facts for the checker. The effect is None after `NotPreviewable`."""
+
+    def narrow(self, operation: Operation, keys: Sequence[str]) -> Operation:
+        """The same operation, on only these of its targets. See `Facts.can_narrow`."""
+        raise InvalidOperation(f"'{operation.name}' cannot leave items out. Edit its parameters.")
+
+    def soften(self, operation: Operation, keys: Sequence[str], now: datetime) -> Operation:
+        """The gentler operation that `Facts.gentler` names, on these targets."""
+        raise InvalidOperation(f"'{operation.name}' has no gentler form. Edit its parameters.")
+
+    def diagnose(self, fix: bool = False) -> list[str]:
+        """A sentence for each thing that is not guarded, and why. `fix` first mends what it can."""
+        return []
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of connections."""
+
+
+class Vault(Protocol):
+    """Where file contents are kept for undo: once each, by SHA-256, and streamed."""
+
+    def put(self, chunks: Iterable[bytes]) -> str:
+        """Keep these contents durably, and return their hash in hex."""
+
+    def open(self, sha256: str) -> BinaryIO:
+        """Raises `ContentsUnavailable` when no copy matches the hash."""
+
+
+class CallLog(Protocol):
+    """Markers, kept in the ledger, for outside calls that have no transaction to put one in."""
+
+    def begin(self, attempt: str, subject: str) -> None:
+        """Raises `InvalidState` if it is settled, and `StalePreview` if the subject is taken."""
+
+    def finish(self, attempt: str, receipt: str | None) -> Marker | None:
+        """With no receipt, the call is known to have changed nothing."""
+
+    def outcome(self, attempt: str) -> Marker | None:
+        """As `Resource.outcome`. Raises `Unknowable` for one that began and never finished."""
+
+
+@dataclass(frozen=True)
+class ResourceConfig:
+    """Everything that a kind needs to reach one resource."""
+
+    name: str
+    url: str
+    """With `${VARIABLE}` already replaced from the environment. It may hold a password."""
+    home: Path
+    """The ledger's home, which no resource may reach."""
+    store_url: str | None
+    """The ledger's own PostgreSQL database, if it has one."""
+    limits: Limits
+    hints: Hints
+    vault: Vault
+    setup: Mapping[str, Any] = field(default_factory=dict)
+    """What `install` returned."""
+    declared: Mapping[str, Any] = field(default_factory=dict)
+    """The tools that the settings declare for it."""
+    calls: CallLog | None = None
+
+
+@dataclass(frozen=True)
+class Installed:
+    identity: str
+    """The same for any two URLs that reach the same thing, and free of secrets."""
+    setup: Mapping[str, Any] = field(default_factory=dict)
+    """JSON to keep, such as a login that was made. It goes in the journal, never in an event."""
+
+
+class ResourceKind(ABC):
+    """One kind of resource, found by URL scheme in the `safety_ledger.resources` entry points."""
+
+    @abstractmethod
+    def install(self, config: ResourceConfig) -> Installed:
+        """Check the URL and set up whatever guarding needs. It can safely be run again."""
+
+    @abstractmethod
+    def open(self, config: ResourceConfig) -> Resource:
+        """Cheap, and it does not fail for a resource that is down."""
+
+    def uninstall(self, config: ResourceConfig) -> None:  # noqa: B027
+        """Take out everything that guarding put in."""
+
+    def script(self, config: ResourceConfig) -> str:
+        """What `install` would do, for an administrator to run instead."""
+        raise InvalidRequest("This kind of resource needs no set-up script. Add it directly.")

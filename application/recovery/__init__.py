@@ -1,0 +1,1 @@
+"""Work that nobody asks for: finishing what a crash left, and expiring old contents."""

@@ -1,0 +1,62 @@
+"""What the ledger does without being asked: at start-up, and then on a timer."""
+
+import logging
+from dataclasses import dataclass
+from datetime import timedelta
+
+from ...domain.action import IN_FLIGHT
+from ..actions.claims import Claims
+from ..actions.deferred_deletes import DeferredDeletes
+from ..actions.execute import Execution
+from ..actions.late_opinions import LateOpinions
+from ..common.lookups import load_action
+from ..common.retries import retried_next_round
+from ..ports.clock import Clock
+from ..ports.store import ActionFilter, Store, Window
+from ..rollback.runner import RollbackRunner
+
+log = logging.getLogger(__name__)
+
+KEYS_REMEMBERED = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Recovery:
+    store: Store
+    clock: Clock
+    claims: Claims
+    execution: Execution
+    rollback_runner: RollbackRunner
+    deferred_deletes: DeferredDeletes
+    late_opinions: LateOpinions
+
+    def settle(self) -> None:
+        """Bring the record up to date. It changes no guarded data."""
+        for _, action_id in self.store.views.actions(ActionFilter(statuses=IN_FLIGHT), Window()):
+            with retried_next_round(f"Action {action_id}"):
+                self.claims.settle_if_abandoned(action_id)
+        for action_id in self.store.views.due_actions(self.clock.now()):
+            action = load_action(self.store, action_id)
+            if action.expire_if_due(self.clock.stamp()):
+                with retried_next_round(f"Action {action_id}"):
+                    self.store.save(action)
+
+    def catch_up(self) -> None:
+        """Also finish interrupted rollbacks, and execute the approved actions that are due."""
+        self.settle()
+        for run_id in self.store.views.runs_rolling_back():
+            with retried_next_round(f"The rollback of {run_id}"):
+                self.rollback_runner.resume(run_id)
+        for action_id in self.store.views.due_actions(self.clock.now()):
+            action, now = load_action(self.store, action_id), self.clock.now()
+            if action.runs_at_once(now) and action.approval and now < action.approval.expires_at:
+                with retried_next_round(f"Action {action_id}"):
+                    self.execution.execute_in_background(action)
+            elif action.owes_deferred_delete:
+                with retried_next_round(f"The deferred delete of {action_id}"):
+                    self.deferred_deletes.propose_for(action)
+        self.store.idempotency_keys.forget_before(self.clock.now() - KEYS_REMEMBERED)
+
+    def ask_lost_opinions_again(self) -> None:
+        """A job of its own, so that waiting for the model holds up no other recovery."""
+        self.late_opinions.ask_again(self.execution.execute_in_background)

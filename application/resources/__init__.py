@@ -1,0 +1,1 @@
+"""Adding, opening and reading guarded resources."""

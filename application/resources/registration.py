@@ -1,0 +1,135 @@
+"""Adding a resource to those that are guarded, and removing it."""
+
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+from ...domain.action import IN_FLIGHT
+from ...domain.errors import InvalidRequest, InvalidState, LedgerError, ResourceUnavailable
+from ...domain.principal import Caller
+from ...domain.registration import Binding, Registration
+from ..access.calls import CallRecorder
+from ..common.lookups import load_action
+from ..common.retries import retry_on_conflict
+from ..messages.answers import ResourceAnswer
+from ..messages.requests import NewResource
+from ..ports.clock import Clock
+from ..ports.resource import Installed
+from ..ports.store import ActionFilter, Store, VersionConflict, Window
+from .circuit_breakers import CircuitBreakers
+from .registry import Connector, Registry
+
+
+@dataclass(frozen=True)
+class Registrations:
+    store: Store
+    clock: Clock
+    calls: CallRecorder
+    registry: Registry
+    connector: Connector
+    breakers: CircuitBreakers
+
+    def add(self, caller: Caller, request: NewResource) -> ResourceAnswer:
+        with self.calls.recording(caller, "add_resource") as subject:
+            subject.resource = request.name
+            caller.require(to="add a resource")
+            return retry_on_conflict(lambda: self._add(caller, request))
+
+    def script(self, caller: Caller, request: NewResource) -> str:
+        caller.require(to="add a resource")
+        return self.connector.script(request.name, request.url)
+
+    def remove(self, caller: Caller, name: str) -> ResourceAnswer:
+        with self.calls.recording(caller, "remove_resource") as subject:
+            caller.require(to="remove a resource")
+            added = self.registry.registered(name)
+            subject.resource = name
+            kept = self.store.journal.read(added.connection)
+            # First on the record, so that no action starts while the guard is coming out.
+            registration = retry_on_conflict(lambda: self._remove(caller, name, added))
+            self.registry.close_resource(added)
+            try:
+                self.connector.uninstall(name, kept["url"], kept["setup"])
+            except LedgerError as error:
+                subject.on_record = True
+                self._put_back_if_whole(registration, added, error)
+                raise
+        return ResourceAnswer(name=name, kind=added.kind)
+
+    def _add(self, caller: Caller, request: NewResource) -> ResourceAnswer:
+        name, kind = request.name, self.connector.kind_of(request.url)
+        registration = self.store.load(Registration, name) or Registration(name)
+        if registration.current and not request.replace:
+            raise InvalidState(
+                f"There is already a resource '{name}'. If it has a new URL, use replace."
+            )
+        installed = self.connector.install(name, request.url)
+        if registration.current:
+            self._require_same_data(request, registration.current, installed)
+        contents = self.store.journal.contents(None)
+        connection = {"url": request.url, "identity": installed.identity, "setup": installed.setup}
+        registration.add(self.clock.stamp(caller.name), kind, contents.note(connection))
+
+        def not_guarded_already() -> None:
+            for other in set(self.store.views.resources()) - {name}:
+                kept = self.store.journal.read(self.registry.registered(other).connection)
+                # One folder inside another would be a way round its freezes and hints.
+                one, two = (f"{it.rstrip('/')}/" for it in (kept["identity"], installed.identity))
+                if one.startswith(two) or two.startswith(one):
+                    what = "That" if one == two else "Part of that"
+                    raise InvalidRequest(f"{what} is already guarded, as the resource '{other}'.")
+
+        outages = self.breakers.ended_by_new_url(name, caller.name)
+        self.store.save(registration, *outages, contents=contents, guard=not_guarded_already)
+        return ResourceAnswer(name=name, kind=kind)
+
+    def _require_same_data(self, request: NewResource, old: Binding, new: Installed) -> None:
+        """A rollback must never restore into a lookalike. The real one has the latest marker."""
+        if self.store.journal.read(old.connection)["identity"] == new.identity:
+            return
+        standing = ActionFilter(resource=request.name, statuses=("executed",))
+        for _, id in self.store.views.actions(standing, Window(limit=1, newest_first=True)):
+            action = load_action(self.store, id)
+            if action.proposed.resource_generation != old.generation or not action.executed_in:
+                return
+            with closing(self.connector.open(request.name, request.url, new.setup)) as there:
+                if (
+                    action.proposed.executor == "caller"
+                    or there.outcome(action.executed_in) is None
+                ):
+                    raise InvalidRequest(
+                        f"That has no trace of action {id}, so it is not '{request.name}' at a new "
+                        "URL. Add it under another name, or remove the resource first."
+                    )
+
+    def _remove(self, caller: Caller, name: str, added: Binding) -> Registration:
+        def nothing_in_flight() -> None:
+            busy = ActionFilter(resource=name, statuses=IN_FLIGHT)
+            if self.registry.registered(name) != added or self.store.views.actions(
+                busy, Window(limit=1)
+            ):
+                raise InvalidState(f"'{name}' is being changed. Try again.", retry_after=5)
+
+        registration = self.store.load(Registration, name) or Registration(name)
+        registration.remove(self.clock.stamp(caller.name))
+        self.store.save(registration, guard=nothing_in_flight)
+        return registration
+
+    def _put_back_if_whole(
+        self, registration: Registration, added: Binding, error: LedgerError
+    ) -> None:
+        """After a failed uninstall. A resource that is gone for good must still be removable."""
+        if isinstance(error, InvalidState):  # The guard is out, and something is left over.
+            return
+        try:
+            self.registry.open(registration.id, added).describe(lambda _: False)
+        except ResourceUnavailable:
+            self.registry.close_resource(added)
+            return
+        registration.undo_removal(self.clock.stamp(), error.code)
+        with suppress(VersionConflict):  # Someone has added it again.
+            self.store.save(registration)
+        busy = isinstance(error, ResourceUnavailable)
+        why = "It is busy. Try again." if busy else error.detail
+        raise type(error)(
+            f"'{registration.id}' was not removed. {why}", retry_after=error.retry_after
+        ) from None

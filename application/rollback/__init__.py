@@ -1,0 +1,1 @@
+"""Undoing a run. Read `request`, `runner`, `plan` and `compensate`, in that order."""

@@ -1,0 +1,65 @@
+"""The `[limits]` and `[recovery]` tables of the settings."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+
+class Limits(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    approval_hours: float = Field(default=24, gt=0, le=24 * 366)
+    """How long an approval lasts."""
+    items_per_action: PositiveInt = 1_000_000
+    statement_seconds: float = Field(default=30, gt=0, le=86_400)
+    lock_wait_seconds: float = Field(default=5, gt=0, le=3_600)
+    query_rows: PositiveInt = 10_000
+    """The most rows that one read returns, whatever it asks for."""
+    query_bytes: PositiveInt = 16 * 2**20
+    body_bytes: PositiveInt = 32 * 2**20
+    body_values: PositiveInt = 500_000
+    """The most numbers, strings, arrays and objects in a body. Each takes memory to check."""
+    claim_minutes: PositiveFloat = 10
+    """After this long, recovery settles a claim even though its worker is alive."""
+    handler_wait_seconds: float = Field(default=10, gt=0, le=3_600)
+    """How long a rollback waits for a tool's handler before it reports that none has answered."""
+    recent_days: float = Field(default=30, gt=0, le=36_500)
+    """Activity within this period makes an item recent."""
+
+    @property
+    def approval_lasts(self) -> timedelta:
+        return timedelta(hours=self.approval_hours)
+
+
+class Periods(BaseModel):
+    """How long undo stays possible."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    proposer_minutes: float = Field(default=15, ge=0, le=10_000_000)
+    """How long an agent can undo its own unattended actions without a reviewer."""
+    journal_days: float = Field(default=30, ge=0, le=10_000)
+    archive_days: float = Field(default=90, gt=0, le=10_000)
+    """When the contents are removed, counted from the same moment as `journal_days`."""
+    archive_folder: Path = Path("archive")
+    """Relative to the home."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.journal_days > self.archive_days and "journal_days" in self.model_fields_set:
+            raise ValueError("journal_days cannot be more than archive_days")
+        return self
+
+    @property
+    def for_proposer(self) -> timedelta:
+        return timedelta(minutes=self.proposer_minutes)
+
+    @property
+    def in_journal(self) -> timedelta:
+        return timedelta(days=self.journal_days)
+
+    @property
+    def in_archive(self) -> timedelta:
+        return timedelta(days=self.archive_days)

@@ -1,0 +1,91 @@
+"""Writes the log out, a batch at a time."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from itertools import chain
+
+from ...application.actions.queries import event_answer
+from ...application.audit.ports import LogSigner
+from ...application.audit.requests import ExportFormat
+from ...application.ports.store import EventFilter, LoggedEvent, Window
+from ...domain.audit.checkpoint import Checkpoint, Note
+from ...domain.audit.record import Record
+from ...domain.errors import InvalidState, StoreUnavailable
+from ..eventstore.log import decoded
+from ..journal.entries import is_intact
+from ..store.store import SqlStore
+from . import export_lines, spreadsheet
+from .stored_contents import StoredContents
+
+AT_ONCE = 1_000
+
+
+class SqlExporter:
+    def __init__(self, store: SqlStore, signer: LogSigner) -> None:
+        self._store, self._signer = store, signer
+
+    def export(
+        self, where: EventFilter, format: ExportFormat, now: datetime, *, contents: bool
+    ) -> Iterator[bytes]:
+        size, head = self._store.log.size(), list[bytes]()
+        if format == "csv":
+            events = (map(event_answer, map(decoded, it)) for it in self._batches(where, size))
+            return chain([spreadsheet.header()], map(spreadsheet.rows, events))
+        if where == EventFilter():
+            try:
+                note = self._signer.sign(now)
+                size = Checkpoint.parse(Note.parse(note).text).size
+            except InvalidState:
+                # A log that cannot be signed is the one that an auditor most needs to see.
+                note = (self._signer.latest() or (0, "", now))[1]
+            header = {"format": export_lines.FORMAT, "key": self._signer.public_key()}
+            head = [export_lines.line({**header, "checkpoint": note, "contents": contents})]
+        lines = self._with_contents if contents else _alone
+        return chain(head, chain.from_iterable(map(lines, self._batches(where, size))))
+
+    def _batches(self, where: EventFilter, size: int) -> Iterator[list[Record]]:
+        for batch in self._store.log.batches() if where == EventFilter() else self._found(where):
+            yield [record for record in batch if record.position <= size]
+            if batch[-1].position >= size:
+                return
+
+    def _found(self, where: EventFilter) -> Iterator[list[Record]]:
+        search, after = self._store.views.search, None
+        while batch := self._store.log.at(search.positions(where, Window(after, AT_ONCE))):
+            yield batch
+            after = batch[-1].position
+
+    def _with_contents(self, batch: list[Record]) -> Iterator[bytes]:
+        """Each event follows its entries. Only runs' go out: a resource's URL has its password."""
+        events: dict[int, LoggedEvent] = {}
+        for record in batch:
+            with suppress(StoreUnavailable):  # It goes out as it is, for verify to point at.
+                if record.run_id is not None:
+                    events[record.position] = decoded(record)
+        stored = StoredContents(self._store, events.values())
+        gathered = bytearray()
+        for record in batch:
+            logged = events.get(record.position)
+            for line in _entries(logged, stored) if logged else ():
+                gathered += line
+                if len(gathered) > 2**20:
+                    yield bytes(gathered)
+                    gathered.clear()
+            gathered += export_lines.event_line(record)
+        yield bytes(gathered)
+
+
+def _alone(batch: list[Record]) -> Iterator[bytes]:
+    yield b"".join(map(export_lines.event_line, batch))
+
+
+def _entries(logged: LoggedEvent, stored: StoredContents) -> Iterator[bytes]:
+    refs, effects = logged.event.refs(), logged.event.effect_refs()
+    for ref in refs:
+        if entry := stored.raw(ref):
+            salt, body = (it if isinstance(it, bytes) else str(it).encode() for it in entry)
+            yield export_lines.entry_line(ref, salt, body)
+            if ref in effects and is_intact(ref, salt, body):
+                refs += [part for _, _, part in json.loads(body)["parts"]]

@@ -1,0 +1,1 @@
+"""The store's two engines behind one interface, and its tables."""

@@ -1,0 +1,1 @@
+"""The log of events, as an `eventsourcing` application with a recorder of our own."""

@@ -1,1 +1,0 @@
-"""Oversight: autonomy that is earned, budgets, and triggers that stop a runaway."""

@@ -1,0 +1,1 @@
+"""Tables that are derived from the log, and can be rebuilt from it."""

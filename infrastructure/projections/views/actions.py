@@ -1,0 +1,46 @@
+"""Each action's place and status: the queue, a run's actions, and what the timer must look at."""
+
+from collections.abc import Sequence
+
+from ....domain.action import Action
+from ....domain.action_events import Executed, OutcomeUnknown
+from ....domain.aggregate import Aggregate, Event
+from ...database.base import micros
+from ...database.writes import Insert, Parameters, Writes
+
+
+def _merged(old: Parameters, new: Parameters) -> Parameters:
+    return (*old[:5], *new[5:9], old[9] or new[9])
+
+
+_PUT = Insert(
+    "actions",
+    10,
+    "(id) DO UPDATE SET status = excluded.status, level = excluded.level, "
+    "due_at = excluded.due_at, sequence = excluded.sequence, "
+    "executed_position = coalesce(actions.executed_position, excluded.executed_position)",
+    _merged,
+)
+
+
+def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
+    if not isinstance(aggregate, Action):
+        return
+    action, proposed, due_at = aggregate, aggregate.proposed, aggregate.due_at
+    ran_at = [at for at, event in logged if type(event) in (Executed, OutcomeUnknown)]
+    writes.insert(
+        _PUT,
+        action.id,
+        (
+            action.id,
+            logged[0][0],
+            proposed.run_id,
+            proposed.proposer,
+            proposed.resource,
+            action.status,
+            action.validated.level,
+            micros(due_at) if due_at else None,
+            action.executed.sequence if action.executed else None,
+            ran_at[0] if ran_at else None,
+        ),
+    )

@@ -1,0 +1,129 @@
+"""The questions that the views answer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from datetime import datetime
+from typing import Any
+
+from ....application.ports.store import ActionFilter, EventFilter, Facets, LoggedEvent, Window
+from ....domain.action import Status
+from ....domain.action_events import Proposed
+from ....domain.freeze import Freeze
+from ...database.base import Database, Parameters, marks, micros
+from ...eventstore.log import SELECT, Log, decoded, record_of
+from ...eventstore.read_cache import ReadCache
+from ..followers.search import Search
+
+Conditions = Mapping[str, str | Sequence[str] | None]
+"""For each column, the value or values that it must have. None and () ask nothing."""
+
+
+def paged(db: Database, select: str, conditions: Conditions, window: Window) -> list[Any]:
+    """Rows in the order of their `position` column."""
+    clauses, parameters = ["1 = 1"], list[Any]()
+    for column, wanted in conditions.items():
+        if values := [wanted] if isinstance(wanted, str) else wanted:
+            clauses.append(f"{column} IN ({marks(values)})")
+            parameters += values
+    if window.after is not None:
+        clauses.append("position < ?" if window.newest_first else "position > ?")
+        parameters.append(window.after)
+    order = "DESC" if window.newest_first else "ASC"
+    limit = "" if window.limit is None else f" LIMIT {window.limit:d}"
+    return db.execute(
+        f"{select} WHERE {' AND '.join(clauses)} ORDER BY position {order}{limit}", parameters
+    )
+
+
+class SqlViews:
+    def __init__(self, db: Database, log: Log, search: Search, cache: ReadCache) -> None:
+        self._cache = cache
+        self._db, self._log, self.search = db, log, search
+
+    def actions(self, where: ActionFilter, window: Window) -> list[tuple[int, str]]:
+        conditions: Conditions = {
+            "run_id": where.run_id,
+            "status": where.statuses,
+            "proposer": where.proposer,
+            "resource": where.resource,
+        }
+        return paged(self._db, "SELECT position, id FROM actions", conditions, window)
+
+    def find_actions(self, where: ActionFilter, window: Window) -> list[tuple[int, str]]:
+        facets = {facet.name: getattr(where, facet.name) for facet in fields(Facets)}
+        values = [*where.statuses, where.proposer, where.resource]
+        one_index_serves = where.run_id is not None or sum(v is not None for v in values) <= 1
+        if one_index_serves and Facets(**facets) == Facets():
+            return self.actions(where, window)
+        # One event stands for each action. With a key, that is the one which names the item.
+        events = EventFilter(
+            where.run_id,
+            statuses=where.statuses,
+            resource=where.resource,
+            owner=where.proposer,
+            types=[Proposed.TOPIC] if where.key is None else [],
+            **facets,
+        )
+        found = self._log.at(self.search.positions(events, window))
+        return [(record.position, record.action_id or "") for record in found]
+
+    def due_actions(self, now: datetime) -> list[str]:
+        return self._column(
+            "SELECT id FROM actions WHERE due_at <= ? ORDER BY due_at, position", (micros(now),)
+        )
+
+    def executions(self, run_id: str) -> list[str]:
+        return self._column(
+            "SELECT id FROM actions WHERE run_id = ? AND executed_position IS NOT NULL "
+            "AND status <> 'failed' ORDER BY executed_position",
+            (run_id,),
+        )
+
+    def executed_since(
+        self, resource: str, sequence: int, not_in_run: str, limit: int
+    ) -> list[str]:
+        return self._column(
+            "SELECT id FROM actions WHERE resource = ? AND sequence > ? AND run_id <> ? "
+            "AND status <> 'compensated' ORDER BY sequence DESC LIMIT ?",
+            (resource, sequence, not_in_run, limit),
+        )
+
+    def runs(self, owner: str | None, window: Window) -> list[tuple[int, str]]:
+        return paged(self._db, "SELECT position, id FROM runs", {"owner": owner}, window)
+
+    def run_counts(self, run_id: str) -> dict[Status, int]:
+        counts = "SELECT status, count(*) FROM actions WHERE run_id = ? GROUP BY 1 ORDER BY 1"
+        return dict(self._db.execute(counts, (run_id,)))
+
+    def runs_rolling_back(self) -> list[str]:
+        return self._column("SELECT id FROM runs WHERE status = 'rolling_back' ORDER BY position")
+
+    def principals(self) -> list[str]:
+        return sorted(self._column("SELECT name FROM principals"))
+
+    def token_holder(self, token_hash: str) -> str | None:
+        holders = self._column("SELECT principal FROM tokens WHERE hash = ?", (token_hash,))
+        return holders[0] if holders else None
+
+    def resources(self) -> list[str]:
+        return sorted(self._column("SELECT name FROM resources"))
+
+    def freezes(self, now: datetime) -> list[str]:
+        at = micros(now)
+        hour = at - at % 3_600_000_000
+
+        def fetch() -> list[Any]:
+            standing = "SELECT id, ends_at FROM freezes WHERE ends_at IS NULL OR ends_at > ?"
+            return self._db.execute(f"{standing} ORDER BY position", (hour,))
+
+        rows = self._cache.get(Freeze.TOPIC, hour, fetch)
+        return [id for id, ends_at in rows if ends_at is None or ends_at > at]
+
+    def events(self, where: EventFilter, window: Window) -> list[LoggedEvent]:
+        if where == EventFilter(where.run_id, where.action_id):
+            subject = {"run_id": where.run_id, "action_id": where.action_id}
+            return [decoded(record_of(row)) for row in paged(self._db, SELECT, subject, window)]
+        return [decoded(record) for record in self._log.at(self.search.positions(where, window))]
+
+    def _column(self, sql: str, parameters: Parameters = ()) -> list[str]:
+        return [value for (value,) in self._db.execute(sql, parameters)]

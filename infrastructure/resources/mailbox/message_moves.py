@@ -1,0 +1,211 @@
+"""Takes messages where they should be, with the flags that they should have, all or nothing.
+
+The errand is written down before its first command. It looks at the server before each step, so
+after a kill it can simply be run again, or else turned round.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from .expunge import expunge, unshield
+from .messages import DELETED, MARKS, Message, Place, without
+from .move_history import MoveHistory
+from .server import Server
+
+
+class MessageMissing(Exception):
+    """A message is not where, or how, the errand should have left it."""
+
+    def __init__(self, message: Message, *, gone: bool) -> None:
+        super().__init__("A message went astray.")
+        self.message, self.gone = message, gone
+
+
+class Task(BaseModel):
+    message: Message
+    """As it was at the start."""
+    floor: Place | None = None
+    """The folder to go to, with the lowest UID that the message can get there."""
+    twin: Place | None = None
+    """A copy that is in that folder already, so that none needs to be made."""
+    add: dict[str, list[str]] = {}
+    remove: dict[str, list[str]] = {}
+    """Each by `flags` and `labels`."""
+    origin: Place | None = None
+    """Where the trail last had it, if that is not its place."""
+
+
+class MessageMoves(BaseModel):
+    tasks: list[Task]
+    receipt: str | None
+    """What to commit with. None once it has turned round, and is only putting things back."""
+    shielded: list[Place] = []
+
+
+def task_for(server: Server, now: Message, wanted: Message, floors: dict[str, Place]) -> Task:
+    """With a move, every wanted flag is named, as a folder on the way may have dropped some."""
+    moves = wanted.folder != now.folder
+    if moves and wanted.folder not in floors:
+        floors[wanted.folder] = server.next_place(wanted.folder)
+    return Task(
+        message=now,
+        floor=floors[wanted.folder] if moves else None,
+        add={m: without(getattr(wanted, m), () if moves else getattr(now, m)) for m in MARKS},
+        remove={m: without(getattr(now, m), getattr(wanted, m)) for m in MARKS},
+    )
+
+
+class Runner:
+    def __init__(
+        self,
+        server: Server,
+        history: MoveHistory,
+        moves: MessageMoves,
+        write_down: Callable[[Any], None],
+    ) -> None:
+        self._server, self._history, self._write_down = server, history, write_down
+        self.moves = moves
+
+    def start(self) -> list[Message]:
+        self._save()
+        return self._run(resumed=False)
+
+    def resume(self) -> list[Message]:
+        unshield(self._server, self.moves.shielded, self._shield)
+        return self._run(resumed=True)
+
+    def turn_round(self) -> list[Message]:
+        """From now on it puts back whatever it changed. Returns the messages that are gone."""
+        server, floors, tasks, gone = self._server, dict[str, Place](), [], []
+        for task, (here, there) in zip(self.moves.tasks, self._look(), strict=True):
+            was, now = task.message, there or here
+            if now is None:
+                gone.append(was)
+                continue
+            back = task_for(server, now, was, floors)
+            if there and here and not server.gmail:
+                back.twin = here.place
+            if there is None:  # It never left, so what else differs is someone else's work.
+                back.add = {m: _among(back.add[m], task.remove.get(m, [])) for m in MARKS}
+            back.remove = {m: _among(back.remove[m], task.add.get(m, [])) for m in MARKS}
+            if task.floor and not server.can("MOVE"):
+                back.remove["flags"] += without([DELETED], was.flags)
+            tasks.append(back.model_copy(update={"origin": task.origin or was.place}))
+        self.moves = MessageMoves(tasks=tasks, receipt=None, shielded=self.moves.shielded)
+        self._save()
+        return gone
+
+    def _run(self, *, resumed: bool) -> list[Message]:
+        """Returns the messages as they ended up."""
+        tasks, strict = self.moves.tasks, self.moves.receipt is not None
+        found = self._look() if resumed else [(task.message, None) for task in tasks]
+        for task, (here, there) in zip(tasks, found, strict=True):
+            if strict and not here and not there:
+                raise MessageMissing(task.message, gone=True)
+        self._send([(t, there) for t, (here, there) in zip(tasks, found, strict=True) if here])
+        if not self._server.can("MOVE"):
+            self._remove_originals()
+        ends = self._ends()
+        if self._mark(ends):
+            ends = self._ends()
+        for task, end in ends:
+            if any(any(self._lacking(task, end, marks)) for marks in MARKS) and strict:
+                raise MessageMissing(task.message, gone=False)
+            self._history.record(task.origin or task.message.place, end.place)
+        return [end for _, end in ends]
+
+    def _look(self) -> list[tuple[Message | None, Message | None]]:
+        """For each task, its message in the old place and in the new."""
+        server, tasks = self._server, self.moves.tasks
+        server.refresh()
+        present = server.at([t.message.place for t in tasks] + [t.twin for t in tasks if t.twin])
+        here = [present.get(task.message.place) for task in tasks]
+        there = [present.get(task.twin) if task.twin else None for task in tasks]
+        for floor in {task.floor for task in tasks if task.floor}:
+            going = [n for n, task in enumerate(tasks) if task.floor == floor and not there[n]]
+            is_new = server.enter(floor.folder) == floor.uidvalidity and not server.gmail
+            known = [tasks[n].message for n in going]
+            arrivals = known and server.copies_of(known, floor.folder, floor.uid if is_new else 1)
+            # Servers keep the order of UIDs, which tells identical messages apart.
+            for n in sorted(going, key=lambda n: (here[n] is not None, tasks[n].message.place)):
+                same = (a for a in arrivals if a.fingerprint == tasks[n].message.fingerprint)
+                if arrival := next(same, None):
+                    arrivals.remove(arrival)
+                    there[n] = arrival
+        return list(zip(here, there, strict=True))
+
+    def _send(self, waiting: Sequence[tuple[Task, Message | None]]) -> None:
+        server, groups = self._server, dict[tuple[str, int, str, bool], list[int]]()
+        for task, there in waiting:
+            moves = server.can("MOVE") and self._leaves(task)
+            if task.floor and (there is None or (server.gmail and moves)):
+                folder, validity, uid = task.message.place
+                groups.setdefault((folder, validity, task.floor.folder, moves), []).append(uid)
+        for (folder, validity, destination, moves), uids in sorted(groups.items()):
+            if server.enter(folder, write=True) == validity:
+                (server.client.move if moves else server.client.copy)(sorted(uids), destination)
+        if server.can("MOVE") and not server.gmail and any(there for _, there in waiting):
+            self._remove_originals()  # A MOVE that is cut off can leave a message in both places.
+
+    def _remove_originals(self) -> None:
+        """Only where the copy has been seen, so that no message is ever in neither place."""
+        groups: dict[tuple[str, int], list[int]] = {}
+        for here, there in self._look():
+            if here and there:
+                groups.setdefault((here.folder, here.uidvalidity), []).append(here.uid)
+        for (folder, validity), uids in groups.items():
+            if self._server.enter(folder, write=True) == validity:
+                expunge(self._server, folder, uids, self._shield)
+
+    def _ends(self) -> list[tuple[Task, Message]]:
+        ends = []
+        for task, (here, there) in zip(self.moves.tasks, self._look(), strict=True):
+            end = there if task.floor else here
+            if end and not (task.floor and here and self._leaves(task)):
+                ends.append((task, end))
+            elif here or self.moves.receipt is not None:
+                raise MessageMissing(task.message, gone=here is None)
+        return ends
+
+    def _mark(self, ends: Sequence[tuple[Task, Message]]) -> bool:
+        client, groups = self._server.client, dict[tuple[str, int, Any, Any], list[int]]()
+        commands = {
+            "flags": (client.add_flags, client.remove_flags),
+            "labels": (client.add_gmail_labels, client.remove_gmail_labels),
+        }
+        for task, end in ends:
+            for marks in MARKS:
+                for send, names in zip(
+                    commands[marks], self._lacking(task, end, marks), strict=True
+                ):
+                    if names:
+                        group = (end.folder, end.uidvalidity, send, tuple(names))
+                        groups.setdefault(group, []).append(end.uid)
+        for (folder, validity, send, names), uids in groups.items():
+            if self._server.enter(folder, write=True) == validity:
+                send(uids, names, silent=True)
+        return bool(groups)
+
+    def _lacking(self, task: Task, now: Message, marks: str) -> tuple[list[str], list[str]]:
+        """What is still to be added, and to be removed."""
+        held = getattr(now, marks)
+        return without(task.add.get(marks, []), held), _among(held, task.remove.get(marks, []))
+
+    def _leaves(self, task: Task) -> bool:
+        """Gmail's All Mail keeps a message until it goes to the trash."""
+        folders = self._server.folders
+        in_all = self._server.gmail and task.message.folder == folders.roles.get("all")
+        return not in_all or bool(task.floor and folders.is_emptied(task.floor.folder))
+
+    def _shield(self, places: Sequence[Place]) -> None:
+        self.moves.shielded = list(places)
+        self._save()
+
+    def _save(self) -> None:
+        self._write_down(self.moves.model_dump(mode="json"))
+
+
+def _among(marks: Sequence[str], others: Sequence[str]) -> list[str]:
+    return without(marks, without(marks, others))

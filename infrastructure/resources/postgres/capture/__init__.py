@@ -1,0 +1,1 @@
+"""Runs a statement and captures the rows that it changes. Start with `runner`."""

@@ -1,0 +1,65 @@
+"""A preview: one dry run, or two on the same snapshot where values could vary."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .....application.ports.resource import Preview
+from .....domain.operation import Operation
+from ...sql.approval.digest import Mask
+from ..session.pool import ResourcePool
+from ..session.transactions import OWN_WORK, opening, setting, timeouts
+from . import masking
+from .runner import StatementRunner
+from .unvalidated import require_restorable
+
+_NOTIFIES = (
+    "A trigger or a function sends a notification when this commits. Undo restores the rows, and "
+    "does not take that back."
+)
+
+
+def preview(
+    runner: StatementRunner, owners: ResourcePool, operation: Operation, salt: bytes, lost: int
+) -> Preview:
+    """A row that is written all the time fails every run on a snapshot, so later tries use none."""
+    mask, varies = Mask(), runner.reach.may_vary
+    with _snapshot(runner, owners, wanted=varies and lost < 2) as snapshot:
+        reads = runner.plan(snapshot)
+        outcome = runner.run({}, dry=True)
+        if varies:
+            samples = masking.samples_of(runner, outcome)
+            if masking.needs_a_tick(runner, outcome, samples):
+                time.sleep(1)
+            runner.begin_again(snapshot)
+            again = runner.run({}, dry=True)
+            mask = masking.mask_of(runner, outcome, samples, again, same_data=bool(snapshot))
+            masking.mask_connection(mask, runner, samples)
+    require_restorable(runner, outcome.effect)
+    notifies = (
+        "pg_notify" in runner.reach.calls
+        or "notify" in runner.reach.names - runner.statement.mentions.names
+    )
+    return Preview(
+        outcome.effect,
+        runner.digest(operation, outcome, mask, salt),
+        {"mask": mask.model_dump()},
+        unpinned=mask.unpinned_names(),
+        reads=sorted(reads | runner.read_by_functions(outcome)),
+        notes=[_NOTIFIES] if notifies else [],
+    )
+
+
+@contextmanager
+def _snapshot(
+    runner: StatementRunner, owners: ResourcePool, *, wanted: bool
+) -> Iterator[str | None]:
+    """now() stands still within a transaction, so the runs need one each, and a third to share."""
+    if not wanted:
+        yield None
+        return
+    with owners.connection() as db:
+        idle = {"idle_in_transaction_session_timeout": "0"}  # It holds no lock.
+        limits = setting(timeouts(runner.config.limits, OWN_WORK), idle)
+        begun = opening(limits, "REPEATABLE READ READ ONLY")
+        yield db.ask("pg_catalog.pg_export_snapshot()", after=begun)[0]

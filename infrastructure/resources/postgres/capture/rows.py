@@ -1,0 +1,69 @@
+"""What the triggers captured in one transaction, sorted by table."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import count
+
+from .....application.ports.resource import ResourceConfig
+from .....domain.effect import Change
+from ...sql.resource import too_many_rows
+from ..catalog.model import Catalog, PgTable
+from ..session.connection import Connection
+from ..session.errors import schema_changed
+from ..session.scripts import SCHEMA
+from ..session.transactions import streamed
+from ..statements.reach import Reach
+from .netting import TableCapture
+
+_CHANGES = f"SELECT * FROM {SCHEMA}.changes($1)"
+_FEW = 50
+
+
+class Capture:
+    def __init__(self, catalog: Catalog, config: ResourceConfig) -> None:
+        self._catalog, self._config = catalog, config
+        self._tables: dict[int, TableCapture] = {}
+        self._doubled: set[tuple[int, str, str]] = set()
+        self.versions: dict[int, list[int]] = {}
+        """For each table or partition, how many row versions were added and how many removed."""
+
+    def read(self, db: Connection, touches: int) -> None:
+        """`touches` is about how many there are."""
+        key = self._config.setup["key"]
+        if touches <= _FEW:
+            for oid, *row in db.rows(_CHANGES, key):
+                self.add(int(oid), *row)
+            return
+        with closing(streamed(db.cursor(), _CHANGES, [key])) as rows:
+            for streamed_row in rows:
+                self.add(*streamed_row)
+
+    def add(self, oid: int, old_place: str, new_place: str, old: str, new: str) -> None:
+        relation = self._catalog.relations.get(oid)
+        if relation is None:
+            raise schema_changed(self._config)
+        if len(relation.watchers) > 1:
+            if (oid, old_place, new_place) in self._doubled:
+                return
+            self._doubled.add((oid, old_place, new_place))
+        if relation.root not in self._tables:
+            table = self._catalog.tables[self._catalog.collection_of(oid)]
+            self._tables[relation.root] = TableCapture(table, self._catalog, self._config)
+        self._tables[relation.root].add(oid, old_place, new_place, old, new)
+        versions = self.versions.setdefault(oid, [0, 0])
+        versions[0] += new is not None
+        versions[1] += old is not None
+
+    def tables(self, reach: Reach) -> Iterator[tuple[PgTable, Iterator[Change]]]:
+        """The tables that the statement names come first, and then those that it cascades to."""
+        counter, named = count(1), {root for _, root in reach.targets}
+
+        def limited(changes: Iterator[Change]) -> Iterator[Change]:
+            for change in changes:
+                if change[1] != change[2] and next(counter) > self._config.limits.items_per_action:
+                    raise too_many_rows(self._config)
+                yield change
+
+        for root, captured in sorted(self._tables.items(), key=lambda it: it[0] not in named):
+            changes = captured.changes(inserted_into=("insert", root) in reach.written)
+            yield captured.table, limited(changes)

@@ -1,0 +1,117 @@
+"""PostgreSQL's own account of what a transaction has touched, which no trigger can miss."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .....application.ports.resource import NotPreviewable
+from ..catalog.model import Catalog, Relation
+from ..install.coverage import why_unguarded
+from ..session.connection import Connection
+from ..session.errors import Raced
+from ..session.scripts import INTERNAL, SCHEMA
+from ..statements.reach import Reach
+from .rows import Capture
+
+# Unlike the view pg_locks, the function takes no lock that would then be in its own answer.
+_LOCKS = (
+    "SELECT relation, mode FROM pg_catalog.pg_lock_status() "
+    "WHERE pid = pg_catalog.pg_backend_pid() AND locktype = 'relation'"
+)
+WRITES = f"{SCHEMA}.writes()"
+_ROW_WORK = ("AccessShareLock", "RowShareLock", "RowExclusiveLock")
+
+
+@dataclass(frozen=True)
+class Writes:
+    """Row versions by table. The counts include writes that were rolled back."""
+
+    by_table: Mapping[int, tuple[int, int]]
+    """How many were added, and how many removed."""
+
+    @classmethod
+    def of(cls, rows: list[list[int]]) -> "Writes":
+        """From the value of `WRITES`."""
+        return cls({oid: (added, removed) for oid, added, removed in rows})
+
+    @classmethod
+    def so_far(cls, db: Connection, after: str = "") -> "Writes":
+        return cls.of(*db.ask(WRITES, after=after))
+
+    @property
+    def touches(self) -> int:
+        return sum(map(max, self.by_table.values()))
+
+    def since(self, earlier: "Writes") -> "Writes":
+        more = {}
+        for oid, (added, removed) in self.by_table.items():
+            then = earlier.by_table.get(oid, (0, 0))
+            if then != (added, removed):
+                more[oid] = added - then[0], removed - then[1]
+        return Writes(more)
+
+
+def earlier_writes(db: Connection) -> str:
+    """Quicker than `WRITES`, for the start of a transaction. Too low a count only raises alarms."""
+    if db.written is None:
+        return WRITES
+    return f"{SCHEMA}.writes('{{{','.join(map(str, db.written))}}}')"
+
+
+def locked(db: Connection, catalog: Catalog) -> list[tuple[Relation, str]]:
+    """Whatever a transaction has read or written, it holds a lock on."""
+    rows = ((int(oid), mode) for oid, mode in db.rows(_LOCKS))
+    return [(catalog.relations[oid], mode) for oid, mode in rows if oid in catalog.relations]
+
+
+def out_of_bounds(relation: Relation) -> str | None:
+    """Why no statement may even read it."""
+    if relation.schema in INTERNAL:
+        return f"'{relation.schema}' is internal, and no statement may use it."
+    if relation.kind == "f":
+        return why_unguarded("table", relation.collection, "foreign")
+    if relation.gap == "row_security":
+        return why_unguarded("table", relation.collection, "row_security")
+    return None
+
+
+def require_all_captured(
+    capture: Capture,
+    writes: Writes,
+    locks: list[tuple[Relation, str]],
+    catalog: Catalog,
+    reach: Reach,
+) -> None:
+    written = sorted(writes.by_table.keys() | capture.versions.keys())
+    relations = [catalog.relations.get(oid) for oid in written]
+    for relation in relations:
+        if relation and relation.name.startswith("pg_largeobject") and not relation.own:
+            raise NotPreviewable("uncapturable", "Changes to large objects cannot be captured.")
+    if any(relation is None or not relation.own for relation in relations):
+        raise NotPreviewable(
+            "irreversible",
+            "The statement runs DDL or TRUNCATE inside a function or a trigger, which cannot be "
+            "previewed row by row, and cannot be undone.",
+        )
+    policies_apply = catalog.agent_settings["row_security"] == "on"
+    for relation, mode in locks:
+        hidden = relation.gap == "row_security" and policies_apply and mode == _ROW_WORK[0]
+        if relation.kind == "f" or hidden:
+            raise NotPreviewable("uncapturable", str(out_of_bounds(relation)))
+    for relation in filter(None, relations):
+        oid, name = relation.oid, relation.collection
+        if relation.gap not in (None, "ungranted") or "A" not in relation.watchers:
+            why = out_of_bounds(relation) or why_unguarded("table", name, relation.gap or "other")
+            raise NotPreviewable("uncapturable", f"The statement changes '{name}'. {why}")
+        counted, captured = writes.by_table.get(oid, (0, 0)), capture.versions.get(oid, (0, 0))
+        missed = counted[0] - captured[0], counted[1] - captured[1]
+        # The table's trigger is on and no DDL ran, so what an EXCEPTION block or a lost race on a
+        # unique value took back explains a surplus. Nothing else does.
+        taken_back = min(missed) >= 0 and not reach.names.isdisjoint(("exception", "conflict"))
+        if any(missed) and not taken_back:
+            raise Raced(
+                NotPreviewable(
+                    "uncapturable",
+                    f"PostgreSQL counts other writes to '{name}' than were captured, so the "
+                    "change could not be undone exactly.",
+                )
+            )

@@ -1,0 +1,1 @@
+"""The guarded database's tables, constraints, triggers and functions."""

@@ -1,0 +1,99 @@
+"""What is remembered of a database between actions, and the check that it still holds.
+
+The check rides on the round trip that begins each transaction, so nothing is ever decided from a
+catalog that is older than the transaction.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import psycopg
+
+from ....application.ports.resource import ResourceConfig
+from .catalog.model import Catalog
+from .catalog.reader import read_catalog
+from .install import installation
+from .session.connection import Connection
+from .session.errors import is_passing, schema_changed
+from .session.pool import ResourcePool
+from .session.scripts import SCHEMA
+from .session.transactions import OWN_WORK, SPELLING, UNDOING, setting, timeouts
+from .statements.reach import Reach
+from .statements.vetting import Shape, Vetted
+
+SCHEMA_VERSION = f"{SCHEMA}.schema_version()"
+_MOST_STATEMENTS = 256
+
+
+class CachedCatalog:
+    """One version of the catalog, and what has been worked out from it."""
+
+    def __init__(self, catalog: Catalog, config: ResourceConfig) -> None:
+        self.catalog, self._limits = catalog, config.limits
+        self._reaches: dict[tuple[Shape | None, bool], Reach] = {}
+
+    @cached_property
+    def agent_settings(self) -> str:
+        return setting(self.catalog.agent_settings, timeouts(self._limits))
+
+    @cached_property
+    def agent_limits(self) -> str:
+        return setting(timeouts(self._limits))
+
+    @cached_property
+    def undo_settings(self) -> str:
+        return setting(self.catalog.settings, SPELLING, UNDOING, timeouts(self._limits, OWN_WORK))
+
+    def reach_of(self, statement: Vetted) -> Reach:
+        # A value matters only where it is a word such as 'now', or can be run as SQL.
+        key = statement.shape, "now" in statement.mentions.calls
+        reach = self._reaches.get(key)
+        if reach is None:
+            reach = Reach(self.catalog, statement.mentions)
+            if statement.shape and "execute" not in reach.names:
+                if len(self._reaches) >= _MOST_STATEMENTS:
+                    self._reaches.clear()
+                self._reaches[key] = reach
+        return reach
+
+
+class CatalogCache:
+    def __init__(self, config: ResourceConfig, owners: ResourcePool) -> None:
+        self._config, self._owners = config, owners
+        self._known: CachedCatalog | None = None
+
+    def forget(self) -> None:
+        self._known = None
+
+    def current(self, db: Connection, *, as_owner: bool) -> CachedCatalog:
+        """Outside a transaction."""
+        known = self._known
+        if known and db.ask(SCHEMA_VERSION) == [known.catalog.version]:
+            return known
+        return self._learn(db, as_owner)
+
+    def begin(
+        self, db: Connection, opening: Callable[[CachedCatalog], str], *asked: str, as_owner: bool
+    ) -> tuple[CachedCatalog, list[Any]]:
+        """Begin a transaction with the `opening`'s SQL, and give the values `asked` for in it."""
+        for remembered in (self._known, None) if self._known else (None,):
+            known = remembered or self._learn(db, as_owner)
+            try:
+                version, *answers = db.ask(SCHEMA_VERSION, *asked, after=opening(known))
+                if version == known.catalog.version:
+                    return known, answers
+            except psycopg.Error as error:
+                # The opening may have named something that has since been dropped.
+                if is_passing(error) or not remembered:
+                    raise
+            db.run("ROLLBACK")
+        raise schema_changed(self._config)
+
+    def _learn(self, db: Connection, as_owner: bool) -> CachedCatalog:
+        if not as_owner:
+            with self._owners.connection() as owner:
+                return self._learn(owner, as_owner=True)
+        installation.migrate(db, self._config.limits)
+        self._known = known = CachedCatalog(read_catalog(db, self._config.limits), self._config)
+        return known

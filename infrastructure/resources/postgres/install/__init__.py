@@ -1,0 +1,1 @@
+"""Installs, migrates and removes the guard: its schema, login and capture triggers."""

@@ -1,0 +1,173 @@
+"""Sets up the guard's schema and login in a database, and takes them out again."""
+
+import secrets
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+import psycopg
+
+from .....application.ports.resource import Installed, ResourceConfig
+from .....application.settings import Limits
+from .....domain.errors import InvalidRequest, InvalidState, ResourceUnavailable
+from ....migrations import sql_migrations
+from ...sql.schema import quote
+from ..session.connection import Connection
+from ..session.errors import is_passing, message_of
+from ..session.pool import connect, options_of
+from ..session.scripts import FOLDER, SCHEMA, script, text_literal
+from ..session.transactions import CATALOG_ONLY, OWN_WORK, begin, one, timeouts
+from . import coverage
+
+MIGRATIONS = sql_migrations(FOLDER / "migrations")
+OLDEST_VERSION = 13
+_NEWER = "SL003"
+OWN_DATABASE = (
+    "That is the ledger's own database, which no agent may reach. Keep the ledger in a database "
+    "of its own. The same server will do."
+)
+
+
+def login_of(setup: Mapping[str, Any]) -> dict[str, str]:
+    return {"user": setup["login"], "password": setup["password"]}
+
+
+def script_for(config: ResourceConfig) -> str:
+    owner = options_of(config.url).get("user")
+    if not owner:
+        raise InvalidRequest("Name the tables' owner in the URL: postgresql://OWNER@HOST/DATABASE.")
+    causes = ", ".join(map(text_literal, coverage.MENDABLE))
+    return (
+        "-- Sets up Safety Ledger in the database that it is run in. It can be run again.\n"
+        "-- Run it as a superuser, or as a member of the tables' owner who may create roles.\n"
+        "-- Then run `safety-ledger resource add` again, without --print-sql.\n"
+        f"BEGIN;\nSET LOCAL lock_timeout = '5s';\n{_set_up(str(owner), reset_login=True)}\n"
+        f"SELECT count({SCHEMA}.cover(kind, id)) AS covered\n"
+        f"FROM {SCHEMA}.gaps() WHERE cause IN ({causes});\nCOMMIT;"
+    )
+
+
+def install(owner: Connection, config: ResourceConfig) -> Installed:
+    if owner.info.server_version < OLDEST_VERSION * 10_000:
+        raise InvalidRequest(f"Guarding needs PostgreSQL {OLDEST_VERSION} or later.")
+    if is_the_ledgers_own(owner, config):
+        raise InvalidRequest(OWN_DATABASE)
+    installed = _run_set_up(owner, config, reset_login=False)
+    try:
+        faults = _try_login(config, installed)
+    except ResourceUnavailable:
+        # Its password may have been changed, or the database restored on another server.
+        faults = _try_login(config, _run_set_up(owner, config, reset_login=True))
+    if faults:
+        raise InvalidRequest(faults[0])
+    coverage.cover(owner, config.limits)
+    return installed
+
+
+def uninstall(owner: Connection, config: ResourceConfig) -> None:
+    if not one(owner, "SELECT pg_catalog.to_regnamespace($1) IS NOT NULL", [SCHEMA]):
+        return
+    begin(owner, timeouts(config.limits, OWN_WORK), CATALOG_ONLY)
+    login = quote(one(owner, f"SELECT login FROM {SCHEMA}.installation"))
+    owner.execute(script("uninstall"))
+    owner.execute("COMMIT")
+    try:
+        owner.execute(f"DROP ROLE IF EXISTS {login}")
+    except psycopg.Error as error:
+        raise InvalidState(
+            f"'{config.name}' is no longer guarded, and all is taken out except the login: "
+            f"{message_of(error)}. Have an administrator run: DROP OWNED BY {login}; "
+            f"DROP ROLE {login};"
+        ) from None
+
+
+def migrate(owner: Connection, limits: Limits) -> None:
+    """Bring a guard that an earlier release installed up to date. Call it outside a transaction."""
+    version = one(owner, f"SELECT version FROM {SCHEMA}.installation")
+    subject = f"The guard in the database '{owner.info.dbname}'"
+    if MIGRATIONS.after(version, subject, ResourceUnavailable):
+        begin(owner, timeouts(limits, OWN_WORK))
+        owner.execute(_set_up(one(owner, "SELECT current_user"), reset_login=False))
+        owner.execute("COMMIT")
+
+
+def is_the_ledgers_own(owner: Connection, config: ResourceConfig) -> bool:
+    """Advisory locks are per database, so this sees through any alias, proxy or other user."""
+    if not config.store_url:
+        return False
+    take, token = "SELECT pg_catalog.pg_try_advisory_xact_lock($1)", [secrets.randbits(62)]
+    with closing(connect(options_of(config.store_url), "The ledger's store")) as store:
+        store.execute("BEGIN")
+        store.execute(take, token)
+        return not one(owner, take, token)
+
+
+def faults_of_login(agent: Connection) -> list[str]:
+    [(login, mighty, counting)] = agent.execute(
+        "SELECT r.rolname, r.rolsuper OR r.rolcreaterole OR r.rolreplication "
+        "OR pg_has_role(n.nspowner, 'MEMBER') OR EXISTS (SELECT FROM pg_roles g "
+        "WHERE g.rolname ~ '^pg_(read_all_data|write_all_data|.*_server_.*)$' "
+        "AND pg_has_role(g.oid, 'MEMBER')), current_setting('track_counts')::boolean "
+        "FROM pg_roles r, pg_namespace n WHERE r.rolname = session_user AND n.nspname = $1",
+        [SCHEMA],
+    )
+    faults = (
+        [] if counting else ["track_counts is off, so writes cannot be verified. Switch it on."]
+    )
+    if mighty:
+        faults.append(
+            f"The login {login} has rights with which a statement could get around the capture. "
+            "Take away its role attributes and memberships."
+        )
+    return faults
+
+
+def _set_up(owner: str, *, reset_login: bool) -> str:
+    migrations = (_unless_done(*step) for step in enumerate(MIGRATIONS.steps, 1))
+    return (
+        f"SET LOCAL safety_ledger.owner = {text_literal(owner)};\n"
+        f"SET LOCAL safety_ledger.version = {MIGRATIONS.latest};\n"
+        f"SET LOCAL safety_ledger.reset_login = '{'on' if reset_login else 'off'}';\n"
+        f"{script('install')}{''.join(migrations)}{script('functions')}{script('coverage')}"
+    )
+
+
+def _unless_done(version: int, sql: str) -> str:
+    """In SQL, so that it is decided under install.sql's lock, and in a printed script too."""
+    return (
+        f"DO $migration$ BEGIN\nIF (SELECT version FROM {SCHEMA}.installation) < {version} THEN\n"
+        f"{sql}\nUPDATE {SCHEMA}.installation SET version = {version};\nEND IF; END $migration$;\n"
+    )
+
+
+def _run_set_up(owner: Connection, config: ResourceConfig, *, reset_login: bool) -> Installed:
+    try:
+        begin(owner, timeouts(config.limits, OWN_WORK))
+        owner.execute(_set_up(one(owner, "SELECT current_user"), reset_login=reset_login))
+        [(identity, login, password, key)] = owner.execute(
+            "SELECT concat_ws('/', i.id, d.oid), login, password, key "
+            f"FROM {SCHEMA}.installation i, pg_database d WHERE d.datname = current_database()"
+        )
+        owner.execute("COMMIT")
+    except psycopg.Error as error:
+        if error.sqlstate == _NEWER:
+            raise InvalidRequest(f"The guard could not be set up: {message_of(error)}.") from None
+        if is_passing(error):
+            raise
+        raise InvalidRequest(
+            f"The guard could not be set up: {message_of(error)}. Use the tables' owner, with "
+            "CREATEROLE, or add --print-sql and have an administrator run that script first."
+        ) from None
+    return Installed(f"postgresql:{identity}", {"login": login, "password": password, "key": key})
+
+
+def _try_login(config: ResourceConfig, installed: Installed) -> list[str]:
+    options = {**options_of(config.url), **login_of(installed.setup)}
+    try:
+        with closing(connect(options, config.name)) as agent:
+            return faults_of_login(agent)
+    except ResourceUnavailable as error:
+        raise ResourceUnavailable(
+            f"{error.detail} The server, and any pooler, must let the agents' login "
+            f"{options['user']} in with a password. See pg_hba.conf."
+        ) from None

@@ -1,0 +1,170 @@
+-- Unlike the tables, these are replaced whole on every install and after every migration.
+
+-- The settings fix how values are spelt, whatever the session has chosen.
+CREATE OR REPLACE FUNCTION safety_ledger_guard.capture() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET DateStyle = 'ISO, YMD'
+SET IntervalStyle = postgres SET TimeZone = 'UTC' SET bytea_output = hex SET lc_monetary = 'C'
+SET quote_all_identifiers = off
+AS $$
+BEGIN
+    IF TG_OP = 'UPDATE' THEN
+        INSERT INTO safety_ledger_guard.captured VALUES (pg_current_xact_id(), TG_RELID,
+            OLD.ctid, NEW.ctid, textin(record_out(OLD)), textin(record_out(NEW)));
+    ELSIF TG_OP = 'DELETE' THEN
+        INSERT INTO safety_ledger_guard.captured VALUES (pg_current_xact_id(), TG_RELID,
+            OLD.ctid, NULL, textin(record_out(OLD)), NULL);
+    ELSE
+        INSERT INTO safety_ledger_guard.captured VALUES (pg_current_xact_id(), TG_RELID,
+            NULL, NEW.ctid, NULL, textin(record_out(NEW)));
+    END IF;
+    RETURN NULL;
+END $$;
+
+-- A row as capture() spells it, for types such as regclass whose text depends on the search path.
+CREATE OR REPLACE FUNCTION safety_ledger_guard.spelt(anyelement) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS 'SELECT concat($1)';
+
+-- Only the functions below can call it, and they have set the search path.
+CREATE OR REPLACE FUNCTION safety_ledger_guard.require_key(given text) RETURNS void
+LANGUAGE plpgsql
+AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM safety_ledger_guard.installation WHERE key = given) THEN
+        RAISE EXCEPTION 'only the ledger that set up this schema may use it'
+            USING ERRCODE = 'SL001';
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION safety_ledger_guard.captured_count() RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+AS $$
+BEGIN
+    RETURN (SELECT count(*) FROM safety_ledger_guard.captured WHERE xact = pg_current_xact_id());
+END $$;
+
+-- In the order of capture. A sequence would give that too, but would change an agent's lastval().
+CREATE OR REPLACE FUNCTION safety_ledger_guard.changes(key text)
+RETURNS TABLE (relation oid, old_place text, new_place text, old_row text, new_row text)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+AS $$
+BEGIN
+    PERFORM safety_ledger_guard.require_key(key);
+    RETURN QUERY
+        SELECT c.relation, c.old_place::text, c.new_place::text, c.old_row, c.new_row
+        FROM safety_ledger_guard.captured c
+        WHERE c.xact = pg_current_xact_id()
+        ORDER BY c.cmin::text::bigint;
+END $$;
+
+CREATE OR REPLACE FUNCTION safety_ledger_guard.is_settled(wanted text) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM safety_ledger_guard.markers WHERE attempt = wanted);
+END $$;
+
+-- Gives the marker's sequence number, or NULL for an attempt that was settled already.
+CREATE OR REPLACE FUNCTION safety_ledger_guard.mark(key text, named text, given text) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+AS $$
+DECLARE
+    drawn bigint;
+BEGIN
+    PERFORM safety_ledger_guard.require_key(key);
+    DELETE FROM safety_ledger_guard.captured WHERE xact = pg_current_xact_id();
+    INSERT INTO safety_ledger_guard.markers (attempt, receipt) VALUES (named, given)
+        ON CONFLICT DO NOTHING RETURNING sequence INTO drawn;
+    IF current_setting('synchronous_commit') = 'off' THEN
+        PERFORM set_config('synchronous_commit', 'on', true);
+    END IF;
+    RETURN drawn;
+END $$;
+
+-- PostgreSQL's own count of the row versions that this session has added and removed, as a list of
+-- [table, added, removed]. A caller who knows which tables can have a count saves the search.
+CREATE OR REPLACE FUNCTION safety_ledger_guard.writes(among oid[] DEFAULT NULL) RETURNS json
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    id oid;
+    counts bigint[] := '{}';
+BEGIN
+    IF NOT current_setting('track_counts')::boolean THEN
+        RAISE EXCEPTION 'track_counts is off' USING ERRCODE = 'SL002';
+    END IF;
+    IF among IS NULL THEN
+        among := ARRAY(
+            SELECT c.oid FROM pg_class c
+            WHERE c.relkind IN ('r', 'm') AND c.oid <> 'safety_ledger_guard.captured'::regclass
+                AND pg_stat_get_xact_tuples_inserted(c.oid) + pg_stat_get_xact_tuples_updated(c.oid)
+                    + pg_stat_get_xact_tuples_deleted(c.oid) > 0
+        );
+    ELSE
+        among := among || 'safety_ledger_guard.markers'::regclass::oid;
+    END IF;
+    FOREACH id IN ARRAY among LOOP
+        counts := counts || ARRAY[[
+            id::bigint,
+            pg_stat_get_xact_tuples_inserted(id) + pg_stat_get_xact_tuples_updated(id),
+            pg_stat_get_xact_tuples_deleted(id) + pg_stat_get_xact_tuples_updated(id)
+        ]];
+    END LOOP;
+    RETURN to_json(counts);
+END $$;
+
+-- Differs after any change to what the ledger remembers of the schema, since a catalog row that is
+-- written gets a new xmin. A change of default shows in pg_attribute. Each action asks three times,
+-- so a catalog is only read if some table has a use for it.
+CREATE OR REPLACE FUNCTION safety_ledger_guard.schema_version() RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+AS $$
+DECLARE
+    written xid[];
+    triggers text[];
+    has_rules boolean;
+    has_heirs boolean;
+    has_policies boolean;
+    exempt oid[];
+BEGIN
+    SELECT
+        array_agg(c.xmin ORDER BY c.oid)
+            || ARRAY(
+                SELECT a.xmin FROM pg_attribute a
+                WHERE a.attnum > 0 AND a.attrelid = ANY (
+                    array_agg(c.oid) FILTER (WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm')))
+                ORDER BY a.attrelid, a.attnum)
+            || ARRAY(SELECT xmin FROM pg_constraint WHERE oid > 16383 ORDER BY oid)
+            || ARRAY(SELECT xmin FROM pg_proc WHERE oid > 16383 ORDER BY oid)
+            || ARRAY(
+                SELECT xmin FROM pg_type WHERE oid > 16383 AND typtype IN ('d', 'e') ORDER BY oid)
+            || ARRAY(
+                SELECT xmin FROM pg_namespace WHERE NOT starts_with(nspname, 'pg_') ORDER BY oid),
+        -- Undo switches triggers off and on again, which should not count.
+        ARRAY(
+            SELECT concat(oid, tgenabled, tgfoid, tgname, tgtype) FROM pg_trigger
+            WHERE tgrelid > 16383 ORDER BY tgrelid, tgname),
+        bool_or(c.relhasrules), bool_or(c.relhassubclass), bool_or(c.relrowsecurity)
+    INTO written, triggers, has_rules, has_heirs, has_policies
+    FROM pg_class c WHERE c.oid > 16383 AND c.relpersistence <> 't';
+    IF has_rules THEN
+        written := written || ARRAY(SELECT xmin FROM pg_rewrite WHERE oid > 16383 ORDER BY oid);
+    END IF;
+    IF has_heirs THEN
+        written := written || ARRAY(
+            SELECT xmin FROM pg_inherits WHERE inhrelid > 16383 ORDER BY inhrelid, inhseqno);
+    END IF;
+    IF has_policies THEN
+        written := written || ARRAY(SELECT xmin FROM pg_policy WHERE oid > 16383 ORDER BY oid)
+            || ARRAY(SELECT xmin FROM pg_auth_members ORDER BY roleid, member, grantor);
+        exempt := ARRAY(SELECT oid FROM pg_roles WHERE rolbypassrls ORDER BY oid);
+    END IF;
+    RETURN concat_ws(
+        ' ', hash_array_extended(written, 0), hash_array_extended(triggers, 0), exempt);
+END $$;
+

@@ -1,0 +1,1 @@
+"""Talking to the guarded database: connections, transactions, errors and values."""

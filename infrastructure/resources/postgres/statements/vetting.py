@@ -1,0 +1,139 @@
+"""Decides from its words whether a statement may be sent at all. The database judges the rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+from .....application.ports.resource import NotPreviewable
+from .....domain.errors import InvalidOperation
+from ...sql.dialect import POSTGRES, Token
+from ...sql.operations import Statement
+from ...sql.statement_cache import LONGEST_REMEMBERED, remembered
+from ..session.scripts import INTERNAL
+from .mentions import Mentions, mentions_of
+from .placeholders import numbered
+
+_READS = {"select", "with", "values", "table", "("}
+_WRITES = {"insert", "update", "delete", "merge"}
+_SCHEMA_CHANGES = {
+    "alter", "analyse", "analyze", "cluster", "comment", "create", "drop", "grant", "import",
+    "reassign", "refresh", "reindex", "revoke", "security", "truncate", "vacuum",
+}  # fmt: skip
+_OTHER_COMMANDS = {
+    "abort", "begin", "call", "checkpoint", "close", "commit", "copy", "deallocate", "declare",
+    "discard", "do", "end", "execute", "explain", "fetch", "listen", "load", "lock", "move",
+    "notify", "prepare", "release", "reset", "rollback", "savepoint", "set", "show", "start",
+    "unlisten",
+}  # fmt: skip
+_ONLY_READS = "A query can only read. Propose a change as an action."
+
+Shape = tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class Vetted:
+    text: str
+    """With its placeholders as $1, $2 and so on."""
+    values: list[Any]
+    mentions: Mentions
+    gives_rows: bool
+    shape: Shape | None
+    """The same for statements that differ only in their values. None for a long one."""
+
+
+@dataclass(frozen=True)
+class _Words:
+    tokens: Sequence[Token]
+    mentions: Mentions
+    gives_rows: bool
+    shape: Shape | None
+
+
+def vet_write(statement: Statement) -> Vetted:
+    return _bound(statement, _words_of_write(statement.text))
+
+
+def vet_read(statement: Statement) -> Vetted:
+    tokens = _one_statement(statement.text)
+    if _schema_change(tokens) or tokens[0].keyword in _WRITES:
+        raise InvalidOperation(_ONLY_READS)
+    return _bound(statement, _words(statement.text, tokens))
+
+
+@remembered
+def _words_of_write(text: str) -> _Words:
+    tokens = _one_statement(text)
+    if command := _schema_change(tokens):
+        raise NotPreviewable(
+            "irreversible", f"{command} cannot be previewed row by row, and cannot be undone."
+        )
+    return _words(text, tokens)
+
+
+def _one_statement(text: str) -> list[Token]:
+    tokens = list(POSTGRES.tokens(text))
+    inside = [at for at, token in enumerate(tokens) if token.keyword != ";"]
+    if not inside:
+        raise InvalidOperation("The statement is empty.")
+    tokens = tokens[inside[0] : inside[-1] + 1]
+    # A CREATE can hold semicolons of its own, and is refused in any case.
+    if len(tokens) != len(inside) and tokens[0].keyword != "create":
+        raise InvalidOperation("This is several statements. Send each one by itself.")
+    return tokens
+
+
+def _schema_change(tokens: list[Token]) -> str | None:
+    if tokens[0].keyword in _SCHEMA_CHANGES:
+        return tokens[0].value.upper()
+    if tokens[0].keyword in _READS and any(
+        word.keyword == "into" and before.keyword not in ("insert", "merge", "as", ".")
+        for before, word in pairwise(tokens)
+    ):
+        return "SELECT INTO, which creates a table,"
+    return None
+
+
+def _words(text: str, tokens: list[Token]) -> _Words:
+    verb = tokens[0].keyword
+    if verb in _OTHER_COMMANDS:
+        raise InvalidOperation(
+            f"{verb.upper()} is not allowed. Send one statement that works on rows."
+        )
+    if verb not in _READS | _WRITES:
+        raise InvalidOperation(
+            f"A statement cannot start with {tokens[0].value[:40]!r}. Start it with SELECT, "
+            "INSERT, UPDATE, DELETE, MERGE or WITH."
+        )
+    if any(t.kind == "name" and text[t.start] != '"' for t in tokens):
+        raise InvalidOperation('Write names with their own letters, and not as U&"…".')
+    mentions = mentions_of(tokens)
+    for schema in mentions.names.intersection(INTERNAL):
+        raise InvalidOperation(f"'{schema}' is internal, and no statement may use it.")
+    shape = None
+    if len(text) <= LONGEST_REMEMBERED:
+        shape = tuple(t.kind if t.kind == "literal" else (t.kind, t.value) for t in tokens)
+    return _Words(tokens, mentions, _gives_rows(tokens), shape)
+
+
+def _bound(statement: Statement, words: _Words) -> Vetted:
+    text, values = numbered(statement, words.tokens)
+    mentions = words.mentions
+    if strings := [value for value in values if isinstance(value, str)]:
+        mentions = replace(mentions, calls=set(mentions.calls), strings=list(mentions.strings))
+        for value in strings:
+            mentions.note_string(value)
+    return Vetted(text, values, mentions, words.gives_rows, words.shape)
+
+
+def _gives_rows(tokens: list[Token]) -> bool:
+    writes = False
+    for before, token in pairwise([tokens[0], *tokens]):
+        if token.depth == 0 and token.keyword == "returning":
+            return True
+        writes |= (
+            token.depth == 0
+            and token.keyword in _WRITES
+            and (before is token or before.keyword == ")")
+        )
+    return not writes

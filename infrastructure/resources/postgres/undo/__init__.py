@@ -1,0 +1,1 @@
+"""Restores an action's rows. Start with `restore`."""

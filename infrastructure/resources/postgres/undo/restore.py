@@ -1,0 +1,108 @@
+"""Restores an effect's rows inside the owner's transaction, or says what is in the way."""
+
+from collections.abc import Sequence
+from itertools import chain, islice
+
+import psycopg
+
+from .....application.ports.resource import MAX_CONFLICTS, UndoConflict
+from .....domain.effect import Effect
+from .....domain.merge import Conflict
+from ...sql import conflicts
+from ..catalog.model import Catalog
+from ..catalog_cache import CachedCatalog
+from ..session.connection import Connection
+from ..session.errors import is_passing, message_of
+from ..session.transactions import opening, savepoint
+from .bulk import bulk_order, copy_back
+from .obstacles import obstacles
+from .plan import Planner
+from .stage import CHANGE, Stage
+from .triggers import foreign_keys_set_aside, hooks_off
+from .writes import write_steps
+
+_CLASHES = ("23505", "23P01", "23503", "23001", "428C9")
+"""Unique, exclusion, foreign key and identity errors, which rows can cause among themselves."""
+
+
+def undo_opening(effect: Effect | None, known: CachedCatalog) -> str:
+    """With an effect, it waits for any migration of its tables, and keeps the next one out."""
+    sql = f"{opening(known.undo_settings)}; SET CONSTRAINTS ALL IMMEDIATE"
+    tables = [known.catalog.tables.get(it.collection) for it in effect.counts] if effect else []
+    names = ", ".join(table.relation.own_rows for table in tables if table)
+    return f"{sql}; LOCK {names} IN ACCESS SHARE MODE" if names else sql
+
+
+def restore(
+    db: Connection, catalog: Catalog, effect: Effect, left_off: set[str] | None = None
+) -> None:
+    """Raises `UndoConflict`, with the transaction as it was. For `left_off`, see `hooks_off`."""
+    names = [count.collection for count in effect.counts]
+    if gone := [conflicts.table_gone(name) for name in names if name not in catalog.tables]:
+        raise UndoConflict(gone)
+    try:
+        with savepoint(db), hooks_off(db, catalog, effect, left_off):
+            if not _restored_in_bulk(db, catalog, effect):
+                _write(db, catalog, _plan(db, catalog, effect, names))
+    except psycopg.Error as error:
+        if is_passing(error):
+            raise
+        raise UndoConflict([_refused(error, names)]) from None
+
+
+def _restored_in_bulk(db: Connection, catalog: Catalog, effect: Effect) -> bool:
+    order = bulk_order(db, catalog, effect)
+    copied = {table.name for table in order if table}
+    if not copied:
+        return False
+    others = [count.collection for count in effect.counts if count.collection not in copied]
+    try:
+        with savepoint(db):
+            for table in order:
+                if table:
+                    copy_back(db, catalog, effect, table)
+                else:
+                    _write(db, catalog, _plan(db, catalog, effect, others))
+    except (psycopg.Error, UndoConflict) as error:
+        if isinstance(error, psycopg.Error) and is_passing(error):
+            raise
+        return False
+    return True
+
+
+def _plan(db: Connection, catalog: Catalog, effect: Effect, names: Sequence[str]) -> list[Stage]:
+    planners: dict[str, Planner] = {}
+    found: list[Conflict] = []
+    for batch in chain.from_iterable(map(effect.batches, names)):
+        if batch.collection not in planners:
+            planners[batch.collection] = Planner(db, catalog, effect, batch)
+        found += planners[batch.collection].plan(batch)
+        if len(found) >= MAX_CONFLICTS:
+            break
+    if found:
+        raise UndoConflict(found)
+    return [planner.stage for planner in planners.values() if planner.stage.counts]
+
+
+def _write(db: Connection, catalog: Catalog, stages: Sequence[Stage]) -> None:
+    if not stages:
+        return None
+    try:
+        with savepoint(db):
+            return write_steps(db, catalog, stages, afresh=False)
+    except (psycopg.Error, UndoConflict) as error:
+        if isinstance(error, psycopg.Error) and error.sqlstate not in _CLASHES:
+            raise
+        if found := list(islice(obstacles(db, catalog, stages), MAX_CONFLICTS)):
+            raise UndoConflict(found) from None
+        if not any(stage.counts[CHANGE] for stage in stages):
+            raise
+    # Nobody else's row is in the way, so the rows are in each other's, as when two have swapped
+    # a unique value. Taking them all out and putting them back needs no order.
+    with foreign_keys_set_aside(db, catalog, [s.table for s in stages if s.counts[CHANGE]]):
+        return write_steps(db, catalog, stages, afresh=True)
+
+
+def _refused(error: psycopg.Error, names: Sequence[str]) -> Conflict:
+    table = next((n for n in names if n.rpartition(".")[2] == error.diag.table_name), names[0])
+    return conflicts.refused(table, None, message_of(error))

@@ -1,0 +1,1 @@
+"""What an approval fixes about a statement's effect, and what may differ when it runs."""

@@ -1,0 +1,117 @@
+"""Finds the values that differ from one dry run to the next, and says what they are."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from .....application.ports.resource import NotPreviewable
+from .....domain.effect import Batch, Cell, Image
+from .....domain.merge import same
+from .....domain.moments import moment_of
+from ..schema import Schema, Table
+
+SAMPLE_ROWS = 10_000
+"""Rows compared for each table. A value that only varies beyond them makes the action stale."""
+
+Pairs = list[tuple[Cell, Cell]]
+
+
+@dataclass
+class Sample:
+    """Some of what one dry run wrote to one table."""
+
+    columns: Sequence[str]
+    inserted: list[Image] = field(default_factory=list)
+    updated: dict[str, tuple[Image, Image]] = field(default_factory=dict)
+    deleted: set[str] = field(default_factory=set)
+
+    def written(self, column: str) -> Iterator[Cell]:
+        at = self.columns.index(column)
+        yield from (image[at] for image in self.inserted)
+        yield from (new[at] for old, new in self.updated.values() if not same(old[at], new[at]))
+
+    def is_partly_fixed(self, column: str, varying: Pairs) -> bool:
+        """Masking a made-up key in such a column would hide a looked-up one beside it."""
+        return sum(cell is not None for cell in self.written(column)) > len(varying)
+
+
+def sample(batches: Iterable[Batch]) -> dict[str, Sample]:
+    samples: dict[str, Sample] = {}
+    for batch in batches:
+        taken = samples.setdefault(batch.collection, Sample(batch.columns))
+        for key, before, after in batch.changes:
+            if after is None:
+                if len(taken.deleted) < SAMPLE_ROWS:
+                    taken.deleted.add(key)
+            elif before is None:
+                if len(taken.inserted) < SAMPLE_ROWS:
+                    taken.inserted.append(after)
+            elif len(taken.updated) < SAMPLE_ROWS:
+                taken.updated[key] = before, after
+    return samples
+
+
+def require_same_rows(one: dict[str, Sample], other: dict[str, Sample]) -> None:
+    """For two runs on the same data."""
+    alike = one.keys() == other.keys() and all(
+        (len(a.inserted), a.updated.keys(), a.deleted)
+        == (len(b.inserted), b.updated.keys(), b.deleted)
+        for a, b in ((one[name], other[name]) for name in one)
+    )
+    if not alike:
+        raise NotPreviewable(
+            "uncapturable",
+            "The statement picks different rows on each run, so no approval could name them. "
+            "Select the rows first, and then act on their keys.",
+        )
+
+
+def differences(one: dict[str, Sample], other: dict[str, Sample]) -> dict[tuple[str, str], Pairs]:
+    """For each table and column, the pairs of values that the two runs wrote differently."""
+    found: dict[tuple[str, str], Pairs] = {}
+    for name in one.keys() & other.keys():
+        a, b = one[name], other[name]
+        rows = [(a.updated[key][1], b.updated[key][1]) for key in a.updated if key in b.updated]
+        if len(a.inserted) == len(b.inserted):
+            rows += zip(a.inserted, b.inserted, strict=True)
+        for first, second in rows:
+            for column, x, y in zip(a.columns, first, second, strict=True):
+                if not same(x, y):
+                    found.setdefault((name, column), []).append((x, y))
+    return found
+
+
+def moves_with_clock(pairs: Pairs, by: timedelta) -> bool:
+    """Whether each pair is two times, at most this far apart."""
+    moments = ((moment_of(x), moment_of(y)) for x, y in pairs)
+    return all(x is not None and y is not None and abs(y - x) <= by for x, y in moments)
+
+
+def is_coarse_clock(cells: Iterable[Cell], now: datetime) -> bool:
+    """Whether all these are today's date or this minute, which two quick runs write alike."""
+    minute = now.replace(second=0, microsecond=0)
+    readings = {minute, minute.replace(hour=0, minute=0)}
+    seen = {moment_of(cell) for cell in cells}
+    return bool(seen) and seen <= readings
+
+
+def reads_now(cell: Cell, now: datetime) -> bool:
+    """Whether a clock read at this moment could have given this cell."""
+    return moment_of(cell) == now.replace(microsecond=0) or is_coarse_clock([cell], now)
+
+
+def is_made_up_key(
+    table: str, column: str, varying: Iterable[tuple[str, str]], schema: Schema[Table]
+) -> bool:
+    """Whether a varying column is a key that the database fills in, or refers to one."""
+    shape = schema.tables[table]
+    if column in shape.key and shape.column(column).default is not None:
+        return True
+    others = set(varying) - {(table, column)}
+    return any(
+        (key.parent, parent_column) in others
+        and is_made_up_key(key.parent, parent_column, others, schema)
+        for key in shape.foreign_keys
+        for own, parent_column in zip(key.columns, key.parent_columns, strict=True)
+        if own == column
+    )

@@ -1,0 +1,152 @@
+"""Reads changed rows one by one, for what the checker's rules should know about them."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import datetime
+from functools import cached_property
+
+from .....application.ports.resource import ResourceConfig
+from .....domain.effect import Batch, Change, Image
+from .....domain.merge import same
+from .....domain.moments import moment_of
+from ..schema import ForeignKey, Table
+from .archiving import USUAL_COLUMNS
+from .dates import DateColumn, Period, date_columns
+from .naming import is_named_by, is_sensitive
+from .tracing import Address, Mark, Trace, address
+
+_EMPTY = (None, "", b"")
+_MANY_VALUES = 10
+
+
+class Reader:
+    """For the rows of one table. `links` are those between the tables that change."""
+
+    def __init__(
+        self,
+        name: str,
+        columns: Sequence[str],
+        table: Table | None,
+        links: Iterable[ForeignKey],
+        losing_rows: Collection[str],
+        config: ResourceConfig,
+        now: datetime,
+    ) -> None:
+        self._name, self._columns, self._table = name, columns, table
+        self._hints, self._losing_rows = config.hints, losing_rows
+        self._now, self._recent_days = now, config.limits.recent_days
+        place = {column: at for at, column in enumerate(columns)}
+        self._outgoing: list[tuple[ForeignKey, list[int]]] = []
+        self._incoming: dict[Sequence[str], list[int]] = {}
+        for link in links:
+            if link.child == name and place.keys() >= set(link.columns):
+                self._outgoing.append((link, [place[it] for it in link.columns]))
+            if link.parent == name and place.keys() >= set(link.parent_columns):
+                self._incoming[link.parent_columns] = [place[it] for it in link.parent_columns]
+
+        hints = config.hints
+        self._of_any_row: list[Mark] = []
+        self._of_old_rows: list[Mark] = []
+        self._of_cells: list[tuple[int, Mark]] = []
+        if is_named_by(hints.protected, name):
+            self._of_any_row.append(("protected", name))
+        if is_named_by(hints.integrations, name):
+            self._of_old_rows.append(("integration", name))
+        if is_named_by(hints.human_made, name):
+            self._of_old_rows.append(("human_made", name))
+        for at, column in enumerate(columns):
+            source = f"{name}.{column}"
+            if hints.protected and not self._of_any_row and is_named_by(hints.protected, source):
+                self._of_cells.append((at, ("protected", source)))
+            if is_sensitive(column):
+                self._of_cells.append((at, ("personal", source)))
+
+    def read(self, batch: Batch, trace: Trace, is_target: Callable[[Change], bool | None]) -> None:
+        """`is_target` answers None for a target that there was no room to list."""
+        for change in batch.changes:
+            key, before, after = change
+            target = is_target(change)
+            marks = self._marks(before, after, is_related=target is False)
+            if target is None or not trace.has_room(for_target=target):
+                if marks:
+                    trace.count(marks)
+            elif marks or self._incoming:
+                image = before or after or ()
+                known_as = [address(self._name, c, image, at) for c, at in self._incoming.items()]
+                causes = self._causes(image, after, target) if self._outgoing else ()
+                trace.add(key if target else None, marks, known_as, causes)
+
+    def _marks(self, before: Image | None, after: Image | None, *, is_related: bool) -> list[Mark]:
+        marks = self._of_any_row + self._of_old_rows if before else self._of_any_row[:]
+        for at, mark in self._of_cells:
+            old, new = before[at] if before else None, after[at] if after else None
+            if not same(old, new) and (old not in _EMPTY or mark[0] == "protected"):
+                marks.append(mark)
+        if before is None:
+            return marks
+        if after is None:
+            dates = self._period.read(before, self._dates)
+            if is_related:
+                marks.append(("dependants", self._name))
+                if "scheduled" in dates:  # A task made today for next week is one piece of news.
+                    dates.pop("recent", None)
+            marks += dates.items()
+        elif is_related:
+            if any(self._is_cut(link, at, before, after) for link, at in self._outgoing):
+                marks.append(("linked", self._name))
+        else:
+            for at, mark in self._blankable:
+                if after[at] in _EMPTY and before[at] not in _EMPTY:
+                    marks.append(mark)
+        return marks
+
+    def _is_cut(self, link: ForeignKey, places: list[int], before: Image, after: Image) -> bool:
+        """A reference that follows its parent's new key is not cut."""
+        changed = [after[at] for at in places if not same(before[at], after[at])]
+        return bool(changed) and (None in changed or link.parent in self._losing_rows)
+
+    def _causes(self, image: Image, after: Image | None, is_target: bool) -> list[list[Address]]:
+        likely, possible = [], []
+        for link, places in self._outgoing:
+            parent = address(link.parent, link.parent_columns, image, places)
+            if after is None:
+                explains = link.on_delete == "CASCADE"
+            else:
+                explains = not is_target and any(not same(image[at], after[at]) for at in places)
+            if explains:
+                likely.append(parent)
+            elif not is_target:
+                possible.append(parent)
+        return [likely, possible]
+
+    @cached_property
+    def _period(self) -> Period:
+        return Period(self._now, self._recent_days)
+
+    @cached_property
+    def _dates(self) -> list[DateColumn]:
+        return date_columns(self._table, self._columns, self._hints) if self._table else []
+
+    @cached_property
+    def _blankable(self) -> list[tuple[int, Mark]]:
+        """Emptying an archive column brings a row back, and loses nothing."""
+        spared = {it.casefold() for it in (*USUAL_COLUMNS, *self._hints.archive_columns.values())}
+        return [
+            (at, ("blanked", f"{self._name}.{column}"))
+            for at, column in enumerate(self._columns)
+            if column.casefold() not in spared
+        ]
+
+
+def levelled_columns(batch: Batch) -> list[str]:
+    """Those in which many different values give way to one, as when a filter is too wide.
+
+    A status has few values to lose, and stamping many rows with one time is routine.
+    """
+    updates = [(before, after) for _, before, after in batch.changes if before and after]
+    found = []
+    for at, column in enumerate(batch.columns if len(updates) >= _MANY_VALUES else ()):
+        written = {after[at] for _, after in updates}
+        lost = {before[at] for before, _ in updates} - written if len(written) == 1 else ()
+        if len(lost) >= _MANY_VALUES and moment_of(written.pop()) is None:
+            found.append(column)
+    return found

@@ -1,0 +1,175 @@
+"""Gathers the checker's facts about an operation on a database, from its effect and the schema."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from itertools import islice
+
+from .....domain.effect import Batch, Change, ChangeCount, Effect
+from .....domain.errors import InvalidOperation, TooLarge
+from .....domain.facts import Facts, Finding
+from ..keys import key_text
+from ..schema import ForeignKey, Table
+from .archiving import archive_column, missing_column_advice
+from .evidence import Reader, levelled_columns
+from .forecast import forecast
+from .links import referring_rows, undeclared_links
+from .statement_target import StatementTarget
+from .tracing import MAX_TARGETS, Trace
+
+
+def facts_of_effect(target: StatementTarget, effect: Effect, now: datetime) -> Facts:
+    counts = {count.collection: count for count in effect.counts}
+    if not counts:
+        name = target.table.name if target.table else "rows"
+        return Facts(noun=name, unfiltered=target.is_unfiltered(name, 0))
+    named = target.table_among(counts)
+    main = counts[named] if named else max(counts.values(), key=_weight)
+    name, only_deletes = main.collection, target.verb == "DELETE" and main.deleted > 0
+
+    def could_be_target(change: Change) -> bool:
+        return change[2] is None or not only_deletes
+
+    changes = (change for batch in effect.batches(name) for change in batch.changes)
+    keys = [change[0] for change in islice(filter(could_be_target, changes), MAX_TARGETS)]
+    unlisted = (main.deleted if only_deletes else main.total) - len(keys)
+    if named and not unlisted:
+        keys = target.named_among(keys) or keys
+    listed = frozenset(keys)
+
+    def is_target(change: Change) -> bool | None:
+        if could_be_target(change) and change[0] in listed:
+            return True
+        return None if unlisted and could_be_target(change) else False
+
+    losing_rows = [count.collection for count in counts.values() if count.deleted]
+    # One updated row, with at most a trigger's inserts beside it, is read without the schema.
+    is_simple = not losing_rows and sum(it.updated for it in counts.values()) <= len(keys)
+    links = [] if is_simple else _links(target, name, counts)
+    findings = _findings(target, effect.batches(), name, is_target, links, losing_rows, now)
+    if only_deletes and name in target.schema.tables:
+        tidied = [count.collection for count in counts.values() if count.updated or count.deleted]
+        findings += _left_dangling(target, target.schema.tables[name], keys, tidied)
+    if main.updated > 1 and not only_deletes:
+        emptied = {it.source for it in findings if it.kind == "blanked"}
+        sources = {f"{name}.{it}" for it in levelled_columns(next(effect.batches(name)))} - emptied
+        findings += [Finding("blanked", listed, it, unlisted) for it in sorted(sources)]
+    facts = Facts(
+        noun=name,
+        targets=tuple(keys),
+        unlisted=unlisted,
+        findings=tuple(findings),
+        unfiltered=target.is_unfiltered(name, main.updated + main.deleted),
+    )
+    # Behind a view or a search path, the rows may be in another table than the one named.
+    if (
+        unlisted
+        or (len(keys) == 1 and not only_deletes)
+        or not target.table
+        or target.table.name != name
+    ):
+        return facts
+    facts = replace(facts, can_narrow=target.can_narrow)
+    return _with_archiving(target, facts) if only_deletes else facts
+
+
+def facts_without_effect(target: StatementTarget, now: datetime) -> Facts:
+    """The action is blocked whatever these say, so a read that fails only costs detail."""
+    table, outline = target.table, target.outline
+    if table is None:
+        return Facts(noun="rows")
+    facts = Facts(noun=table.name, reads=(table.name,))
+    with suppress(InvalidOperation, TooLarge):
+        if target.verb == "DELETE" and table.key:
+            return _of_stopped_delete(target, table, now)
+        if outline and outline.one_table and target.verb in ("TRUNCATE", "DROP"):
+            facts = replace(facts, gentler="delete_rows" if target.verb == "TRUNCATE" else None)
+            facts = replace(facts, unfiltered=True, unlisted=target.count_rows(table, 2**62))
+    return facts
+
+
+def _of_stopped_delete(target: StatementTarget, table: Table, now: datetime) -> Facts:
+    seen = forecast(
+        target.db, target.schema, table, lambda c: target.named_rows(table, c, MAX_TARGETS + 1)
+    )
+    if len(seen.targets) > MAX_TARGETS:
+        return Facts(noun=table.name, unlisted=len(seen.targets), reads=("*",))
+    listed, names = set(seen.targets), {batch.collection for batch in seen.batches}
+    losing_rows = {b.collection for b in seen.batches if b.changes and b.changes[0][2] is None}
+
+    def is_target(change: Change) -> bool:
+        return change[2] is None and change[0] in listed
+
+    links = _links(target, table.name, names)
+    findings = _findings(target, seen.batches, table.name, is_target, links, losing_rows, now)
+    facts = Facts(
+        noun=table.name,
+        targets=seen.targets,
+        findings=(*findings, *_left_dangling(target, table, seen.targets, losing_rows)),
+        unfiltered=target.is_unfiltered(table.name, len(listed)),
+        can_narrow=seen.is_whole and target.can_narrow,
+        reads=("*",) if target.outline and target.outline.reads_elsewhere else (table.name,),
+    )
+    return _with_archiving(target, facts)
+
+
+def _weight(count: ChangeCount) -> tuple[int, int]:
+    return count.deleted, count.updated
+
+
+def _links(target: StatementTarget, main: str, names: Collection[str]) -> list[ForeignKey]:
+    tables = target.schema.tables
+    links = [link for name in names if name in tables for link in tables[name].foreign_keys]
+    if main in tables and len(names) > 1:
+        links += undeclared_links(target.schema, tables[main])
+    return [link for link in links if link.parent in names and link.child in names]
+
+
+def _findings(
+    target: StatementTarget,
+    batches: Iterable[Batch],
+    main: str,
+    is_target: Callable[[Change], bool | None],
+    links: Sequence[ForeignKey],
+    losing_rows: Collection[str],
+    now: datetime,
+) -> list[Finding]:
+    trace, readers = Trace(), dict[tuple[str, ...], Reader]()
+    for batch in batches:
+        name, shape = batch.collection, (batch.collection, *batch.columns)
+        if shape not in readers:
+            table = target.schema.tables.get(name) if name in losing_rows else None
+            readers[shape] = Reader(
+                name, batch.columns, table, links, losing_rows, target.db.config, now
+            )
+        readers[shape].read(batch, trace, is_target if name == main else lambda _: False)
+    return trace.findings()
+
+
+def _left_dangling(
+    target: StatementTarget, table: Table, keys: Sequence[str], changed: Collection[str]
+) -> list[Finding]:
+    """Rows that refer to the targets with no foreign key, and so are not in the effect."""
+    findings = []
+    for link in undeclared_links(target.schema, table):
+        if link.child not in changed:
+            child, parents = target.schema.tables[link.child], [[key] for key in keys]
+            rows = referring_rows(target.db, child, link, parents, link.columns, MAX_TARGETS)
+            with suppress(InvalidOperation):  # The two columns' types have nothing in common.
+                if linked := frozenset(map(key_text, rows)).intersection(keys):
+                    findings.append(Finding("linked", linked, link.child))
+    return findings
+
+
+def _with_archiving(target: StatementTarget, facts: Facts) -> Facts:
+    table, config = target.keyed_table, target.db.config
+    if table is None or facts.unlisted or not facts.targets:
+        return facts
+    try:
+        column = archive_column(table, config.hints)
+    except InvalidOperation as error:
+        return replace(facts, advice=f"archive_columns in the settings is wrong: {error.detail}")
+    if column is None:
+        return replace(facts, advice=missing_column_advice(config.name, table))
+    return replace(facts, gentler="archive")

@@ -1,0 +1,171 @@
+"""The part of the resource port that is the same for every SQL database."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, ClassVar
+
+from ....application.ports.resource import InScope, Resource, ResourceConfig
+from ....domain.effect import Cell, Effect
+from ....domain.errors import InvalidOperation, TooLarge
+from ....domain.facts import Facts, Hints
+from ....domain.operation import Operation
+from .dialect import Dialect
+from .facts.archiving import archive_column, holds_a_time, missing_column_advice
+from .facts.dates import activity_column
+from .facts.inspection import facts_of_effect, facts_without_effect
+from .facts.statement_target import StatementTarget
+from .operations import OPERATIONS, Archive, Delete, Read, Rows, Sql, Statement, Update
+from .schema import Column, Schema, Table, quote
+
+
+class RelationalResource(Resource):
+    DIALECT: ClassVar[Dialect]
+
+    def __init__(self, config: ResourceConfig) -> None:
+        self.config = config
+
+    @abstractmethod
+    def schema(self) -> Schema[Table]:
+        """The tables as they are now."""
+
+    @abstractmethod
+    def select(self, statement: Statement) -> list[Sequence[Cell]]:
+        """Run a read, in the same cells as images have. The limit is that of an action's items."""
+
+    @abstractmethod
+    def literal(self, value: Any) -> str:
+        """A JSON value as SQL."""
+
+    @abstractmethod
+    def key_filter(self, table: Table, ids: Sequence[Any]) -> str:
+        """A condition that holds for exactly the rows with these keys."""
+
+    @abstractmethod
+    def current_time(self, column: Column) -> str:
+        """SQL for the present moment, in a form that this column holds."""
+
+    def statement_for(self, operation: Operation, schema: Schema[Table]) -> Statement:
+        if operation.name == "sql":
+            sql = operation.typed(Sql)
+            return Statement(sql.statement.removeprefix("\ufeff"), sql.parameters)
+        if operation.name == "delete":
+            table, where = self._rows(operation.typed(Delete), schema)
+            return Statement(f"DELETE FROM {table.sql_name} WHERE {where}")
+        if operation.name == "update":
+            update = operation.typed(Update)
+            table, where = self._rows(update, schema)
+            values = ", ".join(
+                f"{quote(table.column(name).name)} = {self.literal(value)}"
+                for name, value in update.set.items()
+            )
+            return Statement(f"UPDATE {table.sql_name} SET {values} WHERE {where}")
+        if operation.name == "archive":
+            return self._archive(*self._rows(operation.typed(Archive), schema))
+        raise InvalidOperation(
+            f"A database has no operation '{operation.name}'. Use one of {', '.join(OPERATIONS)}."
+        )
+
+    def describe(self, in_scope: InScope) -> dict[str, Any]:
+        return {
+            "dialect": self.DIALECT.name,
+            "operations": {name: shape.model_json_schema() for name, shape in OPERATIONS.items()},
+            "query": Read.model_json_schema(),
+            "collections": [
+                _described(table, in_scope, self.config.hints)
+                for table in self.schema().tables.values()
+                if in_scope(table.name)
+            ],
+        }
+
+    def inspect(self, operation: Operation, effect: Effect | None, now: datetime) -> Facts:
+        target = StatementTarget(self, self.DIALECT, operation)
+        if effect is None:
+            return facts_without_effect(target, now)
+        return facts_of_effect(target, effect, now)
+
+    def narrow(self, operation: Operation, keys: Sequence[str]) -> Operation:
+        target = StatementTarget(self, self.DIALECT, operation)
+        if not target.can_narrow or target.table is None:
+            raise InvalidOperation(
+                "Rows can only be left out of a keyed operation, or of an UPDATE or DELETE on one "
+                "table with a primary key. Edit its parameters."
+            )
+        # A key that the operation never named must not widen it.
+        kept = list(keys) if target.outline else target.named_among(keys)
+        if not kept:
+            raise InvalidOperation("That leaves no rows. Reject the action instead.")
+        if target.outline is None:
+            return Operation(operation.name, {**operation.params, "ids": kept})
+        statement = target.outline.narrowed(self.key_filter(target.table, kept))
+        return Operation(operation.name, {**operation.params, "statement": statement})
+
+    def soften(self, operation: Operation, keys: Sequence[str], now: datetime) -> Operation:
+        target = StatementTarget(self, self.DIALECT, operation)
+        if (
+            target.verb == "TRUNCATE"
+            and target.table
+            and target.outline
+            and target.outline.one_table
+        ):
+            return Operation("sql", {"statement": f"DELETE FROM {target.outline.table_as_written}"})
+        if target.verb != "DELETE" or target.keyed_table is None:
+            return super().soften(operation, keys, now)
+        if not keys:
+            raise InvalidOperation("No rows match any more. Reject the action instead.")
+        return Operation("archive", {"table": target.keyed_table.name, "ids": list(keys)})
+
+    def _rows(self, rows: Rows, schema: Schema[Table]) -> tuple[Table, str]:
+        if len(rows.ids) > self.config.limits.items_per_action:
+            raise too_many_rows(self.config)
+        table = schema.table(rows.table)
+        return table, self.key_filter(table, rows.ids)
+
+    def _archive(self, table: Table, where: str) -> Statement:
+        column = archive_column(table, self.config.hints)
+        if column is None:
+            raise InvalidOperation(missing_column_advice(self.config.name, table))
+        name = quote(column.name)
+        if holds_a_time(column):
+            # A row that is already archived keeps its date.
+            value, where = self.current_time(column), f"({where}) AND {name} IS NULL"
+        else:
+            value = "TRUE" if "bool" in column.type.casefold() else "1"
+        return Statement(f"UPDATE {table.sql_name} SET {name} = {value} WHERE {where}")
+
+
+def too_many_rows(config: ResourceConfig) -> TooLarge:
+    return TooLarge(
+        f"This changes more than {config.limits.items_per_action:,} rows. Split it into several "
+        "actions, or raise limits.items_per_action in the settings."
+    )
+
+
+def too_slow(config: ResourceConfig) -> TooLarge:
+    return TooLarge(
+        f"The statement ran for more than {config.limits.statement_seconds:g} seconds. Narrow it, "
+        "or raise limits.statement_seconds in the settings."
+    )
+
+
+def _described(table: Table, in_scope: InScope, hints: Hints) -> dict[str, Any]:
+    return {
+        "name": table.name,
+        "sql_name": table.sql_name,
+        "key": list(table.key),
+        "activity_column": activity_column(table, hints),
+        "columns": [
+            {"name": c.name, "type": c.type, "nullable": c.nullable, "generated": c.generated}
+            for c in table.columns
+        ],
+        "references": [
+            {
+                "columns": list(key.columns),
+                "table": key.parent,
+                "parent_columns": list(key.parent_columns),
+                "on_delete": key.on_delete,
+            }
+            for key in table.foreign_keys
+            if in_scope(key.parent)
+        ],
+    }

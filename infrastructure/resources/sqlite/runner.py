@@ -1,0 +1,122 @@
+"""Runs one statement under capture, for real or as a dry run."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import apsw
+
+from ....application.ports.resource import NotPreviewable, ResourceConfig, UndoConflict
+from ....domain.errors import InvalidOperation
+from ....domain.operation import Operation
+from ...journal.packing import PackedEffect
+from ..sql.approval.digest import Mask, digest_of
+from ..sql.approval.touched import Idle, touched
+from . import clock
+from .capture import Capture
+from .catalog import Catalog
+from .connection import time_limit
+from .statements import Vetted, database_errors
+from .undo.restore import restore
+
+_FOREIGN_KEY_FAILED = "FOREIGN KEY constraint failed"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    effect: PackedEffect
+    idle: Idle
+    next_keys: dict[str, range]
+    read_clock: bool
+    at: datetime
+    index_print: int
+
+
+@dataclass(frozen=True)
+class StatementRunner:
+    db: apsw.Connection
+    catalog: Catalog
+    config: ResourceConfig
+    statement: Vetted
+
+    def run(self, now: datetime, layouts: Mapping[str, Mapping[str, Any]]) -> Outcome:
+        capture = Capture(self.db, self.catalog, self.config)
+        idle = Idle()
+        try:
+            with clock.held_at(now) as held:
+                self._execute(capture)
+            effect = PackedEffect.of(capture.batches(layouts, idle))
+        except UnicodeDecodeError:
+            raise NotPreviewable(
+                "uncapturable", "A row holds text that is not valid UTF-8, and cannot be captured."
+            ) from None
+        return Outcome(effect, idle, capture.next_keys(), held.was_read, now, capture.index_print)
+
+    def dry_run(self, now: datetime) -> Outcome:
+        with self._thrown_away():
+            return self.run(now, {})
+
+    def require_indexes_restorable(self, now: datetime) -> None:
+        """Undo rebuilds a search index through its triggers. Try that, and see that it does."""
+        if all(
+            self.catalog.kinds.get(table) != "virtual"
+            for _, table, _ in self.statement.reach.writes
+        ):
+            return
+        # A conflict is no verdict on the index, and rollback's own check will report it.
+        with self._thrown_away(), suppress(UndoConflict):
+            outcome = self.run(now, {})
+            if outcome.index_print + restore(self.db, self.catalog, outcome.effect):
+                raise NotPreviewable(
+                    "uncapturable",
+                    "The table's triggers change a virtual table in a way that undoing the rows "
+                    "would not take back.",
+                )
+
+    def forgivable_clocks(self, mask: Mask, table: str) -> list[str]:
+        """Those whose later tick is no conflict: not where setting them was the whole point."""
+        clocks = mask.clocks.get(table, [])
+        assigned = {column for name, column in self.statement.reach.assigned if name == table}
+        return [c for c in clocks if c not in assigned or not assigned <= set(clocks)]
+
+    def digest(self, operation: Operation, outcome: Outcome, mask: Mask, salt: bytes) -> str:
+        return digest_of(
+            operation,
+            touched(outcome.effect, outcome.idle, self.catalog, mask),
+            self.catalog,
+            mask,
+            salt,
+            ticking=self.config.hints.ticking_columns,
+            next_keys=outcome.next_keys,
+            now=outcome.at,
+        )
+
+    @contextmanager
+    def _thrown_away(self) -> Iterator[None]:
+        self.db.execute("SAVEPOINT dry_run")
+        try:
+            yield
+        finally:
+            self.db.config(apsw.SQLITE_DBCONFIG_ENABLE_FKEY, 1)
+            self.db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 1)
+            if self.db.in_transaction:
+                self.db.execute("ROLLBACK TO dry_run; RELEASE dry_run")
+            else:  # OR ROLLBACK, or an interrupt, has ended it.
+                self.db.execute("BEGIN IMMEDIATE")
+
+    def _execute(self, capture: Capture) -> None:
+        statement = self.statement
+        try:
+            with database_errors(), time_limit(self.db, self.config), capture.recording():
+                for _ in self.db.execute(statement.text, statement.bindings):
+                    pass  # RETURNING gives rows, and the statement ends with the last of them.
+                if self.db.status(apsw.SQLITE_DBSTATUS_DEFERRED_FKS)[0]:
+                    raise apsw.ConstraintError(_FOREIGN_KEY_FAILED)
+        except InvalidOperation as error:
+            if statement.deletes and error.detail.endswith(_FOREIGN_KEY_FAILED):
+                raise NotPreviewable(
+                    "linked", "Other rows refer to these, and a foreign key forbids the delete."
+                ) from None
+            raise

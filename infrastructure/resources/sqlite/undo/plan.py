@@ -1,0 +1,141 @@
+"""Finds each row that an action left, and merges it with what has happened to it since."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import apsw
+
+from .....domain.effect import Batch, Cell, Image
+from .....domain.merge import Conflict, edited_column, merge_update, same
+from ...sql import conflicts
+from ...sql.schema import quote
+from ..catalog import Identity, SqliteTable
+
+
+@dataclass(frozen=True)
+class Step:
+    """Undo one row: remove it (no target), put it back (no identity), or change it."""
+
+    key: str
+    identity: Identity | None
+    now: dict[str, Cell] | None
+    target: dict[str, Cell] | None
+    rowid: Cell = None
+    """The rowid to put it back under, if that is free."""
+
+
+class Planner:
+    def __init__(self, db: apsw.Connection, table: SqliteTable) -> None:
+        self._db, self._table = db, table
+        self._claimed: set[int] = set()
+        self._by_contents: dict[int, list[int]] | None = None
+
+    def steps(self, batch: Batch) -> Iterator[Step | Conflict]:
+        name, columns = batch.collection, batch.columns
+        dropped = [column for column in columns if column not in self._table.stored]
+        added = self._defaults([column for column in self._table.stored if column not in columns])
+        rowids = batch.layout.get("rowids") or [(None, None)] * len(batch.changes)
+        for (key, before, after), (old_rowid, new_rowid) in zip(batch.changes, rowids, strict=True):
+            earlier = dict(zip(columns, before, strict=True)) if before else None
+            if after is None:
+                if dropped:
+                    yield conflicts.column_gone(name, key, dropped[0])
+                else:
+                    yield Step(key, None, None, earlier, old_rowid)
+                continue
+            written = dict(zip(columns, after, strict=True))
+            found = self._find(batch, key, written, new_rowid)
+            if isinstance(found, Conflict):
+                yield found
+                continue
+            identity, now = found
+            if earlier is None:
+                column = edited_column(written, now) or _filled_in(added, now)
+                yield (
+                    conflicts.edited(name, key, column, now)
+                    if column
+                    else Step(key, identity, now, None)
+                )
+                continue
+            merged = merge_update(earlier, written, now, batch.layout.get("clocks", ()))
+            if isinstance(merged, str):
+                yield conflicts.edited(name, key, merged, now)
+            elif merged:
+                yield Step(key, identity, now, now | merged, old_rowid)
+
+    def _find(
+        self, batch: Batch, key: str, written: dict[str, Cell], rowid: Cell
+    ) -> tuple[Identity, dict[str, Cell]] | Conflict:
+        table, key_columns = self._table, batch.layout["key"]
+        for column in key_columns:
+            if column not in table.stored:
+                return conflicts.column_gone(table.name, key, column)
+        cells = [written[column] for column in key_columns]
+        if not cells or None in cells:
+            renumbered = batch.layout.get("schema_version") != self._db.pragma("schema_version")
+            found = self._find_keyless(written, rowid, renumbered)
+            return found or conflicts.keyless_row_gone(table.name, key)
+        rows = self._select(" AND ".join(f"{quote(c)} = ?" for c in key_columns), cells)
+        return rows[0] if len(rows) == 1 else conflicts.row_gone(table.name, key)
+
+    def _find_keyless(
+        self, written: dict[str, Cell], rowid: Cell, renumbered: bool
+    ) -> tuple[Identity, dict[str, Cell]] | None:
+        """By rowid and exact contents. VACUUM renumbers rows, and then contents must do alone."""
+        if self._table.rowid is None:
+            return None
+        for candidate in self._candidates(written, rowid, renumbered):
+            for identity, now in self._select(f"{self._table.rowid} = ?", [candidate]):
+                free = isinstance(identity, int) and identity not in self._claimed
+                if free and edited_column(written, now) is None:
+                    self._claimed.add(identity)  # type: ignore[arg-type]
+                    return identity, now
+        return None
+
+    def _candidates(
+        self, written: dict[str, Cell], rowid: Cell, renumbered: bool
+    ) -> Iterator[Cell]:
+        yield rowid
+        if not renumbered:
+            return
+        shared = [at for at, column in enumerate(self._table.stored) if column in written]
+        if self._by_contents is None:
+            self._by_contents = {}
+            for row in self._db.execute(self._table.select):
+                contents = hash(repr([row[at + 1] for at in shared]))
+                self._by_contents.setdefault(contents, []).append(row[0])
+        wanted = hash(repr([written[self._table.stored[at]] for at in shared]))
+        twins = self._by_contents.get(wanted, [])
+        while twins:
+            yield twins.pop()
+
+    def _select(self, where: str, cells: Image) -> list[tuple[Identity, dict[str, Cell]]]:
+        table = self._table
+        return [
+            (
+                tuple(row[at + 1] for at in table.key_at) if table.without_rowid else row[0],
+                dict(zip(table.stored, row[1:], strict=True)),
+            )
+            for row in self._db.execute(f"{table.select} WHERE {where}", cells)
+        ]
+
+    def _defaults(self, columns: list[str]) -> dict[str, Any]:
+        defaults = {}
+        for name in columns:
+            sql = self._table.column(name).default
+            try:
+                defaults[name] = self._db.execute(f"SELECT {sql or 'NULL'}").get
+            except apsw.SQLError:
+                defaults[name] = sql  # A bare word, which a DEFAULT clause takes as text.
+        return defaults
+
+
+def _filled_in(defaults: dict[str, Any], now: dict[str, Cell]) -> str | None:
+    """A column that was added since, and that someone has given a value in this row."""
+    for column, default in defaults.items():
+        cell = now[column]
+        converted = None not in (cell, default) and (cell == default or str(cell) == str(default))
+        if not (same(cell, default) or converted):
+            return column
+    return None

@@ -1,0 +1,192 @@
+"""Restores an effect's rows inside the caller's transaction, and verifies the result.
+
+Triggers and foreign key actions are off, so that undo writes exactly the rows that it means to.
+Rows are removed, then changed, then put back, which frees every key before it is needed.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import apsw
+
+from .....application.ports.resource import MAX_CONFLICTS, UndoConflict
+from .....domain.effect import Cell, Effect
+from .....domain.merge import Conflict, same
+from ....journal.spool import Backlog
+from ...sql import conflicts
+from ...sql.schema import quote
+from .. import search_indexes
+from ..capture import Capture
+from ..catalog import Catalog, Identity, SqliteTable, cells_of
+from . import references
+from .plan import Planner, Step
+
+State = dict[str, Cell]
+Insert = tuple[str, str, State, Cell]
+"""A table, a key, the row, and the rowid that it had."""
+
+
+def restore(db: apsw.Connection, catalog: Catalog, effect: Effect) -> int:
+    """Returns its `Capture.index_print`. Raises `UndoConflict`, with the transaction as it was."""
+    db.config(apsw.SQLITE_DBCONFIG_ENABLE_FKEY, 0)
+    db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
+    db.execute("SAVEPOINT undo")
+    try:
+        index_print = _Restoration(db, catalog).run(effect)
+    except UndoConflict:
+        db.execute("ROLLBACK TO undo; RELEASE undo")
+        raise
+    db.execute("RELEASE undo")
+    return index_print
+
+
+class _Restoration:
+    def __init__(self, db: apsw.Connection, catalog: Catalog) -> None:
+        self._db, self._catalog = db, catalog
+        self._conflicts: list[Conflict] = []
+        self._updates = Backlog[tuple[str, str, Identity, State, State, Cell]]()
+        self._inserts = Backlog[Insert]()
+        self._columns: dict[str, list[str]] = {}
+        self._intended = Counter[str]()
+        """For each table, the sum of the fingerprints of rows to add, less those to remove."""
+
+    def run(self, effect: Effect) -> int:
+        for count in effect.counts:
+            if count.collection not in self._catalog.tables:
+                self._conflicts.append(conflicts.table_gone(count.collection))
+            search_indexes.keep_in_step(self._db, self._catalog, count.collection)
+        self._stop_at_conflicts()
+        capture = Capture(self._db, self._catalog, None)
+        try:
+            with capture.recording():
+                self._remove_and_plan(effect)
+                self._update()
+                self._insert()
+            self._check_references(effect)
+            self._stop_at_conflicts()
+            self._verify(capture)
+        except (apsw.SQLError, apsw.ConstraintError, UnicodeDecodeError) as error:
+            self._conflicts.append(conflicts.refused(effect.counts[0].collection, None, str(error)))
+        self._stop_at_conflicts()
+        return capture.index_print
+
+    def _remove_and_plan(self, effect: Effect) -> None:
+        planners: dict[str, Planner] = {}
+        for batch in effect.batches():
+            table = self._catalog.tables[batch.collection]
+            self._columns[table.name] = [c for c in batch.columns if c in table.stored]
+            for step in planners.setdefault(table.name, Planner(self._db, table)).steps(batch):
+                if isinstance(step, Conflict):
+                    self._note(step)
+                else:
+                    self._take(table, step)
+
+    def _take(self, table: SqliteTable, step: Step) -> None:
+        name = table.name
+        self._intended[name] += self._print(name, step.target) - self._print(name, step.now)
+        if step.identity is None or step.now is None:
+            self._inserts.append((name, step.key, step.target or {}, step.rowid))
+        elif step.target is None:
+            self._delete(table, step.identity)
+        else:
+            self._updates.append((name, step.key, step.identity, step.now, step.target, step.rowid))
+
+    def _update(self) -> None:
+        for name, key, identity, now, target, rowid in self._updates:
+            table = self._catalog.tables[name]
+            changed = {c: cell for c, cell in target.items() if not same(cell, now[c])}
+            try:
+                self._db.execute(
+                    _change(table.sql_name, table.by_identity, *changed),
+                    (*changed.values(), *cells_of(identity)),
+                )
+            except (apsw.ConstraintError, apsw.MismatchError):
+                # Another row may yet give up the value, as after `SET rank = rank - 1`.
+                self._delete(table, identity)
+                self._inserts.append((name, key, target, rowid))
+
+    def _insert(self) -> None:
+        displaced = Backlog[Insert]()
+        for name, key, row, rowid in self._inserts:
+            table = self._catalog.tables[name]
+            if rowid is None or not table.hidden_rowid or table.rowid is None:
+                self._put(table, key, row)
+            elif list(self._db.execute(f"{table.select} WHERE {table.rowid} = ?", (rowid,))):
+                displaced.append((name, key, row, None))
+            else:
+                self._put(table, key, {table.rowid: rowid, **row})
+        # These come last, so that their new rowids displace nobody in turn.
+        for name, key, row, _ in displaced:
+            self._put(self._catalog.tables[name], key, row)
+
+    def _put(self, table: SqliteTable, key: str, row: State) -> None:
+        try:
+            self._db.execute(_insertion(table.sql_name, *row), tuple(row.values()))
+        except (apsw.ConstraintError, apsw.MismatchError) as error:
+            self._note(self._explain(table, key, row, str(error)))
+
+    def _delete(self, table: SqliteTable, identity: Identity) -> None:
+        self._db.execute(
+            f"DELETE FROM {table.sql_name} WHERE {table.by_identity}", cells_of(identity)
+        )
+
+    def _explain(self, table: SqliteTable, key: str, row: State, message: str) -> Conflict:
+        kind, _, names = message.partition(" constraint failed: ")
+        if not kind.endswith("UNIQUE"):
+            return conflicts.refused(table.name, key, message)
+        columns = [c for c in row if f"{table.name}.{c}, " in f"{names}, "]
+        where = " AND ".join(f"{quote(column)} = ?" for column in columns) or "0"
+        holders = list(self._db.execute(f"{table.select} WHERE {where}", [row[c] for c in columns]))
+        holder = table.key_of(holders[0][1:], holders[0][0]) if holders else None
+        return conflicts.in_use(table.name, key, columns, holder)
+
+    def _check_references(self, effect: Effect) -> None:
+        if self._conflicts:
+            return  # Rows that were not restored would show as missing parents.
+        for batch in references.linked_batches(self._catalog, effect):
+            already = set(batch.layout.get("dangling", ()))
+            for found in references.dangling(self._db, self._catalog, batch):
+                if found.name not in already:
+                    self._note(found.conflict)
+
+    def _verify(self, capture: Capture) -> None:
+        done = Counter[str]()
+        for name, captured in capture.tables.items():
+            stored = captured.table.stored
+            places = [stored.index(column) for column in self._columns.get(name) or stored]
+            for before, after in captured.rows():
+                for sign, row in ((-1, before), (1, after)):
+                    if row:
+                        done[name] += sign * hash(repr([row[1][at] for at in places]))
+        for name in done.keys() | self._intended.keys():
+            if done[name] != self._intended[name]:
+                self._note(conflicts.unverified(name))
+
+    def _print(self, table: str, row: Mapping[str, Cell] | None) -> int:
+        """A row's fingerprint, over the columns that the action recorded."""
+        if row is None:
+            return 0
+        columns: Sequence[str] = self._columns.get(table) or list(row)
+        return hash(repr([row[column] for column in columns]))
+
+    def _note(self, conflict: Conflict) -> None:
+        self._conflicts.append(conflict)
+        if len(self._conflicts) >= MAX_CONFLICTS:
+            self._stop_at_conflicts()
+
+    def _stop_at_conflicts(self) -> None:
+        if self._conflicts:
+            raise UndoConflict(self._conflicts)
+
+
+@lru_cache(maxsize=256)
+def _insertion(table: str, *columns: str) -> str:
+    marks = ", ".join("?" * len(columns))
+    return f"INSERT OR ABORT INTO {table} ({', '.join(map(quote, columns))}) VALUES ({marks})"
+
+
+@lru_cache(maxsize=256)
+def _change(table: str, where: str, *columns: str) -> str:
+    values = ", ".join(f"{quote(column)} = ?" for column in columns)
+    return f"UPDATE OR ABORT {table} SET {values} WHERE {where}"

@@ -1,1 +1,0 @@
-"""Where the console keeps its sessions and its queue."""

@@ -1,0 +1,1 @@
+"""The environment's variables and the settings file, with a module for each of its tables."""

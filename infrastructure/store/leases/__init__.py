@@ -1,0 +1,1 @@
+"""Tells whether the worker that claimed something is still alive."""

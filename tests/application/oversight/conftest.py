@@ -1,0 +1,1 @@
+from support.oversight import bot, clock, db, novice  # noqa: F401
