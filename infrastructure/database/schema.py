@@ -41,4 +41,6 @@ def _version(db: Database) -> int:
     if not db.has_table("meta"):
         return 0
     [(version,)] = db.execute("SELECT value FROM meta WHERE name = ?", (FORMAT,))
+    if not version.isdecimal():
+        raise StoreUnavailable(f"This ledger has format {version}, which this release cannot read.")
     return int(version)

@@ -9,7 +9,7 @@ from ...domain.audit.record import Record
 from ..database.base import Database, among
 from .application import LedgerApplication
 from .mapper import event_from
-from .recorder import LedgerNotification
+from .recorder import LedgerNotification, as_bytes
 
 SELECT = "SELECT position, stream, version, topic, run_id, action_id, state, hash FROM events"
 
@@ -20,10 +20,7 @@ def decoded(record: Record) -> LoggedEvent:
 
 
 def record_of(row: Sequence[Any]) -> Record:
-    if type(row[6]) is bytes and type(row[7]) is bytes:
-        return Record._make(row)
-    # SQLite lets an edit leave any type in any column, and such a row must still be checked.
-    return Record._make([*row[:6], *(v if type(v) is bytes else str(v).encode() for v in row[6:])])
+    return Record._make((*row[:6], as_bytes(row[6]), as_bytes(row[7])))
 
 
 class Log:

@@ -75,7 +75,7 @@ class LedgerRecorder(ApplicationRecorder):
             f"WHERE position >= ? AND position <= ? {of_topics} ORDER BY position LIMIT {limit:d}",
             (first, _NO_BOUND if stop is None else stop, *topics),
         )
-        return [LedgerNotification(*row) for row in rows]
+        return [LedgerNotification(*row[:3], as_bytes(row[3]), *row[4:]) for row in rows]
 
     def max_notification_id(self) -> int | None:
         position: int | None = self._db.execute("SELECT max(position) FROM events")[0][0]
@@ -85,3 +85,8 @@ class LedgerRecorder(ApplicationRecorder):
         self, gt: int | None = None, topics: Sequence[str] = ()
     ) -> Subscription[ApplicationRecorder]:
         raise NotImplementedError("Followers poll the notification log.")
+
+
+def as_bytes(value: object) -> bytes:
+    """A manual edit in SQLite can leave any type in any column, and the row must still be read."""
+    return value if type(value) is bytes else str(value).encode()

@@ -20,6 +20,8 @@ _ESCAPED = r"'(?:[^'\\]++|\\.|'')*+'"
 # In PostgreSQL a string continues after a line break, and an escape string keeps its escapes.
 _LINE_BREAK = rf"(?:[ \t\f\v]|--[^\n\r]*+)*+[\n\r](?:{_SPACE}|--[^\n\r]*+)*+"
 _DOLLAR_QUOTED = rf"(?P<tag>\$(?:[{_LETTER}][{_LETTER}0-9]*+)?\$).*?(?:(?P=tag)|\Z)"
+# 0x1F and 1_000 are numbers from PostgreSQL 16 on. Earlier releases read a number and then a word.
+_NEWER_NUMBER = rf"(?:0[xXoObB][0-9a-fA-F_]++|[0-9]++_[0-9_]++)(?![{_LETTER}$])"
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 _LOWER = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")
 
@@ -93,8 +95,13 @@ class Dialect:
             closer = "]" if text[0] == "[" else '"' if text[0] in "uU" else text[0]
             text = text[text.find(closer, 0, 3) + 1 if text[0] in "uU" else 1 : -1]
             text = text.replace(closer * 2, closer)
-        folded = text.translate(_LOWER) if kind == "word" or self.folds_quoted_names else text
+        folded = ascii_lower(text) if kind == "word" or self.folds_quoted_names else text
         return folded[: self.longest_name]
+
+
+def ascii_lower(name: str) -> str:
+    """Both engines fold only A to Z, so `Ä` and `ä` are different names."""
+    return name.translate(_LOWER)
 
 
 def _pattern(blank: str, number: str, literal: str, name: str, parameter: str) -> re.Pattern[str]:
@@ -125,7 +132,7 @@ POSTGRES = Dialect(
     "postgres",
     _pattern(
         blank=rf"{_SPACE}++|--[^\n\r]*+|\A\ufeff",
-        number=r"(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][+-]?[0-9]++)?",
+        number=rf"{_NEWER_NUMBER}|(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][+-]?[0-9]++)?",
         literal=f"[eE]{_ESCAPED}(?:{_LINE_BREAK}{_ESCAPED})*+|{_DOLLAR_QUOTED}",
         name=f"(?:[uU]&)?{_NAME}?",
         parameter=r"\$[0-9]++",

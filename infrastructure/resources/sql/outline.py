@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise, takewhile
 
-from .dialect import POSTGRES, SQLITE, Dialect, Token, without_percent_signs
+from .dialect import POSTGRES, SQLITE, Dialect, Token, ascii_lower, without_percent_signs
 from .statement_cache import remembered
 
 _WITH_A_FILTER = ("update", "delete")
@@ -56,7 +56,7 @@ class Outline:
     def table_among(self, names: Collection[str]) -> str | None:
         if not self.path:
             return None
-        spelt = {name.lower() if self.dialect is SQLITE else name: name for name in names}
+        spelt = {ascii_lower(name) if self.dialect is SQLITE else name: name for name in names}
         *schema, name = self.path[-2:]
         if found := spelt.get(".".join(self.path[-2:])):
             return found
@@ -160,7 +160,7 @@ def _table(tokens: Sequence[Token], verb_at: int) -> tuple[tuple[str, ...], int]
 
 
 def _name_of(token: Token) -> str:
-    return "".join(token.strings()[:1]).lower() if token.kind == "literal" else token.value
+    return ascii_lower("".join(token.strings()[:1])) if token.kind == "literal" else token.value
 
 
 def _writes(common_tables: Sequence[Token]) -> Iterator[bool]:

@@ -86,3 +86,10 @@ def test_a_rebuild_makes_a_view_as_the_migrations_left_it(store, opened, store_u
     upgrade()
     SqlAuditViews(newer := opened(store_url)).rebuild(lambda *_: None)
     assert newer.db.execute("SELECT name, note FROM resources") == []
+
+
+def test_a_format_that_is_not_a_number_is_named(store, opened, store_url):
+    with store.db.transaction():
+        store.db.execute(schema.SET_META, (schema.FORMAT, "2b"))
+    with pytest.raises(StoreUnavailable, match="format 2b"):
+        opened(store_url)

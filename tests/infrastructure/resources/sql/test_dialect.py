@@ -14,6 +14,8 @@ from safety_ledger.infrastructure.resources.sql.dialect import POSTGRES, SQLITE
         (POSTGRES, "1, E'\\'; ' x", ["1", ",", "E'\\'; '", "x"]),
         (POSTGRES, "e'a'\n'\\'; ' x", ["e'a'\n'\\'; '", "x"]),
         (POSTGRES, "1from a[1:f(2)]", ["1", "from", "a", "[", "1", ":", "f", "(", "2", ")", "]"]),
+        (POSTGRES, "0x1F = 1_000", ["0x1F", "=", "1_000"]),
+        (POSTGRES, "0xf$a$ ; $a$", ["0", "xf$a$", ";", "$a$"]),
         (SQLITE, "(1, 'a;', 2.5) x'00'", ["(", "1, 'a;', 2.5", ")", "x'00'"]),
         (POSTGRES, "a 'never; closed", ["a", "'never; closed"]),
         (SQLITE, "\ufeffa -- b;\nc", ["a", "c"]),

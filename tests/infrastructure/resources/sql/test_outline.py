@@ -4,7 +4,7 @@ from safety_ledger.infrastructure.resources.sql.dialect import POSTGRES, SQLITE
 from safety_ledger.infrastructure.resources.sql.filters import is_constant, may_be_for_show
 from safety_ledger.infrastructure.resources.sql.outline import outline_of
 
-TABLES = ["t", "T t", "sales.orders", "orders"]
+TABLES = ["t", "T t", "sales.orders", "orders", "Ärzte", "ärzte"]
 
 
 @pytest.mark.parametrize(
@@ -14,6 +14,9 @@ TABLES = ["t", "T t", "sales.orders", "orders"]
         (SQLITE, "UPDATE OR REPLACE `T` SET a = 1, b = :from", "UPDATE", "t", True),
         (SQLITE, "UPDATE 't' SET a = b IS DISTINCT FROM c", "UPDATE", "t", True),
         (SQLITE, "UPDATE t SET a = o.a FROM orders o WHERE o.id = t.id", "UPDATE", "t", False),
+        (SQLITE, "DELETE FROM ÄRZTE", "DELETE", "Ärzte", True),
+        (SQLITE, "DELETE FROM 'Ärzte'", "DELETE", "Ärzte", True),
+        (SQLITE, 'DELETE FROM "äRZTE"', "DELETE", "ärzte", True),
         (SQLITE, "REPLACE INTO t VALUES (1)", "REPLACE", "t", True),
         (SQLITE, "WITH RECURSIVE n(i) AS (SELECT 1) DELETE FROM t", "DELETE", "t", True),
         (POSTGRES, '/* /* UPDATE x */ */ DELETE FROM ONLY "T t"', "DELETE", "T t", True),
