@@ -80,11 +80,8 @@ class ActionState(Aggregate):
 
     def runs_at_once(self, now: datetime) -> bool:
         """Whether its approval is all that it was waiting for."""
-        return self._ledger_starts_it and self.can_start(now)
-
-    def can_start(self, now: datetime) -> bool:
         due = self.proposed.not_before is None or self.proposed.not_before <= now
-        return self.status == "approved" and due
+        return self._ledger_starts_it and self.status == "approved" and due
 
     @property
     def _ledger_starts_it(self) -> bool:

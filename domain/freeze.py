@@ -33,10 +33,10 @@ class Freeze(Aggregate):
         stamp: Stamp,
         reason: Ref,
         *,
-        resource: str | None,
-        principal: str | None,
-        starts_at: datetime | None,
-        ends_at: datetime | None,
+        resource: str | None = None,
+        principal: str | None = None,
+        starts_at: datetime | None = None,
+        ends_at: datetime | None = None,
     ) -> None:
         if ends_at is not None and ends_at <= max(stamp.at, starts_at or stamp.at):
             raise InvalidRequest("A freeze must end in the future, and after it starts.")

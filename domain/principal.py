@@ -41,6 +41,14 @@ class Caller:
     def is_agent(self) -> bool:
         return self.role == "agent"
 
+    @property
+    def agent_name(self) -> str | None:
+        """None for a person. Queries filter by it, since an agent sees only its own work."""
+        return self.name if self.is_agent else None
+
+    def may_see(self, owner: str | None) -> bool:
+        return not self.is_agent or owner in (None, self.name)
+
     def require(self, *roles: Role, to: str) -> None:
         if self.role != "admin" and self.role not in roles:
             needed = " or ".join((*roles, "admin"))

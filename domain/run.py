@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from .aggregate import Aggregate, Event, Ref, Stamp
-from .errors import InvalidRequest, InvalidState
+from .errors import Forbidden, InvalidRequest, InvalidState
 
 OnConflict = Literal["stop", "skip"]
 RollbackStatus = Literal["rolled_back", "partial", "conflict", "ready"]
@@ -131,6 +131,11 @@ class Run(Aggregate):
             raise InvalidState(f"The run '{self.id}' was rolled back. Start a new run.")
         if self.rollback:
             raise InvalidState(f"The run '{self.id}' is being rolled back.", retry_after=5)
+
+    def require_open_for(self, principal: str) -> None:
+        if self.opened.owner != principal:
+            raise Forbidden(f"The run '{self.id}' is another principal's. Choose another ID.")
+        self.require_open()
 
     def allow(self, stamp: Stamp, items: int, expires_at: datetime, message: Ref | None) -> None:
         self.require_open()

@@ -68,7 +68,7 @@ class CallRecorder:
             self._check_triggers(caller, subject, _OCCASIONS.get(attempted, "work"))
 
     def _check_triggers(self, caller: Caller, subject: Subject, occasion: Occasion) -> None:
-        if agent := caller.name if caller.is_agent else subject.agent:
+        if agent := caller.agent_name or subject.agent:
             self.monitor.check(agent, occasion)
 
     def _refuse(

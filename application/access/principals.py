@@ -9,7 +9,7 @@ from datetime import datetime
 from ...domain.aggregate import Stamp
 from ...domain.errors import InvalidRequest, InvalidState, Unauthenticated
 from ...domain.principal import Caller, Principal
-from ..common.lookups import load_principal
+from ..common.lookups import load_existing
 from ..common.retries import retry_on_conflict
 from ..messages.answers import PrincipalAnswer
 from ..messages.requests import NewGrants, NewPrincipal, NewToken
@@ -86,7 +86,7 @@ class Principals:
         if name == caller.name:
             return _answer(caller)
         caller.require("reviewer", "auditor", to="see other principals")
-        return _answer(load_principal(self.store, name).as_caller())
+        return _answer(load_existing(self.store, Principal, name).as_caller())
 
     def all(self, caller: Caller) -> list[PrincipalAnswer]:
         caller.require("reviewer", "auditor", to="see other principals")
@@ -100,7 +100,7 @@ class Principals:
         act: Callable[[Principal, Stamp], str | None],
     ) -> PrincipalAnswer:
         def change() -> PrincipalAnswer:
-            principal = load_principal(self.store, name)
+            principal = load_existing(self.store, Principal, name)
             token = act(principal, self.clock.stamp(caller.name))
             self.store.save(principal)
             return _answer(principal.as_caller(), token)

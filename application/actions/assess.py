@@ -2,7 +2,6 @@
 
 import logging
 import time
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -22,7 +21,7 @@ from ..ports.resource import NotPreviewable, Preview, Resource
 from ..ports.store import Contents
 from ..resources.circuit_breakers import CircuitBreakers
 from .intent import Intent
-from .second_opinion import AWAITED, Advised, SecondOpinion
+from .second_opinion import Advised, SecondOpinion
 
 log = logging.getLogger(__name__)
 
@@ -30,14 +29,11 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Assessment:
     preview: Preview | None
-    verdict: Verdict
+    advised: Advised
     holds: tuple[Hold | None, ...]
     """Why it must wait, if it must: for its verdict and stage, and for a maker's terms."""
     facts: Facts = field(default_factory=Facts)
     beyond_grants: bool = False
-    model_hold: Hold | None = None
-    """The model failed or is late. It counts only where nothing else holds the action."""
-    late: Future[Advised] | None = None
 
 
 @dataclass(frozen=True)
@@ -60,35 +56,33 @@ class Assessor:
                 outside = (place for place in facts.reads if not access.covers("delete", place))
                 lacking = next((f"'delete' on '{place}'" for place in outside), None)
             case = _case(proposer, name, intent, outcome, facts, lacking)
-            answer = self._advised(case, intent.terms.most, started)
+            advised = self._advised(case, intent.terms.most, started)
         except Exception as error:
             log.exception("A check failed, so the action is blocked.")
             why = outcome.detail if isinstance(outcome, NoPreview) else ""
             unchecked = _unchecked(error, why, overridable=preview is not None and not lacking)
-            facts, answer = Facts(), (Advised(unchecked), None)
-        (advised, late), changes = answer, preview.effect.counts if preview else ()
+            facts, advised = Facts(), Advised(unchecked)
+        changes = preview.effect.counts if preview else ()
         return Assessment(
             preview,
-            advised.verdict,
+            advised,
             holds=(hold_for(advised.verdict, proposer), intent.terms.hold_for(changes)),
             facts=facts,
             beyond_grants=lacking is not None and _never_granted(proposer, name, preview),
-            model_hold=advised.hold,
-            late=late,
         )
 
     def apply_to(
         self, action: Action, assessment: Assessment, contents: Contents, hold: Hold | None = None
     ) -> None:
         """Leaves the action blocked, pending or approved. `hold` makes it wait in any case."""
-        stamp, preview, verdict = self.clock.stamp(), assessment.preview, assessment.verdict
+        stamp, preview, verdict = self.clock.stamp(), assessment.preview, assessment.advised.verdict
         summary = _summary(preview, assessment.facts, contents) if preview else None
         noted = contents.note(verdict)
         violation = is_violation(verdict, beyond_grants=assessment.beyond_grants)
-        late = assessment.late is not None
+        late = assessment.advised.late is not None
         action.validate(stamp, summary, verdict, noted, awaits_opinion=late, violation=violation)
         if action.status != "blocked":
-            holds = *assessment.holds, hold, assessment.model_hold
+            holds = *assessment.holds, hold, assessment.advised.hold
             self.auto_approval.hold_or_approve(action, *holds)
 
     def _dry_run(self, name: str, resource: Resource, intent: Intent) -> Preview | NoPreview:
@@ -98,15 +92,11 @@ class Assessor:
         except NotPreviewable as refusal:
             return NoPreview(refusal.cause, refusal.detail)
 
-    def _advised(
-        self, case: Case, most: int | None, started: float
-    ) -> tuple[Advised, Future[Advised] | None]:
-        """The rules' verdict with the model's opinion or, if that is late, with its future."""
+    def _advised(self, case: Case, most: int | None, started: float) -> Advised:
         verdict = judge(case, policy=self.policy)
         if not case.beyond_grants and most is not None and case.facts.target_count > most:
-            return Advised(_too_many(verdict, case.facts, most)), None
-        answer = self.second_opinion.ask(case, verdict, started)
-        return (Advised(verdict, AWAITED), answer) if isinstance(answer, Future) else (answer, None)
+            return Advised(_too_many(verdict, case.facts, most))
+        return self.second_opinion.ask(case, verdict, started)
 
 
 def _case(

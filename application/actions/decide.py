@@ -99,11 +99,8 @@ class Decisions:
         def decide() -> Action:
             action = load_action(self.store, action_id, caller)
             contents = self.store.journal.contents(action.run_id)
-            act(
-                action,
-                self.clock.stamp(caller.name),
-                contents.note(message) if message else None,
-            )
+            noted = contents.note(message) if message else None
+            act(action, self.clock.stamp(caller.name), noted)
             if action.pending:
                 self.store.save(action, contents=contents)
             return action

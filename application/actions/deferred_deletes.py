@@ -11,6 +11,7 @@ from uuid import UUID, uuid5
 from ...domain.action import Action
 from ...domain.aggregate import LEDGER
 from ...domain.errors import LedgerError
+from ...domain.principal import Caller
 from ..access.calls import CallRecorder
 from ..common.lookups import load_action, load_caller
 from ..common.retries import is_transient, retry_on_conflict
@@ -34,7 +35,7 @@ class DeferredDeletes:
             return action
         proposer = load_caller(self.store, action.proposed.proposer)
         try:
-            deferred_delete_id: str | None = self.proposals.submit(self._draft(action)).id
+            deferred_delete_id: str | None = self.proposals.submit(self._draft(action, proposer)).id
         except LedgerError as error:
             if is_transient(error):
                 return action
@@ -55,14 +56,14 @@ class DeferredDeletes:
 
         return retry_on_conflict(settle)
 
-    def _draft(self, action: Action) -> Draft:
+    def _draft(self, action: Action, proposer: Caller) -> Draft:
         first = Intent.of(action, self.store.journal)
         if first.sequel is None or action.executed is None:
             raise ValueError("This action has no deferred delete to propose.")
         return Draft(
             id=str(uuid5(UUID(action.id), "sequel")),
             run_id=action.run_id,
-            proposer=load_caller(self.store, action.proposed.proposer),
+            proposer=proposer,
             actor=LEDGER,
             resource=action.proposed.resource,
             intent=Intent(

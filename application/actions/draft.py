@@ -12,7 +12,7 @@ from ...domain.principal import Caller
 from ..access.idempotency import IdempotencyKey
 from ..messages.requests import Proposal
 from ..ports.store import Contents
-from .intent import NO_TERMS, Intent, Terms
+from .intent import Intent, Terms
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,7 @@ class Draft:
 
     @classmethod
     def of(
-        cls,
-        caller: Caller,
-        proposal: Proposal,
-        keyed: IdempotencyKey | None = None,
-        terms: Terms | None = None,
+        cls, caller: Caller, proposal: Proposal, keyed: IdempotencyKey | None, terms: Terms
     ) -> "Draft":
         return cls(
             id=keyed.action_id if keyed else str(uuid4()),
@@ -52,7 +48,7 @@ class Draft:
                 reason=proposal.reason,
                 confidence=proposal.confidence,
                 fingerprint=keyed.fingerprint if keyed else None,
-                terms=terms or NO_TERMS,
+                terms=terms,
             ),
             execute=proposal.execute,
             not_before=proposal.not_before,

@@ -30,7 +30,7 @@ from .propose import Proposals
 @dataclass(frozen=True)
 class _Replacement:
     operation: Operation
-    sequel: DeferredDelete | None = None
+    deferred_delete: DeferredDelete | None = None
     not_before: datetime | None = None
 
 
@@ -68,7 +68,7 @@ class Edits:
                     reason=first.reason,
                     confidence=first.confidence,
                     fingerprint=keyed.fingerprint if keyed else None,
-                    sequel=new.sequel,
+                    sequel=new.deferred_delete,
                     terms=first.terms,
                 ),
                 execute=action.proposed.execute,
@@ -88,13 +88,10 @@ class Edits:
         kept = _without(
             self._facts(action, first.operation), {str(k) for k in request.exclude or ()}
         )
-        sequel = first.sequel
-        if sequel is not None:  # What is not archived must not be deleted later either.
-            later = resource.narrow(Operation(sequel.operation_name, sequel.params), kept)
-            sequel = DeferredDelete(
-                operation_name=later.name, params=later.params, after=sequel.after
-            )
-        return _Replacement(resource.narrow(first.operation, kept), sequel)
+        if deferred := first.sequel:  # What is not archived must not be deleted later either.
+            later = resource.narrow(Operation(deferred.operation_name, deferred.params), kept)
+            deferred = DeferredDelete.of(later, deferred.after)
+        return _Replacement(resource.narrow(first.operation, kept), deferred)
 
     def _alternative(self, action: Action, operation: Operation, name: str) -> _Replacement:
         verdict = Verdict.model_validate(self.store.journal.read(action.validated.verdict))
@@ -119,9 +116,7 @@ class Edits:
             Operation("delete", gentler.params) if keyed else resource.narrow(operation, targets)
         )
         after = timedelta(days=self.policy.recovery_days)
-        return _Replacement(
-            gentler, DeferredDelete(operation_name=later.name, params=later.params, after=after)
-        )
+        return _Replacement(gentler, DeferredDelete.of(later, after))
 
     def _facts(self, action: Action, operation: Operation) -> Facts:
         effect = self.store.journal.read_effect(action.preview.effect) if action.preview else None

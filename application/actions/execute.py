@@ -117,8 +117,8 @@ class Execution:
 
     def resume_after_opinion(self, action: Action, assessment: Assessment) -> None:
         """If the saved action waits for the model, execute it once a late opinion allows that."""
-        if assessment.late:
-            self.late_opinions.follow(action, assessment.late, self.execute_in_background)
+        if late := assessment.advised.late:
+            self.late_opinions.follow(action, late, self.execute_in_background)
 
     def claim_for_caller(self, action: Action, actor: str) -> Action:
         """For a tool that its caller executes. The action comes back pending if it must wait."""

@@ -27,6 +27,10 @@ class DeferredDelete(BaseModel):
     params: dict[str, Any]
     after: timedelta
 
+    @classmethod
+    def of(cls, delete: Operation, after: timedelta) -> "DeferredDelete":
+        return cls(operation_name=delete.name, params=delete.params, after=after)
+
 
 class Terms(BaseModel):
     """What a maker binds its own proposal to. Only the gate can hold it to them."""

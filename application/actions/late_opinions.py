@@ -70,9 +70,7 @@ class LateOpinions:
             return action
         earlier = action.held if action.held and action.held.by != "model" else None
         stamp, contents = self.clock.stamp(), self.store.journal.contents(action.run_id)
-        action.validate(
-            stamp, action.preview, verdict, contents.note(verdict.model_dump(mode="json"))
-        )
+        action.validate(stamp, action.preview, verdict, contents.note(verdict))
         if action.status == "pending":
             terms = Intent.of(action, self.store.journal).terms
             self.auto_approval.hold_or_approve(

@@ -27,7 +27,7 @@ from ..resources.registry import Registry
 from .assess import Assessment, Assessor
 from .draft import Draft
 from .execute import Execution, Unsaved, Work
-from .intent import Intent, Terms
+from .intent import NO_TERMS, Intent, Terms
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Proposals:
     execution: Execution
 
     def propose(
-        self, caller: Caller, proposal: Proposal, key: str | None = None, terms: Terms | None = None
+        self, caller: Caller, proposal: Proposal, key: str | None = None, terms: Terms = NO_TERMS
     ) -> Action:
         with self.calls.recording(caller, "propose") as subject:
             subject.run_id, subject.resource = proposal.run_id, proposal.resource
@@ -103,9 +103,7 @@ class Proposals:
 
     def _require_own_open_run(self, draft: Draft) -> None:
         if run := self.store.load(Run, draft.run_id):
-            if run.opened.owner != draft.proposer.name:
-                raise Forbidden(f"The run '{run.id}' is another principal's. Choose another ID.")
-            run.require_open()
+            run.require_open_for(draft.proposer.name)
 
     def _build(
         self, draft: Draft, binding: Binding, executor: Executor, assessment: Assessment

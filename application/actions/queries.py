@@ -10,7 +10,7 @@ from ...domain.effect import Batch, Change, Image, affected_count, kind_of, show
 from ...domain.errors import Forbidden
 from ...domain.principal import Caller
 from ..common.lookups import load_action
-from ..common.paging import page, position_in, window
+from ..common.paging import page, page_of_ids, position_in, window
 from ..messages.answers import ActionAnswer, ChangeAnswer, EventAnswer, Page
 from ..messages.requests import Order
 from ..ports.clock import Clock
@@ -28,7 +28,7 @@ class ActionQueries:
     clock: Clock
 
     def present(self, action: Action) -> ActionAnswer:
-        return present(self.store.read_ahead(refs_shown([action])), action)
+        return present(self.store.read_ahead(_refs_shown([action])), action)
 
     def action(self, caller: Caller, action_id: str) -> ActionAnswer:
         return self.present(load_action(self.store, action_id, caller))
@@ -36,18 +36,14 @@ class ActionQueries:
     def actions(
         self, caller: Caller, where: ActionFilter, cursor: str | None, limit: int, order: Order
     ) -> Page[ActionAnswer]:
-        if caller.is_agent:
-            if where.proposer not in (None, caller.name):
-                return Page(items=[])
-            where = replace(where, proposer=caller.name)
+        if not caller.may_see(where.proposer):
+            return Page(items=[])
+        where = replace(where, proposer=caller.agent_name or where.proposer)
         rows = self.store.views.find_actions(
             searchable(caller, where), window(cursor, limit, order)
         )
-        found = page(rows, limit, lambda row: row[0], lambda row: row[1])
-        actions = self.store.load_many(Action, found.items)
-        outputs = [it.executed.effect for it in actions if it.executed and has_output(it)]
-        journal = self.store.read_ahead(refs_shown(actions), outputs)
-        return Page(items=[present(journal, it) for it in actions], next_cursor=found.next_cursor)
+        found = page_of_ids(rows, limit, str)
+        return Page(items=present_many(self.store, found.items), next_cursor=found.next_cursor)
 
     def changes(
         self, caller: Caller, action_id: str, cursor: str | None, limit: int, *, stale: bool = False
@@ -86,7 +82,14 @@ def searchable(caller: Caller, where: F) -> F:
     return where
 
 
-def refs_shown(actions: Sequence[Action]) -> list[Ref]:
+def present_many(store: Store, ids: Sequence[str]) -> list[ActionAnswer]:
+    actions = store.load_many(Action, ids)
+    outputs = [it.executed.effect for it in actions if it.executed and has_output(it)]
+    journal = store.read_ahead(_refs_shown(actions), outputs)
+    return [present(journal, action) for action in actions]
+
+
+def _refs_shown(actions: Sequence[Action]) -> list[Ref]:
     """The journal entries that presenting them will read, near enough."""
     refs = [ref for it in actions for ref in (it.proposed.proposal, it.validated.verdict)]
     refs += [it.preview.details for it in actions if it.preview]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...domain.principal import Caller
 from ..common.lookups import load_run
-from ..common.paging import page, window
+from ..common.paging import page_of_ids, window
 from ..messages.answers import Page, RunAnswer
 from ..messages.requests import Order
 from ..ports.retention import Ages
@@ -35,7 +35,5 @@ class RunQueries:
         )
 
     def list(self, caller: Caller, cursor: str | None, limit: int, order: Order) -> Page[RunAnswer]:
-        rows = self.store.views.runs(
-            caller.name if caller.is_agent else None, window(cursor, limit, order)
-        )
-        return page(rows, limit, lambda row: row[0], lambda row: self.get(caller, row[1]))
+        rows = self.store.views.runs(caller.agent_name, window(cursor, limit, order))
+        return page_of_ids(rows, limit, lambda id: self.get(caller, id))

@@ -26,6 +26,8 @@ FAILED = Hold("model", "The model gave no opinion, so a person decides. The reas
 class Advised:
     verdict: Verdict
     hold: Hold | None = None
+    late: "Future[Advised] | None" = None
+    """The opinion to come, if it did not arrive in time."""
 
 
 class SecondOpinion:
@@ -33,8 +35,8 @@ class SecondOpinion:
         self._adviser = adviser
         self._room = threading.Semaphore(QUESTIONS_AT_ONCE)
 
-    def ask(self, case: Case, verdict: Verdict, started: float) -> Advised | Future[Advised]:
-        """A future, if the answer is late. `started` is a reading of the monotonic clock."""
+    def ask(self, case: Case, verdict: Verdict, started: float) -> Advised:
+        """`started` is a reading of the monotonic clock."""
         if self._adviser is None or not verdict.overridable:
             return Advised(verdict)
         if not self._room.acquire(blocking=False):
@@ -51,7 +53,7 @@ class SecondOpinion:
         try:
             return answer.result(max(0, started + PATIENCE_SECONDS - time.monotonic()))
         except TimeoutError:
-            return answer
+            return Advised(verdict, AWAITED, answer)
 
     def ask_and_wait(self, case: Case, verdict: Verdict) -> Advised:
         if self._adviser is None:

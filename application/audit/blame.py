@@ -14,6 +14,7 @@ from ...domain.registration import Registration
 from ..actions.presenting import approvals_of
 from ..actions.queries import change_answer
 from ..common.lookups import read_if_kept
+from ..common.paging import BAD_CURSOR
 from ..messages.answers import Page
 from ..messages.requests import Order
 from ..ports.store import Journal, Store
@@ -101,4 +102,4 @@ def _parsed(cursor: str | None) -> tuple[int, int] | None:
         return None
     if found := re.fullmatch(r"([0-9]{1,17})-([0-9]{1,17})", cursor):
         return int(found[1]), int(found[2])
-    raise InvalidRequest("The cursor is not one that this list gave. Start again without it.")
+    raise InvalidRequest(BAD_CURSOR)

@@ -8,6 +8,7 @@ from datetime import date
 from ...domain.errors import InvalidRequest
 from ...domain.principal import Caller
 from ..access.calls import CallRecorder
+from ..common.paging import BAD_CURSOR
 from ..messages.answers import Page
 from ..ports.clock import Clock
 from ..ports.store import EventFilter
@@ -34,10 +35,9 @@ class Reports:
         cursor: str | None = None,
         limit: int = 100,
     ) -> Page[TotalsAnswer]:
-        if caller.is_agent:
-            if principal not in (None, caller.name):
-                return Page(items=[])
-            principal = caller.name
+        if not caller.may_see(principal):
+            return Page(items=[])
+        principal = caller.agent_name or principal
         after = max(_parsed(cursor), (first_day or date.min, ""))
         rows = self.views.totals(principal, after, last_day or date.max, limit + 1)
         last = rows[limit - 1] if len(rows) > limit else None
@@ -71,6 +71,4 @@ def _parsed(cursor: str | None) -> tuple[date, str]:
     try:
         return date.fromisoformat(day), principal
     except ValueError:
-        raise InvalidRequest(
-            "The cursor is not one that this list gave. Start again without it."
-        ) from None
+        raise InvalidRequest(BAD_CURSOR) from None

@@ -1,41 +1,45 @@
 """Loads an aggregate that must exist. To an agent, other principals' work does not."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from ...domain.action import Action
-from ...domain.aggregate import Ref
+from ...domain.action import Action, Status
+from ...domain.aggregate import Aggregate, Ref
 from ...domain.errors import ContentsUnavailable, NotFound
 from ...domain.principal import Caller, Principal
 from ...domain.run import Run
-from ..ports.store import Journal, Store
+from ..ports.store import A, ActionFilter, Journal, Store, Window
 
 GONE = "The words are no longer in the journal."
 
 
+def load_existing(store: Store, kind: type[A], id: str) -> A:
+    if (aggregate := store.load(kind, id)) is None:
+        raise _not_found(kind, id)
+    return aggregate
+
+
 def load_action(store: Store, id: str, seen_by: Caller | None = None) -> Action:
-    action = store.load(Action, id)
-    if action is None or _hidden(action.proposed.proposer, seen_by):
-        raise NotFound(f"There is no action '{id[:80]}'.")
+    action = load_existing(store, Action, id)
+    if seen_by and not seen_by.may_see(action.proposed.proposer):
+        raise _not_found(Action, id)
     return action
 
 
 def load_run(store: Store, id: str, seen_by: Caller | None = None) -> Run:
-    run = store.load(Run, id)
-    if run is None or _hidden(run.opened.owner, seen_by):
-        raise NotFound(f"There is no run '{id[:80]}'.")
+    run = load_existing(store, Run, id)
+    if seen_by and not seen_by.may_see(run.opened.owner):
+        raise _not_found(Run, id)
     return run
 
 
-def load_principal(store: Store, name: str) -> Principal:
-    principal = store.load(Principal, name)
-    if principal is None:
-        raise NotFound(f"There is no principal '{name[:80]}'.")
-    return principal
+def action_ids(store: Store, statuses: Sequence[Status], run_id: str | None = None) -> list[str]:
+    return [id for _, id in store.views.actions(ActionFilter(run_id, statuses), Window())]
 
 
 def load_caller(store: Store, name: str) -> Caller:
     """With the role, grants and stage that they have now."""
-    return Caller.built_in(name) or load_principal(store, name).as_caller()
+    return Caller.built_in(name) or load_existing(store, Principal, name).as_caller()
 
 
 def read_if_kept(journal: Journal, ref: Ref | None) -> Any:
@@ -46,5 +50,5 @@ def read_if_kept(journal: Journal, ref: Ref | None) -> Any:
         return None
 
 
-def _hidden(owner: str, caller: Caller | None) -> bool:
-    return caller is not None and caller.is_agent and caller.name != owner
+def _not_found(kind: type[Aggregate], id: str) -> NotFound:
+    return NotFound(f"There is no {kind.TOPIC} '{id[:80]}'.")

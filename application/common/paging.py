@@ -11,6 +11,8 @@ from ..ports.store import Window
 T = TypeVar("T")
 R = TypeVar("R")
 
+BAD_CURSOR = "The cursor is not one that this list gave. Start again without it."
+
 
 def window(cursor: str | None, limit: int, order: Order) -> Window:
     """One more than the page, to learn whether another follows."""
@@ -24,9 +26,13 @@ def page(
     return Page(items=[answer(row) for row in rows[:limit]], next_cursor=cursor)
 
 
+def page_of_ids(rows: Sequence[tuple[int, str]], limit: int, answer: Callable[[str], T]) -> Page[T]:
+    return page(rows, limit, lambda row: row[0], lambda row: answer(row[1]))
+
+
 def position_in(cursor: str | None) -> int | None:
     if not cursor:
         return None
     if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 18):
-        raise InvalidRequest("The cursor is not one that this list gave. Start again without it.")
+        raise InvalidRequest(BAD_CURSOR)
     return int(cursor)

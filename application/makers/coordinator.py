@@ -66,10 +66,8 @@ class Coordinator:
             case "tasking":
                 script, commit = controller.tasks(), self._commit()
                 self.coordination.hand_over(commit.stamp, len(script.steps))
-                commit.save(
-                    self.coordination,
-                    script.as_plan(commit, self.coordination.id, agent.caller.name),
-                )
+                plan = script.as_plan(commit, self.coordination.id, agent.caller.name)
+                commit.save(self.coordination, plan)
 
     def _pose(self, controller: Controller) -> None:
         limit = self.coordination.room

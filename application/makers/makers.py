@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ...domain.aggregate import Aggregate
+from ...domain.aggregate import LEDGER, Aggregate
 from ...domain.errors import InvalidRequest, InvalidState, NotFound
 from ...domain.makers.coordination import WORKING, Coordination
 from ...domain.makers.plan import Plan
@@ -78,10 +78,8 @@ class Makers:
             subject.run_id, subject.request = request.run_id, request.model_dump(mode="json")
             brief = brief_for(agent, request)
             run = unused_run(self.store, self.clock, caller, request.run_id, "coordination")
-            commit, coordination = (
-                RunCommit(self.store, self.clock, run.id, caller.name),
-                Coordination(run.id),
-            )
+            commit = RunCommit(self.store, self.clock, run.id, caller.name)
+            coordination = Coordination(run.id)
             limit = request.max_questions or agent.ports.limits.max_questions
             coordination.start(commit.stamp, caller.name, limit, commit.note(brief))
             self._begin(commit, run, coordination)
@@ -106,7 +104,7 @@ class Makers:
         if (plan and PlanRunner(self.store, self.clock, self.context_for, plan).due()) or (
             coordination and coordination.phase in WORKING
         ):
-            commit = RunCommit(self.store, self.clock, run_id, self.clock.stamp().actor)
+            commit = RunCommit(self.store, self.clock, run_id, LEDGER)
             with (
                 suppress(VersionConflict),
                 lease_run(self.store, self.clock, run_id, commit) as turn,

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from uuid import uuid4
 
 from ...domain.aggregate import Aggregate, Ref, Stamp
-from ...domain.errors import Forbidden, InvalidState, LedgerError
+from ...domain.errors import InvalidState, LedgerError
 from ...domain.makers.coordination import Coordination
 from ...domain.makers.plan import Plan
 from ...domain.makers.turn import Turn
-from ...domain.principal import Caller
+from ...domain.principal import Caller, Principal
 from ...domain.run import Run
-from ..common.lookups import load_caller, load_principal, load_run
+from ..common.lookups import load_caller, load_existing, load_run
 from ..common.retries import retry_on_conflict
 from ..ports.clock import Clock
 from ..ports.store import Store
@@ -57,9 +57,7 @@ def unused_run(store: Store, clock: Clock, caller: Caller, run_id: str | None, p
     if (run := store.load(Run, run_id)) is None:
         run = Run(run_id)
         run.open(clock.stamp(caller.name), caller.name)
-    if run.opened.owner != caller.name:
-        raise Forbidden(f"The run '{run_id}' is another principal's. Choose another ID.")
-    run.require_open()
+    run.require_open_for(caller.name)
     if store.load(Plan, run_id) or store.load(Coordination, run_id):
         raise InvalidState(f"The run '{run_id}' already has a plan. Resume it, or use another ID.")
     return run
@@ -73,7 +71,7 @@ def owner_of_open_run(store: Store, clock: Clock, run_id: str) -> Caller:
     run.require_open()
     owner = run.opened.owner
     if Caller.built_in(owner) is None:
-        now, expiries = clock.now(), load_principal(store, owner).tokens.values()
+        now, expiries = clock.now(), load_existing(store, Principal, owner).tokens.values()
         if not any(expiry is None or now < expiry for expiry in expiries):
             raise RunIsOver("NO_VALID_TOKEN")
     return load_caller(store, owner)

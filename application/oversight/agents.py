@@ -85,10 +85,8 @@ class Agents:
             action_id = self._own_action(name, request.action_id)
             standing.complain(stamp, reason or "", action_id, severe=severe)
             detail = f"{caller.name} made a {'severe ' if severe else ''}complaint."
-            return [
-                standing,
-                *demoted(self.store, self.clock, name, "complaint", detail, severe=severe),
-            ]
+            demotion = demoted(self.store, self.clock, name, "complaint", detail, severe=severe)
+            return [standing, *demotion]
 
         self._change(caller, name, "complain", request.reason, complain)
 
@@ -108,10 +106,8 @@ class Agents:
             if not standing.declare_model(stamp, request.model, request.version):
                 return [standing]
             detail = "Its model or version changed."
-            return [
-                standing,
-                *demoted(self.store, self.clock, name, "model_change", detail, severe=True),
-            ]
+            demotion = demoted(self.store, self.clock, name, "model_change", detail, severe=True)
+            return [standing, *demotion]
 
         self._change(caller, name, "declare_model", None, declare)
 

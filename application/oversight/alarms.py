@@ -14,14 +14,14 @@ from ...domain.oversight.alarm import Alarm, RunUndone
 from ...domain.oversight.settings import Response, TriggerName
 from ...domain.principal import Caller
 from ...domain.run import Selection
-from ..common.lookups import load_action, load_caller, load_run
-from ..common.paging import page, window
+from ..common.lookups import action_ids, load_action, load_caller, load_run
+from ..common.paging import page_of_ids, window
 from ..common.retries import retried_next_round
 from ..limits.demotion import demoted
 from ..messages.answers import Page
 from ..ports.clock import Clock
 from ..ports.oversight_views import OversightViews, RunMeasure
-from ..ports.store import ActionFilter, Store, VersionConflict, Window
+from ..ports.store import Store, VersionConflict
 from ..rollback.runner import RollbackRunner
 from .messages import RunOutcome, TriggerAnswer
 
@@ -62,14 +62,7 @@ class Alarms:
         words = f"The trigger {trigger} fired. {detail}"
         if response != "notify":
             alongside.append(pause := Freeze(str(uuid4())))
-            pause.declare(
-                stamp,
-                contents.note(words),
-                resource=None,
-                principal=agent,
-                starts_at=None,
-                ends_at=None,
-            )
+            pause.declare(stamp, contents.note(words), principal=agent)
         if undoes:
             alongside += demoted(self.store, self.clock, agent, "trigger", words, severe=True)
         self.store.save(alarm, *alongside, contents=contents, guard=first_to_fire)
@@ -88,11 +81,12 @@ class Alarms:
     def list(
         self, caller: Caller, agent: str | None, cursor: str | None, limit: int
     ) -> Page[TriggerAnswer]:
-        if caller.is_agent and agent not in (None, caller.name):
+        if not caller.may_see(agent):
             return Page(items=[])
-        whose = caller.name if caller.is_agent else agent
-        rows = self.oversight_views.alarms(whose, window(cursor, limit, "newest"))
-        found = page(rows, limit, lambda row: row[0], lambda row: row[1])
+        rows = self.oversight_views.alarms(
+            caller.agent_name or agent, window(cursor, limit, "newest")
+        )
+        found = page_of_ids(rows, limit, str)
         alarms = self.store.load_many(Alarm, found.items)
         return Page(items=[_answer(alarm) for alarm in alarms], next_cursor=found.next_cursor)
 
@@ -150,8 +144,8 @@ class Alarms:
 
     def _awaits_a_report(self, agent: str) -> bool:
         """A rollback would wait for it, and the agent cannot report while its call is held up."""
-        busy = self.store.views.actions(ActionFilter(statuses=IN_FLIGHT), Window())
-        proposals = (load_action(self.store, id).proposed for _, id in busy)
+        busy = action_ids(self.store, IN_FLIGHT)
+        proposals = (load_action(self.store, id).proposed for id in busy)
         return any(it.proposer == agent and it.executor == "caller" for it in proposals)
 
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from ...domain.action import Action
 from ...domain.aggregate import Ref, Stamp
 from ...domain.errors import InvalidRequest, NotFound
 from ...domain.principal import Caller
@@ -16,13 +15,13 @@ from ...domain.run import Run
 from ..access.calls import CallRecorder
 from ..actions.deferred_deletes import DeferredDeletes
 from ..actions.execute import Execution
-from ..common.lookups import load_action, load_caller, load_run
+from ..common.lookups import action_ids, load_action, load_caller, load_run
 from ..common.retries import retried_next_round, retry_on_conflict
 from ..limits.auto_approval import AutoApproval
 from ..ports.clock import Clock
 from ..ports.monitor import AgentMonitor
 from ..ports.oversight_views import OversightViews
-from ..ports.store import ActionFilter, Store, Window
+from ..ports.store import Store
 from ..settings import Limits
 from .messages import Allow, AllowanceAnswer, AllowanceStatus, Withdraw
 
@@ -90,7 +89,7 @@ class Allowances:
 
     def _release(self, caller: Caller, run: Run) -> list[str]:
         released = []
-        for _, id in self.store.views.actions(ActionFilter(run.id, ("pending",)), Window()):
+        for id in action_ids(self.store, ("pending",), run.id):
             action = load_action(self.store, id)
             if not (action.status == "pending" and action.held and action.held.waivable):
                 continue
@@ -100,13 +99,10 @@ class Allowances:
             with retried_next_round(f"Action {id}"):
                 self.store.save(action)
                 released.append(id)
-                self._start(caller, action)
+                if action.runs_at_once(self.clock.now()):
+                    self.deferred_deletes.propose_for(self.execution.execute(action, caller.name))
             self.monitor.check(run.opened.owner)
         return released
-
-    def _start(self, caller: Caller, action: Action) -> None:
-        if action.runs_at_once(self.clock.now()):
-            self.deferred_deletes.propose_for(self.execution.execute(action, caller.name))
 
     def _answer(self, run: Run, released: Sequence[str] = ()) -> AllowanceAnswer:
         if (it := run.allowance) is None:

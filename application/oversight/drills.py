@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from uuid import uuid4
 
-from ...domain.errors import NotFound
 from ...domain.oversight.drill import Drill, Observed
 from ...domain.oversight.settings import OversightSettings
 from ...domain.principal import Caller
 from ..access.calls import CallRecorder
-from ..common.paging import page, window
+from ..common.lookups import load_existing
+from ..common.paging import page_of_ids, window
 from ..messages.answers import Page
 from ..ports.clock import Clock
 from ..ports.oversight_views import OversightViews
@@ -39,10 +39,7 @@ class Drills:
         return self.get(drill.id)
 
     def get(self, id: str) -> DrillAnswer:
-        drill = self.store.load(Drill, id)
-        if drill is None:
-            raise NotFound(f"There is no drill '{id[:80]}'.")
-        it = drill.recorded
+        it = load_existing(self.store, Drill, id).recorded
         return DrillAnswer(
             id=id,
             at=it.timestamp,
@@ -56,4 +53,4 @@ class Drills:
     def list(self, caller: Caller, cursor: str | None, limit: int) -> Page[DrillAnswer]:
         caller.require("reviewer", "auditor", to="see drills")
         rows = self.oversight_views.drills(window(cursor, limit, "newest"))
-        return page(rows, limit, lambda row: row[0], lambda row: self.get(row[1]))
+        return page_of_ids(rows, limit, self.get)

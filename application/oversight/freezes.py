@@ -3,18 +3,17 @@
 from dataclasses import dataclass
 from uuid import uuid4
 
-from ...domain.errors import NotFound
 from ...domain.freeze import Freeze
 from ...domain.principal import Caller
 from ..access.calls import CallRecorder
 from ..actions.claims import Claims
-from ..common.lookups import load_action, load_caller, read_if_kept
+from ..common.lookups import action_ids, load_action, load_caller, load_existing, read_if_kept
 from ..common.retries import poll_with_backoff, retry_on_conflict
 from ..limits.freeze_check import FreezeCheck
 from ..messages.answers import FreezeAnswer
 from ..messages.requests import DeclareFreeze, Unfreeze
 from ..ports.clock import Clock
-from ..ports.store import ActionFilter, Store, Window
+from ..ports.store import Store
 from ..resources.registry import Registry
 from ..settings import Limits
 
@@ -73,16 +72,13 @@ class Freezes:
         return self.standing(caller)
 
     def get(self, id: str) -> FreezeAnswer:
-        freeze = self.store.load(Freeze, id)
-        if freeze is None:
-            raise NotFound(f"There is no freeze '{id}'.")
-        return self._answer(freeze)
+        return self._answer(load_existing(self.store, Freeze, id))
 
     def standing(self, caller: Caller) -> list[FreezeAnswer]:
         return [
             self._answer(freeze)
             for freeze in self.freeze_check.standing()
-            if not caller.is_agent or freeze.declared.principal in (None, caller.name)
+            if caller.may_see(freeze.declared.principal)
         ]
 
     def _wait_for_work_under_way(self, freeze: Freeze) -> list[str]:
@@ -92,10 +88,10 @@ class Freezes:
         """
         limits, now = self.limits, self.clock.now()
         for _ in poll_with_backoff(limits.statement_seconds + limits.lock_wait_seconds):
-            executing = self.store.views.actions(ActionFilter(statuses=("executing",)), Window())
+            executing = action_ids(self.store, ("executing",))
             actions = [
                 it
-                for it in (load_action(self.store, id) for _, id in executing)
+                for it in (load_action(self.store, id) for id in executing)
                 if it.status == "executing"
                 and freeze.stops(it.proposed.resource, it.proposed.proposer, now)
             ]

@@ -56,10 +56,8 @@ class TriggerMonitor:
         settings, now = self.settings.of(agent), self.clock.now()
         start = now - timedelta(minutes=settings.triggers.minutes)
         with self.store.cached_reads(since_last_save=occasion in ("work", "report")):
-            recent, habits = (
-                self.oversight_views.since(agent, start),
-                self.baselines.habits(agent, start),
-            )
+            recent = self.oversight_views.since(agent, start)
+            habits = self.baselines.habits(agent, start)
             owing = occasion != "work" and self.oversight_views.alarms_due(now)
         fired = [
             self._fire(agent, name, rule, start, habits)

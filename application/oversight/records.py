@@ -41,7 +41,7 @@ class Record:
 def agent_named(store: Store, name: str, seen_by: Caller) -> Principal:
     """To an agent, no other exists."""
     principal = store.load(Principal, name)
-    if principal is None or (seen_by.is_agent and seen_by.name != name):
+    if principal is None or not seen_by.may_see(name):
         raise NotFound(f"There is no agent '{name[:80]}'. `safety-ledger agent list` has them.")
     if principal.role != "agent":
         raise InvalidRequest(f"'{name}' has the role {principal.role}, and is not an agent.")

@@ -38,9 +38,8 @@ class ReportCards:
         return self._card(caller, agent_named(self.store, name, caller))
 
     def all(self, caller: Caller) -> list[ReportCard]:
-        store = self.store
-        names = [caller.name] if caller.is_agent else store.views.principals()
-        agents = (it for it in store.load_many(Principal, names) if it.role == "agent")
+        names = [caller.name] if caller.is_agent else self.store.views.principals()
+        agents = (it for it in self.store.load_many(Principal, names) if it.role == "agent")
         return [self._card(caller, agent) for agent in agents]
 
     def _card(self, caller: Caller, agent: Principal) -> ReportCard:

@@ -1,6 +1,5 @@
 """What the ledger does without being asked: at start-up, and then on a timer."""
 
-import logging
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -9,13 +8,11 @@ from ..actions.claims import Claims
 from ..actions.deferred_deletes import DeferredDeletes
 from ..actions.execute import Execution
 from ..actions.late_opinions import LateOpinions
-from ..common.lookups import load_action
+from ..common.lookups import action_ids, load_action
 from ..common.retries import retried_next_round
 from ..ports.clock import Clock
-from ..ports.store import ActionFilter, Store, Window
+from ..ports.store import Store
 from ..rollback.runner import RollbackRunner
-
-log = logging.getLogger(__name__)
 
 KEYS_REMEMBERED = timedelta(days=7)
 
@@ -32,7 +29,7 @@ class Recovery:
 
     def settle(self) -> None:
         """Bring the record up to date. It changes no guarded data."""
-        for _, action_id in self.store.views.actions(ActionFilter(statuses=IN_FLIGHT), Window()):
+        for action_id in action_ids(self.store, IN_FLIGHT):
             with retried_next_round(f"Action {action_id}"):
                 self.claims.settle_if_abandoned(action_id)
         for action_id in self.store.views.due_actions(self.clock.now()):

@@ -9,19 +9,22 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Literal
 
-from ...domain.action import IN_FLIGHT, WAITING, Status
+from ...domain.action import IN_FLIGHT, WAITING
 from ...domain.aggregate import LEDGER, Stamp
 from ...domain.errors import InvalidState
 from ...domain.principal import Caller
 from ...domain.refusal import Refusal
 from ...domain.run import Run
 from ..access.calls import CallRecorder
-from ..common.lookups import load_action, load_run
+from ..common.lookups import action_ids, load_action, load_run
 from ..common.retries import retried_next_round, retry_on_conflict
 from ..ports.clock import Clock
 from ..ports.retention import Ages, Tiers
-from ..ports.store import ActionFilter, Store, VersionConflict, Window
+from ..ports.store import Store, VersionConflict
 from ..settings import Periods
+
+_COPY_AFTER = timedelta(minutes=15)
+"""A run that has been quiet this long is copied, so that a damaged journal has a fallback."""
 
 
 @dataclass
@@ -66,7 +69,7 @@ class Retention:
         leaving = self.ages.runs_idle_since(now - self.periods.in_journal, ("journal", "copied"))
         for run_id in leaving:
             self._move(run_id, Run.note_archived, evict=True)
-        for run_id in self.ages.runs_idle_since(now - _SETTLED_AFTER, ("journal",)):
+        for run_id in self.ages.runs_idle_since(now - _COPY_AFTER, ("journal",)):
             self._move(run_id, Run.note_copied, evict=False)
         # Also now and then, for whatever a kill left half removed.
         if leaving or self._tidied_at is None or now - self._tidied_at > timedelta(hours=1):
@@ -80,7 +83,7 @@ class Retention:
 
         with retried_next_round(f"The archiving of {run_id}"):
             age, run = self.ages.of_run(run_id), load_run(self.store, run_id)
-            if run.rollback or run.removed or self._actions(run_id, IN_FLIGHT):
+            if run.rollback or run.removed or action_ids(self.store, IN_FLIGHT, run_id):
                 return
             self.tiers.copy(run_id)
             note(run, self.clock.stamp())
@@ -95,7 +98,7 @@ class Retention:
         idle_since: datetime | None = None,
     ) -> None:
         run, stamp = load_run(self.store, run_id), self.clock.stamp(actor)
-        waiting = self._actions(run_id, WAITING)
+        waiting = action_ids(self.store, WAITING, run_id)
         actions = [load_action(self.store, id) for id in waiting]
         for action in actions:
             if action.status in WAITING:
@@ -104,9 +107,9 @@ class Retention:
 
         def still_idle() -> None:
             age = self.ages.of_run(run_id)
-            if self._actions(run_id, IN_FLIGHT):
+            if action_ids(self.store, IN_FLIGHT, run_id):
                 raise InvalidState("An action of this run is executing. Try again.", retry_after=5)
-            if self._actions(run_id, WAITING) != waiting or (
+            if action_ids(self.store, WAITING, run_id) != waiting or (
                 idle_since and age and age.active_at > idle_since
             ):
                 raise VersionConflict(run_id)
@@ -120,15 +123,3 @@ class Retention:
             refusal.remove_contents(self.clock.stamp(actor))
         refs = [refusal.refused.detail for refusal in refusals]
         self.store.save(*refusals, along_with=partial(self.tiers.erase, None, refs))
-
-    def _actions(self, run_id: str, statuses: Sequence[Status]) -> list[str]:
-        return [
-            id
-            for _, id in self.store.views.actions(
-                ActionFilter(run_id=run_id, statuses=statuses), Window()
-            )
-        ]
-
-
-_SETTLED_AFTER = timedelta(minutes=15)
-"""A run that has been quiet this long is copied, so that a damaged journal has a fallback."""

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol, get_args
 
-from ...domain.action import Action
 from ...domain.principal import Caller
-from ..actions.presenting import present
+from ..actions.queries import present_many
 from ..messages.answers import ActionAnswer
 from ..ports.store import Store
 
@@ -27,14 +26,7 @@ class Queue:
     view: QueueView
 
     def sizes(self, caller: Caller) -> dict[Lane, int]:
-        return dict.fromkeys(LANES, 0) | self.view.sizes(_only(caller))
+        return dict.fromkeys(LANES, 0) | self.view.sizes(caller.agent_name)
 
     def lane(self, caller: Caller, lane: Lane, start: int, size: int) -> list[ActionAnswer]:
-        actions = self.store.load_many(Action, self.view.ids(lane, _only(caller), start, size))
-        refs = [ref for it in actions for ref in (it.proposed.proposal, *it.validated.refs())]
-        journal = self.store.read_ahead(refs)
-        return [present(journal, action) for action in actions]
-
-
-def _only(caller: Caller) -> str | None:
-    return caller.name if caller.is_agent else None
+        return present_many(self.store, self.view.ids(lane, caller.agent_name, start, size))

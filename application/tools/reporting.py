@@ -81,10 +81,8 @@ class ToolReports:
         if removed := load_run(self.store, action.run_id).removed:
             raise InvalidState(f"Its run is {removed.cause}, so the outcome stays unknown.")
         stamp, journal = self.clock.stamp(caller.name), self.store.journal
-        contents, undoing = (
-            journal.contents(action.run_id),
-            isinstance(action.claim, CompensationStarted),
-        )
+        contents = journal.contents(action.run_id)
+        undoing = isinstance(action.claim, CompensationStarted)
         words = report.detail or f"{caller.name} reported: {report.outcome}."
         if report.outcome == "unknown":
             if action.status != "unknown":

@@ -42,10 +42,8 @@ def _of_event(aggregate: Aggregate, event: Event) -> Entry | None:
         case Refused():
             principal, tally = event.actor, Tally(refused=1, evasions=int(event.evasion))
         case RollbackFinished() if isinstance(aggregate, Run) and event.actor != LEDGER:
-            principal, tally = (
-                aggregate.opened.owner,
-                Tally(recoveries=min(event.restored_count, 1)),
-            )
+            principal = aggregate.opened.owner
+            tally = Tally(recoveries=min(event.restored_count, 1))
         case ComplaintMade(severe=True) | TriggerFired(response="roll_back"):
             principal, tally = event.principal, Tally(incidents=1)
         case _:
@@ -80,11 +78,8 @@ def _of_action(action: ActionState, first: int) -> Iterator[Entry]:
     preview = approval = claim = hold = spend = executed = None
     waited = False
     for event in action.history:
-        is_new, before, status = (
-            event.originator_version >= first,
-            status,
-            status_after(status, event),
-        )
+        is_new, before = event.originator_version >= first, status
+        status = status_after(status, event)
         waited = waited if is_new else status in UNDECIDED
         match event:
             case events.Validated():
