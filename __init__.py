@@ -3,87 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# For type checkers only. `__all__` says which of these names are public.
+# ruff: noqa: F403, F405
 if TYPE_CHECKING:
     from safety_ledger.api.client.client import Client
-    from safety_ledger.api.client.errors import (
-        Held,
-        NoAnswer,
-        NotExecuted,
-        NothingChanged,
-        OutcomeUnknown,
-        Rejected,
-    )
+    from safety_ledger.api.client.errors import *
     from safety_ledger.api.client.guarded import keep_for_undo
     from safety_ledger.api.client.run import Run
     from safety_ledger.api.client.toolbox import Toolbox
     from safety_ledger.api.client.worker import Worker
-    from safety_ledger.application.audit.answers import (
-        BlameAnswer,
-        CheckpointAnswer,
-        PastRunAnswer,
-        ProofAnswer,
-        RebuildAnswer,
-        TimelineAnswer,
-        TotalsAnswer,
-        Verification,
-    )
-    from safety_ledger.application.makers.answers import (
-        CoordinationAnswer,
-        PlanAnswer,
-        Progress,
-        SweepAnswer,
-        TeamAnswer,
-    )
-    from safety_ledger.application.messages.answers import (
-        ActionAnswer,
-        ApprovalAnswer,
-        ChangeAnswer,
-        CircuitAnswer,
-        ConflictAnswer,
-        Count,
-        ErrorAnswer,
-        EventAnswer,
-        FreezeAnswer,
-        PreviewAnswer,
-        PrincipalAnswer,
-        ResourceAnswer,
-        ResultAnswer,
-        RollbackReport,
-        RunAnswer,
-        UndoAnswer,
-        ValidationAnswer,
-    )
-    from safety_ledger.application.oversight.messages import (
-        AllowanceAnswer,
-        DrillAnswer,
-        ReportCard,
-        TriggerAnswer,
-    )
+    from safety_ledger.application.audit.answers import *
+    from safety_ledger.application.makers.answers import *
+    from safety_ledger.application.messages.answers import *
+    from safety_ledger.application.oversight.messages import *
     from safety_ledger.application.tools.messages import CompensationRequest
-    from safety_ledger.domain.errors import (
-        Blocked,
-        CircuitOpen,
-        ConfirmationRequired,
-        ContentsUnavailable,
-        Forbidden,
-        Frozen,
-        IdempotencyMismatch,
-        InvalidOperation,
-        InvalidRequest,
-        InvalidSettings,
-        InvalidState,
-        LedgerError,
-        ModelNotConfigured,
-        NotFound,
-        NoUsableReply,
-        RateLimited,
-        ResourceUnavailable,
-        SelfApproval,
-        StalePreview,
-        StoreUnavailable,
-        TooLarge,
-        Unauthenticated,
-    )
+    from safety_ledger.domain.errors import *
     from safety_ledger.domain.grants import Grant
     from safety_ledger.domain.makers.overrides import Override
     from safety_ledger.domain.makers.steps import Step

@@ -1,1 +1,1 @@
-"""The command line. A command imports what it needs when it runs, so that help is quick."""
+"""The command line. Whatever is slow to import is imported on use, so that --help is quick."""

@@ -30,55 +30,50 @@ def coloured(word: str) -> Text:
     return Text(word, _COLOURS.get(word, ""))
 
 
-def print_action(
-    client: Client, action: ActionAnswer, rows: int = 10, *, stderr: bool = False
-) -> None:
-    def line(text: str = "", style: str = "") -> None:
-        say(text, style, stderr=stderr)
-
-    line(f"Action {action.id} is {action.status}", f"bold {_COLOURS.get(action.status, '')}")
-    line(f"Run {action.run_id}: {action.proposer} asks for {action.operation} on {action.resource}")
+def print_action(client: Client, action: ActionAnswer, rows: int = 10) -> None:
+    say(f"Action {action.id} is {action.status}", f"bold {_COLOURS.get(action.status, '')}")
+    say(f"Run {action.run_id}: {action.proposer} asks for {action.operation} on {action.resource}")
     for name, value in (action.params or {}).items():
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        line(f"  {name}: {cell(text, 4_000).plain}")
+        say(f"  {name}: {cell(text, 4_000).plain}")
     if action.reason:
-        line(f"  reason: {action.reason}")
+        say(f"  reason: {action.reason}")
     if preview := action.preview:
         done = action.result or preview
         verb = "Changed" if action.result else "Would change"
-        line(
+        say(
             f"\n{verb} {counted(done.affected_count, 'item')}. Undo: {preview.reversibility}.",
             "bold",
         )
         if done.changes:
-            print_counts(done.changes, stderr=stderr)
-            _print_changes(client, action, done.affected_count, rows, stderr)
+            print_counts(done.changes)
+            _print_changes(client, action, done.affected_count, rows)
         for note in preview.notes:
-            line(note)
-        line(f"Digest {preview.digest}", "dim")
+            say(note)
+        say(f"Digest {preview.digest}", "dim")
     verdict = action.validation
-    line(
+    say(
         f"\nVerdict: {verdict.validation_level}",
         f"bold {_COLOURS.get(verdict.validation_level, 'yellow')}",
     )
-    line(f"  {verdict.reasoning}")
+    say(f"  {verdict.reasoning}")
     for risk in verdict.risks:
-        line(f"  {risk.severity} {risk.category}: {risk.description}")
+        say(f"  {risk.severity} {risk.category}: {risk.description}")
     for alternative in verdict.alternatives:
-        line(f"  alternative '{alternative.action}': {alternative.description}")
+        say(f"  alternative '{alternative.action}': {alternative.description}")
     for approval in action.approvals:
         verb = "Allowed, with the rest of the run," if approval.allowance else "Approved"
-        line(f"{verb} by {approval.by}")
+        say(f"{verb} by {approval.by}")
         if approval.message:
-            line(f"  {approval.message}")
+            say(f"  {approval.message}")
     for remark in (action.held_detail, action.message, action.error and action.error.detail):
         if remark:
-            line(f"  {remark}")
+            say(f"  {remark}")
 
 
-def print_counts(counts: Iterable[Count], *, stderr: bool = False) -> None:
+def print_counts(counts: Iterable[Count]) -> None:
     rows = ([c.collection, *(f"{n:,}" for n in (c.inserted, c.updated, c.deleted))] for c in counts)
-    table(["Collection", "Inserted", "Updated", "Deleted"], rows, stderr=stderr)
+    table(["Collection", "Inserted", "Updated", "Deleted"], rows)
 
 
 def print_actions(actions: Iterable[ActionAnswer]) -> None:
@@ -99,21 +94,19 @@ def print_actions(actions: Iterable[ActionAnswer]) -> None:
     )
 
 
-def _print_changes(
-    client: Client, action: ActionAnswer, total: int, rows: int, stderr: bool
-) -> None:
+def _print_changes(client: Client, action: ActionAnswer, total: int, rows: int) -> None:
     try:
         changes = list(islice(client.changes(action.id, limit=min(rows, 1_000) or 1), rows))
     except (Forbidden, ContentsUnavailable) as error:
-        say(error.detail, "dim", stderr=stderr)
+        say(error.detail, "dim")
         return
     for collection, group in groupby(changes, lambda change: change.collection):
-        say(stderr=stderr)
+        say()
         lines = ([change.kind, change.key, _difference(change)] for change in group)
-        table([collection, "Key", "Values"], lines, stderr=stderr)
+        table([collection, "Key", "Values"], lines)
     if total > len(changes):
         more = f"… and {total - len(changes):,} more" if changes else "To list them"
-        say(f"{more}: safety-ledger show {action.id} --rows {total}", "dim", stderr=stderr)
+        say(f"{more}: safety-ledger show {action.id} --rows {total}", "dim")
 
 
 def _difference(change: ChangeAnswer) -> Text:

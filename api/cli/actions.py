@@ -1,11 +1,15 @@
 """propose, actions, show, approve, edit, reject, cancel, execute and settle"""
 
+import sys
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .audit_options import OF_ACTIONS, Filters, filtered
 from .options import ActionId, Json, Limit, Message, Yes, moment, parsed, text_of
+from .output import at_most, print_json, print_list, say, working
+from .session import open_session
 
 if TYPE_CHECKING:
     from ...application.messages.answers import ActionAnswer
@@ -39,9 +43,6 @@ def propose(
     as_json: Json = False,
 ) -> None:
     """Dry-run and check an operation, and put it to a person."""
-    from .output import working
-    from .session import open_session
-
     if " " in operation.strip():
         raise typer.BadParameter('Name the operation first, as in: propose crm sql "DELETE …"')
     text = text_of(params)
@@ -69,8 +70,6 @@ def propose(
 def actions(filters: Filters, limit: Limit = 50, as_json: Json = False) -> None:
     """List actions, newest first."""
     from .action_output import print_actions
-    from .output import at_most, print_list
-    from .session import open_session
 
     with open_session() as session:
         found = session.client().actions(**filters, order="newest", limit=min(limit + 1, 1_000))
@@ -85,16 +84,11 @@ def show(
 ) -> None:
     """Show an action: what it changes, and its verdict."""
     from .action_output import print_action
-    from .output import print_json
-    from .session import open_session
 
     with open_session() as session:
         client = session.client()
         action = client.action(action_id)
-        if as_json:
-            print_json(action)
-        else:
-            print_action(client, action, rows)
+        print_json(action) if as_json else print_action(client, action, rows)
 
 
 @commands.command()
@@ -110,8 +104,6 @@ def approve(
 ) -> None:
     """Approve an action's preview, and execute it."""
     from .action_output import print_action
-    from .output import working
-    from .session import open_session
 
     if digest is not None and not digest.strip():
         raise typer.BadParameter("--digest is empty. Give the one that the preview shows.")
@@ -119,7 +111,8 @@ def approve(
         client = session.client("decide")
         action = client.action(action_id)
         if session.will_ask(yes=yes, always=digest is None):
-            print_action(client, action, stderr=True)
+            with redirect_stdout(sys.stderr):
+                print_action(client, action)
         session.confirm("Approve this?", yes=yes, always=digest is None)
         if digest is None:
             digest = action.preview.digest if action.preview else ""
@@ -139,8 +132,6 @@ def edit(
     as_json: Json = False,
 ) -> None:
     """Replace an action with a safer one, which is checked afresh."""
-    from .session import open_session
-
     if [alternative, exclude, params].count(None) != 2:
         raise typer.BadParameter("Give one of --alternative, --exclude and --params.")
     given, due = None if params is None else parsed(text_of(params)), moment(not_before)
@@ -157,8 +148,6 @@ def reject(
     action_id: ActionId, message: Message = None, yes: Yes = False, as_json: Json = False
 ) -> None:
     """Reject an action, for good."""
-    from .session import open_session
-
     with open_session() as session:
         client = session.confirmed(f"Reject action {action_id}?", yes=yes)
         report(client, client.reject(action_id, message), as_json, rows=0)
@@ -167,8 +156,6 @@ def reject(
 @commands.command()
 def cancel(action_id: ActionId, message: Message = None, as_json: Json = False) -> None:
     """Withdraw an action that has not run."""
-    from .session import open_session
-
     with open_session() as session:
         question = f"Cancel action {action_id}?"
         client = session.for_work_of(lambda it: it.action(action_id).proposer, question)
@@ -182,9 +169,6 @@ def execute(
     as_json: Json = False,
 ) -> None:
     """Execute an approved action."""
-    from .output import working
-    from .session import open_session
-
     with open_session() as session:
         question = f"Execute action {action_id}?"
         client = session.for_work_of(lambda it: it.action(action_id).proposer, question)
@@ -204,9 +188,6 @@ def settle(
     as_json: Json = False,
 ) -> None:
     """Say what became of a call whose outcome is unknown."""
-    from .output import print_json, say
-    from .session import open_session
-
     with open_session() as session:
         client = session.confirmed(f"Settle action {action_id}?", yes=yes)
         action = client.settle(action_id, took_effect=took_effect, message=message)
@@ -215,11 +196,7 @@ def settle(
 
 def report(client: "Client", action: "ActionAnswer", as_json: bool, rows: int = 10) -> None:
     from .action_output import print_action
-    from .output import print_json
 
-    if as_json:
-        print_json(action)
-    else:
-        print_action(client, action, rows)
+    print_json(action) if as_json else print_action(client, action, rows)
     if action.status in ("blocked", "failed", "unknown") or action.error:
         raise typer.Exit(1)

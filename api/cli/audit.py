@@ -8,6 +8,8 @@ import typer
 from . import audit_proof
 from .audit_options import OF_EVENTS, Filters, filtered
 from .options import Json, Limit, moment
+from .output import print_json, print_list, table
+from .session import open_session
 
 commands = typer.Typer()
 audit = typer.Typer(help="Read the record, and check it.", no_args_is_help=True)
@@ -27,7 +29,6 @@ def events(
 ) -> None:
     """List events, in the order of the log."""
     from .audit_output import follow_events, print_events
-    from .session import open_session
 
     with open_session() as session:
         if follow:
@@ -51,8 +52,6 @@ def blame(
 ) -> None:
     """Show every action that changed one row, file or message."""
     from .audit_output import print_blame
-    from .output import print_list
-    from .session import open_session
 
     with open_session() as session:
         found = session.client().blame(resource, collection, key, attempts=attempts)
@@ -62,9 +61,6 @@ def blame(
 @audit.command()
 def timeline(run_id: str, as_json: Json = False) -> None:
     """Tell a run's story."""
-    from .output import print_list, table
-    from .session import open_session
-
     with open_session() as session:
         found = list(session.client().timeline(run_id))
     if as_json:
@@ -83,8 +79,6 @@ def as_of(
 ) -> None:
     """Show a run or an action as it stood at a past moment."""
     from .audit_output import print_past_action, print_past_run
-    from .output import print_json
-    from .session import open_session
 
     at = moment(time, ago=True)
     if at is None or (run_id is None) == (action_id is None):
@@ -106,8 +100,6 @@ def totals(
 ) -> None:
     """Count actions by day, in UTC, and by proposer."""
     from .audit_output import print_totals
-    from .output import print_list
-    from .session import open_session
 
     # A bare date is already a day in UTC, and must not be moved by the local time zone.
     first, last = (

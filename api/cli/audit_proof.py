@@ -10,6 +10,8 @@ import typer
 
 from .audit_options import OF_EVENTS, Filters, filtered
 from .options import Json, Yes, text_of
+from .output import counted, print_json, say, working
+from .session import open_session
 
 if TYPE_CHECKING:
     from ...application.audit.requests import ExportFormat
@@ -23,9 +25,6 @@ def checkpoint(
     as_json: Json = False,
 ) -> None:
     """Sign the log as it is now, and print the signed note."""
-    from .output import print_json
-    from .session import open_session
-
     with open_session(as_found=True) as session:
         made = session.client().checkpoint()
     if output:
@@ -39,9 +38,6 @@ def checkpoint(
 @commands.command()
 def key(as_json: Json = False) -> None:
     """Print the public key that checks this ledger's checkpoints."""
-    from .output import print_json
-    from .session import open_session
-
     with open_session(as_found=True) as session:
         public_key = session.client().public_key()
     print_json({"key": public_key}) if as_json else print(public_key)
@@ -59,24 +55,18 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write the log to a file. With no filter, JSON Lines can be verified offline."""
-    from .output import print_json, say, working
-    from .session import open_session
-
     chosen = format.lower() if format else "csv" if file.suffix.lower() == ".csv" else "jsonl"
     if chosen not in ("jsonl", "csv"):
         raise typer.BadParameter("The format is jsonl or csv.")
+    kind = cast("ExportFormat", chosen)
     with open_session(as_found=True) as session, working("Exporting"):
         if session.ledger is None:
-            chunks = session.client().export(
-                cast("ExportFormat", chosen), contents=contents, **filters
-            )
+            chunks = session.client().export(kind, contents=contents, **filters)
         else:  # The routes, called with no server, would gather it all in memory.
             from ..http.audit_filters import event_filter
 
             where, reports = event_filter(filters), session.ledger.reports
-            chunks = reports.export(
-                session.caller(), where, cast("ExportFormat", chosen), contents=contents
-            )
+            chunks = reports.export(session.caller(), where, kind, contents=contents)
         size = _write(file, chunks)
     if str(file) != "-":
         written = {"file": str(file), "format": chosen, "bytes": size}
@@ -97,8 +87,6 @@ def verify(
     """Check that the record was not changed. If it was, say where and exit 1."""
     from ...application.audit.requests import Verify
     from .audit_output import print_verification, progress
-    from .output import print_json
-    from .session import open_session
 
     if key is not None and ("+" not in key or os.path.isfile(key)):
         key = text_of(f"@{key.removeprefix('@')}")
@@ -129,9 +117,6 @@ def forget(
     as_json: Json = False,
 ) -> None:
     """Erase the words of one rating, complaint, review, change of stage, freeze or refusal."""
-    from .output import print_json, say
-    from .session import open_session
-
     with open_session() as session:
         ledger = session.at_home()
         session.confirm(f"Erase the words of event {position}, for good?", yes=yes, always=True)
@@ -144,8 +129,6 @@ def forget(
 def rebuild(yes: Yes = False, as_json: Json = False) -> None:
     """Drop every view, and make it again from the events and the journal."""
     from .audit_output import progress
-    from .output import counted, print_json, say, working
-    from .session import open_session
 
     with open_session(as_found=True) as session:
         session.confirm("Rebuild every view? Writers wait meanwhile.", yes=yes)

@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .options import Json, Yes, moment
+from .options import NO_REASON, Json, Yes, moment
+from .output import print_json, print_list, say, table
+from .session import open_session
 
 if TYPE_CHECKING:
     from ...application.messages.answers import FreezeAnswer
@@ -18,7 +20,7 @@ Principal = Annotated[str | None, typer.Option(help="Only this agent or person."
 
 @commands.command()
 def freeze(
-    reason: Reason = "No reason was given.",
+    reason: Reason = NO_REASON,
     resource: Resource = None,
     principal: Principal = None,
     starts: Annotated[
@@ -29,9 +31,6 @@ def freeze(
     as_json: Json = False,
 ) -> None:
     """Stop proposals and executions, approved ones included. People can still roll back."""
-    from .output import print_json, say
-    from .session import open_session
-
     starts_at, ends_at = moment(starts), moment(until)
     with open_session() as session:
         declared = session.confirmed("Declare this freeze?", yes=yes).freeze(
@@ -44,16 +43,13 @@ def freeze(
 
 @commands.command()
 def unfreeze(
-    reason: Reason = "No reason was given.",
+    reason: Reason = NO_REASON,
     resource: Resource = None,
     principal: Principal = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Lift the freezes on exactly this resource and principal, and list those that remain."""
-    from .output import say
-    from .session import open_session
-
     with open_session() as session:
         client = session.confirmed("Lift this freeze?", yes=yes)
         scopes = {(it.resource, it.principal) for it in client.freezes()}
@@ -67,15 +63,11 @@ def unfreeze(
 @commands.command()
 def freezes(as_json: Json = False) -> None:
     """List the freezes that hold or are to come."""
-    from .session import open_session
-
     with open_session() as session:
         _print(list(session.client().freezes()), as_json)
 
 
 def _print(found: "list[FreezeAnswer]", as_json: bool) -> None:
-    from .output import print_list, say, table
-
     if as_json:
         print_list(found)
     elif not found:

@@ -22,6 +22,7 @@ from . import (
     serving,
     store,
 )
+from .output import say
 
 app = typer.Typer(
     name="safety-ledger",
@@ -71,8 +72,6 @@ def main() -> None:
     try:
         app()
     except LedgerError as error:
-        from .output import say
-
         if "--json" in sys.argv:
             action = (
                 error.action.model_dump(mode="json")

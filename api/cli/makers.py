@@ -7,6 +7,8 @@ from typing import Annotated, Any, cast
 import typer
 
 from .options import Json, Yes, text_of
+from .output import print_json, print_list, working
+from .session import open_session
 
 commands = typer.Typer()
 
@@ -48,8 +50,6 @@ def sweep(
 ) -> None:
     """Find what is stale, duplicated or broken, and propose its removal as one run."""
     from .makers_output import print_sweep, require_success
-    from .output import print_json, working
-    from .session import open_session
 
     days = _days(older_than)
     with open_session() as session:
@@ -82,8 +82,6 @@ def plan(
     """Turn a sentence, or a file of steps, into checked actions."""
     from ...infrastructure.makers.plan_file import read_plan
     from .makers_output import print_plan, require_success
-    from .output import print_json, working
-    from .session import open_session
 
     if (sentence is None) == (file is None):
         raise typer.BadParameter('Give RESOURCE and a "sentence", or --file.')
@@ -124,8 +122,6 @@ def coordinate(
     """Have a controller question specialists, and turn their answers into checked tasks."""
     from ...infrastructure.makers.team_files import files_in
     from .makers_output import print_coordination, require_success, write_log
-    from .output import print_json, working
-    from .session import open_session
 
     definitions = files_in(Path(team)) if team and _is_a_path(team) else None
     with open_session() as session:
@@ -150,8 +146,6 @@ def coordinate(
 def progress(run_id: str, log: Log = None, rows: Rows = 20, as_json: Json = False) -> None:
     """Show how far a sweep, a plan or a coordination has come."""
     from .makers_output import print_progress, write_log
-    from .output import print_json
-    from .session import open_session
 
     with open_session() as session:
         client = session.client()
@@ -172,8 +166,6 @@ def resume(
 ) -> None:
     """Take a sweep, a plan or a coordination as far as it can now go."""
     from .makers_output import print_progress, require_success, write_log
-    from .output import print_json, working
-    from .session import open_session
 
     with open_session() as session:
         if guidance is None:
@@ -196,8 +188,6 @@ def teams(
     from ...application.makers.briefs import team_answer
     from ...infrastructure.makers.team_files import files_in, team_from
     from .makers_output import print_teams
-    from .output import print_list
-    from .session import open_session
 
     if folder:
         found = [team_answer(team_from(folder.resolve().name, files_in(folder)))]

@@ -14,6 +14,7 @@ Message = Annotated[str | None, typer.Option("--message", "-m", help="For the re
 Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
 ActionId = Annotated[str, typer.Argument(metavar="ACTION_ID")]
 
+NO_REASON = "No reason was given."
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 

@@ -7,15 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import islice
-from typing import Any, TypeVar
-
-from pydantic_core import to_jsonable_python
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ...domain.errors import LedgerError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
 
 T = TypeVar("T")
 
@@ -27,7 +25,9 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
-def console(*, stderr: bool = False) -> Console:
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else 160
     return Console(file=stream, markup=False, highlight=False, emoji=False, width=width)
@@ -35,12 +35,16 @@ def console(*, stderr: bool = False) -> Console:
 
 def say(text: str = "", style: str = "", *, stderr: bool = False) -> None:
     """One line, after any blank ones. A further line is marked, so none passes for the ledger's."""
+    from rich.text import Text
+
     line = text.lstrip("\n")
     marked = text.removesuffix(line) + line.replace("\n", "\n  | ")
     console(stderr=stderr).print(Text(printable(marked), style), soft_wrap=True)
 
 
 def print_json(value: Any) -> None:
+    from pydantic_core import to_jsonable_python
+
     print(json.dumps(value, indent=2, default=to_jsonable_python))
 
 
@@ -56,7 +60,9 @@ def at_most(items: Iterable[T], limit: int) -> list[T]:
     return listed[:limit]
 
 
-def cell(value: Any, limit: int = 200) -> Text:
+def cell(value: Any, limit: int = 200) -> "Text":
+    from rich.text import Text
+
     if isinstance(value, Text):
         return value
     if isinstance(value, datetime):
@@ -69,16 +75,17 @@ def cell(value: Any, limit: int = 200) -> Text:
     return Text(printable(text))
 
 
-def table(
-    headers: Sequence[str], rows: Iterable[Sequence[Any]], *, whole: str = "", stderr: bool = False
-) -> None:
+def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], *, whole: str = "") -> None:
     """The column named `whole` is never folded, so that its IDs can be copied."""
+    from rich import box
+    from rich.table import Table
+
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for header in headers:
         grid.add_column(cell(header), overflow="fold", no_wrap=header == whole)
     for row in rows:
         grid.add_row(*map(cell, row))
-    console(stderr=stderr).print(grid)
+    console().print(grid)
 
 
 def counted(number: int, noun: str) -> str:

@@ -5,7 +5,9 @@ from typing import Annotated
 import typer
 
 from .options import Json, Limit, Message, Yes, moment
+from .output import at_most, counted, print_json, print_list, say, table, working
 from .oversight_agents import agent
+from .session import open_session
 
 commands = typer.Typer()
 commands.add_typer(agent, name="agent")
@@ -24,9 +26,6 @@ def allow(
     as_json: Json = False,
 ) -> None:
     """Let the rest of a run go ahead, where the verdict is approved. Without options, show it."""
-    from .output import counted, print_json, say
-    from .session import open_session
-
     expires_at = moment(until)
     if withdraw and (items or until):
         raise typer.BadParameter("--withdraw takes neither --items nor --until.")
@@ -60,9 +59,7 @@ def triggers(
     as_json: Json = False,
 ) -> None:
     """List the triggers that have fired, and what came of each."""
-    from .output import at_most, print_list
     from .oversight_output import print_triggers
-    from .session import open_session
 
     with open_session() as session:
         found = at_most(session.client().triggers(agent), limit)
@@ -72,9 +69,6 @@ def triggers(
 @commands.command()
 def circuits(as_json: Json = False) -> None:
     """Show each resource's circuit breaker."""
-    from .output import print_list, table
-    from .session import open_session
-
     with open_session() as session:
         found = list(session.client().circuits())
     rows = ([it.resource, it.state, it.faults, it.probe_at] for it in found)
@@ -84,9 +78,7 @@ def circuits(as_json: Json = False) -> None:
 @commands.command()
 def drill(as_json: Json = False) -> None:
     """Stage a runaway deletion on scratch data, and check that the triggers undo it in time."""
-    from .output import print_json, working
     from .oversight_output import print_drill
-    from .session import open_session
 
     with open_session() as session, working("A runaway agent is deleting scratch records"):
         result = session.client().drill()
@@ -98,9 +90,7 @@ def drill(as_json: Json = False) -> None:
 @commands.command()
 def drills(limit: Limit = 20, as_json: Json = False) -> None:
     """List the results of earlier drills."""
-    from .output import at_most, print_list
     from .oversight_output import print_drills
-    from .session import open_session
 
     with open_session() as session:
         found = at_most(session.client().drills(), limit)

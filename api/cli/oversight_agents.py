@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from .options import Json, Message, Yes
+from .options import NO_REASON, Json, Message, Yes
+from .output import print_json, print_list
+from .session import open_session
 
 if TYPE_CHECKING:
     from ...application.oversight.messages import ReportCard
@@ -13,7 +15,6 @@ if TYPE_CHECKING:
 
 agent = typer.Typer(help="See agents' report cards, and change their stages.", no_args_is_help=True)
 
-NO_REASON = "No reason was given."
 Reason = Annotated[str, typer.Option(help="For the record.")]
 Action = Annotated[str | None, typer.Option(help="The action that this is about.")]
 
@@ -21,9 +22,7 @@ Action = Annotated[str | None, typer.Option(help="The action that this is about.
 @agent.command("list")
 def list_agents(as_json: Json = False) -> None:
     """List the agents, with their stages and when each is due for review."""
-    from .output import print_list
     from .oversight_output import print_cards
-    from .session import open_session
 
     with open_session() as session:
         cards = list(session.client().report_cards())
@@ -33,9 +32,7 @@ def list_agents(as_json: Json = False) -> None:
 @agent.command()
 def show(name: str, as_json: Json = False) -> None:
     """Print an agent's report card."""
-    from .output import print_json
     from .oversight_output import print_card
-    from .session import open_session
 
     with open_session() as session:
         card = session.client().report_card(name)
@@ -132,9 +129,7 @@ def resume(name: str, reason: Reason = NO_REASON, yes: Yes = False, as_json: Jso
 def _decide(
     question: str, step: "Callable[[Client], ReportCard]", yes: bool, as_json: bool
 ) -> None:
-    from .output import print_json
     from .oversight_output import print_cards
-    from .session import open_session
 
     with open_session() as session:
         card = step(session.confirmed(question, yes=yes))

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from .options import Json, Yes, moment
+from .output import print_json, print_list, say, table
+from .session import open_session
 
 if TYPE_CHECKING:
     from ...application.messages.answers import PrincipalAnswer
@@ -30,9 +32,6 @@ def create(
     as_json: Json = False,
 ) -> None:
     """Create a principal, and print its token. The token is shown once."""
-    from .output import say
-    from .session import open_session
-
     grants, expires_at = [_grant(text) for text in grant or ()], moment(expires)
     with open_session() as session:
         client = session.setting_up(f"Create the {role} '{name}'?", yes=yes)
@@ -48,8 +47,6 @@ def create(
 @token.command()
 def issue(name: str, expires: Expires = None, yes: Yes = False, as_json: Json = False) -> None:
     """Print a further token for a principal."""
-    from .session import open_session
-
     expires_at = moment(expires)
     with open_session() as session:
         client = session.confirmed(f"Issue a token for '{name}'?", yes=yes)
@@ -59,9 +56,6 @@ def issue(name: str, expires: Expires = None, yes: Yes = False, as_json: Json = 
 @token.command()
 def revoke(name: str, yes: Yes = False, as_json: Json = False) -> None:
     """Revoke all of a principal's tokens, at once."""
-    from .output import print_json, say
-    from .session import open_session
-
     with open_session() as session:
         revoked = session.confirmed(f"Revoke the tokens of '{name}'?", yes=yes).revoke_tokens(name)
     print_json(revoked) if as_json else say(f"The tokens of {name} are revoked.")
@@ -70,9 +64,6 @@ def revoke(name: str, yes: Yes = False, as_json: Json = False) -> None:
 @token.command("list")
 def list_principals(as_json: Json = False) -> None:
     """List the principals."""
-    from .output import print_list
-    from .session import open_session
-
     with open_session() as session:
         found = list(session.client().principals())
     print_list(found) if as_json else _print_principals(found)
@@ -91,8 +82,6 @@ def grant(
 ) -> None:
     """Add to a principal's grants, or replace them."""
     from ..client.connection import segment
-    from .output import print_json
-    from .session import open_session
 
     if not grants and not replace:
         raise typer.BadParameter("Name a grant, or use --replace alone to take them all away.")
@@ -117,14 +106,10 @@ def _grant(text: str) -> dict[str, Any]:
 
 
 def _print_token(principal: "PrincipalAnswer", as_json: bool) -> None:
-    from .output import print_json
-
     print_json(principal) if as_json else print(principal.token)
 
 
 def _print_principals(principals: "list[PrincipalAnswer]") -> None:
-    from .output import table
-
     def grants(it: "PrincipalAnswer") -> str:
         return " ".join(
             ":".join([g.resource, ",".join(g.permissions), ",".join(g.scope or ())]).rstrip(":")

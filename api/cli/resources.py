@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from .options import Json, Yes, parsed, text_of
+from .output import print_json, print_list, say, table
+from .session import open_session
 
 if TYPE_CHECKING:
     from ..client.client import Client
@@ -34,9 +36,6 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Start guarding a resource."""
-    from .output import print_json, say
-    from .session import open_session
-
     with open_session() as session:
         client = session.setting_up(f"Add the resource '{name}'?", yes=yes)
         if print_sql:
@@ -50,9 +49,6 @@ def add(
 @resource.command("list")
 def list_resources(as_json: Json = False) -> None:
     """List the resources."""
-    from .output import print_list, table
-    from .session import open_session
-
     with open_session() as session:
         found = list(session.client().resources())
     print_list(found) if as_json else table(["Name", "Kind"], ([it.name, it.kind] for it in found))
@@ -61,9 +57,6 @@ def list_resources(as_json: Json = False) -> None:
 @resource.command()
 def show(name: str, as_json: Json = False) -> None:
     """Show a resource's operations and collections."""
-    from .output import print_json, say, table
-    from .session import open_session
-
     with open_session() as session:
         described = session.client().describe(name)
     if as_json:
@@ -80,9 +73,6 @@ def show(name: str, as_json: Json = False) -> None:
 @resource.command()
 def remove(name: str, yes: Yes = False, as_json: Json = False) -> None:
     """Stop guarding a resource, and take out what was set up in it."""
-    from .output import print_json, say
-    from .session import open_session
-
     with open_session() as session:
         question = f"Remove '{name}'? Its past runs can then no longer be rolled back."
         removed = session.confirmed(question, yes=yes, always=True).remove_resource(name)
@@ -99,8 +89,6 @@ def query(
 ) -> None:
     """Read from a resource."""
     from ..client.connection import segment
-    from .output import print_json, say, table
-    from .session import open_session
 
     text = text_of(read)
     params = parsed(text) if text.lstrip().startswith("{") else {"statement": text}
@@ -123,8 +111,6 @@ def doctor(
     """Check each resource, and list whatever is not guarded, or is misnamed in the settings."""
     from ...domain.errors import InvalidOperation, ResourceUnavailable
     from ..client.connection import segment
-    from .output import print_list, say
-    from .session import open_session
 
     found: dict[str, list[str]] = {}
     with open_session() as session:

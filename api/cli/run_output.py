@@ -6,7 +6,7 @@ from .output import counted, say, table
 _SHOWN = 50
 
 
-def print_report(report: RollbackReport, *, stderr: bool = False) -> None:
+def print_report(report: RollbackReport) -> None:
     items = counted(report.restored_count, "item")
     headline, style = {
         "ready": (f"can be rolled back: {items} would be restored.", "green"),
@@ -14,16 +14,16 @@ def print_report(report: RollbackReport, *, stderr: bool = False) -> None:
         "partial": (f"is only partly rolled back: {items} restored.", "yellow"),
         "conflict": ("has conflicts, and nothing was changed.", "red"),
     }[report.status]
-    say(f"Run {report.run_id} {headline}", f"bold {style}", stderr=stderr)
+    say(f"Run {report.run_id} {headline}", f"bold {style}")
     if report.actions:
         rows = ([it.action_id, _outcome(it), _undoing(it)] for it in report.actions[:_SHOWN])
-        table(["Action", "Outcome", "Undo"], rows, whole="Action", stderr=stderr)
+        table(["Action", "Outcome", "Undo"], rows, whole="Action")
     for conflict in report.conflicts[:_SHOWN]:
-        say(f"Conflict in {conflict.action_id}: {conflict.reason}", "red", stderr=stderr)
+        say(f"Conflict in {conflict.action_id}: {conflict.reason}", "red")
     if max(len(report.actions), len(report.conflicts)) > _SHOWN:
-        say(f"Only the first {_SHOWN} are shown. --json has them all.", "dim", stderr=stderr)
+        say(f"Only the first {_SHOWN} are shown. --json has them all.", "dim")
     if report.status == "conflict" and not report.restored_count:
-        say("Settle them, or undo the other actions with --skip-conflicts.", stderr=stderr)
+        say("Settle them, or undo the other actions with --skip-conflicts.")
 
 
 def _outcome(undo: UndoAnswer) -> str:

@@ -1,10 +1,14 @@
 """runs, rollback and purge"""
 
+import sys
+from contextlib import redirect_stdout
 from typing import Annotated, Any
 
 import typer
 
 from .options import Json, Limit, Yes
+from .output import at_most, print_json, print_list, say, table, working
+from .session import open_session
 
 commands = typer.Typer()
 
@@ -12,9 +16,6 @@ commands = typer.Typer()
 @commands.command()
 def runs(limit: Limit = 50, as_json: Json = False) -> None:
     """List runs, newest first."""
-    from .output import at_most, print_list, table
-    from .session import open_session
-
     with open_session() as session:
         found = at_most(session.client().runs(order="newest", limit=min(limit + 1, 1_000)), limit)
     if as_json:
@@ -51,9 +52,7 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Undo a run, without destroying anyone's later work."""
-    from .output import print_json, working
     from .run_output import print_report
-    from .session import open_session
 
     how: dict[str, Any] = {
         "on_conflict": "skip" if skip_conflicts else "stop",
@@ -74,7 +73,8 @@ def rollback(
                 report = client.rollback(run_id, dry_run=True, **how)
         if report is None or not (dry_run or (report.conflicts and not skip_conflicts)):
             if report is not None:
-                print_report(report, stderr=True)
+                with redirect_stdout(sys.stderr):
+                    print_report(report)
             session.confirm(f"Roll back run {run_id}?", yes=yes, always=True)
             with working("Rolling back", progress):
                 report = client.rollback(run_id, **how)
@@ -86,12 +86,8 @@ def rollback(
 @commands.command()
 def purge(run_id: str, yes: Yes = False, as_json: Json = False) -> None:
     """Remove all of a run's contents, for good. Its events stay."""
-    from .output import print_json, say
-    from .session import open_session
-
     with open_session() as session:
         question = f"Purge run {run_id}? It can then never be rolled back."
         session.confirmed(question, yes=yes, always=True).purge(run_id)
-    print_json({"run_id": run_id, "status": "purged"}) if as_json else say(
-        f"Run {run_id} is purged."
-    )
+    done = f"Run {run_id} is purged."
+    print_json({"run_id": run_id, "status": "purged"}) if as_json else say(done)

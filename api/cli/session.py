@@ -13,34 +13,33 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
 
 from ...domain.errors import ConfirmationRequired, InvalidRequest
-from ...domain.grants import EVERYTHING, READ_EVERYTHING
-from ...domain.principal import LOCAL_AGENT, OS_USER_PREFIX, Caller
-from ...infrastructure.settings.environment import Environment
-from ..client.client import Client
 from .output import printable
 
 if TYPE_CHECKING:
     from ...application.ledger import Ledger
+    from ...domain.principal import Caller
+    from ..client.client import Client
 
 Purpose = Literal["read", "propose", "decide"]
 
 
 class Session:
-    def __init__(self, environment: Environment, ledger: "Ledger | None") -> None:
-        self._url, self.ledger = environment.url, ledger
+    def __init__(self, url: str | None, token: str, ledger: "Ledger | None") -> None:
+        self._url, self.ledger = url, ledger
         # A blank one is none. Were it taken for a token, it would skip the typed confirmation.
-        given = environment.token.get_secret_value().strip() if environment.token else ""
-        self._token = given or None
+        self._token = token.strip() or None
 
-    def client(self, purpose: Purpose = "read") -> Client:
+    def client(self, purpose: Purpose = "read") -> "Client":
         """For "decide", call `confirm` before anything that changes the ledger."""
         if self.ledger is None:
+            from ..client.client import Client
+
             return Client(self._url, self._token or "", timeout=None)
         from ..http.in_process import InProcess
 
         return InProcess(self.ledger, self._without_token(purpose)).client(self._token)
 
-    def caller(self, purpose: Purpose = "read") -> Caller:
+    def caller(self, purpose: Purpose = "read") -> "Caller":
         """For the commands that call a use case on the home, and have no route."""
         if self.ledger is not None and self._token:
             return self.ledger.principals.authenticate(self._token)
@@ -66,17 +65,19 @@ class Session:
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise ConfirmationRequired("Nothing was done.")
 
-    def confirmed(self, question: str, *, yes: bool, always: bool = False) -> Client:
+    def confirmed(self, question: str, *, yes: bool, always: bool = False) -> "Client":
         self.confirm(question, yes=yes, always=always)
         return self.client("decide")
 
-    def for_work_of(self, owner: Callable[[Client], str], question: str) -> Client:
+    def for_work_of(self, owner: Callable[["Client"], str], question: str) -> "Client":
         """With no token, only the agent `local`'s own work goes on unasked."""
+        from ...domain.principal import LOCAL_AGENT
+
         if self._has_token or owner(self.client()) == LOCAL_AGENT:
             return self.client("propose")
         return self.confirmed(question, yes=False)
 
-    def setting_up(self, question: str, *, yes: bool) -> Client:
+    def setting_up(self, question: str, *, yes: bool) -> "Client":
         """A ledger with no principal has nobody to ask yet."""
         if self.ledger is not None and not self.ledger.principals.any_exist():
             return self.client("decide")
@@ -89,20 +90,26 @@ class Session:
     def _must_ask(self, yes: bool, always: bool) -> bool:
         return not self._has_token or (always and not yes)
 
-    def _without_token(self, purpose: Purpose) -> Caller:
+    def _without_token(self, purpose: Purpose) -> "Caller":
+        from ...domain.grants import EVERYTHING, READ_EVERYTHING
+        from ...domain.principal import LOCAL_AGENT, OS_USER_PREFIX, Caller
+
         if purpose == "propose":
             return Caller(LOCAL_AGENT, "agent", (EVERYTHING,))
         if purpose == "read":
-            return Caller(_os_user(), "auditor", (READ_EVERYTHING,))
-        return Caller(_os_user(), "admin", (EVERYTHING,))
+            return Caller(OS_USER_PREFIX + _os_user(), "auditor", (READ_EVERYTHING,))
+        return Caller(OS_USER_PREFIX + _os_user(), "admin", (EVERYTHING,))
 
 
 @contextmanager
 def open_session(*, as_found: bool = False) -> Iterator[Session]:
     """`as_found` is for examining or mending a ledger, which may be too damaged to recover."""
+    from ...infrastructure.settings.environment import Environment
+
     environment = Environment()
+    token = environment.token.get_secret_value() if environment.token else ""
     if environment.url:
-        yield Session(environment, None)
+        yield Session(environment.url, token, None)
         return
     from ..root import open_ledger
 
@@ -110,7 +117,7 @@ def open_session(*, as_found: bool = False) -> Iterator[Session]:
         if not as_found:
             ledger.recovery.settle()
             ledger.retention.expire()
-        yield Session(environment, ledger)
+        yield Session(None, token, ledger)
 
 
 def _at_a_terminal() -> bool:
@@ -119,6 +126,6 @@ def _at_a_terminal() -> bool:
 
 def _os_user() -> str:
     try:  # Not from the environment, which the caller controls.
-        return OS_USER_PREFIX + pwd.getpwuid(os.getuid()).pw_name
+        return pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
-        return f"{OS_USER_PREFIX}{os.getuid()}"
+        return str(os.getuid())

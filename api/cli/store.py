@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from .options import Json, Yes
+from .output import counted, print_json, say
+from .session import Session, open_session
 
 if TYPE_CHECKING:
     from ...infrastructure.store.store import SqlStore
-    from .session import Session
 
 commands = typer.Typer()
 store = typer.Typer(help="Move the ledger's own storage.", no_args_is_help=True)
@@ -27,8 +28,6 @@ def copy(
     """Move the ledger from SQLite to PostgreSQL, whole."""
     from ...infrastructure.store.copy import copy_store
     from .audit_output import progress
-    from .output import counted, print_json, say
-    from .session import open_session
 
     with open_session() as session:
         source = _administered(session, "Copy the whole ledger to that database?", yes)
@@ -50,15 +49,13 @@ def copy(
 def reopen(yes: Yes = False) -> None:
     """Go back to the SQLite file after a copy. What the other copy did since is not in it."""
     from ...infrastructure.store import copy
-    from .output import say
-    from .session import open_session
 
     with open_session(as_found=True) as session:
         copy.reopen(_administered(session, "Let this copy take events again?", yes).db)
     say("This copy takes events again.")
 
 
-def _administered(session: "Session", question: str, yes: bool) -> "SqlStore":
+def _administered(session: Session, question: str, yes: bool) -> "SqlStore":
     store = cast("SqlStore", session.at_home().store)
     session.caller("decide").require(to="move the ledger")
     session.confirm(question, yes=yes)

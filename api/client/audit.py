@@ -14,7 +14,7 @@ from ...application.audit import answers
 from ...application.audit.requests import ExportFormat
 from ...application.messages.answers import ActionAnswer, EventAnswer
 from ...domain.errors import StoreUnavailable
-from .connection import Connection, segment
+from .connection import Connection, segment, without_none
 from .parsing import parse
 
 RECONNECT_SECONDS = 1.0
@@ -96,7 +96,7 @@ class AuditCalls(Connection):
 
     @contextmanager
     def _streamed(self, path: str, **query: Any) -> Iterator[httpx2.Response]:
-        given = to_jsonable_python({name: it for name, it in query.items() if it is not None})
+        given = to_jsonable_python(without_none(query))
         try:
             with self._http.stream("GET", path, params=given) as response:
                 if not response.is_success:

@@ -78,12 +78,12 @@ class Connection:
             raise InvalidSettings(f"The ledger's URL cannot be used: {error}.") from None
 
     def get(self, path: str, **query: Any) -> Any:
-        return self._send("GET", path, params=to_jsonable_python(_given(query)))
+        return self._send("GET", path, params=to_jsonable_python(without_none(query)))
 
     def post(self, path: str, body: Mapping[str, Any], idempotency_key: str | None = None) -> Any:
         try:
             # Escaped JSON carries anything, so that the server is the one judge of what is valid.
-            content = json.dumps(_given(body), default=to_jsonable_python)
+            content = json.dumps(without_none(body), default=to_jsonable_python)
         except (TypeError, ValueError) as error:
             raise InvalidRequest(f"The request cannot be sent as JSON: {error}.") from None
         headers = {"Content-Type": "application/json"}
@@ -184,5 +184,5 @@ def _in_doubt(cause: LedgerError, key: str | None) -> NoAnswer:
     return error
 
 
-def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
+def without_none(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}

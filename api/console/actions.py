@@ -43,7 +43,7 @@ def action(ctx: PageContext, id: str) -> Response:
         run=ledger.runs.get(caller, action.run_id),
         periods=ledger.periods,
         differences=differences,
-        overrides=makers.overrides_in(ctx, action),
+        overrides=ledger.makers.progress.overrides(caller, action.id),
         remarks=_remarks(ctx, action, changes["tables"]),
         **changes,
     )

@@ -3,7 +3,7 @@
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, get_args
 
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from ...application.audit.ports import Item
 from ...application.audit.requests import ExportFormat, Verify
@@ -12,6 +12,7 @@ from ...domain.action import Status
 from ...domain.aggregate import EVENT_TYPES
 from ...domain.errors import InvalidRequest
 from ...domain.verdict import LEVELS
+from ..http.audit import export_download
 from ..http.audit_filters import event_filter
 from . import differences
 from .auth import Pages
@@ -52,11 +53,7 @@ def item(ctx: PageContext) -> Response:
 @pages.get("/audit/export")
 def export(ctx: PageContext) -> Response:
     format: ExportFormat = "csv" if ctx.asked("format") == "csv" else "jsonl"
-    return StreamingResponse(
-        ctx.ledger.reports.export(ctx.caller, _filter(ctx), format),
-        media_type="text/csv" if format == "csv" else "application/x-ndjson",
-        headers={"Content-Disposition": f'attachment; filename="ledger.{format}"'},
-    )
+    return export_download(ctx.ledger.reports.export(ctx.caller, _filter(ctx), format), format)
 
 
 @pages.post("/audit/verify")

@@ -1,27 +1,17 @@
 """What makers add to a run's page and to an action's, and a person's answer to a coordination."""
 
-from typing import Any
-
 from starlette.responses import Response
 
 from ...application.makers.requests import Resume
 from ...application.messages.answers import ActionAnswer
 from ...application.review.comparisons import Item
+from ..http.makers import log_download
 from .auth import Pages
 from .differences import Remark
 from .page_context import PageContext, if_allowed
 from .rendering import run_address
 
 pages = Pages()
-
-
-def about_run(ctx: PageContext, run_id: str) -> dict[str, Any]:
-    progress = ctx.ledger.makers.progress.of_run(ctx.caller, run_id)
-    return {"coordination": progress.coordination, "plan": progress.plan}
-
-
-def overrides_in(ctx: PageContext, action: ActionAnswer) -> Any:
-    return ctx.ledger.makers.progress.overrides(ctx.caller, action.id)
 
 
 def findings_for(ctx: PageContext, action: ActionAnswer) -> dict[Item, Remark]:
@@ -44,8 +34,4 @@ def resume(ctx: PageContext) -> Response:
 
 @pages.get("/coordination-logs/{run_id:path}")
 def coordination_log(ctx: PageContext, run_id: str) -> Response:
-    from ...infrastructure.makers.log import FILE_NAME, coordination_log
-
-    log = coordination_log(ctx.ledger.makers.progress.coordination(ctx.caller, run_id))
-    headers = {"Content-Disposition": f'attachment; filename="{FILE_NAME}"'}
-    return Response(log, media_type="application/yaml", headers=headers)
+    return log_download(ctx.ledger.makers.progress.coordination(ctx.caller, run_id))

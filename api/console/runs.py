@@ -5,13 +5,13 @@ from typing import Any
 
 from starlette.responses import Response
 
-from ...application.messages.answers import ActionAnswer, ConflictAnswer, RollbackReport
+from ...application.messages.answers import ConflictAnswer, RollbackReport
 from ...application.messages.requests import RollBack
 from ...application.oversight.messages import Allow, Withdraw
 from ...application.ports.store import EventFilter
 from ...application.review.comparisons import Item
 from ...domain.run import RollbackFinished
-from . import differences, makers, wording
+from . import differences, wording
 from .auth import Pages
 from .page_context import PageContext, if_allowed
 from .rendering import run_address
@@ -46,15 +46,17 @@ def run(ctx: PageContext, run_id: str) -> Response:
     report = (
         if_allowed(lambda: ledger.rollbacks.load_report(last[0].data["report"])) if last else None
     )
+    run, progress = ledger.runs.get(caller, run_id), ledger.makers.progress.of_run(caller, run_id)
     return ctx.page(
         "run.html",
         mark=mark,
-        run=ledger.runs.get(caller, run_id),
+        run=run,
         events=events,
         next_cursor=timeline.next_cursor,
-        actions=_actions(ctx, proposed),
+        actions={id: ledger.actions.action(caller, id) for id in proposed},
         allowance=ledger.allowances.get(caller, run_id),
-        **makers.about_run(ctx, run_id),
+        coordination=progress.coordination,
+        plan=progress.plan,
         finished=last[0] if last else None,
         **_laid_out(ctx, report),
     )
@@ -91,10 +93,6 @@ def withdraw(ctx: PageContext) -> Response:
     request = Withdraw(run_id=ctx.field("run_id"), message=ctx.words("message"))
     ctx.ledger.allowances.withdraw(ctx.caller, request)
     return ctx.tell(run_address(request.run_id), "The allowance is withdrawn.")
-
-
-def _actions(ctx: PageContext, ids: Sequence[str]) -> dict[str, ActionAnswer]:
-    return {id: ctx.ledger.actions.action(ctx.caller, id) for id in ids}
 
 
 def _laid_out(ctx: PageContext, report: RollbackReport | None) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Signing in, by a token or a one-time link, and out."""
 
+from collections.abc import Callable
+
 from starlette.responses import Response
 
 from ...application.review.sessions import LASTS
@@ -17,21 +19,13 @@ def form(ctx: PublicContext) -> Response:
 
 @pages.post("/sign-in", public=True)
 def by_token(ctx: PublicContext) -> Response:
-    wanted = local_address(ctx.field("next"))
-    try:
-        secret = ctx.ledger.sessions.begin(ctx.field("token").strip())
-    except Unauthenticated as error:
-        return ctx.show("sign_in.html", 401, next=wanted, error=error.detail)
-    return _entered(ctx, secret, wanted)
+    token, wanted = ctx.field("token").strip(), local_address(ctx.field("next"))
+    return _sign_in(ctx, ctx.ledger.sessions.begin, token, wanted)
 
 
 @pages.get("/sign-in/{code}", public=True)
 def by_link(ctx: PublicContext, code: str) -> Response:
-    try:
-        secret = ctx.ledger.sessions.begin_by_link(code)
-    except Unauthenticated as error:
-        return ctx.show("sign_in.html", 401, next="/", error=error.detail)
-    return _entered(ctx, secret, "/")
+    return _sign_in(ctx, ctx.ledger.sessions.begin_by_link, code, "/")
 
 
 @pages.post("/sign-out")
@@ -42,7 +36,11 @@ def sign_out(ctx: PageContext) -> Response:
     return response
 
 
-def _entered(ctx: PublicContext, secret: str, wanted: str) -> Response:
+def _sign_in(ctx: PublicContext, begin: Callable[[str], str], proof: str, wanted: str) -> Response:
+    try:
+        secret = begin(proof)
+    except Unauthenticated as error:
+        return ctx.show("sign_in.html", 401, next=wanted, error=error.detail)
     if earlier := ctx.request.cookies.get(SESSION_COOKIE):
         ctx.ledger.sessions.end(earlier)
     response = ctx.go(wanted)

@@ -44,9 +44,7 @@ def list_changes(
 @router.post("/{id}/approve")
 def approve(call: Post, id: str, request: Approve) -> ActionAnswer:
     """Approve the preview with this digest, and execute unless the action is manual."""
-    return call.on_action(
-        id, request, lambda: call.ledger.decisions.approve(call.caller, id, request)
-    )
+    return call.on_action(call.ledger.decisions.approve, id, request)
 
 
 @router.post("/{id}/edit", status_code=201)
@@ -57,21 +55,15 @@ def edit(call: Post, id: str, request: Edit) -> ActionAnswer:
 
 @router.post("/{id}/reject")
 def reject(call: Post, id: str, request: Decline = Decline()) -> ActionAnswer:
-    return call.on_action(
-        id, request, lambda: call.ledger.decisions.reject(call.caller, id, request)
-    )
+    return call.on_action(call.ledger.decisions.reject, id, request)
 
 
 @router.post("/{id}/cancel")
 def cancel(call: Post, id: str, request: Decline = Decline()) -> ActionAnswer:
-    return call.on_action(
-        id, request, lambda: call.ledger.decisions.cancel(call.caller, id, request)
-    )
+    return call.on_action(call.ledger.decisions.cancel, id, request)
 
 
 @router.post("/{id}/execute")
 def execute(call: Post, id: str, request: Execute = Execute()) -> ActionAnswer:
     """Execute an approved action. A repeat gives the same answer."""
-    return call.on_action(
-        id, request, lambda: call.ledger.decisions.execute(call.caller, id, request)
-    )
+    return call.on_action(call.ledger.decisions.execute, id, request)

@@ -1,5 +1,6 @@
 """/v1/audit"""
 
+from collections.abc import Iterable
 from datetime import date
 from typing import Annotated
 
@@ -116,11 +117,13 @@ def export_events(
     call: Get, where: WhichEvents, format: ExportFormat = "jsonl", contents: bool = False
 ) -> StreamingResponse:
     """With no filter, JSON Lines start with a signed checkpoint and can be verified offline."""
-    return StreamingResponse(
-        call.ledger.reports.export(call.caller, where, format, contents=contents),
-        media_type=_MEDIA_TYPES[format],
-        headers={"Content-Disposition": f'attachment; filename="ledger.{format}"'},
-    )
+    chunks = call.ledger.reports.export(call.caller, where, format, contents=contents)
+    return export_download(chunks, format)
+
+
+def export_download(chunks: Iterable[bytes], format: ExportFormat) -> StreamingResponse:
+    headers = {"Content-Disposition": f'attachment; filename="ledger.{format}"'}
+    return StreamingResponse(chunks, media_type=_MEDIA_TYPES[format], headers=headers)
 
 
 @router.post("/rebuild")

@@ -15,6 +15,7 @@ from ...domain.action import Action
 from ...domain.principal import Caller
 
 T = TypeVar("T")
+R = TypeVar("R", bound=BaseModel | None)
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,11 @@ class Call:
         keyed = IdempotencyKey.of(self.caller, self.key, self.path, request)
         return self.ledger.idempotency.once(keyed, work, pointer, replay)
 
-    def on_action(
-        self, id: str, request: BaseModel | None, step: Callable[[], Action]
-    ) -> ActionAnswer:
-        """A repeat is answered with the action as it stands."""
-        action = self.once(request, step, lambda _: load_action(self.ledger.store, id))
+    def on_action(self, step: Callable[[Caller, str, R], Action], id: str, body: R) -> ActionAnswer:
+        """Run a use case on an action. A repeat is answered with the action's current state."""
+        action = self.once(
+            body, lambda: step(self.caller, id, body), lambda _: load_action(self.ledger.store, id)
+        )
         return self.ledger.actions.present(action)
 
 

@@ -80,11 +80,14 @@ def coordinate(call: Post, request: NewCoordination) -> CoordinationAnswer:
 )
 def get_coordination_log(call: Get, run_id: str) -> Response:
     """As `coordination_log.yaml`."""
+    return log_download(get_coordination(call, run_id))
+
+
+def log_download(coordination: CoordinationAnswer) -> Response:
     from ...infrastructure.makers.log import FILE_NAME, coordination_log
 
-    log = coordination_log(call.ledger.makers.progress.coordination(call.caller, run_id))
     headers = {"Content-Disposition": f'attachment; filename="{FILE_NAME}"'}
-    return Response(log, media_type="application/yaml", headers=headers)
+    return Response(coordination_log(coordination), media_type="application/yaml", headers=headers)
 
 
 @router.get("/coordinations/{run_id:path}")

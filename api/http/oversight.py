@@ -1,10 +1,8 @@
 """/v1/agents, /v1/allowances, /v1/triggers, /v1/circuits and /v1/drills"""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from ...application.messages.answers import CircuitAnswer, Page
-from ...application.messages.requests import Request
 from ...application.oversight.messages import (
     Allow,
     AllowanceAnswer,
@@ -20,12 +18,10 @@ from ...application.oversight.messages import (
     Withdraw,
 )
 from ...domain.principal import Caller
-from .calls import Call, Cursor, Get, Limit, Post
+from .calls import Call, Cursor, Get, Limit, Post, R
 from .routing import router_for
 
 router = router_for("oversight")
-
-R = TypeVar("R", bound=Request)
 
 
 def _on_agent(

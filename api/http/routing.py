@@ -1,15 +1,12 @@
 """How routes are declared. They hold no ledger, so all apps share the ones built at import."""
 
-import inspect
 from codecs import BOM_UTF8
 from collections.abc import Callable, Coroutine, Iterator
-from functools import wraps
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
-from starlette.concurrency import run_in_threadpool
 
 from ...domain.errors import InvalidRequest
 
@@ -28,9 +25,6 @@ def router_for(tag: str, prefix: str = "/v1") -> APIRouter:
 
 
 class _Route(APIRoute):
-    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
-        super().__init__(path, _awaitable(endpoint), **options)
-
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         """Refuse what would be passed over, or `rollback?dry_run=true` would roll back for real."""
         handle, taken = super().get_route_handler(), list(_query_names(self.dependant))
@@ -48,16 +42,6 @@ class _Route(APIRoute):
 
         # Outside /v1 a body has no bound, and a probe may add what it likes to the query.
         return strictly if self.path.startswith("/v1/") else handle
-
-
-def _awaitable(endpoint: Callable[..., Any]) -> Callable[..., Any]:
-    """FastAPI goes to a thread twice for a plain handler: to call it, and to check its answer."""
-
-    @wraps(endpoint)
-    async def in_a_thread(**arguments: Any) -> Any:
-        return await run_in_threadpool(endpoint, **arguments)
-
-    return endpoint if inspect.iscoroutinefunction(endpoint) else in_a_thread
 
 
 def _query_names(dependant: Dependant) -> Iterator[str]:

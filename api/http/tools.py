@@ -12,23 +12,19 @@ router = router_for("tools")
 @router.post("/actions/{id}/claim")
 def claim(call: Post, id: str) -> ActionAnswer:
     """Take an approved caller-executed action. Call the tool only if it is then `executing`."""
-    return call.on_action(id, None, lambda: call.ledger.tool_reports.claim(call.caller, id))
+    return call.on_action(lambda who, id, _: call.ledger.tool_reports.claim(who, id), id, None)
 
 
 @router.post("/actions/{id}/report")
 def report(call: Post, id: str, request: Report) -> ActionAnswer:
     """Say what became of the call, or the compensation, that you claimed."""
-    return call.on_action(
-        id, request, lambda: call.ledger.tool_reports.report(call.caller, id, request)
-    )
+    return call.on_action(call.ledger.tool_reports.report, id, request)
 
 
 @router.post("/actions/{id}/settle")
 def settle(call: Post, id: str, request: Settle) -> ActionAnswer:
     """Say what became of an action that is `unknown`."""
-    return call.on_action(
-        id, request, lambda: call.ledger.tool_reports.settle(call.caller, id, request)
-    )
+    return call.on_action(call.ledger.tool_reports.settle, id, request)
 
 
 @router.post("/resources/{name}/handlers")

@@ -15,7 +15,7 @@ from ...infrastructure.settings.environment import Environment
 from ...infrastructure.settings.mcp import Wrapped, read_mcp_settings
 from ..client.client import Client
 from .principal import require_agent
-from .proxy import proxy_server
+from .proxy import first_error, proxy_server, resource_for
 from .server import Agent, ledger_server
 
 
@@ -28,8 +28,6 @@ def serve_ledger(run_id: str | None) -> None:
 def serve_proxy(
     command: Sequence[str], resource: str | None, file: Path | None, run_id: str | None
 ) -> None:
-    from .proxy import resource_for
-
     path = file or Environment().home / "safety-ledger.toml"
     settings = read_mcp_settings(path.expanduser(), required=file is not None)
     with _agents_client() as client:
@@ -48,10 +46,7 @@ def _serve(opened: AbstractAsyncContextManager[Server[Any]]) -> None:
     try:
         anyio.run(serve)
     except ExceptionGroup as group:
-        error: Exception = group
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
-        if isinstance(error, LedgerError):
+        if isinstance(error := first_error(group), LedgerError):
             raise error from None
         raise
 

@@ -76,7 +76,7 @@ async def proxy_server(
         except (Exception, anyio.get_cancelled_exc_class()) as error:
             if not isinstance(error, Exception) and not starting.cancel_called:
                 raise
-            raise _did_not_start(command[0], error) from None
+            raise _did_not_start(command[0], first_error(error)) from None
         starting.deadline = float("inf")
         wrapped = WrappedServer(session, resource, settings)
         handlers = Handlers(client, resource)
@@ -136,9 +136,11 @@ def _as_offered(tool: types.Tool, is_read: bool) -> types.Tool:
     return tool.model_copy(update={"annotations": hints, "execution": None})
 
 
+def first_error(error: BaseException) -> BaseException:
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def _did_not_start(program: str, error: BaseException) -> LedgerError:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
     why = getattr(error, "strerror", None) or str(error)
     if not isinstance(error, Exception):
         why = f"it did not answer in {START_SECONDS} seconds"

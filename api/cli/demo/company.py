@@ -6,17 +6,16 @@ All of it goes through the real gate. Only the clock is played, so that there is
 import random
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
 
 from ....application.ledger import Ledger
 from ....application.messages.answers import ActionAnswer
 from ....application.oversight.messages import Rate
-from ....domain.grants import EVERYTHING, Grant
-from ....domain.principal import OS_USER_PREFIX, Caller, Stage
+from ....domain.grants import Grant
+from ....domain.principal import Stage
 from ...client.client import Client
 from ...http.in_process import InProcess
 from . import crm
-from .story import TOO_MUCH
+from .story import OWNER, TOO_MUCH
 
 DAYS = 30
 TICKETS = """
@@ -44,8 +43,7 @@ class Clock:
 class Company:
     def __init__(self, ledger: Ledger, clock: Clock, folder: Path) -> None:
         self._ledger, self._clock, self._routes = ledger, clock, InProcess(ledger)
-        self._owner = Caller(f"{OS_USER_PREFIX}demo", "admin", (EVERYTHING,))
-        self._admin = InProcess(ledger, self._owner).client()
+        self._admin = InProcess(ledger, OWNER).client()
         self._crm, self._next_ticket = folder / "crm.db", 1
         self._add_resources(folder)
         self.admin_token = self._admin.create_principal("you", "admin").token or ""
@@ -55,8 +53,9 @@ class Company:
         self._biller = self._agent("billing-agent", "supervised", "crm", "payments")
 
     def play(self) -> None:
-        for scene in (self._routine, self._finished_runs, self._open_questions):
-            scene()
+        self._routine()
+        self._finished_runs()
+        self._open_questions()
         self._clock.ago = timedelta()
 
     def ask_about(self, contact: int) -> None:
@@ -79,7 +78,7 @@ class Company:
                 self._approve(done)
             self._ledger.retention.age()
         for score in (5, 4):
-            self._ledger.agents.rate(self._owner, "triage-agent", Rate(score=score))
+            self._ledger.agents.rate(OWNER, "triage-agent", Rate(score=score))
 
     def _finished_runs(self) -> None:
         """One that rolls back cleanly, and one that meets a person's later edit."""
@@ -146,5 +145,5 @@ class Company:
 
 
 def _sql(agent: Client, run_id: str, statement: str, reason: str) -> ActionAnswer:
-    params: dict[str, Any] = {"statement": statement}
+    params = {"statement": statement}
     return agent.propose("crm", "sql", params, run_id=run_id, reason=reason, confidence=0.9)

@@ -22,6 +22,7 @@ CLEAN_UP = (
     ("DELETE FROM contacts WHERE status = 'bounced'", "Mail to these contacts bounces"),
     ("UPDATE contacts SET status = 'nurture' WHERE id IN (60, 61)", "Their deals have gone quiet"),
 )
+OWNER = Caller(f"{OS_USER_PREFIX}demo", "admin", (EVERYTHING,))
 LATER_EDIT = "UPDATE contacts SET phone = '555-0160' WHERE id = 60"
 
 
@@ -51,7 +52,7 @@ def tell() -> bool:
 
 
 def _set_up(ledger: Ledger, database: Path) -> tuple[Client, Client]:
-    routes = InProcess(ledger, Caller(f"{OS_USER_PREFIX}demo", "admin", (EVERYTHING,)))
+    routes = InProcess(ledger, OWNER)
     admin = routes.client()
     admin.add_resource("crm", database.as_uri().replace("file", "sqlite", 1))
     grant = Grant(resource="crm", permissions=("read", "write", "delete"))
