@@ -49,6 +49,8 @@ class Batch:
     """These updates lose what was there, as overwriting a file does, and so count as deletes."""
     attachments: Sequence[str] = ()
     """The hashes of the file contents that undo needs from the vault."""
+    by_trigger: Sequence[int] = ()
+    """The places in `changes` of the rows that only a trigger wrote, and not the statement."""
 
 
 class ChangeCount(BaseModel):

@@ -38,7 +38,7 @@ decode_cells = json.JSONDecoder(object_hook=_unwrap).decode
 
 
 def pack(batch: Batch) -> bytes:
-    head = {
+    head: dict[str, Any] = {
         "collection": batch.collection,
         "columns": batch.columns,
         "layout": batch.layout,
@@ -46,6 +46,8 @@ def pack(batch: Batch) -> bytes:
         "destructive": batch.destructive,
         "attachments": batch.attachments,
     }
+    if batch.by_trigger:
+        head["by_trigger"] = batch.by_trigger
     text = f"{json.dumps(head)}\n{encode_cells(batch.changes)}".encode()
     if len(text) > _SMALL_BYTES:
         return zlib.compress(text, 1)

@@ -5,18 +5,17 @@ also follows a row whose key changes, and rows whose key is NULL.
 """
 
 import marshal
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import apsw
 
 from ....application.ports.resource import NotPreviewable, ResourceConfig
-from ....domain.effect import Batch, Cell, Image
+from ....domain.effect import Batch, Cell, Change, Image
 from ....domain.merge import same
-from ...journal.packing import chunked
 from ...journal.spool import Backlog
-from ..sql.approval.touched import Idle
+from ..sql.approval.touched import Idle, changed_in_chunks
 from ..sql.resource import too_many_rows
 from .catalog import Catalog, Identity, SqliteTable, cells_of, holds_reals
 
@@ -42,8 +41,12 @@ class TableCapture:
         self.last_key: int | None = None
         """The highest integer key that had been given out before the first insert."""
         self.inserts = 0
+        self._by_trigger: set[Identity] = set()
+        """The rows that still exist and that only a trigger has written."""
+        self._deleted_by_trigger: set[int] = set()
+        """The same for deleted rows, by their places in `_before`."""
 
-    def note(self, change: apsw.PreUpdate) -> bool:
+    def note(self, change: apsw.PreUpdate, by_trigger: bool) -> bool:
         """Returns whether this row had not been touched before."""
         opcode, place, first_touch = change.opcode, _NEW, True
         if opcode != apsw.SQLITE_INSERT:
@@ -51,6 +54,9 @@ class TableCapture:
             known = self._origin.pop(identity, None)
             first_touch = known is None
             place = self._before.append(self._old_row(change)) if known is None else known
+            if not first_touch:
+                by_trigger = by_trigger and identity in self._by_trigger
+                self._by_trigger.discard(identity)
         elif self.table.key_is_rowid:
             if self.last_key is None:
                 self.last_key = self._highest_key()
@@ -58,10 +64,17 @@ class TableCapture:
         if opcode != apsw.SQLITE_DELETE:
             new = self._identity(change.new) if self.table.without_rowid else change.rowid_new
             self._origin[new] = place
+            if by_trigger:
+                self._by_trigger.add(new)
+        elif by_trigger:
+            self._deleted_by_trigger.add(place)
         return first_touch
 
-    def rows(self) -> Iterator[tuple[Row | None, Row | None]]:
-        """Each touched row, before and after. One deleted and inserted again is one row."""
+    def rows(self) -> Iterator[tuple[Row | None, Row | None, bool]]:
+        """Each touched row before and after, and whether only a trigger wrote it.
+
+        One that was deleted and inserted again is one row.
+        """
         now_at = {place: identity for identity, place in self._origin.items() if place != _NEW}
         inserted = [identity for identity, place in self._origin.items() if place == _NEW]
         by_key: dict[bytes, Identity] = {}
@@ -73,8 +86,13 @@ class TableCapture:
             if identity is None and by_key:
                 identity = by_key.pop(self._pairing_key(before), None)
                 paired.add(identity)
-            yield before, None if identity is None else self._read(identity)
-        yield from ((None, self._read(identity)) for identity in inserted if identity not in paired)
+            if identity is None:
+                yield before, None, place in self._deleted_by_trigger
+            else:
+                yield before, self._read(identity), identity in self._by_trigger
+        for identity in inserted:
+            if identity not in paired:
+                yield None, self._read(identity), identity in self._by_trigger
 
     def _pairing_key(self, row: Row) -> bytes:
         cells = [row[1][at] for at in self.table.key_at]
@@ -114,9 +132,18 @@ class TableCapture:
 
 class Capture:
     def __init__(
-        self, db: apsw.Connection, catalog: Catalog, config: ResourceConfig | None
+        self,
+        db: apsw.Connection,
+        catalog: Catalog,
+        config: ResourceConfig | None,
+        cascades: Container[tuple[str, str]] = (),
     ) -> None:
-        """With a site, its limit on an action's rows holds."""
+        """With a `config`, its limit on an action's rows holds.
+
+        SQLite runs a foreign key's action as it does a trigger. `cascades` has each verb and table
+        that is known to be the former.
+        """
+        self._cascades, self._has_own_rows = cascades, False
         self._db, self._catalog, self._config = db, catalog, config
         self._room = config.limits.items_per_action if config else -1
         self._fault: Exception | None = None
@@ -150,12 +177,15 @@ class Capture:
         for name, captured in self.tables.items():
             table = captured.table
             rowids: list[tuple[Cell, Cell]] = []
-            for chunk in chunked(_changes(captured, rowids, idle)):
+            rows = _touched_rows(captured, rowids)
+            for chunk, by_trigger in changed_in_chunks(name, rows, idle):
                 layout = {"key": table.key, **layouts.get(name, {})}
                 if table.hidden_rowid:
                     layout["rowids"] = rowids[:]
                 rowids.clear()
-                yield Batch(name, table.stored, chunk, layout)
+                # Where triggers wrote everything, as behind a view, it all counts as its own.
+                by_trigger = by_trigger if self._has_own_rows else []
+                yield Batch(name, table.stored, chunk, layout, by_trigger=by_trigger)
 
     def _note(self, change: apsw.PreUpdate) -> None:
         if self._fault is not None:
@@ -169,7 +199,9 @@ class Capture:
                         self.index_print += _print(name, change.new) - _print(name, change.old)
                     return
                 captured = self.tables[name] = TableCapture(self._db, self._catalog.tables[name])
-            if captured.note(change) and self._config:
+            by_trigger = change.depth > 0 and (change.op, name) not in self._cascades
+            self._has_own_rows |= not by_trigger
+            if captured.note(change, by_trigger) and self._config:
                 self._room -= 1
                 if self._room < 0:
                     raise too_many_rows(self._config)
@@ -179,19 +211,18 @@ class Capture:
             self._db.interrupt()
 
 
-def _changes(
-    captured: TableCapture, rowids: list[tuple[Cell, Cell]], idle: Idle
-) -> Iterator[tuple[str, Image | None, Image | None]]:
+def _touched_rows(
+    captured: TableCapture, rowids: list[tuple[Cell, Cell]]
+) -> Iterator[tuple[Change, bool]]:
+    """It notes the `rowids` of those that changed."""
     table = captured.table
-    for before, after in captured.rows():
+    for before, after, by_trigger in captured.rows():
         old_rowid, old = before or (None, None)
         new_rowid, new = after or (None, None)
         key = table.key_of(old, old_rowid) if old else table.key_of(new or (), new_rowid)
-        if old and new and all(map(same, old, new)):
-            idle.append((table.name, key, old))
-        else:
+        if not (old and old == new and all(map(same, old, new or ()))):
             rowids.append((old_rowid, new_rowid))
-            yield key, old, new
+        yield (key, old, new), by_trigger
 
 
 def _print(table: str, row: object) -> int:

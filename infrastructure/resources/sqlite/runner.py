@@ -42,7 +42,7 @@ class StatementRunner:
     statement: Vetted
 
     def run(self, now: datetime, layouts: Mapping[str, Mapping[str, Any]]) -> Outcome:
-        capture = Capture(self.db, self.catalog, self.config)
+        capture = Capture(self.db, self.catalog, self.config, self.statement.reach.without_triggers)
         idle = Idle()
         try:
             with clock.held_at(now) as held:

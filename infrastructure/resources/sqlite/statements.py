@@ -38,6 +38,12 @@ class Reach:
     """The tables and columns that the statement itself sets."""
     reads: set[tuple[str, str | None]] = field(default_factory=set)
 
+    @property
+    def without_triggers(self) -> set[tuple[str, str]]:
+        """Each verb and table that only the statement and its cascades can be behind."""
+        triggered = {(verb, table) for verb, table, via in self.writes if via}
+        return {(verb, table) for verb, table, _ in self.writes} - triggered
+
 
 @dataclass(frozen=True)
 class Vetted:

@@ -26,11 +26,15 @@ class TableCapture:
     def __init__(self, table: PgTable, catalog: Catalog, config: ResourceConfig) -> None:
         self.table, self._catalog, self._config = table, catalog, config
         self._rows, self._olds, self._news = RowSpool(), array("q"), array("q")
+        self.depths = array("H")
+        """How deep within triggers each capture was made."""
         self._leaves: dict[int, tuple[int, int, list[int] | None]] = {}
         """For each partition: its number, its width, and where the table's columns are in it."""
         self._key_at = [table.stored.index(column) for column in table.key]
 
-    def add(self, relation: int, old_place: str, new_place: str, old: str, new: str) -> None:
+    def add(
+        self, relation: int, old_place: str, new_place: str, old: str, new: str, depth: int
+    ) -> None:
         if relation not in self._leaves:
             names = [column.name for column in self._catalog.relations[relation].columns]
             order = [names.index(column) for column in self.table.stored]
@@ -40,10 +44,11 @@ class TableCapture:
         self._olds.append(_place(leaf, old_place))
         self._news.append(_place(leaf, new_place))
         self._rows.add(relation, old or "", new or "")
+        self.depths.append(depth)
 
-    def changes(self, *, inserted_into: bool) -> Iterator[Change]:
-        """Each touched row, including any that ended as it began."""
-        firsts, lasts = self._chains(inserted_into)
+    def changes(self, *, inserted_into: bool) -> Iterator[tuple[Change, int]]:
+        """Each touched row, including any that ended as it began, and its least depth."""
+        firsts, lasts, depths = self._chains(inserted_into)
         gone = [n for n in range(len(firsts)) if lasts[n] == _NONE]
         come = [n for n in range(len(firsts)) if firsts[n] == _NONE] if gone else []
         if come:  # A row that is deleted and inserted again is one row.
@@ -54,15 +59,16 @@ class TableCapture:
                 if twins := by_key.get(self._identity(self._image(firsts[n], 1))):
                     twin = twins.pop()
                     lasts[n], lasts[twin] = lasts[twin], _NONE
+                    depths[n] = min(depths[n], depths[twin])
         seen: dict[int, int] = {}
-        for first, last in zip(firsts, lasts, strict=True):
+        for first, last, depth in zip(firsts, lasts, depths, strict=True):
             before = None if first == _NONE else self._image(first, 1)
             after = None if last == _NONE else self._image(last, 2)
             if (image := after if before is None else before) is not None:
-                yield self._key(image, seen), before, after
+                yield (self._key(image, seen), before, after), depth
 
-    def _chains(self, inserted_into: bool) -> tuple["array[int]", "array[int]"]:
-        """For each row, the captures that hold its first and its last state."""
+    def _chains(self, inserted_into: bool) -> tuple["array[int]", "array[int]", "array[int]"]:
+        """For each row, the captures that hold its first and last state, and its least depth."""
         olds, news = self._olds, self._news
         made = set(news) - {_NONE}
         replaced_by = {place: n for n, place in enumerate(olds) if place in made}
@@ -71,17 +77,19 @@ class TableCapture:
         if len(self._leaves) > 1:
             for n in range(1, len(olds)):
                 moves[n] = self._is_move(n, inserted_into)
-        firsts, lasts = array("l"), array("l")
+        firsts, lasts, depths = array("l"), array("l"), array("H")
         for first, place in enumerate(olds):
             if place in replaced_by or moves[first]:
                 continue
-            last = first
+            last, depth = first, self.depths[first]
             while news[last] in replaced_by or moves[last + 1]:
                 last = replaced_by.get(news[last], last + 1)
+                depth = min(depth, self.depths[last])
             if place != _NONE or news[last] != _NONE:
                 firsts.append(_NONE if place == _NONE else first)
                 lasts.append(_NONE if news[last] == _NONE else last)
-        return firsts, lasts
+                depths.append(depth)
+        return firsts, lasts, depths
 
     def _is_move(self, n: int, inserted_into: bool) -> bool:
         """A row that changes partition shows as a delete, with an insert straight after it."""

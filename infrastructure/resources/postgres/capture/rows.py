@@ -31,14 +31,14 @@ class Capture:
         """`touches` is about how many there are."""
         key = self._config.setup["key"]
         if touches <= _FEW:
-            for oid, *row in db.rows(_CHANGES, key):
-                self.add(int(oid), *row)
+            for oid, old_place, new_place, old, new, depth in db.rows(_CHANGES, key):
+                self.add(int(oid), old_place, new_place, old, new, int(depth))
             return
         with closing(streamed(db.cursor(), _CHANGES, [key])) as rows:
             for streamed_row in rows:
                 self.add(*streamed_row)
 
-    def add(self, oid: int, old_place: str, new_place: str, old: str, new: str) -> None:
+    def add(self, oid: int, old_place: str, new_place: str, old: str, new: str, depth: int) -> None:
         relation = self._catalog.relations.get(oid)
         if relation is None:
             raise schema_changed(self._config)
@@ -49,20 +49,25 @@ class Capture:
         if relation.root not in self._tables:
             table = self._catalog.tables[self._catalog.collection_of(oid)]
             self._tables[relation.root] = TableCapture(table, self._catalog, self._config)
-        self._tables[relation.root].add(oid, old_place, new_place, old, new)
+        self._tables[relation.root].add(oid, old_place, new_place, old, new, depth)
         versions = self.versions.setdefault(oid, [0, 0])
         versions[0] += new is not None
         versions[1] += old is not None
 
-    def tables(self, reach: Reach) -> Iterator[tuple[PgTable, Iterator[Change]]]:
-        """The tables that the statement names come first, and then those that it cascades to."""
-        counter, named = count(1), {root for _, root in reach.targets}
+    def tables(self, reach: Reach) -> Iterator[tuple[PgTable, Iterator[tuple[Change, bool]]]]:
+        """Each table's touched rows, and for each whether only a trigger wrote it.
 
-        def limited(changes: Iterator[Change]) -> Iterator[Change]:
-            for change in changes:
+        The tables that the statement names come first, and then those that it cascades to. Where
+        triggers wrote everything, as behind a view, their outermost writes count as its own.
+        """
+        counter, named = count(1), {root for _, root in reach.targets}
+        own_depth = min((min(it.depths) for it in self._tables.values()), default=1)
+
+        def limited(changes: Iterator[tuple[Change, int]]) -> Iterator[tuple[Change, bool]]:
+            for change, depth in changes:
                 if change[1] != change[2] and next(counter) > self._config.limits.items_per_action:
                     raise too_many_rows(self._config)
-                yield change
+                yield change, depth > own_depth
 
         for root, captured in sorted(self._tables.items(), key=lambda it: it[0] not in named):
             changes = captured.changes(inserted_into=("insert", root) in reach.written)

@@ -9,9 +9,9 @@ from .....application.ports.resource import NotPreviewable, ResourceConfig
 from .....domain.effect import Batch, Change
 from .....domain.errors import InvalidOperation
 from .....domain.operation import Operation
-from ....journal.packing import PackedEffect, chunked
+from ....journal.packing import PackedEffect
 from ...sql.approval.digest import Mask, digest_of
-from ...sql.approval.touched import Idle, touched
+from ...sql.approval.touched import Idle, changed_in_chunks, touched
 from ...sql.resource import too_many_rows
 from ..catalog.model import PgTable, Relation
 from ..catalog_cache import SCHEMA_VERSION, CachedCatalog
@@ -176,23 +176,18 @@ class StatementRunner:
     def _batches(
         self, capture: Capture, clocks: Mapping[str, list[str]], idle: Idle
     ) -> Iterator[Batch]:
-        def real(table: PgTable, changes: Iterator[Change]) -> Iterator[Change]:
-            for change in changes:
-                if change[1] is not None and change[1] == change[2]:
-                    idle.append((table.name, change[0], change[1]))
-                else:
-                    yield change
-
-        for table, changes in capture.tables(self.reach):
+        for table, touched_rows in capture.tables(self.reach):
             layout = {
                 "key": table.key,
                 "table": table.relation.oid,
                 "numbers": [column.number for column in table.typed.values()],
             }
-            for chunk in chunked(real(table, changes)):
+            for chunk, by_trigger in changed_in_chunks(table.name, touched_rows, idle):
                 forgivable = self._forgivable(clocks.get(table.name, []), table, chunk)
                 clocked = {"clocks": forgivable} if forgivable else {}
-                yield Batch(table.name, table.stored, chunk, {**layout, **clocked})
+                yield Batch(
+                    table.name, table.stored, chunk, {**layout, **clocked}, by_trigger=by_trigger
+                )
 
     def _forgivable(self, clocks: list[str], table: PgTable, chunk: list[Change]) -> list[str]:
         """Clocks whose later tick is no conflict: not where setting them was the whole point."""

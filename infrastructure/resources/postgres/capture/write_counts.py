@@ -99,7 +99,10 @@ def require_all_captured(
             raise NotPreviewable("uncapturable", str(out_of_bounds(relation)))
     for relation in filter(None, relations):
         oid, name = relation.oid, relation.collection
-        if relation.gap not in (None, "ungranted") or "A" not in relation.watchers:
+        if (
+            relation.gap not in (None, "ungranted", "outdated")
+            or "A" not in relation.watchers.values()
+        ):
             why = out_of_bounds(relation) or why_unguarded("table", name, relation.gap or "other")
             raise NotPreviewable("uncapturable", f"The statement changes '{name}'. {why}")
         counted, captured = writes.by_table.get(oid, (0, 0)), capture.versions.get(oid, (0, 0))

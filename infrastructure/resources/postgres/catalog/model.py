@@ -28,6 +28,8 @@ class Hook:
     """O (on), A (always), R (replica only) or D (disabled)."""
     definition: str
     for_each_row: bool = False
+    function: int | None = None
+    """A trigger's function, if the owner may replace it."""
 
     @property
     def fires(self) -> bool:
@@ -47,13 +49,13 @@ class Relation:
     root: int
     """The partitioned table that its rows count under, or else itself."""
     gap: str | None
-    """Why it is not guarded. See sql/coverage.sql."""
+    """Why it is not guarded. See scripts/coverage.sql."""
     row_security: bool
     columns: tuple[PgColumn, ...]
     children: list[int]
     hooks: list[Hook] = field(default_factory=list)
-    watchers: list[str] = field(default_factory=list)
-    """The states of its capture triggers. A table that became a partition has two."""
+    watchers: dict[str, str] = field(default_factory=dict)
+    """The states of its capture triggers, by name. A table that became a partition has two."""
 
     @property
     def collection(self) -> str:
@@ -121,6 +123,10 @@ class PgTable(Table):
 @dataclass(frozen=True)
 class Catalog(Schema[PgTable]):
     version: str
+    lineage: str
+    """Stays the same for as long as the database's OIDs do: a dump and restore changes it."""
+    deadlock_seconds: float
+    """How long a session waits for a lock before it looks for a deadlock."""
     settings: Mapping[str, str]
     """The owner's search path, time zone and so on."""
     relations: Mapping[int, Relation]

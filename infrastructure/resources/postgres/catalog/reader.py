@@ -27,7 +27,9 @@ _RULE_EVENTS = {"1": "select", "2": "update", "3": "insert", "4": "delete"}
 def read_catalog(owner: Connection, limits: Limits) -> Catalog:
     settings: dict[str, str] = dict(owner.execute(script("owner_settings")).fetchall())
     begin(owner, timeouts(limits, OWN_WORK), CATALOG_ONLY, SPELLING, read_only=True)
-    found = {part: rows or [] for part, rows in one(owner, script("catalog")).items()}
+    found: dict[str, Any] = {
+        part: rows or [] for part, rows in one(owner, script("catalog")).items()
+    }
     owner.execute("ROLLBACK")
     relations = {
         row["oid"]: Relation(**row | {"columns": tuple(PgColumn(**c) for c in row["columns"])})
@@ -42,6 +44,8 @@ def read_catalog(owner: Connection, limits: Limits) -> Catalog:
     return Catalog(
         _tables(relations, constraints, indexes),
         str(found["version"]),
+        found["lineage"],
+        found["deadlock_seconds"],
         settings,
         relations,
         constraints,
@@ -55,14 +59,11 @@ def _add_hooks(relations: Mapping[int, Relation], triggers: list[Any], rules: li
     for row in triggers:
         relation = relations.get(row["relation"])
         if relation and row["ours"]:
-            relation.watchers.append(row["state"])
+            relation.watchers[row["name"]] = row["state"]
         elif relation:
             verbs = frozenset(verb for verb, bit in _TRIGGER_BITS.items() if row["type"] & bit)
-            relation.hooks.append(
-                Hook(
-                    "TRIGGER", row["name"], verbs, row["state"], row["definition"], row["type"] & 1
-                )
-            )
+            shape = row["state"], row["definition"], bool(row["type"] & 1), row["replaceable"]
+            relation.hooks.append(Hook("TRIGGER", row["name"], verbs, *shape))
     for row in rules:
         verbs = frozenset([_RULE_EVENTS[row["event"]]])
         relations[row["relation"]].hooks.append(

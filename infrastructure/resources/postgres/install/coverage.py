@@ -1,5 +1,8 @@
 """Finds what is not guarded, says why, and guards what can be."""
 
+import time
+from collections.abc import Collection
+
 import psycopg
 
 from .....application.settings import Limits
@@ -8,12 +11,14 @@ from ..session.errors import is_passing, message_of
 from ..session.scripts import SCHEMA
 from ..session.transactions import OWN_WORK, begin, timeouts
 
-MENDABLE = ("new", "disabled", "ungranted")
+MENDABLE = ("new", "disabled", "ungranted", "outdated")
+_BRIEFLY = "50ms"
 _FIX = "Run `safety-ledger doctor --fix`."
 _WHY = {
     "new": f"is new, and not guarded yet. {_FIX}",
     "disabled": f"has its capture trigger switched off. {_FIX}",
     "ungranted": f"is not open to the agents' login yet. {_FIX}",
+    "outdated": f"has an earlier release's capture trigger, which undo cannot use. {_FIX}",
     "foreign": "is a foreign table, whose rows are outside this database and cannot be guarded.",
     "owner": "belongs to another role. Make the ledger's user a member of that role to guard it.",
     "row_security": (
@@ -37,20 +42,31 @@ def gaps(owner: Connection, limits: Limits) -> list[tuple[str, int, str, str]]:
     return found
 
 
-def cover(owner: Connection, limits: Limits) -> dict[int, str]:
-    """One at a time, so that no table waits for another's lock. Returns why any of them failed."""
-    failures = {}
-    for kind, oid, _, cause in gaps(owner, limits):
-        if cause in MENDABLE:
+def cover(owner: Connection, limits: Limits, causes: Collection[str] = MENDABLE) -> dict[int, str]:
+    """One at a time, so that no table waits for another's lock. Returns why any of them failed.
+
+    It does not queue for a table, which would hold up every writer behind it. It tries again.
+    """
+    left = [(kind, oid) for kind, oid, _, cause in gaps(owner, limits) if cause in causes]
+    failures: dict[int, str] = {}
+    deadline = time.monotonic() + limits.lock_wait_seconds
+    while left:
+        busy = []
+        for kind, oid in left:
             try:
-                begin(owner, timeouts(limits, OWN_WORK))
+                begin(owner, timeouts(limits, OWN_WORK), {"lock_timeout": _BRIEFLY})
                 owner.execute(f"SELECT {SCHEMA}.cover($1, $2::bigint::oid)", [kind, oid])
                 owner.execute("COMMIT")
+                failures.pop(oid, None)
             except psycopg.Error as error:
-                if is_passing(error) and error.sqlstate not in ("55P03", "40P01"):
+                if error.sqlstate in ("55P03", "40P01"):
+                    busy.append((kind, oid))
+                elif is_passing(error):
                     raise
                 owner.execute("ROLLBACK")
                 failures[oid] = message_of(error)
+        left = busy if time.monotonic() < deadline else []
+        time.sleep(0.1 if left else 0)
     return failures
 
 

@@ -89,6 +89,7 @@ def migrate(owner: Connection, limits: Limits) -> None:
         begin(owner, timeouts(limits, OWN_WORK))
         owner.execute(_set_up(one(owner, "SELECT current_user"), reset_login=False))
         owner.execute("COMMIT")
+        coverage.cover(owner, limits, ["outdated"])
 
 
 def is_the_ledgers_own(owner: Connection, config: ResourceConfig) -> bool:

@@ -24,6 +24,11 @@ WITH relations AS (
 )
 SELECT json_build_object(
     'version', safety_ledger_guard.schema_version(),
+    'lineage', (
+        SELECT concat(oid, '/', 'safety_ledger_guard.markers'::regclass::oid) FROM pg_database
+        WHERE datname = current_database()
+    ),
+    'deadlock_seconds', extract(epoch FROM current_setting('deadlock_timeout')::interval)::float8,
     'relations', (
         SELECT json_agg(json_build_object(
             'oid', c.oid::bigint, 'schema', c.nspname, 'name', c.relname, 'kind', c.relkind,
@@ -69,10 +74,12 @@ SELECT json_build_object(
     'triggers', (
         SELECT json_agg(json_build_object(
             'relation', t.tgrelid::bigint, 'name', t.tgname, 'type', t.tgtype, 'state', t.tgenabled,
-            'function', p.proname, 'definition', pg_get_triggerdef(t.oid),
+            'definition', pg_get_triggerdef(t.oid),
+            'replaceable', CASE WHEN l.lanpltrusted AND pg_has_role(p.proowner, 'USAGE')
+                AND has_schema_privilege(p.pronamespace, 'CREATE') THEN p.oid::bigint END,
             'ours', t.tgfoid = 'safety_ledger_guard.capture()'::regprocedure
         ))
-        FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
+        FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid JOIN pg_language l ON l.oid = p.prolang
         -- Before version 15, a partition's copy of its parent's trigger is marked internal.
         WHERE NOT t.tgisinternal OR t.tgparentid <> 0 AND p.proname !~ '^(RI_FKey|unique_key_recheck)'
     ),

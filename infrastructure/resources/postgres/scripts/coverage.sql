@@ -1,4 +1,13 @@
--- Everything that is not guarded, and why. cover() mends 'new', 'disabled' and 'ungranted'.
+-- Whether a capture trigger has the condition that cover() would give it.
+CREATE OR REPLACE FUNCTION safety_ledger_guard.is_current(watcher oid) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT strpos(definition, quote_literal(login)) > 0
+        AND strpos(definition, 'safety_ledger.capture') > 0
+    FROM pg_get_triggerdef(watcher) definition, safety_ledger_guard.installation
+$$;
+
+-- Everything that is not guarded, and why. cover() mends the causes in `coverage.MENDABLE`.
 CREATE OR REPLACE FUNCTION safety_ledger_guard.gaps()
 RETURNS TABLE (kind text, id oid, name text, cause text)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off
@@ -33,7 +42,9 @@ AS $$
             )
         ))
     ), watchers AS (
-        SELECT t.tgrelid, bool_and(t.tgenabled = 'A') AS enabled FROM pg_trigger t
+        SELECT t.tgrelid, bool_and(t.tgenabled = 'A') AS enabled,
+            bool_and(t.tgparentid <> 0 OR safety_ledger_guard.is_current(t.oid)) AS current
+        FROM pg_trigger t
         WHERE t.tgfoid = 'safety_ledger_guard.capture()'::regprocedure GROUP BY t.tgrelid
     )
     SELECT * FROM (
@@ -60,6 +71,7 @@ AS $$
                 -- A new partition is guarded through its parent.
                 WHEN NOT c.relispartition AND NOT has_table_privilege(login.oid, c.oid, 'SELECT')
                     THEN 'ungranted'
+                WHEN NOT w.current THEN 'outdated'
             END
         FROM login, relations c LEFT JOIN watchers w ON w.tgrelid = c.oid
         UNION ALL
@@ -84,13 +96,22 @@ DECLARE
     watcher name;
 BEGIN
     IF kind = 'table' THEN
+        SELECT tgname INTO watcher FROM pg_trigger
+        WHERE tgrelid = id AND tgfoid = capture AND tgparentid = 0
+            AND NOT safety_ledger_guard.is_current(oid);
+        IF FOUND THEN
+            EXECUTE format('DROP TRIGGER %I ON %s', watcher, id::regclass);
+        END IF;
         IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = id AND tgfoid = capture) THEN
             -- No statement can change session_user, and other writers pay only for this test.
-            -- Each table's trigger has its own name, or ATTACH PARTITION would meet a clash.
+            -- Undo runs as the owner, and sets the variable to see what other triggers write.
+            -- The name is the table's identity, which a rename and a dump and restore both keep.
             EXECUTE format(
                 'CREATE TRIGGER %I AFTER INSERT OR UPDATE OR DELETE ON %s FOR EACH ROW '
-                'WHEN (session_user = %L) EXECUTE FUNCTION safety_ledger_guard.capture()',
-                'safety_ledger_' || id, id::regclass, login);
+                'WHEN (session_user = %L OR current_setting(%L, true) = %L) '
+                'EXECUTE FUNCTION safety_ledger_guard.capture()',
+                coalesce(watcher, 'safety_ledger_' || id), id::regclass,
+                login, 'safety_ledger.capture', 'on');
         END IF;
         FOR watcher IN
             SELECT tgname FROM pg_trigger WHERE tgrelid = id AND tgfoid = capture AND tgenabled <> 'A'
@@ -133,5 +154,6 @@ BEGIN
     EXECUTE format(
         'GRANT EXECUTE ON FUNCTION safety_ledger_guard.captured_count, '
         'safety_ledger_guard.changes, safety_ledger_guard.is_settled, safety_ledger_guard.mark, '
-        'safety_ledger_guard.writes, safety_ledger_guard.schema_version TO %I', login);
+        'safety_ledger_guard.execution_of, safety_ledger_guard.writes, '
+        'safety_ledger_guard.schema_version TO %I', login);
 END $$;

@@ -10,13 +10,14 @@ AS $$
 BEGIN
     IF TG_OP = 'UPDATE' THEN
         INSERT INTO safety_ledger_guard.captured VALUES (pg_current_xact_id(), TG_RELID,
-            OLD.ctid, NEW.ctid, textin(record_out(OLD)), textin(record_out(NEW)));
+            OLD.ctid, NEW.ctid, textin(record_out(OLD)), textin(record_out(NEW)),
+            pg_trigger_depth());
     ELSIF TG_OP = 'DELETE' THEN
         INSERT INTO safety_ledger_guard.captured VALUES (pg_current_xact_id(), TG_RELID,
-            OLD.ctid, NULL, textin(record_out(OLD)), NULL);
+            OLD.ctid, NULL, textin(record_out(OLD)), NULL, pg_trigger_depth());
     ELSE
         INSERT INTO safety_ledger_guard.captured VALUES (pg_current_xact_id(), TG_RELID,
-            NULL, NEW.ctid, NULL, textin(record_out(NEW)));
+            NULL, NEW.ctid, NULL, textin(record_out(NEW)), pg_trigger_depth());
     END IF;
     RETURN NULL;
 END $$;
@@ -47,14 +48,14 @@ END $$;
 
 -- In the order of capture. A sequence would give that too, but would change an agent's lastval().
 CREATE OR REPLACE FUNCTION safety_ledger_guard.changes(key text)
-RETURNS TABLE (relation oid, old_place text, new_place text, old_row text, new_row text)
+RETURNS TABLE (relation oid, old_place text, new_place text, old_row text, new_row text, depth int)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
 BEGIN
     PERFORM safety_ledger_guard.require_key(key);
     RETURN QUERY
-        SELECT c.relation, c.old_place::text, c.new_place::text, c.old_row, c.new_row
+        SELECT c.relation, c.old_place::text, c.new_place::text, c.old_row, c.new_row, c.depth
         FROM safety_ledger_guard.captured c
         WHERE c.xact = pg_current_xact_id()
         ORDER BY c.cmin::text::bigint;
@@ -67,8 +68,20 @@ BEGIN
     RETURN EXISTS (SELECT FROM safety_ledger_guard.markers WHERE attempt = wanted);
 END $$;
 
--- Gives the marker's sequence number, or NULL for an attempt that was settled already.
-CREATE OR REPLACE FUNCTION safety_ledger_guard.mark(key text, named text, given text) RETURNS bigint
+-- The marker of an action's execution, as [sequence, receipt], if it has one.
+CREATE OR REPLACE FUNCTION safety_ledger_guard.execution_of(wanted text) RETURNS json
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
+AS $$
+BEGIN
+    RETURN (
+        SELECT json_build_array(sequence, receipt) FROM safety_ledger_guard.markers
+        WHERE action = wanted);
+END $$;
+
+-- Gives the marker's sequence number, or NULL if the attempt or the action has a marker already.
+CREATE OR REPLACE FUNCTION safety_ledger_guard.mark(
+    key text, named text, given text, executes text DEFAULT NULL
+) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
 AS $$
@@ -77,7 +90,8 @@ DECLARE
 BEGIN
     PERFORM safety_ledger_guard.require_key(key);
     DELETE FROM safety_ledger_guard.captured WHERE xact = pg_current_xact_id();
-    INSERT INTO safety_ledger_guard.markers (attempt, receipt) VALUES (named, given)
+    INSERT INTO safety_ledger_guard.markers (attempt, receipt, action)
+        VALUES (named, given, nullif(executes, ''))
         ON CONFLICT DO NOTHING RETURNING sequence INTO drawn;
     IF current_setting('synchronous_commit') = 'off' THEN
         PERFORM set_config('synchronous_commit', 'on', true);
@@ -131,6 +145,8 @@ DECLARE
     has_heirs boolean;
     has_policies boolean;
     exempt oid[];
+    -- What an application makes and drops in these is no change to the schema.
+    temporary oid[] := ARRAY(SELECT oid FROM pg_namespace WHERE starts_with(nspname, 'pg_temp'));
 BEGIN
     SELECT
         array_agg(c.xmin ORDER BY c.oid)
@@ -139,16 +155,25 @@ BEGIN
                 WHERE a.attnum > 0 AND a.attrelid = ANY (
                     array_agg(c.oid) FILTER (WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm')))
                 ORDER BY a.attrelid, a.attnum)
-            || ARRAY(SELECT xmin FROM pg_constraint WHERE oid > 16383 ORDER BY oid)
-            || ARRAY(SELECT xmin FROM pg_proc WHERE oid > 16383 ORDER BY oid)
             || ARRAY(
-                SELECT xmin FROM pg_type WHERE oid > 16383 AND typtype IN ('d', 'e') ORDER BY oid)
+                SELECT xmin FROM pg_constraint WHERE oid > 16383 AND connamespace <> ALL (temporary)
+                ORDER BY oid)
+            || ARRAY(
+                SELECT xmin FROM pg_type WHERE oid > 16383 AND typtype IN ('d', 'e')
+                    AND typnamespace <> ALL (temporary)
+                ORDER BY oid)
             || ARRAY(
                 SELECT xmin FROM pg_namespace WHERE NOT starts_with(nspname, 'pg_') ORDER BY oid),
-        -- Undo switches triggers off and on again, which should not count.
+        -- Undo switches triggers and their functions off and on again, which should not count.
         ARRAY(
             SELECT concat(oid, tgenabled, tgfoid, tgname, tgtype) FROM pg_trigger
-            WHERE tgrelid > 16383 ORDER BY tgrelid, tgname),
+            WHERE tgrelid = ANY (array_agg(c.oid) FILTER (WHERE c.relhastriggers))
+            ORDER BY tgrelid, tgname)
+            || ARRAY(
+                SELECT CASE WHEN prorettype = 'trigger'::regtype
+                    THEN concat(oid, proname, proowner, prolang, prosecdef, proacl, prosrc)
+                    ELSE xmin::text END
+                FROM pg_proc WHERE oid > 16383 AND pronamespace <> ALL (temporary) ORDER BY oid),
         bool_or(c.relhasrules), bool_or(c.relhassubclass), bool_or(c.relrowsecurity)
     INTO written, triggers, has_rules, has_heirs, has_policies
     FROM pg_class c WHERE c.oid > 16383 AND c.relpersistence <> 't';

@@ -19,7 +19,7 @@ SPELLING = {
     "lc_monetary": "C",
     "quote_all_identifiers": "off",
 }
-"""How the capture spells values. See `capture()` in sql/install.sql."""
+"""How the capture spells values. See `capture()` in scripts/functions.sql."""
 
 CATALOG_ONLY = {"search_path": "pg_catalog, pg_temp"}
 

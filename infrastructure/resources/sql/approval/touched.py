@@ -1,14 +1,39 @@
 """The rows that a statement touched: those that it changed, and those that ended as they began."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from .....domain.effect import Batch, Effect, Image
+from .....domain.effect import Batch, Change, Effect, Image
+from .....domain.merge import same
+from ....journal.packing import chunked
 from ....journal.spool import Backlog
 from ..schema import Schema, Table
 from .digest import Mask
 
 Idle = Backlog[tuple[str, str, Image]]
 """The table, key and image of each row that was touched and ended as it began."""
+
+
+def changed_in_chunks(
+    table: str, rows: Iterable[tuple[Change, bool]], idle: Idle
+) -> Iterator[tuple[list[Change], list[int]]]:
+    """Batches' `changes` and `by_trigger`, from rows that each say whether a trigger wrote them.
+
+    Rows that ended as they began go to `idle` instead.
+    """
+    flags: list[bool] = []
+
+    def changed() -> Iterator[Change]:
+        for change, by_trigger in rows:
+            key, before, after = change
+            if before is not None and before == after and all(map(same, before, after or ())):
+                idle.append((table, key, before))
+            else:
+                flags.append(by_trigger)
+                yield change
+
+    for chunk in chunked(changed()):
+        yield chunk, [at for at, flag in enumerate(flags) if flag]
+        flags.clear()
 
 
 def touched(

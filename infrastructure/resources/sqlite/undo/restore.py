@@ -155,7 +155,7 @@ class _Restoration:
         for name, captured in capture.tables.items():
             stored = captured.table.stored
             places = [stored.index(column) for column in self._columns.get(name) or stored]
-            for before, after in captured.rows():
+            for before, after, _ in captured.rows():
                 for sign, row in ((-1, before), (1, after)):
                     if row:
                         done[name] += sign * hash(repr([row[1][at] for at in places]))
