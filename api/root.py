@@ -102,7 +102,7 @@ def open_ledger(
 def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) -> Ledger:
     """Each object is made after all that it needs, so this also shows the order of dependency."""
     limits, periods, oversight = settings.limits, settings.recovery, settings.oversight
-    policy = settings.checker.alongside(settings.resources, limits.recent_days)
+    policy = settings.checker.versioned_with(settings.resources, limits.recent_days)
 
     store = open_store(home, store_url, periods.archive_folder)
     db, journal = store.db, store.journal

@@ -13,7 +13,7 @@ from .verdict import Verdict
 __all__ = ["IN_FLIGHT", "UNDECIDED", "WAITING", "Action", "Status"]
 
 MAX_INTERRUPTIONS = 8
-"""After this many, only a call to execute tries again."""
+"""After this many interruptions, recovery stops retrying and someone must call execute."""
 
 
 class Action(ActionState):
@@ -51,7 +51,7 @@ class Action(ActionState):
         )
 
     def hold(self, stamp: Stamp, hold: Hold, *others: Hold) -> None:
-        """The first is the one that is shown."""
+        """People are shown only `hold` as the reason."""
         self._require("pending", "approved", to="be held")
         waivable = all(it.waivable for it in (hold, *others))
         self._record(
@@ -163,7 +163,7 @@ class Action(ActionState):
         )
 
     def settle_deferred_delete(self, stamp: Stamp, action_id: str | None) -> None:
-        self._record(events.SequelSettled(**self._next(stamp), action_id=action_id))
+        self._record(events.DeferredDeleteSettled(**self._next(stamp), action_id=action_id))
 
     def request_compensation(self, stamp: Stamp) -> None:
         self._require("executed", to="be undone")
@@ -213,7 +213,7 @@ class Action(ActionState):
 
     @property
     def _is_agents_own_first_check(self) -> bool:
-        """An agent does not answer for a reviewer's edit, or for what has changed since."""
+        """An agent is not blamed for a reviewer's edit, or for a later re-check."""
         it = self.proposed
         return self.last is it and it.by_agent and it.actor == it.proposer
 

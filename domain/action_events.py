@@ -51,7 +51,7 @@ class Proposed(Event):
     follows: str | None = None
     """An action that must stand executed for this one to run."""
     has_sequel: bool = False
-    """Once executed it proposes a further action, as a soft delete proposes the delete."""
+    """Whether it is a soft delete, which proposes a deferred delete once it has executed."""
 
 
 class Validated(Event):
@@ -74,7 +74,7 @@ class Held(Event):
     by: HeldBy
     detail: str
     waivable: bool = False
-    """Nothing holds it that an allowance cannot lift."""
+    """Whether an allowance can lift every reason for the hold."""
 
 
 class Endorsed(Event):
@@ -150,14 +150,14 @@ class Executed(Event):
     changes: tuple[ChangeCount, ...]
     effect: EffectRef
     sequence: int | None
-    """The marker's. None where a caller or a person reported the outcome."""
+    """The marker's sequence, or None if a caller or a person reported the outcome."""
     message: Ref | None = None
 
 
-class SequelSettled(Event):
+class DeferredDeleteSettled(Event):
     TOPIC = "action.sequel_settled"
     action_id: str | None
-    """None if it was refused."""
+    """The deferred delete, or None if proposing it was refused."""
 
 
 class CompensationRequested(Event):

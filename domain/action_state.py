@@ -17,7 +17,7 @@ WAITING: tuple[Status, ...] = (*UNDECIDED, "approved")
 IN_FLIGHT: tuple[Status, ...] = ("executing", "compensating")
 
 OPINION_LOST_AFTER = timedelta(minutes=5)
-"""The process that asked the model must have ended, so another asks again."""
+"""After this long, the process that asked the model is presumed dead, and another asks."""
 
 
 @dataclass
@@ -60,7 +60,7 @@ class ActionState(Aggregate):
 
     @property
     def unattended(self) -> bool:
-        """Whether no person answers for it, not even through an allowance."""
+        """Whether no person approved it, not even through an allowance."""
         return self.unseen and self.approval is not None and self.approval.allowance is None
 
     @property
@@ -79,7 +79,7 @@ class ActionState(Aggregate):
         return max(self.approval.timestamp, self.proposed.not_before or self.approval.timestamp)
 
     def runs_at_once(self, now: datetime) -> bool:
-        """Whether its approval is all that it was waiting for."""
+        """Whether it is approved, due, and for the ledger to execute without being asked."""
         due = self.proposed.not_before is None or self.proposed.not_before <= now
         return self._ledger_starts_it and self.status == "approved" and due
 
@@ -105,7 +105,7 @@ class ActionState(Aggregate):
                 self.claim, self.awaits_handler = event, False
             case events.CompensationRequested():
                 self.awaits_handler = True
-            case events.SequelSettled():
+            case events.DeferredDeleteSettled():
                 self.owes_deferred_delete, self.deferred_delete_id = False, event.action_id
             case events.PreviewWentStale():
                 self.approval, self.endorsements, self.stale_preview = None, (), self.preview

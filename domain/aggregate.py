@@ -61,7 +61,7 @@ class Event(BaseModel):
         return list(_marked(self, "journal entry"))
 
     def effect_refs(self) -> list[Ref]:
-        """Those of `refs` that are effects."""
+        """The `refs` that are effects."""
         return list(_marked(self, "effect"))
 
 
@@ -117,7 +117,7 @@ class Aggregate(ABC):
 
     @abstractmethod
     def _fold(self, event: Event) -> None:
-        """Take in one event. It holds no rule, since it runs again on every load."""
+        """Apply one event to the state. It checks nothing, since it runs on every load."""
 
     def _next(self, stamp: Stamp) -> Envelope:
         return {

@@ -49,7 +49,7 @@ class Facts:
     unlisted: int = 0
     """How many more targets there are than `targets` has room for."""
     reads: tuple[str, ...] = ()
-    """With no effect to judge grants by, the collections that these facts reveal. `*` is any."""
+    """The collections that these facts reveal (`*` is any), to check grants with no preview."""
 
     @property
     def target_count(self) -> int:

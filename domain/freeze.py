@@ -55,7 +55,7 @@ class Freeze(Aggregate):
         self._record(FreezeLifted(**self._next(stamp), reason=reason))
 
     def has_started(self, now: datetime) -> bool:
-        """One declared for now holds even on a server whose clock is behind."""
+        """An immediate freeze holds even on a server whose clock is behind."""
         return self.declared.starts_at <= max(now, self.declared.timestamp)
 
     def stops(self, resource: str, principal: str, now: datetime) -> bool:

@@ -10,7 +10,7 @@ from .errors import InvalidRequest, TooLarge
 
 MAX_NESTING = 64
 MAX_FAULTS_READ = 1_000
-"""Pydantic spells out all of its faults or none, and a million of them take a gigabyte."""
+"""Pydantic lists all of its errors or none, and a million of them take a gigabyte."""
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -26,14 +26,14 @@ def _require_plain(value: object, where: str, path: tuple[object, ...]) -> None:
     if isinstance(value, dict):
         for name, member in value.items():
             if fault := _fault_in(name):
-                raise InvalidRequest(f"A name in {_spelt(where, path)} {fault}")
+                raise InvalidRequest(f"A name in {_path_text(where, path)} {fault}")
             _require_plain(member, where, (*path, name))
     elif isinstance(value, list | tuple):
         for index, member in enumerate(value):
             if type(member) is not int:
                 _require_plain(member, where, (*path, index))
     elif fault := _fault_in(value):
-        raise InvalidRequest(f"{_spelt(where, path)} {fault}")
+        raise InvalidRequest(f"{_path_text(where, path)} {fault}")
 
 
 def _fault_in(value: object) -> str | None:
@@ -47,7 +47,7 @@ def _fault_in(value: object) -> str | None:
     return None
 
 
-def _spelt(where: str, path: Iterable[object]) -> str:
+def _path_text(where: str, path: Iterable[object]) -> str:
     return where + "".join(f"[{it}]" if type(it) is int else f".{it!s:.80}" for it in path)
 
 

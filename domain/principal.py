@@ -22,8 +22,6 @@ OS_USER_PREFIX = "os:"
 
 @dataclass(frozen=True)
 class Caller:
-    """Whoever is making a call."""
-
     name: str
     role: Role
     grants: tuple[Grant, ...]
@@ -31,7 +29,7 @@ class Caller:
 
     @classmethod
     def built_in(cls, name: str) -> "Caller | None":
-        """Those who act on the home directly, with no token. No principal can take their names."""
+        """Callers that use the home directly, with no token. Their names are reserved."""
         if name == LOCAL_AGENT:
             return cls(name, "agent", (EVERYTHING,))
         trusted = name == LEDGER or name.startswith(OS_USER_PREFIX)
@@ -123,7 +121,7 @@ class Principal(Aggregate):
     def move_to(
         self, stamp: Stamp, stage: Stage, cause: StageCause, detail: str, reason: Ref | None = None
     ) -> None:
-        """Staying put records nothing, since every call loads this stream."""
+        """An unchanged stage records nothing, to keep short a stream that every call loads."""
         if stage != self.stage:
             self._record(
                 StageChanged(

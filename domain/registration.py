@@ -26,7 +26,7 @@ class ResourceRemoved(Event):
 
 
 class RemovalFailed(Event):
-    """What guards it could not be taken out, so it is guarded as before."""
+    """Uninstalling failed, so the resource is still guarded."""
 
     TOPIC = "resource.removal_failed"
     code: str
@@ -40,7 +40,7 @@ class Binding:
     connection: Ref
     generation: int
     handlers: frozenset[tuple[str, str]] = frozenset()
-    """Each a tool and a principal."""
+    """Pairs of a tool and a principal."""
 
 
 @dataclass

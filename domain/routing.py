@@ -23,7 +23,7 @@ class Hold:
 
     @property
     def waivable(self) -> bool:
-        """Whether it doubts the agent and not the action, so that an allowance can lift it."""
+        """An allowance lifts holds about the agent, and never those about the action."""
         return self.by in ("stage", "budget", "anomaly", "allowance")
 
 

@@ -104,9 +104,9 @@ class Run(Aggregate):
 
     opened: RunOpened = field(init=False)
     rollback: RollbackStarted | None = None
-    """The one under way."""
+    """The rollback under way."""
     went_ahead: bool = False
-    """Whether the one under way may already have changed something."""
+    """Whether that rollback may already have changed something."""
     closed: bool = False
     fully_undone: bool = False
     removed: ContentsRemoved | None = None

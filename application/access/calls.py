@@ -37,7 +37,7 @@ class Subject:
     confirming: bool = False
     """An agent tried to confirm its own action."""
 
-    def is_about(self, action: Action) -> Action:
+    def set_action(self, action: Action) -> Action:
         self.run_id, self.action_id = action.run_id, action.id
         self.resource = action.proposed.resource
         self.agent = action.proposed.proposer if action.proposed.by_agent else None

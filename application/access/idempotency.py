@@ -31,7 +31,7 @@ def _hash(*parts: object) -> str:
 @dataclass(frozen=True)
 class IdempotencyKey:
     key: str
-    """Hashed with the caller's name, so that two callers' keys never meet."""
+    """Hashed with the caller's name, so that two callers' keys never collide."""
     fingerprint: str
 
     @classmethod

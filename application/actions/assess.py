@@ -31,7 +31,7 @@ class Assessment:
     preview: Preview | None
     advised: Advised
     holds: tuple[Hold | None, ...]
-    """Why it must wait, if it must: for its verdict and stage, and for a maker's terms."""
+    """Reasons to wait for a person: the verdict and stage, then a maker's terms."""
     facts: Facts = field(default_factory=Facts)
     beyond_grants: bool = False
 

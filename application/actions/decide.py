@@ -53,7 +53,7 @@ class Decisions:
         attempted = "override" if request.override else "approve"
         with self.calls.recording(caller, attempted) as subject:
             with suppress(LedgerError):
-                subject.is_about(load_action(self.store, action_id))
+                subject.set_action(load_action(self.store, action_id))
             caller.require("reviewer", to="approve an action")
             if request.override:
                 caller.require(to="override a verdict")
@@ -68,19 +68,19 @@ class Decisions:
     def reject(self, caller: Caller, action_id: str, request: Decline) -> Action:
         with self.calls.recording(caller, "reject") as subject:
             with suppress(LedgerError):
-                subject.is_about(load_action(self.store, action_id))
+                subject.set_action(load_action(self.store, action_id))
             caller.require("reviewer", to="reject an action")
             return self._save_decision(caller, action_id, request.message, Action.reject)
 
     def cancel(self, caller: Caller, action_id: str, request: Decline) -> Action:
         with self.calls.recording(caller, "cancel") as subject:
-            subject.is_about(load_action(self.store, action_id, caller))
+            subject.set_action(load_action(self.store, action_id, caller))
             caller.require("agent", "reviewer", to="cancel an action")
             return self._save_decision(caller, action_id, request.message, Action.cancel)
 
     def execute(self, caller: Caller, action_id: str, request: Execute) -> Action:
         with self.calls.recording(caller, "execute") as subject:
-            action = subject.is_about(load_action(self.store, action_id, caller))
+            action = subject.set_action(load_action(self.store, action_id, caller))
             caller.require("agent", "reviewer", to="execute an action")
             if request.confirm and caller.is_agent:
                 subject.request, subject.confirming = {"confirm": True}, True
@@ -121,7 +121,7 @@ class Decisions:
                     return self._start(caller, action, subject, confirm=confirm)
                 if self.claims.is_abandoned(action):
                     self.claims.settle(action)
-            confirm = False  # It was given for a preview that may since have gone stale.
+            confirm = False  # The preview that was confirmed may have gone stale.
         raise InvalidState("This action is still executing.", retry_after=30)
 
     def _start(self, caller: Caller, action: Action, subject: Subject, *, confirm: bool) -> Action:

@@ -44,7 +44,7 @@ class DeferredDeletes:
                 suppress(LedgerError),
                 self.calls.recording(proposer, "propose") as subject,
             ):
-                subject.is_about(action)
+                subject.set_action(action)
                 raise
 
         def settle() -> Action:

@@ -17,8 +17,6 @@ from .intent import Intent, Terms
 
 @dataclass(frozen=True)
 class Draft:
-    """An action that is about to exist."""
-
     id: str
     run_id: str
     proposer: Caller

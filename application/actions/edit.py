@@ -47,7 +47,7 @@ class Edits:
     def edit(self, caller: Caller, action_id: str, request: Edit, key: str | None = None) -> Action:
         keyed = IdempotencyKey.of(caller, key, f"edit {action_id}", request)
         with self.calls.recording(caller, "edit") as subject:
-            action = subject.is_about(load_action(self.store, action_id, caller))
+            action = subject.set_action(load_action(self.store, action_id, caller))
             subject.request = request.model_dump(mode="json")
             caller.require("agent", "reviewer", to="edit an action")
             if keyed and (repeat := self.proposals.find_repeat(keyed.action_id, keyed.fingerprint)):

@@ -54,7 +54,7 @@ class Unsaved:
 
 @dataclass(frozen=True)
 class Work:
-    """What an execution needs from the journal. A new action still has it in memory."""
+    """What an execution reads from the journal, or from memory for a new action."""
 
     intent: Intent
     pins: Any
@@ -99,7 +99,7 @@ class Execution:
                 )
 
     def execute_new(self, action: Action, actor: str, work: Work) -> Action:
-        """Once the action is saved its proposer must get it back, even if executing it failed."""
+        """If it fails after it was saved, return the action so that its proposer learns its ID."""
         try:
             return self.execute(action, actor, work)
         except LedgerError as error:

@@ -21,7 +21,7 @@ _MADE = Hold(
 
 
 class DeferredDelete(BaseModel):
-    """What to propose once the action has executed."""
+    """The delete that a soft delete proposes once its archiving has executed."""
 
     operation_name: str
     params: dict[str, Any]
@@ -33,7 +33,7 @@ class DeferredDelete(BaseModel):
 
 
 class Terms(BaseModel):
-    """What a maker binds its own proposal to. Only the gate can hold it to them."""
+    """Limits that a maker puts on its own proposal, which `Assessor` enforces."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -42,7 +42,7 @@ class Terms(BaseModel):
     needs_person: bool = False
 
     def hold_for(self, changes: Iterable[ChangeCount]) -> Hold | None:
-        """A cascade or a function can take the effect past `most` while the targets keep to it."""
+        """The effect is counted, since a cascade can exceed `most` when the targets do not."""
         if self.needs_person:
             return _MADE
         if self.most is not None and (count := affected_count(changes)) > self.most:
@@ -67,8 +67,9 @@ class Intent(BaseModel):
     salt: str = Field(default_factory=lambda: secrets.token_hex(16))
     """Keys the digest, so that the log reveals nothing once this entry is erased."""
     fingerprint: str | None = None
-    """Of the request, where it came with an idempotency key."""
+    """The request's hash, if it came with an idempotency key."""
     sequel: DeferredDelete | None = None
+    """The stored name for a deferred delete, as in `has_sequel` and `action.sequel_settled`."""
     terms: Terms = NO_TERMS
 
     @classmethod

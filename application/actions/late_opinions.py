@@ -20,8 +20,7 @@ from ..resources.registry import Registry
 from .intent import Intent
 from .second_opinion import Advised, SecondOpinion
 
-Executes = Callable[[Action], None]
-"""Called with an action that the opinion has let through."""
+Execute = Callable[[Action], None]
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class LateOpinions:
     second_opinion: SecondOpinion
     auto_approval: AutoApproval
 
-    def follow(self, action: Action, answer: Future[Advised], execute: Executes) -> None:
+    def follow(self, action: Action, answer: Future[Advised], execute: Execute) -> None:
         """In a new thread, wait for the opinion on a saved action, and then apply it."""
         action_id, version = action.id, action.validated.originator_version
 
@@ -42,8 +41,8 @@ class LateOpinions:
 
         threading.Thread(target=wait_and_apply, daemon=True).start()
 
-    def ask_again(self, execute: Executes) -> None:
-        """For opinions whose process ended before they came."""
+    def ask_again(self, execute: Execute) -> None:
+        """Ask for any opinion that was lost because its process ended."""
         for action_id in self.store.views.due_actions(self.clock.now()):
             action = load_action(self.store, action_id)
             if action.status == "pending" and action.validated.awaits_opinion:
@@ -54,7 +53,7 @@ class LateOpinions:
                     advised = self.second_opinion.ask_and_wait(self._case(action), verdict)
                     self._apply(action_id, action.validated.originator_version, advised, execute)
 
-    def _apply(self, action_id: str, version: int, advised: Advised, execute: Executes) -> None:
+    def _apply(self, action_id: str, version: int, advised: Advised, execute: Execute) -> None:
         action = retry_on_conflict(lambda: self._revalidate(action_id, version, advised))
         if action.unseen and action.runs_at_once(self.clock.now()):
             execute(action)

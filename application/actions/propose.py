@@ -52,7 +52,7 @@ class Proposals:
             return self.submit(Draft.of(caller, proposal, keyed, terms))
 
     def submit(self, draft: Draft) -> Action:
-        """Make an action of a proposal, an edit or a deferred delete. A repeat gets the first."""
+        """Create the action, or return the one that an earlier identical call created."""
         with self.store.cached_reads():
             if draft.may_repeat and (
                 repeat := self.find_repeat(draft.id, draft.intent.fingerprint)

@@ -48,7 +48,7 @@ class ActionQueries:
     def changes(
         self, caller: Caller, action_id: str, cursor: str | None, limit: int, *, stale: bool = False
     ) -> Page[ChangeAnswer]:
-        """What it did or, until then, what it would do. `stale` gives the previous preview's."""
+        """The real changes if it has executed, else the preview's, or the `stale` preview's."""
         action = load_action(self.store, action_id, caller)
         source = action.stale_preview if stale else action.executed or action.preview
         if source is None:
@@ -90,7 +90,7 @@ def present_many(store: Store, ids: Sequence[str]) -> list[ActionAnswer]:
 
 
 def _refs_shown(actions: Sequence[Action]) -> list[Ref]:
-    """The journal entries that presenting them will read, near enough."""
+    """Most of the journal entries that `present` reads, to fetch in one query."""
     refs = [ref for it in actions for ref in (it.proposed.proposal, it.validated.verdict)]
     refs += [it.preview.details for it in actions if it.preview]
     return refs + [it.approval.message for it in actions if it.approval and it.approval.message]

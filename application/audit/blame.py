@@ -62,7 +62,7 @@ class Blame:
 
 
 def _answer(journal: Journal, item: Item, touch: Touch, action: Action) -> BlameAnswer | None:
-    """None if an attempt has had a new preview since it was found."""
+    """None if the action has had a new preview since the index found it."""
     source = action.executed or action.preview
     changes = journal.read_effect(source.effect).window(touch.place, 1) if source else ()
     change = next((change_answer(*it) for it in changes), None)

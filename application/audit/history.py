@@ -90,7 +90,7 @@ class History:
         return size if after is None else after
 
     def news(self, caller: Caller, where: EventFilter, after: int) -> tuple[list[EventAnswer], int]:
-        """Some events after this position, and the position up to which none is left out."""
+        """The next batch of matching events, and the position to continue from."""
         size = self.views.size()
         if size <= after:
             return [], after

@@ -25,9 +25,9 @@ class Item(NamedTuple):
 
 class Touch(NamedTuple):
     position: int
-    """Of the event that names the effect."""
+    """The position of the event that names the effect."""
     place: int
-    """Of the item among the effect's changes."""
+    """The item's index among the effect's changes."""
     action_id: str
 
 
@@ -60,7 +60,7 @@ class AuditViews(Protocol):
     def figures(self) -> Figures: ...
 
     def follow(self) -> None:
-        """Do a bounded share of whatever the views have not yet taken in."""
+        """Apply a bounded batch of new events to the views."""
 
     def rebuild(self, on_progress: Progress) -> int: ...
 
@@ -69,7 +69,7 @@ class LogSigner(Protocol):
     def public_key(self) -> str: ...
 
     def sign(self, now: datetime) -> str:
-        """A signed note for the log as it is. Raises `InvalidState` if it belies an earlier one."""
+        """Sign the log as it is. Raises `InvalidState` if that contradicts a checkpoint."""
 
     def latest(self) -> tuple[int, str, datetime] | None:
         """The last checkpoint's size, its note, and when it was made."""

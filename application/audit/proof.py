@@ -46,7 +46,7 @@ class Proof:
         size, _, made_at = self.signer.latest() or (0, "", now - self.every)
         # One dated in the future, by a wrong clock or an edit, must not put off the next.
         if abs(now - made_at) >= self.every and self.views.size() != size:
-            self._not_before = now + min(RETRY_AFTER, self.every)  # Spares the log, if it fails.
+            self._not_before = now + min(RETRY_AFTER, self.every)  # In case signing fails.
             self.signer.sign(now)
 
     def inclusion(self, caller: Caller, position: int, size: int | None = None) -> ProofAnswer:

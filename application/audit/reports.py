@@ -48,7 +48,7 @@ class Reports:
     def export(
         self, caller: Caller, where: EventFilter, format: ExportFormat, *, contents: bool = False
     ) -> Iterator[bytes]:
-        """Whatever can refuse does so before the first byte."""
+        """Any refusal is raised here, before the first byte is streamed."""
         caller.require("reviewer", "auditor", to="export the record")
         if contents and format != "jsonl":
             raise InvalidRequest("Only JSON Lines can carry the journal's contents.")

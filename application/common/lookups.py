@@ -1,4 +1,4 @@
-"""Loads an aggregate that must exist. To an agent, other principals' work does not."""
+"""Loads aggregates, or raises `NotFound`. An agent gets that for others' work too."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -15,7 +15,7 @@ BAD_CURSOR = "The cursor is not one that this list gave. Start again without it.
 
 
 def window(cursor: str | None, limit: int, order: Order) -> Window:
-    """One more than the page, to learn whether another follows."""
+    """Asks for one extra row, to learn whether another page follows."""
     return Window(position_in(cursor), limit + 1, newest_first=order == "newest")
 
 

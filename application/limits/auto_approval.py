@@ -20,7 +20,7 @@ class AutoApproval:
     oversight_views: OversightViews
 
     def hold_or_approve(self, action: Action, *reasons: Hold | None) -> None:
-        """`reasons` are those for it to wait. The first is the one that people are shown."""
+        """Hold it if there is a reason to. People are shown the first reason."""
         holds = [hold for hold in reasons if hold]
         if all(hold.waivable for hold in holds) and self.approve_under_allowance(action):
             return

@@ -1,7 +1,6 @@
-"""Whether an agent's action may still go ahead unseen, at the moment of its claim.
+"""Whether an agent's action may still execute without a person, at the moment of its claim.
 
-It is asked under the write lock, and the claim is what spends. So no number of threads or servers
-can together spend more than one of them could.
+This runs under the write lock, and the claim spends the budget, so workers cannot overspend it.
 """
 
 from collections.abc import Iterator

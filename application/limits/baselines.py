@@ -1,4 +1,4 @@
-"""An agent's past, as baselines. They come from whole hours that are over, so they keep."""
+"""Caches each agent's baselines. They cover only past hours, so they change at most hourly."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -32,7 +32,7 @@ class Baselines:
         return kept[1]
 
     def habits(self, agent: str, judged_from: datetime) -> Habits:
-        """They end before the period that is judged, so that a runaway is not its own history."""
+        """Excludes the period being judged, so that a runaway cannot raise its own baseline."""
         kept, end = self._habits.get(agent), hour_of(judged_from)
         if kept is None or kept[0] != end:
             kept = self._habits[agent] = end, Habits.of(self._before(agent, end))

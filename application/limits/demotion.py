@@ -9,7 +9,7 @@ from ..ports.store import Store
 def demoted(
     store: Store, clock: Clock, agent: str, cause: StageCause, detail: str, *, severe: bool = False
 ) -> list[Principal]:
-    """By one stage or, if it is severe, to `supervised`. Empty if there is no stage to lose."""
+    """Down one stage, or to `supervised` if severe. Empty if the stage is unchanged."""
     principal = store.load(Principal, agent)
     if principal is None or principal.role != "agent":
         return []

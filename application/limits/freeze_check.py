@@ -15,7 +15,7 @@ class FreezeCheck:
     clock: Clock
 
     def standing(self) -> list[Freeze]:
-        """Those that have neither ended nor been lifted, including any that start later."""
+        """Freezes that have not ended or been lifted, including any that start later."""
         ids = self.store.views.freezes(self.clock.now())
         return [freeze for id in ids if (freeze := self.store.load(Freeze, id))]
 

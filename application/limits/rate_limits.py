@@ -25,7 +25,7 @@ class RateLimits:
         return self.oversight_views.since(agent, self.clock.now() - period)
 
     def require_within_limits(self, agent: str) -> None:
-        """Called before the dry run, since that is what loads the resource."""
+        """Called before the dry run, which is what puts load on the resource."""
         flood, recent = self.settings.of(agent).flood, self.recent(agent)
         if error := self.too_many_refusals(agent, recent):
             raise error

@@ -1,1 +1,1 @@
-"""Makers: agents of the ledger's own, whose proposals go through the gate like any other."""
+"""Makers: the ledger's own agents, whose proposals are checked like any other's."""

@@ -7,7 +7,7 @@ from ...domain.makers.steps import Criterion, Step
 from .agent_context import AgentContext
 
 
-def unmet(agent: AgentContext, step: Step, affected_count: int) -> list[str]:
+def unmet_criteria(agent: AgentContext, step: Step, affected_count: int) -> list[str]:
     missed = []
     for number, criterion in enumerate(step.accept, 1):
         found = affected_count if criterion.query is None else _measured(agent, step, criterion)

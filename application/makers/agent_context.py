@@ -47,7 +47,7 @@ class AgentContext:
         return self.caller.access(resource, self.clock.now()).has("write", "delete")
 
     def require_able_to_change(self, resource: str) -> None:
-        """The gate would refuse too, but only after the reading and the model's time."""
+        """Proposing checks this too, but only after the slow reads and model calls."""
         self.caller.require("agent", "reviewer", to="propose an action")
         self.registry.registered(resource)
         if not self.may_change(resource):

@@ -1,4 +1,4 @@
-"""The three analysers, and the manager who runs them side by side and settles their findings."""
+"""The three analysers. `analyse` runs them in parallel and merges their findings."""
 
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor

@@ -13,7 +13,7 @@ from .model_calls import ask_for_usable
 from .planning import WRITING_OPERATIONS
 from .requests import SweepParams
 from .script import Script
-from .validation import placed, vet
+from .validation import validate_script, with_default_resource
 
 T = TypeVar("T")
 
@@ -100,7 +100,9 @@ class Controller:
         resources, may_query = self._brief.resources, self._agent.ports.sends_contents
 
         def use(reply: Tasks) -> Script:
-            steps = placed(reply.steps, resources[0] if len(resources) == 1 else None)
+            steps = with_default_resource(
+                reply.steps, resources[0] if len(resources) == 1 else None
+            )
             for step in steps:
                 if step.kind != "control" and step.resource not in resources:
                     raise InvalidOperation(f"Step '{step.id}' is on a resource outside the brief.")
@@ -112,7 +114,7 @@ class Controller:
                         "gemini.send_contents is off."
                     )
             script = Script(origin="coordination", objective=self._brief.objective, steps=steps)
-            vet(self._agent, script)
+            validate_script(self._agent, script)
             return script
 
         sweep = SweepParams.model_json_schema()

@@ -8,10 +8,10 @@ from ...domain.makers.team import Member
 from ..common.lookups import GONE, read_if_kept
 from ..ports.store import Journal
 from .answers import Decision, Guidance, QuestionAnswer, Replacement, SolutionAnswer
-from .script import Kept
+from .script import JournalEntry
 
 
-class Brief(Kept):
+class Brief(JournalEntry):
     objective: str
     success_criteria: list[str]
     resources: list[str]
@@ -22,7 +22,7 @@ class Brief(Kept):
     warnings: list[str]
 
 
-class Posed(Kept):
+class Posed(JournalEntry):
     text: str
     specialist: str
     older_than_days: float | None = None

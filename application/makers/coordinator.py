@@ -28,7 +28,7 @@ class Coordinator:
     context_for: Callable[[Caller], AgentContext]
     coordination: Coordination
 
-    def advance(self, turn: RunLease) -> None:
+    def advance(self, lease: RunLease) -> None:
         try:
             while self.coordination.phase in WORKING:
                 try:
@@ -37,7 +37,7 @@ class Coordinator:
                     raise
                 except LedgerError as error:
                     if is_transient(error):
-                        turn.obstacle = error
+                        lease.transient_error = error
                         return
                     commit = self._commit()
                     self.coordination.stall(commit.stamp, commit.note(error.detail))
@@ -54,9 +54,9 @@ class Coordinator:
         controller = Controller(agent, brief, self._log)
         match self.coordination.phase:
             case "questioning":
-                self._pose(controller)
+                self._ask_questions(controller)
             case "answering":
-                self._gather(agent, brief)
+                self._collect_answers(agent, brief)
             case "reviewing":
                 self._review(controller)
             case "synthesising":
@@ -69,7 +69,7 @@ class Coordinator:
                 plan = script.as_plan(commit, self.coordination.id, agent.caller.name)
                 commit.save(self.coordination, plan)
 
-    def _pose(self, controller: Controller) -> None:
+    def _ask_questions(self, controller: Controller) -> None:
         limit = self.coordination.room
         reply, commit = controller.questions(limit), self._commit()
         for at, question in enumerate(reply.questions[:limit]):
@@ -82,12 +82,12 @@ class Coordinator:
             self.coordination.leave_open(commit.stamp, commit.note(matter))
         commit.save(self.coordination)
 
-    def _gather(self, agent: AgentContext, brief: Brief) -> None:
-        """Only this thread saves. The others wait for models."""
+    def _collect_answers(self, agent: AgentContext, brief: Brief) -> None:
+        """Models are called on a pool of threads, and only this thread saves."""
         by_address = {it.address: it for it in brief.delegates}
         asking: dict[Future[Advice], tuple[int, Member]] = {}
         at_once = agent.ports.limits.questions_at_once
-        agent.ports.model()  # With no key here, no specialist is to blame.
+        agent.ports.model()  # Raise now if there is no key, or each specialist would fail.
         with ThreadPoolExecutor(at_once, thread_name_prefix="specialist") as pool:
             while self.coordination.outstanding:
                 busy = {number for number, _ in asking.values()}
@@ -105,11 +105,11 @@ class Coordinator:
                     except StoreUnavailable:
                         raise
                     except LedgerError as error:
-                        self._replace(brief, number, member, error.detail)
+                        self._replace_specialist(brief, number, member, error.detail)
                     else:
-                        self._take(number, member, advice)
+                        self._record_answer(number, member, advice)
 
-    def _take(self, number: int, member: Member, advice: Advice) -> None:
+    def _record_answer(self, number: int, member: Member, advice: Advice) -> None:
         commit, lack = self._commit(), advice.vagueness
         asked, posed = self.coordination.questions[number], self._posed(number)
         if (
@@ -130,7 +130,7 @@ class Coordinator:
         self.coordination.take_answer(commit.stamp, number, commit.note(advice), vague=bool(lack))
         commit.save(self.coordination)
 
-    def _replace(self, brief: Brief, number: int, member: Member, because: str) -> None:
+    def _replace_specialist(self, brief: Brief, number: int, member: Member, because: str) -> None:
         commit, field = self._commit(), member.specialization.casefold()
         tried = {
             member.address,

@@ -1,6 +1,6 @@
 """Makes what a model wrote fit what was asked for, where the resource lets code do that.
 
-Elsewhere, as with SQL, the cap goes with the proposal, and the gate blocks whatever exceeds it.
+Elsewhere, as with SQL, the cap goes with the proposal, and `Assessor` blocks whatever exceeds it.
 """
 
 import re
@@ -32,7 +32,7 @@ class Cap:
     wording: str
     """What the user said."""
     has_seen_contents: bool
-    """Else any key that the model gives is made up."""
+    """If not, any key that the model gives is invented."""
 
 
 def guard(agent: AgentContext, step: Step, params: dict[str, Any], cap: Cap) -> Guarded:
@@ -50,7 +50,7 @@ def guard(agent: AgentContext, step: Step, params: dict[str, Any], cap: Cap) -> 
 
 
 def _writes_twice(statement: str) -> bool:
-    """It reads quoted text and comments as well, so it errs only by refusing."""
+    """Also matches inside quotes and comments, so it may refuse too much but never too little."""
     words = re.findall(r"\b(?:with|insert|update|delete|merge)\b", statement.lower())
     return "with" in words and len(words) - words.count("with") > 1
 

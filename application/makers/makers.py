@@ -29,7 +29,7 @@ from .requests import NewCoordination, NewPlan, NewSweep, Resume
 from .run_leases import RunCommit, RunIsOver, RunLease, lease_run, unused_run
 from .script import Script
 from .sweeping import script_for
-from .validation import placed, vet
+from .validation import validate_script, with_default_resource
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Makers:
             run = unused_run(self.store, self.clock, caller, request.run_id, "sweep")
             analysis, plan = analyse(agent, request.resource, request), None
             if analysis.report.candidates:
-                plan = self._follow(caller, run, script_for(analysis, request), analysis.report)
+                plan = self._start_plan(caller, run, script_for(analysis, request), analysis.report)
             return SweepAnswer(**dict(analysis.report), plan=plan)
 
     def plan(self, caller: Caller, request: NewPlan) -> PlanAnswer:
@@ -65,12 +65,16 @@ class Makers:
             if request.sentence and request.resource:
                 script = script_from(agent, request.resource, request.sentence, replies)
             else:
-                steps = placed(request.steps or (), request.resource)
+                steps = with_default_resource(request.steps or (), request.resource)
                 script = Script(origin="file", objective=request.objective or "", steps=steps)
-                vet(agent, script)
+                validate_script(agent, script)
                 if not request.dry_run and any(step.kind == "control" for step in steps):
-                    agent.ports.model()  # Better now than after the first steps have run.
-            return _unproposed(script) if request.dry_run else self._follow(caller, run, script)
+                    agent.ports.model()  # Fail before any step runs if there is no model.
+            return (
+                _dry_run_answer(script)
+                if request.dry_run
+                else self._start_plan(caller, run, script)
+            )
 
     def coordinate(self, caller: Caller, request: NewCoordination) -> CoordinationAnswer:
         agent = self.context_for(caller)
@@ -99,7 +103,7 @@ class Makers:
         return self.progress.of_run(caller, run_id)
 
     def advance(self, run_id: str) -> None:
-        """Unless there is nothing to do, or another worker is doing it."""
+        """Work on the run, unless there is nothing to do or another worker holds its lease."""
         plan, coordination = self.store.load(Plan, run_id), self.store.load(Coordination, run_id)
         if (plan and PlanRunner(self.store, self.clock, self.context_for, plan).due()) or (
             coordination and coordination.phase in WORKING
@@ -107,10 +111,10 @@ class Makers:
             commit = RunCommit(self.store, self.clock, run_id, LEDGER)
             with (
                 suppress(VersionConflict),
-                lease_run(self.store, self.clock, run_id, commit) as turn,
+                lease_run(self.store, self.clock, run_id, commit) as lease,
             ):
-                if turn:
-                    self._work(run_id, turn)
+                if lease:
+                    self._work(run_id, lease)
 
     def advance_plans(self) -> None:
         self._advance_due("plan")
@@ -124,7 +128,7 @@ class Makers:
             with retried_next_round(f"The {kind} on run {run_id}"):
                 self.advance(run_id)
 
-    def _follow(
+    def _start_plan(
         self, caller: Caller, run: Run, script: Script, findings: SweepReport | None = None
     ) -> PlanAnswer:
         commit = RunCommit(self.store, self.clock, run.id, caller.name)
@@ -134,18 +138,18 @@ class Makers:
     def _begin(self, commit: RunCommit, run: Run, work: Aggregate) -> None:
         with (
             suppress(VersionConflict, RunIsOver),
-            lease_run(self.store, self.clock, run.id, commit, run, work) as turn,
+            lease_run(self.store, self.clock, run.id, commit, run, work) as lease,
         ):
-            if turn:
-                self._work(run.id, turn)
+            if lease:
+                self._work(run.id, lease)
         if work.pending:
             raise InvalidState(f"The run '{run.id}' was taken meanwhile. Use another ID.")
 
-    def _work(self, run_id: str, turn: RunLease) -> None:
+    def _work(self, run_id: str, lease: RunLease) -> None:
         if coordination := self.store.load(Coordination, run_id):
-            Coordinator(self.store, self.clock, self.context_for, coordination).advance(turn)
+            Coordinator(self.store, self.clock, self.context_for, coordination).advance(lease)
         if plan := self.store.load(Plan, run_id):
-            PlanRunner(self.store, self.clock, self.context_for, plan).advance(turn)
+            PlanRunner(self.store, self.clock, self.context_for, plan).advance(lease)
 
     def _unblock(self, caller: Caller, run_id: str, guidance: str | None) -> None:
         coordination = self.store.load(Coordination, run_id)
@@ -164,7 +168,7 @@ class Makers:
                 commit.save(coordination)
 
 
-def _unproposed(script: Script) -> PlanAnswer:
+def _dry_run_answer(script: Script) -> PlanAnswer:
     steps = [
         step_answer(step, step.id, "waiting", [script.steps[at].id for at in waits])
         for step, waits in zip(script.steps, script.waits(), strict=True)

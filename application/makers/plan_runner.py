@@ -18,7 +18,7 @@ from ..common.retries import is_transient
 from ..messages.requests import Proposal
 from ..ports.clock import Clock
 from ..ports.store import Store
-from .acceptance import unmet
+from .acceptance import unmet_criteria
 from .agent_context import AgentContext
 from .control import choose
 from .run_leases import RunCommit, RunIsOver, RunLease, owner_of_open_run
@@ -33,8 +33,8 @@ class PlanRunner:
     context_for: Callable[[Caller], AgentContext]
     plan: Plan
 
-    def advance(self, turn: RunLease) -> None:
-        """A step that meets a passing obstacle is left for a later turn, and the others go on."""
+    def advance(self, lease: RunLease) -> None:
+        """A step that meets a transient error is left for later, and the others go on."""
         put_off: set[int] = set()
         try:
             while (at := next((it for it in self.due() if it not in put_off), None)) is not None:
@@ -45,7 +45,7 @@ class PlanRunner:
                 except LedgerError as error:
                     if is_transient(error):
                         put_off.add(at)
-                        turn.obstacle = error
+                        lease.transient_error = error
                     else:
                         self._fail(at, error.code, error.detail)
         except RunIsOver as over:
@@ -79,7 +79,7 @@ class PlanRunner:
         elif prepared.nothing_to_do:
             self._accept(agent, at, step, Result(summary="There was nothing to remove."))
         else:
-            self._await(at, self._propose(agent, at, step, prepared))
+            self._link_action(at, self._propose(agent, at, step, prepared))
 
     def _prepared(self, agent: AgentContext, at: int, step: Step) -> Prepared:
         steps, read = self._script.steps, self.store.journal.read
@@ -118,7 +118,7 @@ class PlanRunner:
     def _settle(self, agent: AgentContext, at: int, step: Step) -> None:
         action = self._action(at)
         if isinstance(action.last, Superseded):
-            self._await(at, action.last.by)
+            self._link_action(at, action.last.by)
             return
         answer = present(self.store.journal, action)
         if action.status != "executed" or answer.result is None:
@@ -134,12 +134,12 @@ class PlanRunner:
         self._accept(agent, at, step, result)
 
     def _accept(self, agent: AgentContext, at: int, step: Step, result: Result) -> None:
-        if missed := unmet(agent, step, result.affected_count):
+        if missed := unmet_criteria(agent, step, result.affected_count):
             self._fail(at, "CRITERIA_NOT_MET", " ".join(missed))
         else:
             self._finish(at, result)
 
-    def _await(self, at: int, action_id: str) -> None:
+    def _link_action(self, at: int, action_id: str) -> None:
         commit = self._commit()
         self.plan.await_action(commit.stamp, at, action_id)
         commit.save(self.plan)

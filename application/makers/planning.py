@@ -9,7 +9,7 @@ from ...domain.makers.steps import Step, Text, Written
 from .agent_context import AgentContext
 from .model_calls import ask_for_usable
 from .script import Script
-from .validation import vet
+from .validation import validate_script
 
 WRITING_OPERATIONS = """\
 Use only the operations that a resource lists, with parameters that fit their schemas. You cannot
@@ -51,7 +51,7 @@ def script_from(agent: AgentContext, resource: str, sentence: str, replies: list
             for number, it in enumerate(reply.operations, 1)
         ]
         script = Script(origin="sentence", objective=sentence, steps=steps)
-        vet(agent, script)
+        validate_script(agent, script)
         return script
 
     document = {

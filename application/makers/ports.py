@@ -40,7 +40,7 @@ class Survey(Protocol):
     """What the analysers look at. Its methods are called from several threads at once."""
 
     notes: list[str]
-    """What it could not look at."""
+    """What could not be read."""
 
     def count(self) -> int: ...
 
@@ -65,7 +65,7 @@ class Teams(Protocol):
     def names(self) -> list[str]: ...
 
     def named(self, name: str | None) -> Team:
-        """None is the shipped one."""
+        """With no name, the built-in team."""
 
     def written(self, name: str, files: Mapping[str, str]) -> Team: ...
 
@@ -88,7 +88,7 @@ class MakerPorts:
     models: Callable[[str | None], Model | None]
     """By name, or else the one in the settings. None without a key."""
     sends_contents: bool
-    """Whether a model may have contents read for it, which no person picked."""
+    """The setting `gemini.send_contents`: whether resource data may be read for a model."""
     survey: Callable[[ResourceView], Survey]
     teams: Teams
     work: MakerWork

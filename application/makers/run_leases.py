@@ -1,4 +1,4 @@
-"""Opening a maker's run, taking turns on it, and writing to it only while it lasts."""
+"""Opens a maker's run, leases it to one worker at a time, and writes to it until it is purged."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,9 +46,8 @@ class RunCommit:
 
 @dataclass
 class RunLease:
-    """A turn, while it lasts."""
-
-    obstacle: LedgerError | None = None
+    transient_error: LedgerError | None = None
+    """Set by the worker, so that the run is retried after a pause."""
 
 
 def unused_run(store: Store, clock: Clock, caller: Caller, run_id: str | None, prefix: str) -> Run:
@@ -81,7 +80,7 @@ def owner_of_open_run(store: Store, clock: Clock, run_id: str) -> Caller:
 def lease_run(
     store: Store, clock: Clock, run_id: str, commit: RunCommit, *alongside: Aggregate
 ) -> Iterator[RunLease | None]:
-    """None while another worker has it. Raises `VersionConflict` if one takes it first."""
+    """Yields None if another worker holds the lease. Losing a race raises `VersionConflict`."""
     turn = store.load(Turn, run_id) or Turn(run_id)
     if turn.attempt and store.leases.is_live(turn.attempt):
         yield None
@@ -98,6 +97,6 @@ def lease_run(
 
         try:
             yield held
-            code = held.obstacle.code if held.obstacle else ""
+            code = held.transient_error.code if held.transient_error else ""
         finally:
             retry_on_conflict(end)

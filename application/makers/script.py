@@ -16,11 +16,11 @@ from .requests import SweepOptions
 from .run_leases import RunCommit
 
 
-class Kept(BaseModel):
+class JournalEntry(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Script(Kept):
+class Script(JournalEntry):
     origin: Origin
     objective: str
     steps: list[Step]
@@ -38,7 +38,7 @@ class Script(Kept):
 
     def waits(self) -> tuple[tuple[int, ...], ...]:
         waits = [set(each) for each in order_of(self.steps)]
-        if self.by_model and self.bounds.counts:  # Steps that share a cap take turns at it.
+        if self.by_model and self.bounds.counts:  # Steps that share a cap run one by one.
             order = TopologicalSorter(dict(enumerate(waits))).static_order()
             for first, then in pairwise([at for at in order if self.steps[at].changes_things]):
                 waits[then].add(first)
@@ -52,7 +52,7 @@ class Script(Kept):
         return plan
 
 
-class Prepared(Kept):
+class Prepared(JournalEntry):
     """A step's inputs after its overrides and the guards."""
 
     operation: str
@@ -68,7 +68,7 @@ class Prepared(Kept):
     nothing_to_do: bool = False
 
 
-class Result(Kept):
+class Result(JournalEntry):
     summary: str
     data: Any = None
     """What a control step that uses this one is shown. None where there is nothing to show."""

@@ -37,10 +37,10 @@ def consult(
     earlier: Sequence[QuestionAnswer],
 ) -> Advice:
     """Raises a `LedgerError` when the specialist is unavailable."""
-    reports, passed_over = _analyses(agent, brief, member, posed)
+    reports, skipped = _analyses(agent, brief, member, posed)
     show = agent.ports.sends_contents
     if member.model == NO_MODEL:
-        return _from_reports(reports, passed_over, with_examples=show)
+        return _from_reports(reports, skipped, with_examples=show)
     material: dict[str, Any] = {
         "request": posed.text,
         "objective": brief.objective,
@@ -50,7 +50,7 @@ def consult(
     if {"describe", "query"} & set(member.tools):
         material["resources"] = [agent.describe(name) for name in brief.resources]
     if reports:
-        material["analysers"] = _from_reports(reports, passed_over, with_examples=show)
+        material["analysers"] = _from_reports(reports, skipped, with_examples=show)
     model, own = agent.ports.model(member.own_model), f"\n\n{member.instructions}"
     if "query" in member.tools and show:
         wanted = ask(model, _LOOK_UP + own, material, Lookups).queries
@@ -61,7 +61,7 @@ def consult(
 def _analyses(
     agent: AgentContext, brief: Brief, member: Member, posed: Posed
 ) -> tuple[list[SweepReport], list[str]]:
-    reports, passed_over = [], []
+    reports, skipped = [], []
     if analysers := tuple(name for name in ANALYSERS if name in member.tools):
         options = SweepOptions(analysers=analysers, older_than_days=posed.older_than_days)
         for resource in brief.resources:
@@ -70,8 +70,8 @@ def _analyses(
             except LedgerError as error:
                 if is_transient(error):
                     raise
-                passed_over.append(f"{resource} was not analysed. {error.detail}")
-    return reports, passed_over
+                skipped.append(f"{resource} was not analysed. {error.detail}")
+    return reports, skipped
 
 
 def _read(
@@ -89,12 +89,12 @@ def _read(
 
 
 def _from_reports(
-    reports: Sequence[SweepReport], passed_over: Sequence[str], *, with_examples: bool
+    reports: Sequence[SweepReport], skipped: Sequence[str], *, with_examples: bool
 ) -> Advice:
-    """Keys are contents, and this goes on to the controller's model, so by default it has none."""
+    """This goes to the controller's model, so it lists keys only `with_examples`."""
     if not reports:
-        raise InvalidOperation(" ".join(passed_over)[:2_000])
-    evidence, recommendations, risks = [], [], list(passed_over)
+        raise InvalidOperation(" ".join(skipped)[:2_000])
+    evidence, recommendations, risks = [], [], list(skipped)
     for report in reports:
         names, resource = list(report.found), report.resource
         found = ", ".join(f"{count:,} {name}" for name, count in report.found.items())

@@ -1,4 +1,4 @@
-"""Fixes a step's inputs: the overrides of its control steps first, and then the guards."""
+"""Works out a step's inputs: applies its control steps' overrides, and then the guards."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ from .script import Prepared, Result, Script
 from .validation import require_valid, table_named
 
 ITEMS_PER_SWEEP_ACTION = 50_000
-"""The most that a reviewer can untick among."""
+"""The most items from which a reviewer can exclude some."""
 
 _EXCEPTION = "What was asked for makes an exception, which no cap can hold. Check the preview."
 
@@ -77,7 +77,7 @@ class Preparer:
         return cap, any(it.has_exception for it in every)
 
     def _share(self, step: Step, bounds: Bounds) -> int:
-        """Many small steps must not add up to more than one large one may do."""
+        """This step's part of the stated total, so that many small steps cannot exceed it."""
         changing = [it.id for it in self._script.steps if it.changes_things]
         if len(changing) == len(bounds.counts):
             return bounds.counts[changing.index(step.id)]
@@ -106,7 +106,7 @@ class Preparer:
         return Prepared(
             operation="delete",
             params=analysis.survey.removal(collection, keys),
-            reason=tally(going),
+            reason=findings_summary(going),
             confidence=going[-1].confidence,
             corrections=[left] if len(going) < len(found) else [],
             most=len(keys),
@@ -140,7 +140,7 @@ class Preparer:
     def _reason(
         self, step: Step, overrides: Sequence[Override], corrections: Sequence[str], found: str = ""
     ) -> str:
-        """Every reviewer sees an action's reason, however they look at it."""
+        """Corrections go in the action's reason, since every review screen shows that."""
         steps = self._script.steps
         number = [it.id for it in steps].index(step.id) + 1
         place = f"Step {number} of {len(steps)} ({step.id}): " if len(steps) > 1 else ""
@@ -154,6 +154,6 @@ class Preparer:
         return "\n".join(" ".join(line.split())[:1_500] for line in lines if line.strip())[:20_000]
 
 
-def tally(candidates: Sequence[Candidate]) -> str:
+def findings_summary(candidates: Sequence[Candidate]) -> str:
     found = Counter(name for it in candidates for name in {f.analyser for f in it.findings})
     return f"Found by the analysers: {', '.join(f'{n:,} {it}' for it, n in sorted(found.items()))}."

@@ -4,7 +4,7 @@ from ...domain.makers.steps import Step
 from .analysers import Analysis
 from .requests import SweepOptions
 from .script import Script
-from .step_inputs import ITEMS_PER_SWEEP_ACTION, tally
+from .step_inputs import ITEMS_PER_SWEEP_ACTION, findings_summary
 
 
 def script_for(analysis: Analysis, options: SweepOptions) -> Script:
@@ -16,7 +16,7 @@ def script_for(analysis: Analysis, options: SweepOptions) -> Script:
             part = going[start : start + ITEMS_PER_SWEEP_ACTION]
             step = Step(
                 id=f"remove-{len(steps) + 1}",
-                description=f"Remove {len(part):,} from {collection}. {tally(part)}",
+                description=f"Remove {len(part):,} from {collection}. {findings_summary(part)}",
                 resource=report.resource,
                 operation="delete",
                 params=analysis.survey.removal(collection, [it.key for it in part]),

@@ -14,8 +14,7 @@ from .requests import SweepParams
 from .script import Script
 
 
-def placed(steps: Sequence[Step], resource: str | None) -> list[Step]:
-    """With this resource wherever a step names none."""
+def with_default_resource(steps: Sequence[Step], resource: str | None) -> list[Step]:
     for step in steps:
         if step.kind != "control" and not (step.resource or resource):
             raise InvalidRequest(f"Step '{step.id}', resource: name one, here or for the plan.")
@@ -25,7 +24,7 @@ def placed(steps: Sequence[Step], resource: str | None) -> list[Step]:
     ]
 
 
-def vet(agent: AgentContext, script: Script) -> None:
+def validate_script(agent: AgentContext, script: Script) -> None:
     require_plain(script.model_dump(mode="json"), "The plan")
     script.waits()
     changing, total = sum(it.changes_things for it in script.steps), script.bounds.total
@@ -39,7 +38,7 @@ def vet(agent: AgentContext, script: Script) -> None:
         if step.kind != "control":
             routed = [name for edge in edges if edge.to == step.id for name in edge.params]
             try:
-                _vet_step(agent, step, routed)
+                _validate_step(agent, step, routed)
             except LedgerError as error:
                 detail = f"Step '{step.id}': {error.detail}"
                 raise type(error)(detail, retry_after=error.retry_after) from None
@@ -70,7 +69,7 @@ def table_named(description: Mapping[str, Any], name: object) -> str | None:
     return fitting[0] if len(fitting) == 1 else None
 
 
-def _vet_step(agent: AgentContext, step: Step, routed: Sequence[str]) -> None:
+def _validate_step(agent: AgentContext, step: Step, routed: Sequence[str]) -> None:
     if step.changes_things:
         agent.require_able_to_change(step.resource or "")
     if step.kind == "sweep":

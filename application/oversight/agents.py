@@ -21,7 +21,7 @@ from .promotions import Promotions
 from .records import AgentRecords, agent_named, standing_of
 
 Change = Callable[[Principal, Stamp, Ref | None], Sequence[Aggregate]]
-"""Given the agent and the caller's words, it returns what is to be saved."""
+"""Takes the agent and the caller's message, and returns the aggregates to save."""
 
 _WHO: dict[str, tuple[tuple[Role, ...], str]] = {
     "promote": ((), "promote an agent"),
@@ -99,7 +99,7 @@ class Agents:
         self._change(caller, name, "review", request.message, review)
 
     def declare_model(self, caller: Caller, name: str, request: DeclareModel) -> None:
-        """What one model has earned says nothing about the next."""
+        """A change of model demotes the agent, since its record was the old model's."""
 
         def declare(_: Principal, stamp: Stamp, __: Ref | None) -> list[Aggregate]:
             standing = standing_of(self.store, name)

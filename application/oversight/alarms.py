@@ -28,8 +28,8 @@ from .messages import RunOutcome, TriggerAnswer
 _AT_FAULT: dict[TriggerName, RunMeasure] = {"failures": "failed", "deletion_rate": "deleted"}
 """What marks a run as one to roll back. For the other triggers it is any unattended work."""
 
-_PAUSE_TAKES = timedelta(minutes=1)
-"""The longest that its commit can wait for the write lock."""
+_MAX_PAUSE_DELAY = timedelta(minutes=1)
+"""The longest that saving a pause can take. Actions may still start until then."""
 
 
 @dataclass(frozen=True)
@@ -68,13 +68,13 @@ class Alarms:
         self.store.save(alarm, *alongside, contents=contents, guard=first_to_fire)
 
     def respond(self, agent: str | None = None) -> None:
-        """Do the rollbacks that are owed. With `agent`, this is inside a call, and only theirs."""
+        """Run the rollbacks that fired triggers still need: all of them, or only `agent`'s."""
         for id, principal in self.oversight_views.alarms_due(self.clock.now()):
             alarm = self.store.load(Alarm, id) if agent in (None, principal) else None
             if alarm is None or alarm.due_at is None:
                 continue
             taken = alarm.attempt is not None and self.store.leases.is_live(alarm.attempt)
-            if not taken and not (agent and self._awaits_a_report(agent)):
+            if not taken and not (agent and self._has_tool_call_in_flight(agent)):
                 with retried_next_round(f"The response to trigger {id}"):
                     self._respond(alarm)
 
@@ -94,7 +94,7 @@ class Alarms:
         fired = alarm.fired
         runs: Sequence[str] = alarm.run_ids
         if not alarm.attempts:
-            end = fired.timestamp + _PAUSE_TAKES
+            end = fired.timestamp + _MAX_PAUSE_DELAY
             runs = self._runs(fired.principal, fired.trigger, fired.since, end)
         with self.store.leases.attempt() as attempt:
             alarm.begin(self.clock.stamp(), attempt, runs)
@@ -109,7 +109,7 @@ class Alarms:
                 self.store.save(alarm)
 
     def _undo(self, alarm: Alarm, runs: Sequence[str]) -> Sequence[RunUndone]:
-        """One run's work can stand in the way of another's, so go round while that helps."""
+        """One run's changes can block another's undo, so repeat while that restores more."""
         fired = alarm.fired
         # A run can last for weeks, and only the deletions that the trigger judged are runaway.
         since = fired.since.replace(microsecond=0) if fired.trigger == "deletion_rate" else None
@@ -130,7 +130,7 @@ class Alarms:
         ledger = load_caller(self.store, LEDGER)
         report = self.rollback_runner.roll_back(ledger, run_id, "stop", selection)
         in_the_way.update(it.other_run_id for it in report.conflicts if it.other_run_id)
-        # With what an earlier attempt restored, whose own count may have died with it.
+        # Include what an earlier attempt restored, since it may have died before counting.
         undone = (it for it in report.actions if it.outcome.endswith("compensated"))
         counts = (ChangeCount(**count.model_dump()) for it in undone for count in it.changes)
         return RunUndone(run_id=run_id, status=report.status, restored_count=affected_count(counts))
@@ -142,8 +142,8 @@ class Alarms:
             agent, _AT_FAULT.get(trigger, "unattended"), start, end
         )
 
-    def _awaits_a_report(self, agent: str) -> bool:
-        """A rollback would wait for it, and the agent cannot report while its call is held up."""
+    def _has_tool_call_in_flight(self, agent: str) -> bool:
+        """A rollback inside its call would wait for a tool report that it could not send."""
         busy = action_ids(self.store, IN_FLIGHT)
         proposals = (load_action(self.store, id).proposed for id in busy)
         return any(it.proposer == agent and it.executor == "caller" for it in proposals)

@@ -41,7 +41,7 @@ class Allowances:
     monitor: AgentMonitor
 
     def allow(self, caller: Caller, request: Allow) -> AllowanceAnswer:
-        """Those of the run's actions that already wait go first, in their order."""
+        """Also approves the run's waiting actions, in order, as far as the allowance covers."""
 
         def allow(run: Run, stamp: Stamp, message: Ref | None) -> None:
             if not load_caller(self.store, run.opened.owner).is_agent:

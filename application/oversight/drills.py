@@ -17,7 +17,7 @@ from ..ports.store import Store
 from .messages import DrillAnswer
 
 StageDrill = Callable[[], Observed]
-"""Lets a runaway loose on scratch data, in a scratch ledger that has this one's settings."""
+"""Runs a runaway agent on scratch data, in a scratch ledger with this one's settings."""
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class Freezes:
         return self._answer(freeze).model_copy(update={"still_executing": late})
 
     def lift(self, caller: Caller, request: Unfreeze) -> list[FreezeAnswer]:
-        """Lift those with exactly this resource and principal. Returns those that are left."""
+        """Lift the freezes with exactly this resource and principal, and return the rest."""
 
         def lift() -> None:
             contents = self.store.journal.contents(None)
@@ -82,9 +82,9 @@ class Freezes:
         ]
 
     def _wait_for_work_under_way(self, freeze: Freeze) -> list[str]:
-        """What was claimed just before could otherwise commit after the call has returned.
+        """An action claimed just before the freeze could otherwise commit after this call returns.
 
-        Returns the actions that have not ended. A tool that its caller runs is not waited for.
+        Returns the actions still executing. A tool that its caller runs is not waited for.
         """
         limits, now = self.limits, self.clock.now()
         for _ in poll_with_backoff(limits.statement_seconds + limits.lock_wait_seconds):

@@ -1,7 +1,7 @@
-"""Looks at an agent's figures after each call about it, and acts on what they show.
+"""Evaluates an agent's triggers after each call about it, and acts on those that fire.
 
-It runs inside the call, so that triggers fire on a ledger that has no server. While all is well
-it costs no query.
+It runs inside the call, so that triggers fire on a ledger that has no server. It reads from the
+cache, and so normally makes no query.
 """
 
 import logging
@@ -58,7 +58,7 @@ class TriggerMonitor:
         with self.store.cached_reads(since_last_save=occasion in ("work", "report")):
             recent = self.oversight_views.since(agent, start)
             habits = self.baselines.habits(agent, start)
-            owing = occasion != "work" and self.oversight_views.alarms_due(now)
+            rollback_due = occasion != "work" and self.oversight_views.alarms_due(now)
         fired = [
             self._fire(agent, name, rule, start, habits)
             for name, rule in _RULES.items()
@@ -71,15 +71,15 @@ class TriggerMonitor:
             ]
         if error_spike(recent, settings.autonomy):
             retry_on_conflict(lambda: self._demote_for_errors(agent, start))
-        # A paused agent's calls are refused, so they also take up a rollback that broke off.
-        if any(fired) or owing:
+        # A paused agent's calls are refused, so a refusal also resumes an unfinished rollback.
+        if any(fired) or rollback_due:
             self.alarms.respond(agent)
         self.promotions.promote_if_due(agent)
 
     def _fire(
         self, agent: str, name: TriggerName, rule: Rule, start: datetime, habits: Habits
     ) -> bool:
-        """What made it fire once never counts again, so an agent that is resumed starts afresh."""
+        """Counts only since the last firing, so that a resumed agent starts afresh."""
         settings = self.settings.of(agent).triggers
         response = getattr(settings, name).response
 

@@ -23,7 +23,7 @@ class Record:
     """Over `clean_days`, whenever the record began."""
     next_stage: Stage | None
     requirements: list[Requirement]
-    """For the next stage or, at the top, for the one that it has."""
+    """For the next stage, or for the current one if it is the highest."""
 
     @property
     def eligible(self) -> bool:
@@ -39,7 +39,7 @@ class Record:
 
 
 def agent_named(store: Store, name: str, seen_by: Caller) -> Principal:
-    """To an agent, no other exists."""
+    """An agent gets `NotFound` for any name but its own."""
     principal = store.load(Principal, name)
     if principal is None or not seen_by.may_see(name):
         raise NotFound(f"There is no agent '{name[:80]}'. `safety-ledger agent list` has them.")

@@ -72,7 +72,7 @@ class ReportCards:
         )
 
     def _budgets(self, name: str, now: datetime) -> list[answers.BudgetAnswer]:
-        """Those for a period. A run's own are no part of the agent's card."""
+        """Leaves out the per-run budgets."""
         return [
             answers.BudgetAnswer(
                 name=budget.name,

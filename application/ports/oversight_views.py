@@ -12,10 +12,10 @@ RunMeasure = Literal["deleted", "failed", "unattended"]
 
 
 class OversightViews(Protocol):
-    """What each question costs does not depend on how many actions there have been."""
+    """No query's cost grows with the number of actions."""
 
     def since(self, principal: str, moment: datetime) -> Tally:
-        """From the start of that moment's second."""
+        """The principal's totals, from the start of that moment's second."""
 
     def waiting(self, principal: str) -> int: ...
 
@@ -36,7 +36,7 @@ class OversightViews(Protocol):
     def alarms(self, principal: str | None, window: Window) -> list[tuple[int, str]]: ...
 
     def alarms_due(self, now: datetime) -> list[tuple[str, str]]:
-        """Those that owe a rollback, each with its principal."""
+        """The ID and principal of each alarm whose rollback is due."""
 
     def outage(self, resource: str) -> str | None: ...
 

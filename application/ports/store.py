@@ -108,7 +108,7 @@ class Views(Protocol):
     """Written in the same transaction as the events, so never behind them."""
 
     def actions(self, where: ActionFilter, window: Window) -> list[tuple[int, str]]:
-        """The position of each one's first event, and its ID. For `Facets`, use `find_actions`."""
+        """Each action's first position and ID. To filter by `Facets`, use `find_actions`."""
 
     def find_actions(self, where: ActionFilter, window: Window) -> list[tuple[int, str]]:
         """By any filter. It may first have to bring the search index up to date."""
@@ -136,7 +136,7 @@ class Views(Protocol):
     def resources(self) -> list[str]: ...
 
     def freezes(self, now: datetime) -> list[str]:
-        """Those that have neither ended nor been lifted."""
+        """Freezes that have not ended or been lifted."""
 
     def events(self, where: EventFilter, window: Window) -> list[LoggedEvent]: ...
 
@@ -149,10 +149,8 @@ class RememberedRequest:
 
 
 class IdempotencyKeys(Protocol):
-    """Calls that came with an idempotency key."""
-
     def begin(self, key: str, fingerprint: str, attempt: str, now: datetime) -> RememberedRequest:
-        """Remember this one, unless the key is known. Returns whichever is remembered."""
+        """Store the request unless its key is known, and return the stored one."""
 
     def finish(self, key: str, outcome: str) -> None: ...
 
@@ -195,7 +193,7 @@ class Store(Protocol):
         """Those that exist, in the order given."""
 
     def read_ahead(self, notes: Sequence[Ref], effects: Sequence[Ref] = ()) -> Journal:
-        """The journal, having fetched these in one go, as far as they are small."""
+        """A journal that has prefetched, in one query, those of these that are small."""
 
     def save(
         self,

@@ -28,7 +28,7 @@ class Recovery:
     late_opinions: LateOpinions
 
     def settle(self) -> None:
-        """Bring the record up to date. It changes no guarded data."""
+        """Settle abandoned claims and expire old approvals. This changes no guarded data."""
         for action_id in action_ids(self.store, IN_FLIGHT):
             with retried_next_round(f"Action {action_id}"):
                 self.claims.settle_if_abandoned(action_id)
@@ -39,7 +39,7 @@ class Recovery:
                     self.store.save(action)
 
     def catch_up(self) -> None:
-        """Also finish interrupted rollbacks, and execute the approved actions that are due."""
+        """Settle, finish interrupted rollbacks, and execute approved actions that are due."""
         self.settle()
         for run_id in self.store.views.runs_rolling_back():
             with retried_next_round(f"The rollback of {run_id}"):

@@ -1,4 +1,4 @@
-"""The tiers of recovery: how a run's contents age from the journal to the archive, and then go.
+"""Moves a run's contents from the journal to the archive as they age, and finally removes them.
 
 Periods count from the run's last proposal, approval or execution.
 """
@@ -45,7 +45,9 @@ class Retention:
             # An ID that was only ever refused has no run, and still has contents.
             if self.store.load(Run, run_id) or not refusals:
                 retry_on_conflict(lambda: self._remove(run_id, caller.name, "purged"))
-            retry_on_conflict(lambda: self._forget(self.ages.refusals_in(run_id), caller.name))
+            retry_on_conflict(
+                lambda: self._erase_refusals(self.ages.refusals_in(run_id), caller.name)
+            )
         self.tiers.tidy()
 
     def expire(self) -> None:
@@ -58,7 +60,7 @@ class Retention:
         refusals = self.ages.refusals_before(oldest)
         for start in range(0, len(refusals), 1_000):
             with retried_next_round("The expiry of refusals"):
-                self._forget(refusals[start : start + 1_000], LEDGER)
+                self._erase_refusals(refusals[start : start + 1_000], LEDGER)
         if runs or refusals:
             self.tiers.tidy()
 
@@ -71,7 +73,7 @@ class Retention:
             self._move(run_id, Run.note_archived, evict=True)
         for run_id in self.ages.runs_idle_since(now - _COPY_AFTER, ("journal",)):
             self._move(run_id, Run.note_copied, evict=False)
-        # Also now and then, for whatever a kill left half removed.
+        # Also hourly, to finish any removal that a crash interrupted.
         if leaving or self._tidied_at is None or now - self._tidied_at > timedelta(hours=1):
             self.tiers.tidy()
             self._tidied_at = now
@@ -117,7 +119,7 @@ class Retention:
         erasing = partial(self.tiers.erase, run_id, ())
         self.store.save(*actions, run, guard=still_idle, along_with=erasing)
 
-    def _forget(self, ids: Sequence[str], actor: str) -> None:
+    def _erase_refusals(self, ids: Sequence[str], actor: str) -> None:
         refusals = [refusal for id in ids if (refusal := self.store.load(Refusal, id))]
         for refusal in refusals:
             refusal.remove_contents(self.clock.stamp(actor))

@@ -21,11 +21,11 @@ from ..ports.resource import InDoubt, Unknowable
 from ..ports.store import Store, VersionConflict
 
 _FAULTS = (ResourceUnavailable, InDoubt, Unknowable)
-"""The resource's own. Bad SQL, a stale preview and a refused tool call are none of these."""
+"""Failures of the resource itself, unlike bad SQL, a stale preview or a refused tool call."""
 
 
-def _quietly() -> AbstractContextManager[None]:
-    """For whatever follows the call. A refusal from here would say that it had changed nothing."""
+def _ignoring_errors() -> AbstractContextManager[None]:
+    """For bookkeeping after a call: a `LedgerError` would wrongly say that nothing changed."""
     return suppress(LedgerError)
 
 
@@ -48,7 +48,7 @@ class CircuitBreakers:
             try:
                 yield
             except _FAULTS:
-                with _quietly():
+                with _ignoring_errors():
                     retry_on_conflict(lambda: self._count_fault(resource, probe, executing))
                 raise
             except Exception:
@@ -58,7 +58,7 @@ class CircuitBreakers:
             if outage and outage.is_tested_by(executing=executing):
                 self._change(resource, probe, lambda it: it.end(stamp(), "The probe succeeded."))
         finally:
-            with _quietly():
+            with _ignoring_errors():
                 leases.close()
 
     def all(self, caller: Caller) -> list[CircuitAnswer]:
@@ -76,8 +76,8 @@ class CircuitBreakers:
                 )
         return answers
 
-    def ended_by_new_url(self, resource: str, actor: str) -> list[Outage]:
-        """To be saved with it. The old URL's faults say nothing about the new one."""
+    def end_outage(self, resource: str, actor: str) -> list[Outage]:
+        """End any outage, for the caller to save together with the resource's new URL."""
         outage = self._outage(resource)
         if outage:
             outage.end(self.clock.stamp(actor), "The resource was added again.")
@@ -129,7 +129,7 @@ class CircuitBreakers:
                 act(outage)
                 self.store.save(outage)
 
-        with _quietly():
+        with _ignoring_errors():
             retry_on_conflict(change)
 
     def _outage(self, resource: str) -> Outage | None:

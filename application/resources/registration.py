@@ -44,14 +44,14 @@ class Registrations:
             added = self.registry.registered(name)
             subject.resource = name
             kept = self.store.journal.read(added.connection)
-            # First on the record, so that no action starts while the guard is coming out.
+            # Record the removal first, so that no action starts during the uninstall.
             registration = retry_on_conflict(lambda: self._remove(caller, name, added))
             self.registry.close_resource(added)
             try:
                 self.connector.uninstall(name, kept["url"], kept["setup"])
             except LedgerError as error:
                 subject.on_record = True
-                self._put_back_if_whole(registration, added, error)
+                self._restore_if_still_guarded(registration, added, error)
                 raise
         return ResourceAnswer(name=name, kind=added.kind)
 
@@ -78,12 +78,12 @@ class Registrations:
                     what = "That" if one == two else "Part of that"
                     raise InvalidRequest(f"{what} is already guarded, as the resource '{other}'.")
 
-        outages = self.breakers.ended_by_new_url(name, caller.name)
+        outages = self.breakers.end_outage(name, caller.name)
         self.store.save(registration, *outages, contents=contents, guard=not_guarded_already)
         return ResourceAnswer(name=name, kind=kind)
 
     def _require_same_data(self, request: NewResource, old: Binding, new: Installed) -> None:
-        """A rollback must never restore into a lookalike. The real one has the latest marker."""
+        """Stops a rollback from restoring into other data: the new URL needs the last marker."""
         if self.store.journal.read(old.connection)["identity"] == new.identity:
             return
         standing = ActionFilter(resource=request.name, statuses=("executed",))
@@ -114,11 +114,11 @@ class Registrations:
         self.store.save(registration, guard=nothing_in_flight)
         return registration
 
-    def _put_back_if_whole(
+    def _restore_if_still_guarded(
         self, registration: Registration, added: Binding, error: LedgerError
     ) -> None:
-        """After a failed uninstall. A resource that is gone for good must still be removable."""
-        if isinstance(error, InvalidState):  # The guard is out, and something is left over.
+        """Undo the removal after a failed uninstall, unless the resource is unreachable."""
+        if isinstance(error, InvalidState):  # It was uninstalled, but left something behind.
             return
         try:
             self.registry.open(registration.id, added).describe(lambda _: False)

@@ -1,4 +1,4 @@
-"""Picks items out of an action's effect, to show beside something else."""
+"""Compares an action's preview with its stale one, and looks up items in its effect."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -72,7 +72,7 @@ class Comparisons:
     def executed(
         self, caller: Caller, action_id: str, items: Collection[Item]
     ) -> dict[Item, ChangeAnswer]:
-        """What the action did to those of these items that it touched."""
+        """What the action did to each of these items, if it touched them."""
         executed = self._action(caller, action_id).executed
         return _picked(self.store.journal.read_effect(executed.effect), items) if executed else {}
 
@@ -97,7 +97,7 @@ def _picked(effect: Effect, wanted: Collection[Item]) -> dict[Item, ChangeAnswer
 
 
 def _hash(change: Change) -> int:
-    def spelt(image: Image | None) -> str:
+    def as_text(image: Image | None) -> str:
         return repr(image and list(image))
 
-    return hash((spelt(change[1]), spelt(change[2])))
+    return hash((as_text(change[1]), as_text(change[2])))

@@ -23,10 +23,10 @@ class SessionTable(Protocol):
     def add(self, secret_hash: str, purpose: Purpose, token_hash: str, until: datetime) -> None: ...
 
     def find(self, secret_hash: str, purpose: Purpose, now: datetime) -> str | None:
-        """The hash of its token, unless it has lapsed."""
+        """The hash of the session's token, or None once the session has expired."""
 
     def take(self, secret_hash: str, purpose: Purpose, now: datetime) -> str | None:
-        """Find it and remove it. Only one caller ever gets it."""
+        """Find and remove it atomically, so that only one caller gets it."""
 
     def forget_lapsed(self, now: datetime) -> None: ...
 

@@ -21,7 +21,7 @@ from .messages import CompensationRequest, Handles
 
 class CompensationQueue(Protocol):
     def awaiting_handler(self, resource: str) -> list[str]:
-        """Actions, in the order in which they were asked for."""
+        """Action IDs, oldest request first."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,12 @@ class Handlers:
         return requests
 
     def claim(self, caller: Caller, action_id: str) -> Action:
-        """Of any number of handlers, one gets it. It then reports, as for a call."""
+        """Only one handler's claim succeeds. That handler then reports the outcome."""
 
         def claim() -> Action:
             action = load_action(self.store, action_id)
             self._require_handler(caller, action)
-            if not subject.is_about(action).awaits_handler:
+            if not subject.set_action(action).awaits_handler:
                 raise InvalidState("No rollback is waiting for this action to be compensated.")
             action.start_compensation(self.clock.stamp(caller.name), f"caller.{uuid4().hex}")
             self.store.save(action)

@@ -30,7 +30,7 @@ class ToolReports:
         """Of any number of claims, one succeeds. Only after that may the tool be called."""
 
         def claim() -> Action:
-            action = subject.is_about(load_action(self.store, action_id, caller))
+            action = subject.set_action(load_action(self.store, action_id, caller))
             if action.proposed.executor != "caller":
                 raise InvalidState("The ledger executes this action itself, so it has no claim.")
             if caller.name != action.proposed.proposer:
@@ -43,14 +43,14 @@ class ToolReports:
             return retry_on_conflict(claim)
 
     def report(self, caller: Caller, action_id: str, report: Report) -> Action:
-        """On the call or the compensation, whichever the caller has claimed."""
+        """Record the outcome of the call or compensation that the caller has claimed."""
 
         def record() -> Action:
             action = load_action(self.store, action_id)
             if action.claim is None or action.claim.actor != caller.name:
                 load_action(self.store, action_id, caller)
                 raise Forbidden("You have not claimed this action, so you cannot report on it.")
-            subject.is_about(action)
+            subject.set_action(action)
             awaits_report = action.status in ("executing", "compensating", "unknown")
             if action.proposed.executor != "caller" or not awaits_report:
                 raise InvalidState(f"This action is {action.status}, and awaits no report.")
@@ -63,7 +63,7 @@ class ToolReports:
         """A person has looked at the other system, and says what became of an unknown call."""
 
         def settle() -> Action:
-            action = subject.is_about(load_action(self.store, action_id, caller))
+            action = subject.set_action(load_action(self.store, action_id, caller))
             caller.require("reviewer", to="settle an unknown outcome")
             if action.status != "unknown":
                 raise InvalidState(

@@ -30,7 +30,7 @@ class Claim:
     source: str
     """Where it was found, in words."""
     trusted: bool
-    """Signed by the key in use. Any other can show that the log is wrong, and never right."""
+    """Signed by the key in use. An untrusted checkpoint can only disprove the log."""
 
 
 class Findings:
@@ -83,7 +83,7 @@ class LogCheck:
             )
 
     def _found(self, kind: Kind, position: int, detail: str) -> None:
-        self._diverged = True  # So every later root differs too, which would be no news.
+        self._diverged = True  # Every later root will differ too, so do not report those.
         self._findings.add(kind, position, detail)
 
     def _compare(self) -> None:

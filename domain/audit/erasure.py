@@ -9,13 +9,12 @@ from ..oversight.standing import ComplaintMade, Reviewed
 from ..principal import StageChanged
 
 ERASABLE = (FreezeDeclared, FreezeLifted, Rated, ComplaintMade, Reviewed, StageChanged)
-"""No decision reads their words."""
+"""No rule reads the messages of these events, so they can be erased."""
 
 
 class ErasureRecorded(Event):
     TOPIC = "erasure.recorded"
     event_position: int
-    """Of the event whose words are gone."""
 
 
 @dataclass
@@ -28,4 +27,4 @@ class Erasure(Aggregate):
         self._record(ErasureRecorded(**self._next(stamp), event_position=int(self.id)))
 
     def _fold(self, event: Event) -> None:
-        """That it exists is all its state."""
+        """It has no state beyond existing."""

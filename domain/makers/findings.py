@@ -1,4 +1,4 @@
-"""What a sweep's analysers find, and how its manager settles their findings."""
+"""What a sweep's analysers find, and how their findings are merged into what to delete."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -34,7 +34,7 @@ class Candidate:
 
 
 Needs = Mapping[Item, Sequence[Item]]
-"""For each item that others need, those others."""
+"""Maps an item to the items that depend on it."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def settle(
 
 
 def _combined(findings: Sequence[SweepFinding]) -> float:
-    """The analysers look at different things, so each takes away a share of the doubt."""
+    """Treats the analysers as independent evidence."""
     doubt = 1.0
     for finding in findings:
         doubt *= 1 - finding.confidence
@@ -90,8 +90,8 @@ def _combined(findings: Sequence[SweepFinding]) -> float:
 def _spare_what_is_needed(
     going: set[Item], spared: dict[Item, str], needs: Needs
 ) -> dict[str, list[str]]:
-    """A reviewer may untick anything. So a needed item can go only in a later action than all
-    that need it, where it is looked at again: never with them, and never in a cycle."""
+    """A reviewer may exclude any item. So an item that others depend on is deleted only by a later
+    action than theirs, which checks it again. Items in one collection or in a cycle are spared."""
     needed_by_it: dict[Item, list[Item]] = defaultdict(list)
     for item in sorted(going & needs.keys()):
         for other in needs[item]:

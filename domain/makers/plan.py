@@ -1,6 +1,6 @@
 """A plan: steps that become the actions of one run, each when those before it are done.
 
-It has its run's ID. Steps are known here by their places, since their names are someone's words.
+It has its run's ID. Events name steps by index, since step names are erasable user text.
 """
 
 from dataclasses import dataclass, field

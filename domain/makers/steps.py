@@ -10,7 +10,7 @@ from ..errors import InvalidRequest
 
 MAX_STEPS = 100
 MAX_OVERRIDES = 100
-"""Of one step's parameters."""
+"""The most parameters of one step that edges may override."""
 
 Kind = Literal["action", "query", "sweep", "control"]
 
@@ -61,7 +61,7 @@ class Criterion(Written):
 
     @property
     def most_changed(self) -> int | None:
-        """The bound that can be held before the action runs."""
+        """The upper bound that can be enforced before the action runs."""
         bounds = [int(it) for it in (self.at_most, self.equals) if it is not None]
         return min(bounds) if bounds and self.measure == "changed" else None
 
@@ -121,7 +121,7 @@ _FIELDS: dict[Kind, tuple[tuple[str, ...], tuple[str, ...]]] = {
 
 
 def order_of(steps: Sequence[Step]) -> tuple[tuple[int, ...], ...]:
-    """For each step, the places of those that it waits for."""
+    """For each step, the indexes of the steps that it waits for."""
     places: dict[str, int] = {}
     for at, step in enumerate(steps):
         if places.setdefault(step.id, at) != at:

@@ -97,7 +97,7 @@ class Team(BaseModel):
             faults.append(f"The team '{name}' has no file with 'tier: controller'.")
         if faults:
             raise InvalidRequest(" ".join(faults[:10]))
-        doubts = [doubt for member in members for doubt in _doubts(member, members)]
+        doubts = [doubt for member in members for doubt in _warnings(member, members)]
         return cls(name=name, members=tuple(members), warnings=(*warnings, *doubts))
 
     def controller(self, name: str | None) -> Member:
@@ -113,7 +113,7 @@ class Team(BaseModel):
         return [by_address[address] for address in dict.fromkeys(controller.delegates_to)]
 
 
-def _doubts(member: Member, members: Sequence[Member]) -> Iterator[str]:
+def _warnings(member: Member, members: Sequence[Member]) -> Iterator[str]:
     if member.model not in (DEFAULT_MODEL, NO_MODEL) and member.own_model is None:
         what = f"there is no model '{member.model[:80]}', so the one in the settings is used"
         yield member.fault("model", what)

@@ -1,4 +1,4 @@
-"""Whose turn it is to work on a run, so that two servers never ask a model the same thing."""
+"""A worker's lease on a run, so that two servers never ask a model the same thing."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -18,7 +18,7 @@ class TurnEnded(Event):
     TOPIC = "turn.ended"
     run_id: str
     code: str | None
-    """Of the passing obstacle that ended it, such as a freeze."""
+    """The code of the transient error that ended the lease, such as a freeze."""
     retry_at: datetime | None
 
 

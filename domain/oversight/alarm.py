@@ -39,7 +39,7 @@ class ResponseBegun(Event):
     principal: str
     attempt: str
     run_ids: tuple[str, ...]
-    """With any that slipped in just before the pause."""
+    """Includes runs that acted just before the pause took effect."""
 
 
 class ResponseDeferred(Event):
@@ -62,10 +62,10 @@ class Alarm(Aggregate):
     fired: TriggerFired = field(init=False)
     run_ids: tuple[str, ...] = ()
     attempt: str | None = None
-    """The one under way, unless its worker has died."""
+    """The response under way, unless its worker has died."""
     attempts: int = 0
     due_at: datetime | None = None
-    """None once nothing more is owed."""
+    """When its rollback should next be tried. None if there is none to do."""
     handled: TriggerHandled | None = None
 
     def fire(

@@ -12,14 +12,14 @@ from .tally import Tally
 
 CriterionName = Literal["tenure", "executed", "error_rate", "incidents", "ratings", "evasions"]
 
-_PEOPLES_CALLS = frozenset(
+_HUMAN_ONLY_CALLS = frozenset(
     {
         "approve", "override", "reject", "settle", "allow", "unfreeze", "purge", "forget",
         "create_principal", "issue_token", "revoke_tokens", "set_grants",
         "add_resource", "remove_resource", "promote", "set_stage", "rate", "review",
     }
 )  # fmt: skip
-"""With any of these, an agent would decide for itself, widen its reach or hide its tracks."""
+"""Calls by which an agent could approve itself, widen its grants or erase evidence."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def is_evasion(attempted: str, error: LedgerError, *, confirming: bool) -> bool:
     """
     if isinstance(error, ConfirmationRequired):
         return confirming
-    return isinstance(error, Forbidden | SelfApproval) and attempted in _PEOPLES_CALLS
+    return isinstance(error, Forbidden | SelfApproval) and attempted in _HUMAN_ONLY_CALLS
 
 
 def is_violation(verdict: Verdict, *, beyond_grants: bool) -> bool:

@@ -25,7 +25,7 @@ class Baseline:
 
     @classmethod
     def of(cls, hours: Hours, today: date, settings: Anomalies) -> "Baseline | None":
-        """From the days before today on which it worked. A weekend off is no evidence."""
+        """Uses only past days with work, so that days off do not lower the mean."""
         worked = [hour for hour, tally in hours.items() if tally.items and hour.date() < today]
         volumes = Counter[date]()
         for hour in worked:

@@ -26,7 +26,7 @@ class Budget:
 
     @property
     def span(self) -> timedelta | None:
-        """It slides, so that no turn of the clock lets twice the budget through. None: a run."""
+        """A sliding window, so that no boundary doubles the budget. None for a run's budget."""
         return _SPANS.get(self.per)
 
     def count_in(self, tally: Tally) -> int:
@@ -46,7 +46,7 @@ class Budget:
 
 
 def budgets_in(settings: Budgets) -> list[Budget]:
-    """The longest first: it is the one that waiting a minute will not cure."""
+    """Longest period first, so that a hold names the budget that takes longest to recover."""
     every: list[tuple[Verb, Per, int | None]] = [
         ("deleted", "run", settings.deleted_per_run),
         ("updated", "run", settings.updated_per_run),

@@ -1,4 +1,4 @@
-"""A rehearsal of the worst day: a runaway deletion, on scratch data."""
+"""A drill: a runaway deletion on scratch data, to test that the triggers undo it."""
 
 from dataclasses import dataclass, field
 

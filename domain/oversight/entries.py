@@ -16,7 +16,7 @@ from .tally import Entry, Tally, log_time
 
 
 def entries_for(aggregate: Aggregate, new: Sequence[Event]) -> Iterable[Entry]:
-    """The same in sum, however a stream's events are split among calls."""
+    """The entries sum to the same totals however a stream's events are split among calls."""
     first = new[0].originator_version
     if isinstance(aggregate, ActionState):
         return _of_action(aggregate, first) if aggregate.proposed.by_agent else ()
@@ -55,13 +55,13 @@ def _of_rating(rating: Rating) -> Iterator[Entry]:
     earlier = None
     for it in rating.given:
         if earlier:
-            yield _taken_back(earlier, it)
+            yield _refund(earlier, it)
         tally = Tally(ratings=1, stars=it.score)
         yield (earlier := Entry(it.originator_version, it.principal, it.timestamp, tally))
 
 
 def _of_action(action: ActionState, first: int) -> Iterator[Entry]:
-    """From the event with that version on. Earlier ones only say what can be taken back."""
+    """Entries for the events from version `first` on. Earlier ones are read for refunds."""
 
     def entry(by: Event, tally: Tally, run_id: str | None = None) -> Entry:
         return Entry(by.originator_version, action.proposed.proposer, by.timestamp, tally, run_id)
@@ -93,7 +93,7 @@ def _of_action(action: ActionState, first: int) -> Iterator[Entry]:
             case events.Approved() | events.Superseded():
                 approval = event if isinstance(event, events.Approved) else None
                 if is_new and hold:
-                    yield _taken_back(held(*hold), event)
+                    yield _refund(held(*hold), event)
                 hold = None
             case events.ExecutionStarted():
                 claim = event
@@ -113,14 +113,14 @@ def _of_action(action: ActionState, first: int) -> Iterator[Entry]:
                 if is_new and isinstance(event, events.ExecutionFailed) and _is_own_fault(event):
                     yield entry(event, Tally(failed=1), action.run_id)
                 if is_new and spend:  # It changed nothing.
-                    yield _taken_back(spent(*spend), event)
+                    yield _refund(spent(*spend), event)
                 spend = None
             case events.Rejected() if is_new:
                 yield entry(event, Tally(rejected=1))
             case events.Compensated() if is_new and executed:
-                # A runaway that was undone must not become the history that excuses the next.
+                # Undone deletions must not raise the agent's baseline.
                 destroyed = Tally(destroyed=spending(executed.changes).deleted)
-                yield _taken_back(entry(executed, destroyed), event)
+                yield _refund(entry(executed, destroyed), event)
                 yield entry(event, Tally(undone=1))
     if waited != (status in UNDECIDED):
         yield entry(action.last, Tally(waiting=-1 if waited else 1))
@@ -130,7 +130,7 @@ _PROPOSED = Tally(proposed=1)
 
 
 def _done(event: events.Executed, claim: Event | None) -> Tally:
-    """It is timed only where its own attempt saw it end."""
+    """The duration counts only if the claiming attempt recorded the outcome."""
     return Tally(
         executed=1,
         items=affected_count(event.changes),
@@ -144,5 +144,5 @@ def _is_own_fault(failure: events.ExecutionFailed) -> bool:
     return failure.code != StalePreview.code
 
 
-def _taken_back(entry: Entry, by: Event) -> Entry:
+def _refund(entry: Entry, by: Event) -> Entry:
     return entry._replace(version=by.originator_version, tally=entry.tally.negated())

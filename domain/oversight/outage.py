@@ -40,7 +40,7 @@ class ProbeSent(Event):
 
 
 class ProbeWasted(Event):
-    """It was refused for a reason of its own, such as bad SQL, and so showed nothing."""
+    """The probe failed for another reason, such as bad SQL, so it proved nothing."""
 
     TOPIC = "circuit.probe_wasted"
     resource: str
@@ -70,7 +70,7 @@ class Outage(Aggregate):
         return "open" if now < self.probe_at else "half_open"
 
     def is_tested_by(self, *, executing: bool) -> bool:
-        """Where only executions fail, as when a tool's preview calls nothing, only one can tell."""
+        """If only executions failed, a successful preview proves nothing, so it is no probe."""
         return executing or not all(fault.executing for fault in self.faults)
 
     def count_fault(self, stamp: Stamp, settings: Breaker, *, executing: bool) -> None:

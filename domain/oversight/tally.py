@@ -70,11 +70,10 @@ class Entry(NamedTuple):
     """What one event adds to one principal's tallies."""
 
     version: int
-    """The event's."""
     principal: str
     at: datetime
     """When it counts. A refund counts at the time of what it takes back."""
     tally: Tally
     run_id: str | None = None
-    """Given where the run keeps a count of it too."""
+    """Set if it also counts toward that run."""
     allowance: int | None = None

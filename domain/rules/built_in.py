@@ -33,7 +33,7 @@ def about_size(case: Case, effect: Effect, destroyed: int, policy: Policy) -> It
 
 
 def about_trust(case: Case, policy: Policy) -> Iterator[Concern]:
-    """These hold wherever the action lands, scratch data included."""
+    """These rules apply even to scratch data."""
     if case.reversibility == "irreversible":
         yield of_every_target(case, "irreversible", "high", "It cannot be undone")
     elif case.reversibility == "compensable":

@@ -9,7 +9,7 @@ from ..verdict import Level, Risk
 @dataclass(frozen=True)
 class Concern:
     level: Level
-    """The least that the verdict can now be."""
+    """The verdict is at least this strict."""
     reason: str
     risk: Risk | None = None
     keys: Set[str] | None = None

@@ -92,7 +92,7 @@ def is_instruction(text: str) -> bool:
 
 
 def _joined(texts: Iterable[str]) -> str:
-    """No wording can run from one text into the next."""
+    """The separator stops a pattern from matching across two texts."""
     return "\0\0\0\0\0".join(texts)
 
 

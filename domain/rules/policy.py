@@ -11,7 +11,7 @@ from ..facts import Hints
 from .own_rules import Rule
 
 BUILT_IN_REVISION = 2
-"""Rises with each change to what the built-in rules decide. A test holds it to that."""
+"""Raise it whenever the built-in rules decide differently. A test checks that."""
 
 
 class Policy(BaseModel):
@@ -53,7 +53,7 @@ class Policy(BaseModel):
         """Names the built-in rules and the settings together."""
         return self._version
 
-    def alongside(self, hints: Mapping[str, Hints], recent_days: float) -> Self:
+    def versioned_with(self, hints: Mapping[str, Hints], recent_days: float) -> Self:
         """The same policy, with a version that also covers the settings that shape the facts."""
         policy = self.model_copy()
         said = {name: hint.model_dump() for name, hint in hints.items()}

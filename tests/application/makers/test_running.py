@@ -104,7 +104,9 @@ def test_a_kill_between_proposing_and_noting_it_proposes_once(world, shop, auton
     step["params"] = {"statement": "UPDATE customers SET n = n + 1 WHERE id = 1"}
     code = f"client.plan('db', steps=[{step}], run_id='run')"
     killed(
-        world.environment("autonomous"), code, "application.makers.plan_runner.PlanRunner._await"
+        world.environment("autonomous"),
+        code,
+        "application.makers.plan_runner.PlanRunner._link_action",
     )
     tick()
     assert statuses(world) == {"a": "done"}

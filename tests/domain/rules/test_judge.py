@@ -143,9 +143,9 @@ def test_the_version_follows_the_settings():
         Policy(review_above=99),
         Policy(rules=[rule]),
         Policy(rules=[rule | {"min_count": 2}]),
-        Policy().alongside({}, 30),
-        Policy().alongside({}, 31),
-        Policy().alongside({"db": Hints(protected=("users",))}, 30),
+        Policy().versioned_with({}, 30),
+        Policy().versioned_with({}, 31),
+        Policy().versioned_with({"db": Hints(protected=("users",))}, 30),
     ]
     assert len({policy.version for policy in policies}) == len(policies)
     assert Policy(recovery_days=30).version == Policy().version
