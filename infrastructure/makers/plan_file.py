@@ -3,12 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from ...application.makers.requests import NewPlan
 from ...domain.errors import InvalidRequest, LedgerError
 from ...domain.makers.steps import order_of
-from ...domain.plain_data import explain
+from ..settings.table import cause_of
 from ..settings.text_files import decode
 from .yaml_text import parse
 
@@ -22,15 +20,9 @@ def read_plan(path: Path, resource: str | None = None) -> NewPlan:
             raise ValueError(f"resource: it names '{fields['resource']}', and not '{resource}'")
         plan = NewPlan.model_validate(fields)
         order_of(plan.steps or ())
-    except ValidationError as error:
-        cause = explain(error).replace("Extra inputs are not permitted", "no such field")
-    except OSError as error:
-        cause = str(error.strerror)
-    except (ValueError, LedgerError) as error:
-        cause = str(error)
-    else:
-        return plan
-    raise InvalidRequest(f"{path}: {cause.rstrip('.')}.")
+    except (OSError, ValueError, LedgerError) as error:
+        raise InvalidRequest(f"{path}: {cause_of(error, 'field').rstrip('.')}.") from None
+    return plan
 
 
 def _given(document: Any) -> dict[str, Any]:

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from .table import Table
 
 
-class AuditSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
+class AuditSettings(Table):
     checkpoint_folder: Path = Path("checkpoints")
-    """Best somewhere that whoever can change the store cannot."""
+    """Choose a place that those who can write to the store cannot."""
     checkpoint_seconds: float = Field(default=300, ge=0, le=366 * 86_400)
     """How often a server signs new events. 0 is never."""
     signing_key: Path = Path("keys/checkpoint.key")

@@ -28,7 +28,7 @@ def made_private(home: Path) -> Path:
     try:
         home = home.expanduser().resolve()
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Only a folder that is becoming a home is changed. After that its mode is the owner's.
+        # Only a new home's mode is set. The owner may change it afterwards.
         if all(entry.name == "safety-ledger.toml" for entry in home.iterdir()):
             home.chmod(0o700)
     except (OSError, RuntimeError) as error:

@@ -2,19 +2,19 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from ...application.settings import Limits, Periods
 from ...domain.errors import InvalidSettings
 from ...domain.facts import Hints
 from ...domain.oversight.settings import OversightSettings
-from ...domain.plain_data import explain
 from ...domain.rules.policy import Policy
 from .audit import AuditSettings
 from .gemini import GeminiSettings
 from .makers import MakerSettings
 from .mcp import McpSettings
 from .notifications import NotificationSettings
+from .table import cause_of
 from .text_files import decode, parse_toml
 from .tools import HttpTool
 
@@ -46,12 +46,8 @@ def read_settings(home: Path) -> Settings:
         if (near := next(filter(_is_misnamed, home.glob("*")), None)) is None:
             return Settings()
         cause = f"there is no such file, but there is '{near.name}'. Rename or remove that"
-    except ValidationError as error:
-        cause = explain(error).replace("Extra inputs are not permitted", "no such setting")
-    except OSError as error:
-        cause = str(error.strerror)
-    except (ValueError, RecursionError) as error:
-        cause = str(error)
+    except (OSError, ValueError, RecursionError) as error:
+        cause = cause_of(error)
     raise InvalidSettings(f"The settings in {path} cannot be used: {cause}.")
 
 

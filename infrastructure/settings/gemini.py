@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from .table import Table
 
 
-class GeminiSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
+class GeminiSettings(Table):
     model: str = Field(default="gemini-4-hydrogen", pattern=r"^(\w+/)?\w[\w.-]{0,99}$")
     """The default is the one that the SDK's own documentation uses."""
     thinking_level: Literal["minimal", "low", "medium", "high", "unset"] = "high"

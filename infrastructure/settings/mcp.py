@@ -1,52 +1,48 @@
 """The `[mcp]` table of the settings: how `safety-ledger mcp --wrap` treats a server's tools."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from ...domain.errors import InvalidSettings
-from ...domain.plain_data import explain
+from .table import Table, cause_of, strings_in
 from .text_files import decode, parse_toml
 
 PLACEHOLDER = re.compile(r"\{ *([A-Za-z_][\w-]*(?:\.[\w-]+)*) *\}")
 _MEANT_AS_ONE = re.compile(r"\{\{ *[A-Za-z_][^{}\s]* *\}\}|\{ *[A-Za-z_][^{}\s]* *\}")
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Inverse(_Table):
+class Inverse(Table):
     tool: str = Field(min_length=1)
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] = Field(default={})
     """`{NAME}` stands for an argument of the first call, and `{result.NAME}` for a result."""
 
     @property
     def needs(self) -> set[str]:
         """The first call's arguments that it names."""
-        paths = (path for text in _strings(self.arguments) for path in PLACEHOLDER.findall(text))
+        paths = (path for text in strings_in(self.arguments) for path in PLACEHOLDER.findall(text))
         return {path.partition(".")[0] for path in paths} - {"result"}
 
     @model_validator(mode="after")
     def _placeholders_are_well_formed(self) -> Self:
-        """Or it would be sent as text, and a delete that finds nothing would count as the undo."""
-        for text in _strings(self.arguments):
+        """A malformed one would be sent as text, and an undo that did nothing would pass."""
+        for text in strings_in(self.arguments):
             for found in _MEANT_AS_ONE.findall(text):
                 if not PLACEHOLDER.fullmatch(found):
                     raise ValueError(f"{found} is not a placeholder, such as {{result.ids.0}}")
         return self
 
 
-class Wrapped(_Table):
+class Wrapped(Table):
     reads: tuple[str, ...] = ()
     """Globs over the names of tools that pass through. The server's own hints are not trusted."""
     errors_change_nothing: tuple[str, ...] = ()
     """Globs over tools that have done nothing when they answer with an error."""
-    inverses: dict[str, Inverse] = {}
+    inverses: dict[str, Inverse] = Field(default={})
     withhold: tuple[str, ...] = ()
     """Globs over environment variables that the server is not given, besides the ledger's."""
     wait_seconds: float = Field(default=25, ge=0, le=86_400)
@@ -61,33 +57,21 @@ class Wrapped(_Table):
         return self
 
 
-class McpSettings(_Table):
-    wrap: dict[str, Wrapped] = {}
+class McpSettings(Table):
+    wrap: dict[str, Wrapped] = Field(default={})
     """By the name of the `caller://` resource that stands for the server."""
 
 
 def read_mcp_settings(path: Path, *, required: bool) -> McpSettings:
-    """Only `[mcp]` is read, since beside an agent there should be no more of the ledger's."""
+    """Only `[mcp]` is read, since the agent's machine should hold no other settings."""
     try:
         return McpSettings.model_validate(parse_toml(decode(path.read_bytes())).get("mcp", {}))
-    except ValidationError as error:
-        cause = explain(error, ["mcp"]).replace("Extra inputs are not permitted", "no such setting")
-    except OSError as error:
+    except (OSError, ValueError, RecursionError) as error:
         if not required and isinstance(error, FileNotFoundError | PermissionError):
-            return McpSettings()  # Then no tool is a read, which is the safe side.
-        cause = str(error.strerror)
-    except (ValueError, RecursionError) as error:
-        cause = str(error)
+            return McpSettings()  # Then no tool counts as a read, which is the safe default.
+        cause = cause_of(error, within=["mcp"])
     raise InvalidSettings(f"The settings in {path} cannot be used: {cause}.")
 
 
 def matches(name: str, globs: Iterable[str]) -> bool:
     return any(fnmatchcase(name, glob) for glob in globs)
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
-            yield from _strings(member)

@@ -1,18 +1,13 @@
 """The `[notifications]` table of the settings."""
 
 import base64
+from collections.abc import Callable
 from typing import Annotated, Literal, Self, get_args
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    SecretStr,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+
+from .table import Table
 
 Subject = Literal["waiting", "unknown", "trigger", "freeze", "rollback"]
 
@@ -45,34 +40,29 @@ def key_in(secret: str) -> bytes:
     return key
 
 
-def _site(url: str) -> str:
+def _console_url(url: str) -> str:
     if set(checked_url(url)) & set("?#|<>"):
         raise ValueError("must be the console's address alone, such as https://ledger.example.com")
     return url.rstrip("/")
 
 
-def _url_or_variable(url: SecretStr) -> SecretStr:
-    if "${" not in url.get_secret_value():
-        checked_url(url.get_secret_value().strip())
-    return url
+def _unless_variable(check: Callable[[str], object]) -> AfterValidator:
+    def validate(value: SecretStr) -> SecretStr:
+        if "${" not in value.get_secret_value():
+            check(value.get_secret_value().strip())
+        return value
 
-
-def _secret_or_variable(secret: SecretStr) -> SecretStr:
-    if "${" not in secret.get_secret_value():
-        key_in(secret.get_secret_value().strip())
-    return secret
+    return AfterValidator(validate)
 
 
 def _in_any_case(word: object) -> object:
     return word.strip().lower() if isinstance(word, str) else word
 
 
-class Destination(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    url: Annotated[SecretStr, AfterValidator(_url_or_variable)]
+class Destination(Table):
+    url: Annotated[SecretStr, _unless_variable(checked_url)]
     format: Annotated[Literal["webhook", "slack"], BeforeValidator(_in_any_case)] = "webhook"
-    secret: Annotated[SecretStr, AfterValidator(_secret_or_variable)] | None = None
+    secret: Annotated[SecretStr, _unless_variable(key_in)] | None = None
     about: tuple[Subject, ...] = Field(default=get_args(Subject), min_length=1)
     timeout_seconds: float = Field(default=15, gt=0, le=25)
 
@@ -85,13 +75,11 @@ class Destination(BaseModel):
         return self
 
 
-class NotificationSettings(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, str_strip_whitespace=True
-    )
+class NotificationSettings(Table):
+    model_config = ConfigDict(str_strip_whitespace=True)
 
-    console_url: Annotated[str, AfterValidator(_site)] = "http://127.0.0.1:8700"
+    console_url: Annotated[str, AfterValidator(_console_url)] = "http://127.0.0.1:8700"
     """Where people reach the console. Every link starts with it."""
     give_up_hours: float = Field(default=72, gt=0, le=24 * 366)
     """A notice that is this old is dropped."""
-    to: dict[Annotated[str, Field(pattern=r"^[\w .-]{1,64}$")], Destination] = {}
+    to: dict[Annotated[str, Field(pattern=r"^[\w .-]{1,64}$")], Destination] = Field(default={})

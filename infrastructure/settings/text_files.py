@@ -32,7 +32,7 @@ def unfenced(text: str) -> str:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    """A no-break space, as a web page has, is a space outside quotes. Raises `ValueError`."""
+    """Outside quotes, a no-break space counts as a space. Raises `ValueError`."""
     lines = unfenced(text).split("\n")
     while True:
         try:

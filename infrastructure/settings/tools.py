@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator, model_validator
 
+from .table import strings_in
+
 PLACEHOLDER = re.compile(r"(?P<secret>\$)?\{(?P<name>[A-Za-z_][\w-]*(?:\.[\w-]+)*)\}")
 """`${NAME}` is from the environment. `{name}` is a parameter, `{before.x}` or `{result.x}`."""
 
@@ -55,7 +57,7 @@ class HttpTool(BaseModel):
 
     description: str = ""
     parameters: dict[str, JsonValue] = {}
-    """A JSON Schema for the arguments. Those that it does not list are refused, unless it says."""
+    """A JSON Schema for the arguments. `additionalProperties` defaults to false."""
     request: RequestTemplate
     before: RequestTemplate | None = None
     """Reads the state that the call changes."""
@@ -125,8 +127,5 @@ class HttpTool(BaseModel):
 
 
 def names_in(template: Any) -> Iterator[str]:
-    if isinstance(template, str):
-        yield from (it["name"] for it in PLACEHOLDER.finditer(template) if not it["secret"])
-    elif isinstance(template, dict | list):
-        for member in template.values() if isinstance(template, dict) else template:
-            yield from names_in(member)
+    for text in strings_in(template):
+        yield from (it["name"] for it in PLACEHOLDER.finditer(text) if not it["secret"])
