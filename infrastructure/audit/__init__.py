@@ -1,1 +1,1 @@
-"""Questions about the past, and proof that the record was not changed."""
+"""Audit queries, and signing, verifying and exporting the log."""

@@ -1,10 +1,10 @@
 """Checkpoints outside the store: one file for each, named so that they sort by size."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
-from ...domain.errors import StoreUnavailable
-from ..journal.archive import durably
+from ..journal.archive import durably, reporting_os_errors
 from ..settings.text_files import decode
 
 SUFFIX = ".checkpoint"
@@ -15,7 +15,7 @@ class CheckpointFolder:
         self._folder = folder
 
     def add(self, size: int, key_id: bytes, note: str) -> None:
-        """It never rewrites a file, so the folder can be on storage that allows only one write."""
+        """Never rewrites a file, so the folder can be on write-once storage."""
         path = self._folder / f"{size:012d}-{key_id.hex()}{SUFFIX}"
         if not os.path.exists(path):
             with durably(path) as file:
@@ -23,18 +23,13 @@ class CheckpointFolder:
                 file.write(note.encode())
 
     def paths(self) -> list[Path]:
-        try:
+        names = []
+        with reporting_os_errors(f"{self._folder} cannot be read"), suppress(FileNotFoundError):
             names = os.listdir(self._folder)
-        except FileNotFoundError:
-            return []
-        except OSError as error:
-            raise StoreUnavailable(f"{self._folder} cannot be read: {error.strerror}.") from error
         return [self._folder / n for n in sorted(names) if n.endswith(SUFFIX) and n[0] != "."]
 
     def read(self, path: Path) -> str:
-        try:
+        """Empty for a file that is not text, which is then reported as an invalid checkpoint."""
+        with reporting_os_errors(f"{path} cannot be read"), suppress(ValueError):
             return decode(path.read_bytes())
-        except OSError as error:
-            raise StoreUnavailable(f"{path} cannot be read: {error.strerror}.") from error
-        except ValueError:
-            return ""  # Which is no checkpoint, and is reported as that.
+        return ""

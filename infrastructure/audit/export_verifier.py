@@ -27,7 +27,7 @@ def verify_export(path: Path, request: Verify, on_progress: Progress = unwatched
     entries = _Entries()
     for number, text in lines:
         try:
-            fields = json.loads(text, object_pairs_hook=_each_once)
+            fields = json.loads(text, object_pairs_hook=_without_duplicates)
             if "entry" in fields and has_contents:
                 entries.add(*export_lines.entry_in(fields))
                 continue
@@ -40,13 +40,13 @@ def verify_export(path: Path, request: Verify, on_progress: Progress = unwatched
             verifier.check_contents(logged, entries.fetch)
         elif has_contents and record.run_id is not None:
             entries = _Entries()  # The event is at fault, and has been reported.
-        entries.require_none_left(verifier)
-    entries.require_none_left(verifier)
+        entries.report_unreferenced(verifier)
+    entries.report_unreferenced(verifier)
     return verifier.finish(all_signed=True)
 
 
 class _Entries:
-    """Those since the last event, which the next one must name."""
+    """The journal entries since the last event. The next event must refer to each."""
 
     def __init__(self) -> None:
         self._bodies: dict[Ref, bytes | None] = {}
@@ -64,7 +64,7 @@ class _Entries:
             raise Altered
         return body
 
-    def require_none_left(self, verifier: Verifier) -> None:
+    def report_unreferenced(self, verifier: Verifier) -> None:
         for ref in self._bodies:
             at = verifier.events
             detail = f"Journal entry {ref[:12]}, beside event {at}, is not one that it names."
@@ -72,8 +72,8 @@ class _Entries:
         self._bodies.clear()
 
 
-def _each_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Readers differ on which of two equal names counts, so the one not hashed could be shown."""
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Refuse a repeated key: another JSON reader could show the value that was not hashed."""
     fields = dict(pairs)
     if len(fields) != len(pairs):
         raise ValueError("A name is repeated.")
@@ -95,7 +95,7 @@ def _header(path: Path, text: str) -> tuple[PublicKey, str, bool]:
 
 
 def _lines(path: Path, on_progress: Progress) -> Iterator[tuple[int, str]]:
-    """Those that are not blank, with their numbers. PowerShell saves a pipe as UTF-16."""
+    """Non-blank lines and their numbers. PowerShell saves a pipe as UTF-16."""
     try:
         with path.open("rb") as file:
             size = path.stat().st_size

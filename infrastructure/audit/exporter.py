@@ -42,7 +42,7 @@ class SqlExporter:
                 note = (self._signer.latest() or (0, "", now))[1]
             header = {"format": export_lines.FORMAT, "key": self._signer.public_key()}
             head = [export_lines.line({**header, "checkpoint": note, "contents": contents})]
-        lines = self._with_contents if contents else _alone
+        lines = self._with_contents if contents else _without_contents
         return chain(head, chain.from_iterable(map(lines, self._batches(where, size))))
 
     def _batches(self, where: EventFilter, size: int) -> Iterator[list[Record]]:
@@ -58,10 +58,10 @@ class SqlExporter:
             after = batch[-1].position
 
     def _with_contents(self, batch: list[Record]) -> Iterator[bytes]:
-        """Each event follows its entries. Only runs' go out: a resource's URL has its password."""
+        """Entries precede their event. Only runs' are exported: a resource's has a password."""
         events: dict[int, LoggedEvent] = {}
         for record in batch:
-            with suppress(StoreUnavailable):  # It goes out as it is, for verify to point at.
+            with suppress(StoreUnavailable):  # A damaged event is still exported.
                 if record.run_id is not None:
                     events[record.position] = decoded(record)
         stored = StoredContents(self._store, events.values())
@@ -77,7 +77,7 @@ class SqlExporter:
         yield bytes(gathered)
 
 
-def _alone(batch: list[Record]) -> Iterator[bytes]:
+def _without_contents(batch: list[Record]) -> Iterator[bytes]:
     yield b"".join(map(export_lines.event_line, batch))
 
 

@@ -48,7 +48,7 @@ class PublicKey:
         return f"{self.name}+{self.id.hex()}+{b64encode(_ED25519 + self.raw).decode()}"
 
     def signed(self, note: Note) -> bool | None:
-        """None if the note does not claim that it did."""
+        """Whether this key's signature is valid. None if the note has none by this key."""
         own = [it for it in note.signatures if (it.name, it.key_id) == (self.name, self.id)]
         try:
             for signature in own:
@@ -78,7 +78,7 @@ class PrivateKey:
         key = Ed25519PrivateKey.from_private_bytes(self.seed).public_key()
         return PublicKey(self.name, key.public_bytes_raw())
 
-    def spelt(self) -> str:
+    def to_text(self) -> str:
         secret = b64encode(_ED25519 + self.seed).decode()
         return f"{_PRIVATE}{self.name}+{self.public.id.hex()}+{secret}"
 
@@ -106,7 +106,7 @@ class KeyFile:
         try:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with tempfile.NamedTemporaryFile("w", dir=self._path.parent) as file:
-                print(PrivateKey(name, secrets.token_bytes(32)).spelt(), file=file, flush=True)
+                print(PrivateKey(name, secrets.token_bytes(32)).to_text(), file=file, flush=True)
                 os.fsync(file.fileno())
                 with suppress(FileExistsError):  # Of servers that start together, the first wins.
                     os.link(file.name, self._path)

@@ -37,13 +37,13 @@ class SqlLogSigner:
         return self._kept.latest()
 
     def sign(self, now: datetime) -> str:
-        # Read before the size is, so that another server's newer one cannot seem to be ahead.
+        # Read before the size, so that another server's new checkpoint cannot seem to be ahead.
         earlier = [(str(path), self._folder.read(path)) for path in self._folder.paths()[-1:]]
         if latest := self.latest():
             earlier.append(("the store's last checkpoint", latest[1]))
         size = self._store.log.size()
         for where, note in earlier:
-            if not self._goes_on_from(note, size):
+            if not self._extends(note, size):
                 log.error("No checkpoint was signed: the log does not go on from %s.", where)
                 raise InvalidState(
                     f"The log does not go on from {where}, so it was not signed. "
@@ -67,7 +67,7 @@ class SqlLogSigner:
         own, events = self._keys.existing(), self._store.log
         verifier = Verifier(request, own.public if own else None, self._checkpoints())
         indexed, size, last = self._store.views.search.index.place()[0], events.size(), 0
-        # To the very end, so that a purge which comes meanwhile is seen to be one.
+        # Read past `size`, so that a concurrent purge's event explains the missing contents.
         for batch in events.batches():
             intact = [logged for record in batch if (logged := verifier.take(record))]
             contents = StoredContents(self._store, intact)
@@ -89,7 +89,7 @@ class SqlLogSigner:
             if note not in seen:
                 yield f"the store's checkpoint at {size}", str(note)
 
-    def _goes_on_from(self, note: str, size: int) -> bool:
+    def _extends(self, note: str, size: int) -> bool:
         try:
             earlier = Checkpoint.parse(Note.parse(note).text)
         except ValueError:

@@ -1,4 +1,4 @@
-"""Events as CSV, in which text stays text."""
+"""Events as CSV, escaped against formula injection."""
 
 import csv
 import io

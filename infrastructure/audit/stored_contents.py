@@ -22,11 +22,8 @@ class StoredContents:
         salt, body = self._fetched.get(ref, (b"", None))
         if body is not None:
             return salt, body
-        if ref in self._fetched or ref not in self._asked:
-            for salt, body in self._db.execute(
-                "SELECT salt, body FROM journal WHERE ref = ?", (ref,)
-            ):
-                return salt, body
+        if (ref in self._fetched or ref not in self._asked) and (row := self._journal.row(ref)):
+            return row
         for (name,) in self._db.execute("SELECT name FROM journal_archive WHERE ref = ?", (ref,)):
             return self._journal.archive.entry(name, ref)
         return None

@@ -63,9 +63,9 @@ class Verifier:
     ) -> None:
         event, stream = logged.event, logged.event.originator_id
         if event.TOPIC.endswith(REMOVAL):
-            self._excuse(logged.run_id, stream)
+            self._count_as_removed(logged.run_id, stream)
         elif isinstance(event, ErasureRecorded):
-            self._excuse(None, str(event.event_position))
+            self._count_as_removed(None, str(event.event_position))
         refs = event.refs()
         effects = event.effect_refs() if refs else ()
         for ref in refs:
@@ -134,8 +134,8 @@ class Verifier:
         first, count = streams.get(stream, (logged.position, 0))
         streams[stream] = first, count + 1
 
-    def _excuse(self, run_id: str | None, stream: str) -> None:
-        """A removal accounts for what its run, or else its own stream, had named until then."""
+    def _count_as_removed(self, run_id: str | None, stream: str) -> None:
+        """A removal event explains the missing contents of its run, or else of its own stream."""
         streams = self._gone.get(run_id, {})
         for excused in list(streams) if run_id and stream == Run.stream(run_id) else [stream]:
             self._removed += streams.pop(excused, (0, 0))[1]

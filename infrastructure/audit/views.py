@@ -1,4 +1,4 @@
-"""Answers from the views that follow the log."""
+"""Audit queries over the followers."""
 
 from datetime import date
 from typing import Any
@@ -32,7 +32,7 @@ class SqlAuditViews:
     def touches(
         self, item: Item, after: tuple[int, int] | None, limit: int, *, attempts: bool, newest: bool
     ) -> list[Touch]:
-        condition, values = items.narrowed(item.key, item.resource, item.collection)
+        condition, values = items.condition_for(item.key, item.resource, item.collection)
         if not attempts:
             condition += " AND executed = 1"
         if after:

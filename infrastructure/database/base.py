@@ -66,7 +66,7 @@ class Database(ABC):
                 self._this_thread.transaction = None
 
     def truncate_engine_log(self) -> None:
-        """After an erasure, remove any copy of it that the engine keeps in its own log."""
+        """Remove copies of erased data from the engine's write-ahead log."""
         return
 
     def in_transaction(self) -> bool:
@@ -81,6 +81,10 @@ class Database(ABC):
         if self._this_thread.transaction:
             return self._run(self._connection(), [(sql, parameters)])
         return self._read(sql, parameters)
+
+    def scalars(self, sql: str, *parameters: Any) -> list[Any]:
+        """The values of a query that selects one column."""
+        return [value for (value,) in self.execute(sql, parameters)]
 
     @abstractmethod
     def execute_many(self, sql: str, rows: Iterable[Parameters]) -> None: ...
@@ -108,13 +112,13 @@ class Database(ABC):
 
     @abstractmethod
     def _run(self, connection: Any, statements: Sequence[Statement]) -> list[Any]:
-        """The last one's rows."""
-
-    @abstractmethod
-    def _commit(self, connection: Any, statements: Sequence[Statement]) -> None: ...
+        """Returns the last statement's rows."""
 
     @abstractmethod
     def _read(self, sql: str, parameters: Parameters) -> list[Any]: ...
+
+    def _commit(self, connection: Any, statements: Sequence[Statement]) -> None:
+        self._run(connection, [*statements, ("COMMIT", ())])
 
     def _connection(self) -> Any:
         """The connection of this thread's transaction, after sending it any buffered writes."""

@@ -24,7 +24,7 @@ class SqliteDatabase(Database):
         super().__init__()
         self._path = path
         self._idle: list[apsw.Connection] = []
-        # A connection loses its cache of pages whenever another one writes, so one does it all.
+        # A write empties other connections' page caches, so one connection does all the writing.
         self._writer: list[apsw.Connection] = []
         self._writing = threading.Lock()
         try:
@@ -51,10 +51,10 @@ class SqliteDatabase(Database):
 
     def tables(self) -> list[str]:
         own = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
-        return sorted(name for (name,) in self.execute(own))
+        return sorted(self.scalars(own))
 
     def columns(self, table: str) -> list[str]:
-        return [name for (name,) in self.execute("SELECT name FROM pragma_table_info(?)", (table,))]
+        return self.scalars("SELECT name FROM pragma_table_info(?)", table)
 
     def definition(self, table: str) -> str:
         return definition_of(self.execute, table)
@@ -95,9 +95,6 @@ class SqliteDatabase(Database):
             return list(cursor)
         except apsw.Error as error:
             raise self._fault(error) from None
-
-    def _commit(self, connection: apsw.Connection, statements: Sequence[Statement]) -> None:
-        self._run(connection, [*statements, ("COMMIT", ())])
 
     def _read(self, sql: str, parameters: Parameters) -> list[Any]:
         with self._borrowed(self._idle) as db:

@@ -48,7 +48,7 @@ class Writes:
         self._in_order.append((sql, parameters))
 
     def take(self) -> list[Statement]:
-        """All that has been added since the last call."""
+        """Empty the buffer, and return its statements."""
         statements: list[Statement] = []
         for statement, keyed in self._rows.items():
             rows = [*keyed.values()]

@@ -92,7 +92,9 @@ class GroupCommit:
             head = writable_head(self._db, self._format)
             # Taken only now, to include the saves that arrived while waiting for the lock.
             cached = self._append_all(head, group := take(), check_versions)
-        self._confirm(cached, group)
+        self._cache.committed(cached)
+        for save in group:
+            save.head = cached.head
 
     def _append_all(self, head: Head, group: list[Save], check_versions: bool) -> CacheContents:
         with self._cache.writing(head) as cached:
@@ -105,11 +107,6 @@ class GroupCommit:
                     save.error = error
                     raise _SaveFailedMidway from error
         return cached
-
-    def _confirm(self, cached: CacheContents, group: list[Save]) -> None:
-        self._cache.committed(cached)
-        for save in group:
-            save.head = cached.head
 
     def _refusal_of(
         self, save: Save, cached: CacheContents, check_versions: bool

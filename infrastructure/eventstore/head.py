@@ -7,7 +7,7 @@ from ..database.base import Database
 from ..database.schema import FORMAT
 
 MOVED_TO = "moved_to"
-"""A row of `meta`, once the ledger has been copied to another store to go on there."""
+"""The row of `meta` that `store copy` sets when it retires this store."""
 REBUILT = "rebuilt"
 """A row of `meta`, with a random value that each rebuild of the views replaces."""
 

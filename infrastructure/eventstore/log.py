@@ -42,16 +42,10 @@ class Log:
             for it in cast(Sequence[LedgerNotification], found)
         ]
 
-    def after(self, position: int, limit: int) -> list[Record]:
-        rows = self._db.execute(
-            f"{SELECT} WHERE position > ? ORDER BY position LIMIT {limit:d}", (position,)
-        )
-        return [record_of(row) for row in rows]
-
-    def batches(self, size: int = 1_000) -> Iterator[list[Record]]:
-        """Every row, even one that someone has put before the first."""
-        position = -(2**63)
-        while batch := self.after(position, size):
+    def batches(self) -> Iterator[list[Record]]:
+        """Every row, including any forged at a position below 1."""
+        select, position = f"{SELECT} WHERE position > ? ORDER BY position LIMIT 1000", -(2**63)
+        while batch := [record_of(row) for row in self._db.execute(select, (position,))]:
             yield batch
             position = batch[-1].position
 

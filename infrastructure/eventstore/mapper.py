@@ -21,7 +21,7 @@ def _build_validators(model: type[BaseModel]) -> None:
         _build_validators(subclass)
 
 
-# Importing an event registers its topic. Its validator is built only here, to spare the client.
+# Importing an event registers its topic. Validators are built here so that the client starts fast.
 for _module in pkgutil.walk_packages(domain.__path__, f"{domain.__name__}."):
     import_module(_module.name)
 

@@ -22,7 +22,7 @@ Key = tuple[str, Hashable]
 MAX_SUBJECTS = 400
 MAX_VALUES_EACH = 16
 MAX_AGE_SECONDS = 0.05
-"""How long one look at the head is trusted. A slow dry run is followed by another look."""
+"""How long a read of the head is trusted before it is read again."""
 
 
 @dataclass
@@ -50,7 +50,7 @@ class _ThisThread(threading.local):
     """The copy that this thread is changing, while it holds the write lock."""
     open_blocks = 0
     head: Head | None = None
-    """As it was when this thread last saved or looked."""
+    """The head when this thread last saved or read it."""
     head_seen_at = 0.0
 
 

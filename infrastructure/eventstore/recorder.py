@@ -75,7 +75,10 @@ class LedgerRecorder(ApplicationRecorder):
             f"WHERE position >= ? AND position <= ? {of_topics} ORDER BY position LIMIT {limit:d}",
             (first, _NO_BOUND if stop is None else stop, *topics),
         )
-        return [LedgerNotification(*row[:3], as_bytes(row[3]), *row[4:]) for row in rows]
+        return [
+            LedgerNotification(stream, version, topic, as_bytes(state), *rest)
+            for stream, version, topic, state, *rest in rows
+        ]
 
     def max_notification_id(self) -> int | None:
         position: int | None = self._db.execute("SELECT max(position) FROM events")[0][0]

@@ -1,4 +1,4 @@
-"""Asks Gemini for a reply of a given shape, and accepts nothing less."""
+"""Asks Gemini for a reply that validates against a model."""
 
 import os
 import threading
@@ -38,10 +38,10 @@ class Gemini:
     def __init__(self, settings: GeminiSettings, key: str, base_url: str | None) -> None:
         self._settings, self._key, self._base_url = settings, key, base_url
         self._client: Client | None = None
-        self._opening = threading.Lock()
+        self._client_lock = threading.Lock()
 
     def ask(self, instructions: str, question: str, shape: type[Shape]) -> Shape:
-        # The SDK's timeout starts again with each byte, so the whole is timed from out here.
+        # The SDK's timeout restarts with each byte, so the overall deadline is kept here.
         reply = Future[str]()
 
         def call() -> None:
@@ -61,7 +61,7 @@ class Gemini:
     def _generate(
         self, instructions: str, question: str, shape: type[Shape]
     ) -> "GenerateContentResponse":
-        client = self._opened()
+        client = self._lazy_client()
         from google.genai import types
 
         level = self._settings.thinking_level
@@ -80,14 +80,14 @@ class Gemini:
             ),
         )
 
-    def _opened(self) -> "Client":
-        with self._opening:
+    def _lazy_client(self) -> "Client":
+        with self._client_lock:
             if self._client is None:
                 from google.genai import Client, types
 
                 seconds = max(self._settings.timeout_seconds, _SHORTEST_DEADLINE_SECONDS)
                 options = types.HttpOptions(base_url=self._base_url, timeout=int(seconds * 1_000))
-                # Left unsaid, a stray variable could send the data to Vertex AI instead.
+                # Without vertexai=False, an environment variable could redirect the data.
                 self._client = Client(vertexai=False, api_key=self._key, http_options=options)
             return self._client
 
@@ -97,11 +97,11 @@ class Gemini:
         if "Timeout" in type(error).__name__:
             return self._too_slow()
         if isinstance(code := getattr(error, "code", None), int):
-            said = self._quoted(getattr(error, "message", None) or "no message")
+            said = self._redacted(getattr(error, "message", None) or "no message")
             return f"Gemini answered with error {code} ({said}). {_ADVICE.get(code, '')}".strip()
         if isinstance(error, ValueError | TypeError | AttributeError):
             return f"Gemini's reply is malformed, or its settings are ({type(error).__name__})."
-        return f"Gemini could not be reached ({type(error).__name__}: {self._quoted(error)})."
+        return f"Gemini could not be reached ({type(error).__name__}: {self._redacted(error)})."
 
     def _too_slow(self) -> str:
         return (
@@ -109,7 +109,7 @@ class Gemini:
             "gemini.timeout_seconds in the settings, or lower gemini.thinking_level."
         )
 
-    def _quoted(self, said: object) -> str:
+    def _redacted(self, said: object) -> str:
         """This goes on the record, so it is short, printable and without the key."""
         text = str(said)
         for spelling in (self._key, repr(self._key)[1:-1]):
@@ -118,7 +118,7 @@ class Gemini:
 
 
 def _whole_text(response: "GenerateContentResponse") -> str:
-    """The SDK raises for none of these."""
+    """The SDK does not raise for a blocked, empty or truncated reply."""
     if response.prompt_feedback and (blocked := response.prompt_feedback.block_reason):
         raise ModelFailed(f"Gemini refused the question ({blocked.name[:40]!a}).")
     if not response.candidates:

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
@@ -24,29 +24,39 @@ UNREADABLE = (OSError, KeyError, EOFError, ValueError, RuntimeError, zipfile.Bad
 
 
 @contextmanager
-def durably(path: Path) -> Iterator[IO[bytes]]:
-    """The file appears whole or not at all."""
-    with (
-        _adding_to(path.parent),
-        tempfile.NamedTemporaryFile(dir=path.parent, prefix="new-", delete=False) as file,
-    ):
+def reporting_os_errors(failure: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreUnavailable(f"{failure}: {error.strerror}.") from error
+
+
+@contextmanager
+def atomic_write(folder: Path, name: Callable[[], str]) -> Iterator[IO[bytes]]:
+    """The file appears whole or not at all. `name` is called once it has been written."""
+    with tempfile.NamedTemporaryFile(dir=folder, prefix="new-", delete=False) as file:
         try:
             yield file
             file.flush()
             os.fsync(file.fileno())
-            os.replace(file.name, path)
+            os.replace(file.name, folder / name())
         finally:
             Path(file.name).unlink(missing_ok=True)
 
 
 @contextmanager
+def durably(path: Path) -> Iterator[IO[bytes]]:
+    """An atomic write that also creates and syncs the file's folder."""
+    with _adding_to(path.parent), atomic_write(path.parent, lambda: path.name) as file:
+        yield file
+
+
+@contextmanager
 def _adding_to(folder: Path) -> Iterator[None]:
-    try:
+    with reporting_os_errors(f"{folder} cannot be written"):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         yield
         sync_folder(folder)
-    except OSError as error:
-        raise StoreUnavailable(f"{folder} cannot be written: {error.strerror}.") from error
 
 
 def sync_folder(folder: Path) -> None:
@@ -58,7 +68,7 @@ def sync_folder(folder: Path) -> None:
 
 
 @lru_cache(maxsize=2)
-def _opened(path: Path, version: tuple[int, int, int]) -> zipfile.ZipFile:
+def _cached_zip(path: Path, version: tuple[int, int, int]) -> zipfile.ZipFile:
     """A long run has many entries, and opening a zip file reads the list of them all."""
     return zipfile.ZipFile(path)
 
@@ -68,10 +78,7 @@ class Archive:
         self.folder = folder
 
     def add_entries(self, name: str, entries: Iterable[tuple[Ref, bytes, bytes]]) -> list[Ref]:
-        """Returns what the new file holds.
-
-        It has its own name from the start, so that even half of it can be found and erased.
-        """
+        """Written under its final name, so that a purge can find even a half-written file."""
         private = partial(os.open, mode=0o600)
         with _adding_to(self.folder), open(self.folder / name, "xb", opener=private) as file:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as zipped:
@@ -84,10 +91,8 @@ class Archive:
     def entry(self, name: str, ref: Ref) -> tuple[bytes, bytes] | None:
         """The salt and the body, unverified. None if the file is missing or damaged."""
         try:
-            stat = (self.folder / name).stat()
-            data = _opened(self.folder / name, (stat.st_ino, stat.st_size, stat.st_ctime_ns)).read(
-                ref
-            )
+            stat = (path := self.folder / name).stat()
+            data = _cached_zip(path, (stat.st_ino, stat.st_size, stat.st_ctime_ns)).read(ref)
         except UNREADABLE:
             return None
         return data[:SALT_BYTES], data[SALT_BYTES:]
@@ -106,5 +111,5 @@ class Archive:
         return self.folder / f"{sha256}.gz"
 
     def remove(self, name: str) -> None:
-        _opened.cache_clear()
+        _cached_zip.cache_clear()
         (self.folder / name).unlink(missing_ok=True)

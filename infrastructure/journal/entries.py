@@ -92,7 +92,7 @@ class SqlJournal:
     def read(self, ref: Ref) -> Any:
         try:
             return from_json(body := self._body(ref))
-        except ValueError:  # It is stricter than what wrote this: about surrogates, and depth.
+        except ValueError:  # pydantic rejects lone surrogates and deep nesting.
             return json.loads(body)
 
     def read_effect(self, ref: Ref) -> PackedEffect:
@@ -113,16 +113,21 @@ class SqlJournal:
         self, run_id: str, effect: Effect, unless_same_as: Ref, just_saved: Contents | None = None
     ) -> Ref:
         packed = _packed(effect)
-        in_hand = just_saved.effects if isinstance(just_saved, PendingContents) else {}
-        same = self._holds(unless_same_as, in_hand.get(unless_same_as), packed)
+        in_memory = just_saved.effects if isinstance(just_saved, PendingContents) else {}
+        same = self._has_same_parts(unless_same_as, in_memory.get(unless_same_as), packed)
         if same and not packed.attachments:
             return unless_same_as
         contents = self.contents(run_id)
         ref = unless_same_as if same else contents.effect(packed)
         with self._db.transaction():
             self.write(contents)
-            self._name_files(run_id, packed.attachments)
+            self._record_files(run_id, packed.attachments)
         return ref
+
+    def row(self, ref: Ref) -> tuple[bytes, bytes] | None:
+        """The salt and the body in the table, unverified."""
+        rows = self._db.execute("SELECT salt, body FROM journal WHERE ref = ?", (ref,))
+        return rows[0] if rows else None
 
     def archived(self, ref: Ref) -> bytes | None:
         """The entry's body, if the archive has an intact copy."""
@@ -132,7 +137,7 @@ class SqlJournal:
                 return entry[1]
         return None
 
-    def _name_files(self, run_id: str, hashes: Sequence[str]) -> None:
+    def _record_files(self, run_id: str, hashes: Sequence[str]) -> None:
         # Files are removed under this same lock, so one that is here now will stay.
         if not all(map(self.vault.has, hashes)):
             raise StoreUnavailable("File contents left the vault while being kept.", retry_after=1)
@@ -142,9 +147,11 @@ class SqlJournal:
             [(sha256, run_id) for sha256 in hashes],
         )
 
-    def _holds(self, ref: Ref, in_hand: PackedEffect | None, effect: PackedEffect) -> bool:
+    def _has_same_parts(
+        self, ref: Ref, in_memory: PackedEffect | None, effect: PackedEffect
+    ) -> bool:
         try:
-            parts = (in_hand or self.read_effect(ref)).parts
+            parts = (in_memory or self.read_effect(ref)).parts
             return len(parts) == len(effect.parts) and all(
                 kept.load() == new.load() for kept, new in zip(parts, effect.parts, strict=True)
             )
@@ -152,12 +159,11 @@ class SqlJournal:
             return False
 
     def _body(self, ref: Ref) -> bytes:
-        rows = self._db.execute("SELECT salt, body FROM journal WHERE ref = ?", (ref,))
-        if rows and is_intact(ref, *rows[0]):
-            return bytes(rows[0][1])
+        if (row := self.row(ref)) and is_intact(ref, *row):
+            return row[1]
         if (body := self.archived(ref)) is not None:
             return body
-        if rows:
+        if row:
             raise ContentsUnavailable("Its contents in the journal do not match their hash.")
         raise ContentsUnavailable("Its contents are not in the journal, nor intact in the archive.")
 

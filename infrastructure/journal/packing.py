@@ -49,7 +49,7 @@ def pack(batch: Batch) -> bytes:
     text = f"{json.dumps(head)}\n{encode_cells(batch.changes)}".encode()
     if len(text) > _SMALL_BYTES:
         return zlib.compress(text, 1)
-    # Compressing would save little, and costs a set-up and a turn off the GIL.
+    # Compressing so little would cost more, in set-up and releasing the GIL, than it saves.
     lengths = struct.pack("<HH", len(text), len(text) ^ 0xFFFF)
     return _ONE_STORED_BLOCK + lengths + text + zlib.adler32(text).to_bytes(4)
 

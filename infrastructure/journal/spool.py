@@ -9,7 +9,7 @@ from functools import partial
 from itertools import groupby, islice
 from typing import IO, Generic, TypeVar
 
-from ...domain.errors import StoreUnavailable
+from .archive import reporting_os_errors
 
 T = TypeVar("T")
 
@@ -30,17 +30,13 @@ class Spool:
             if self._held + len(data) <= self._IN_MEMORY:
                 self._held += len(data)
                 return lambda: data
-            try:
+            with reporting_os_errors("The changes could not be written to the temporary folder"):
                 if self._file is None:
                     self._file = tempfile.TemporaryFile()  # noqa: SIM115
                     weakref.finalize(self, self._file.close)
                 start = self._file.seek(0, 2)
                 self._file.write(data)
                 self._file.flush()
-            except OSError as error:
-                raise StoreUnavailable(
-                    f"The changes could not be written to the temporary folder: {error.strerror}."
-                ) from error
             return partial(self._read, self._file, start, len(data))
 
     def _read(self, file: IO[bytes], start: int, size: int) -> bytes:
@@ -61,7 +57,7 @@ class Backlog(Generic[T]):
         self._length = 0
 
     def append(self, value: T) -> int:
-        """Returns the value's place."""
+        """Returns the value's index."""
         self._tail.append(value)
         if len(self._tail) == self._IN_MEMORY:
             self._spool = self._spool or Spool()

@@ -13,7 +13,7 @@ from ..database.base import Database
 from .entries import SqlJournal, is_intact
 
 STRAY_AFTER_SECONDS = 24 * 3_600
-"""A file that nothing names may belong to an action that is still executing, until this old."""
+"""A younger file with no reference may belong to an action that is still executing."""
 
 _HALF_WRITTEN = re.compile(r"new-\w{8}")
 _IN_THE_VAULT = re.compile(rf"[0-9a-f]{{64}}|{_HALF_WRITTEN.pattern}")
@@ -26,11 +26,11 @@ class JournalTiers:
         self._vault, self._archive = journal.vault, journal.archive
 
     def copy(self, run_id: str) -> None:
-        refs = self._column("SELECT ref FROM journal WHERE run_id = ?", run_id)
+        refs = self._db.scalars("SELECT ref FROM journal WHERE run_id = ?", run_id)
         if lacking := [ref for ref in refs if self._journal.archived(ref) is None]:
             self._copy_entries(run_id, lacking)
         hot = "SELECT sha256 FROM journal_files WHERE run_id = ? AND tier = 'vault'"
-        for sha256 in self._column(hot, run_id):
+        for sha256 in self._db.scalars(hot, run_id):
             if not self._archive.has_file(sha256):
                 with suppress(ContentsUnavailable), self._vault.open(sha256) as contents:
                     self._archive.add_file(sha256, contents)
@@ -49,7 +49,7 @@ class JournalTiers:
         )
 
     def erase(self, run_id: str | None, refs: Sequence[Ref]) -> None:
-        """Files cannot be part of a transaction, so it marks them, and `tidy` removes them."""
+        """Files cannot be removed in a transaction, so they are only marked, for `tidy`."""
         self._db.execute_many("DELETE FROM journal WHERE ref = ?", [(ref,) for ref in refs])
         if run_id is None:
             return
@@ -65,7 +65,7 @@ class JournalTiers:
 
     def tidy(self) -> None:
         try:
-            # Under the write lock, which an action also takes to name a file in the vault.
+            # The write lock keeps an action from referring to a file while it is removed.
             with self._db.transaction():
                 self._remove_marked()
                 self._remove_strays()
@@ -81,17 +81,17 @@ class JournalTiers:
         with self._db.transaction():
             self._db.execute("INSERT INTO archive_files VALUES (?, ?, 'writing')", (name, run_id))
         try:
-            # Another server may be taking these out of the journal, so it can be fewer.
+            # It may copy fewer, if another server is evicting these entries.
             copied = self._archive.add_entries(name, self._intact(refs))
         except StoreUnavailable:
-            self._give_up(name)
+            self._discard_zip(name)
             raise
         with self._db.transaction():
             # A purge may have come meanwhile, and must not be left a copy.
-            listed = self._column("SELECT state FROM archive_files WHERE name = ?", name)
-            kept = self._column("SELECT ref FROM journal WHERE run_id = ? LIMIT 1", run_id)
+            listed = self._db.scalars("SELECT state FROM archive_files WHERE name = ?", name)
+            kept = self._db.scalars("SELECT ref FROM journal WHERE run_id = ? LIMIT 1", run_id)
             if listed != ["writing"] or not kept:
-                self._give_up(name)
+                self._discard_zip(name)
                 return
             self._db.execute("UPDATE archive_files SET state = 'named' WHERE name = ?", (name,))
             self._db.execute_many(
@@ -100,20 +100,20 @@ class JournalTiers:
                 [(ref, name) for ref in copied],
             )
 
-    def _give_up(self, name: str) -> None:
-        with suppress(OSError):  # Then it stays listed.
+    def _discard_zip(self, name: str) -> None:
+        with suppress(OSError):  # A file that cannot be removed stays listed, for a purge.
             self._archive.remove(name)
             with self._db.transaction():
                 self._db.execute("DELETE FROM archive_files WHERE name = ?", (name,))
 
     def _remove_marked(self) -> None:
-        for name in self._column("SELECT name FROM archive_files WHERE state = 'erased'"):
+        for name in self._db.scalars("SELECT name FROM archive_files WHERE state = 'erased'"):
             self._archive.remove(name)
-        for sha256 in self._column(
+        for sha256 in self._db.scalars(
             "SELECT DISTINCT sha256 FROM journal_files WHERE tier IN ('leaving', 'erased')"
         ):
             tiers, copy = set(self._tiers_of(sha256)), self._archive.path_of_file(sha256)
-            # What could not be read for copying may be readable again, so it stays.
+            # A file with no archived copy stays in the vault, unless it was erased.
             if tiers == {"erased"} or ("vault" not in tiers and copy.exists()):
                 (self._vault.folder / sha256).unlink(missing_ok=True)
             if tiers == {"erased"}:
@@ -127,28 +127,22 @@ class JournalTiers:
         for path in self._old_files(self._archive.folder, _HALF_WRITTEN):
             path.unlink(missing_ok=True)
         for path in self._old_files(self._vault.folder, _IN_THE_VAULT):
-            if not self._column("SELECT 1 FROM journal_files WHERE sha256 = ? LIMIT 1", path.name):
+            if not self._db.scalars(
+                "SELECT 1 FROM journal_files WHERE sha256 = ? LIMIT 1", path.name
+            ):
                 path.unlink(missing_ok=True)
 
     def _old_files(self, folder: Path, names: re.Pattern[str]) -> Iterator[Path]:
+        cutoff = time.time() - STRAY_AFTER_SECONDS
         for path in folder.glob("*"):
             with suppress(FileNotFoundError):
-                if (
-                    names.fullmatch(path.name)
-                    and path.stat().st_mtime < time.time() - STRAY_AFTER_SECONDS
-                ):
+                if names.fullmatch(path.name) and path.stat().st_mtime < cutoff:
                     yield path
 
     def _intact(self, refs: Sequence[Ref]) -> Iterator[tuple[Ref, bytes, bytes]]:
         for ref in refs:
-            for salt, body in self._db.execute(
-                "SELECT salt, body FROM journal WHERE ref = ?", (ref,)
-            ):
-                if is_intact(ref, salt, body):
-                    yield ref, salt, body
+            if (row := self._journal.row(ref)) and is_intact(ref, *row):
+                yield ref, *row
 
     def _tiers_of(self, sha256: str) -> list[str]:
-        return self._column("SELECT tier FROM journal_files WHERE sha256 = ?", sha256)
-
-    def _column(self, sql: str, *parameters: str) -> list[str]:
-        return [value for (value,) in self._db.execute(sql, parameters)]
+        return self._db.scalars("SELECT tier FROM journal_files WHERE sha256 = ?", sha256)

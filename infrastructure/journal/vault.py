@@ -2,16 +2,14 @@
 
 import gzip
 import hashlib
-import os
-import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from ...domain.errors import ContentsUnavailable, StoreUnavailable
-from .archive import UNREADABLE, Archive, sync_folder
+from ...domain.errors import ContentsUnavailable
+from .archive import UNREADABLE, Archive, atomic_write, reporting_os_errors, sync_folder
 
 
 class FileVault:
@@ -20,24 +18,14 @@ class FileVault:
 
     def put(self, chunks: Iterable[bytes]) -> str:
         digest = hashlib.sha256()
-        try:
+        with reporting_os_errors(f"File contents could not be kept in {self.folder}"):
             self.folder.mkdir(mode=0o700, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self.folder, prefix="new-", delete=False) as file:
-                try:
-                    for chunk in chunks:
-                        digest.update(chunk)
-                        file.write(chunk)
-                    file.flush()
-                    os.fsync(file.fileno())
-                    # Replacing a copy that is already there also mends a damaged one.
-                    os.replace(file.name, self.folder / digest.hexdigest())
-                finally:
-                    Path(file.name).unlink(missing_ok=True)
+            # Replacing a copy that is already there also mends a damaged one.
+            with atomic_write(self.folder, digest.hexdigest) as file:
+                for chunk in chunks:
+                    digest.update(chunk)
+                    file.write(chunk)
             sync_folder(self.folder)
-        except OSError as error:
-            raise StoreUnavailable(
-                f"File contents could not be kept in {self.folder}: {error.strerror}."
-            ) from error
         return digest.hexdigest()
 
     def has(self, sha256: str) -> bool:

@@ -1,1 +1,1 @@
-"""Makers: agents of the ledger's own, whose proposals go through the gate like any other."""
+"""Surveys for a sweep, and the readers of plan and team files."""

@@ -17,7 +17,7 @@ from ..resources.sql.facts.naming import is_named_by
 from ..resources.sql.keys import key_text
 from ..resources.sql.operations import cell_from
 from ..resources.sql.schema import Column, ForeignKey, Schema, Table, quote
-from .paging import PAGE, rows_of, shared
+from .paging import PAGE, computed_once, rows_of
 from .row_ages import RowAges
 
 _STANDS_FOR_NONE = (0, -1, "")
@@ -33,7 +33,7 @@ class DatabaseSurvey:
             link
             for parent in schema.tables.values()
             for link in (*schema.referring_to(parent.name), *undeclared_links(schema, parent))
-            if len(link.columns) == len(link.parent_columns)  # SQLite accepts one that is not.
+            if len(link.columns) == len(link.parent_columns)  # SQLite accepts a mismatch.
         ]
         named = {name for glob in view.only for name in _named_by(glob, schema.tables)}
         chosen = [it for it in schema.tables.values() if it.name in named or not view.only]
@@ -51,14 +51,14 @@ class DatabaseSurvey:
     def last_touched(self) -> Iterator[tuple[Item, datetime, str, float]]:
         for table in self._tables.values():
             ages = RowAges(table, self._hinted[table.name])
-            # A row that only joins others is as alive as they are, whatever its own date.
+            # A join table's own dates say nothing of whether its rows are in use.
             if ages.columns and not (table.key and self._linking(table) >= set(table.key)):
                 yield from ages.of(self._rows(table, ages.columns))
 
     def copies(self) -> Iterator[tuple[list[Item], float]]:
         for table in self._tables.values():
             content = [name for name in table.stored if name not in table.key]
-            if not content or not self._key_means_nothing(table):
+            if not content or not self._has_surrogate_key(table):
                 continue
             first, later = dict[bytes, Item](), defaultdict[Item, dict[Item, None]](dict)
             for item, cells in self._rows(table, content):
@@ -87,7 +87,7 @@ class DatabaseSurvey:
                     value = f"{', '.join(link.columns)} {', '.join(str(it)[:80] for it in cells)}"
                     yield item, f"An orphan: its {value} is not in {link.parent}.", confidence
 
-    @shared
+    @computed_once
     def needs(self) -> Needs:
         """A failed read here fails the sweep, since nothing could then be called unneeded."""
         needs = defaultdict(list)
@@ -115,7 +115,7 @@ class DatabaseSurvey:
         rowid = [f"{alias}._rowid_"] if self._is_sqlite else []
         return [f"{alias}.{quote(name)}" for name in table.key] or rowid
 
-    def _key_means_nothing(self, table: Table) -> bool:
+    def _has_surrogate_key(self, table: Table) -> bool:
         """Rows that differ only in a code, or in whom they belong to, are not copies."""
         if len(table.key) != 1:
             return not table.key

@@ -1,4 +1,4 @@
-"""Gives the makers their drivers."""
+"""Builds the makers' ports."""
 
 from functools import lru_cache
 from pathlib import Path

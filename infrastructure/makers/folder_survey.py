@@ -14,8 +14,8 @@ from ...domain.makers.findings import Item, Needs
 from ..resources.folder.items import COLLECTION
 from ..resources.folder.paths import ROOT, ancestors, joined, name_of, parent_of
 from ..resources.folder.queries import LISTED
-from .links import Links, Way
-from .paging import rows_of, shared, too_many
+from .links import Links, Resolution
+from .paging import computed_once, rows_of, too_many
 
 _HASHED_AT_ONCE = 2_000
 _NAMED_AS_A_COPY = re.compile(r"(?<![a-z])(?:copy|backup|bak|old|tmp)(?![a-z])|\(\d+\)|~$", re.I)
@@ -57,11 +57,11 @@ class FolderSurvey:
             by_hash[sha256].append(path)
         for alike in map(set, by_hash.values()):
             if len(alike) > 1:
-                yield [Item(COLLECTION, path) for path in sorted(alike, key=_as_an_original)], 0.95
+                yield [Item(COLLECTION, path) for path in sorted(alike, key=_originals_first)], 0.95
 
     def defects(self) -> Iterator[tuple[Item, str, float]]:
         for link in self._visible("link"):
-            if self._ways()[link.path].is_broken:
+            if self._resolved_links()[link.path].is_broken:
                 yield Item(COLLECTION, link.path), f"A broken link to {link.target}.", 0.9
         needed = {item.key for item in self.needs()}
         in_use = set[str]()
@@ -74,10 +74,10 @@ class FolderSurvey:
             if folder.path not in in_use:
                 yield Item(COLLECTION, folder.path), "A folder with no files in it.", 0.8
 
-    @shared
+    @computed_once
     def needs(self) -> Needs:
         needs = defaultdict(list)
-        for link, way in self._ways().items():
+        for link, way in self._resolved_links().items():
             for path in () if way.is_broken else dict.fromkeys(way.through):
                 needs[Item(COLLECTION, path)].append(Item(COLLECTION, link))
         return dict(needs)
@@ -101,8 +101,8 @@ class FolderSurvey:
             is_cut = page["truncated"] and page["rows"]
             start += some.index(page["rows"][-1][0]) + 1 if is_cut else len(some)
 
-    @shared
-    def _ways(self) -> dict[str, Way]:
+    @computed_once
+    def _resolved_links(self) -> dict[str, Resolution]:
         entries = self._entries()
         targets = {it.path: it.target for it in entries if it.target is not None}
 
@@ -122,7 +122,7 @@ class FolderSurvey:
         in_scope = self._view.may_read(joined(folder, "any name at all"))
         return in_scope and folder not in self._unreadable and not _is_hidden(folder)
 
-    @shared
+    @computed_once
     def _entries(self) -> list[Entry]:
         view, found = self._view, dict[str, Entry]()
         if view.may_read(ROOT):
@@ -153,5 +153,5 @@ def _is_hidden(path: str) -> bool:
     return path.startswith(".") or "/." in path
 
 
-def _as_an_original(path: str) -> tuple[bool, int, int, str]:
+def _originals_first(path: str) -> tuple[bool, int, int, str]:
     return bool(_NAMED_AS_A_COPY.search(path)), path.count("/"), len(name_of(path)), path

@@ -10,11 +10,11 @@ _MOST_HOPS = 40
 
 
 @dataclass
-class Way:
+class Resolution:
     through: list[str] = field(default_factory=list)
     """The items that following it passes or ends at."""
     is_broken: bool = False
-    """False also where that cannot be known: what is outside may only be unmounted."""
+    """False if unknown, as for a target outside the folder, which may only be unmounted."""
 
 
 class Links:
@@ -25,12 +25,12 @@ class Links:
         self._types, self._targets, self._is_seen = types, targets, is_seen
         self._alike = {_folded(path): path for path in types} if targets else {}
 
-    def follow(self, link: str) -> Way:
-        way = Way()
+    def follow(self, link: str) -> Resolution:
+        way = Resolution()
         way.is_broken = self._walk(parent_of(link), self._targets[link], way)
         return way
 
-    def _walk(self, place: str, target: str, way: Way) -> bool:
+    def _walk(self, place: str, target: str, way: Resolution) -> bool:
         if target.startswith("/"):
             return self._from_outside(target.split("/"), way)
         names = target.split("/")
@@ -44,7 +44,7 @@ class Links:
                 place = parent_of(place)
             elif name not in ("", "."):
                 path = joined(place, name)
-                # Some file systems ignore letter case, so a near miss may be a hit.
+                # Some file systems ignore letter case.
                 found = path if path in self._types else self._alike.get(_folded(path))
                 if found is None:
                     return self._is_seen(path)
@@ -59,8 +59,8 @@ class Links:
                     names = [*self._targets[found].split("/"), *names]
         return False
 
-    def _from_outside(self, names: list[str], way: Way) -> bool:
-        """It may come back in. Where the root is on the disk is not known, so any tail may fit."""
+    def _from_outside(self, names: list[str], way: Resolution) -> bool:
+        """An outside path may lead back in. The root's location is unknown, so try each suffix."""
         for tail in (names[at:] for at in range(len(names))):
             if tail[0] in self._types and len(way.through) < 10 * _MOST_HOPS:
                 way.through.append(tail[0])

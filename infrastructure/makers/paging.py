@@ -35,8 +35,8 @@ def too_many(view: ResourceView) -> TooLarge:
     )
 
 
-def shared(method: Callable[[S], T]) -> Callable[[S], T]:
-    """Worked out once for each object, by whichever analyser asks first."""
+def computed_once(method: Callable[[S], T]) -> Callable[[S], T]:
+    """Caches a method's result on its object. Other threads wait for the first call."""
 
     @wraps(method)
     def once(self: S) -> T:

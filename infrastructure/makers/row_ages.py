@@ -26,7 +26,7 @@ class RowAges:
         if hinted:  # The hint is there because the usual columns mislead.
             dates = [it for it in dates if it == hinted or not _TOUCHED.search(words_in(it))]
         self.columns = dates if any(trust.values()) else []
-        """Those to read. With none, nothing in the table says when a row was touched."""
+        """The date columns to read. Empty if none says when a row was touched."""
 
     def of(
         self, rows: Iterable[tuple[Item, list[Any]]]
@@ -41,7 +41,7 @@ class RowAges:
         for item, cells in read:
             known = [(cells[at], at) for at in timed if isinstance(cells[at], datetime)]
             confidence = max((trust[at] for _, at in known), default=0)
-            # A date that cannot be read may be yesterday's.
+            # An unreadable date may be recent, so its row is left out.
             if confidence and not any(cells[at] is _UNREADABLE for at in timed):
                 moment, at = max(known)
                 yield item, moment, self.columns[at], confidence

@@ -62,7 +62,7 @@ def parse(text: str, first_line: int = 1) -> Any:
         raise ValueError(f"line {line}: {cause}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise ValueError(f"it is not YAML ({str(error).splitlines()[0]})") from None
-    except (LookupError, AttributeError):  # So PyYAML fails on such as `!!bool maybe`.
+    except (LookupError, AttributeError):  # PyYAML's errors for such as `!!bool maybe`.
         raise ValueError("it has a value that does not fit its tag. Remove the tag") from None
     if len(documents) > 1:
         raise ValueError("it holds several YAML documents. Keep one")

@@ -15,7 +15,7 @@ def as_webhook(notice: Notice, link: str) -> dict[str, Any]:
 
 
 def as_slack(notice: Notice, link: str) -> dict[str, Any]:
-    """What a caller chose is only ever plain text, where it can neither mention nor link."""
+    """Callers' text is sent as plain text, so that it cannot mention anyone or add a link."""
     heading = f"*<{_escaped(link)}|{notice.title}>*"
     words = {"type": "plain_text", "text": _escaped(notice.text), "emoji": False}
     return {

@@ -19,7 +19,7 @@ from .webhooks import Failure, post
 log = logging.getLogger(__name__)
 
 STRIDE = 2_000
-"""Events read at a time. With nothing to tell, the position is written once in this many."""
+"""Events read at a time. With nothing to send, the position is saved once per stride."""
 NOTICES_A_ROUND = 20
 """So that a server that is asked to stop does not first work off a backlog."""
 FIRST_PAUSE, LONGEST_PAUSE = timedelta(seconds=5), timedelta(minutes=10)

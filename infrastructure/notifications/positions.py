@@ -11,7 +11,7 @@ class Place:
     position: int
     """Every event up to this one has been sent, or needs no notice."""
     failures: int
-    """Of the next notice, in a row."""
+    """Consecutive failures to send the next notice."""
     not_before: datetime
     """The end of the pause after a failure or, with an attempt, of that attempt's claim."""
     attempt: str | None = None
@@ -43,15 +43,10 @@ class Positions:
         with self._db.transaction():
             if self.place() != old:
                 return False
+            row = new.position, new.failures, micros(new.not_before), new.attempt, self._destination
             self._db.execute(
                 "UPDATE notification_positions "
                 "SET position = ?, failures = ?, not_before = ?, attempt = ? WHERE destination = ?",
-                (
-                    new.position,
-                    new.failures,
-                    micros(new.not_before),
-                    new.attempt,
-                    self._destination,
-                ),
+                row,
             )
         return True

@@ -18,7 +18,7 @@ from .notices import Notice
 _ABOUT_THE_BODY = (400, 413, 422)
 _posting = local()
 
-# The library logs each URL that it calls, and Slack's is all that it takes to post there.
+# The library logs each URL that it calls, and a Slack URL is a secret.
 logging.getLogger("httpx2").addFilter(lambda _: not getattr(_posting, "now", False))
 
 
@@ -26,7 +26,7 @@ logging.getLogger("httpx2").addFilter(lambda _: not getattr(_posting, "now", Fal
 class Failure:
     cause: str
     wait_seconds: int = 0
-    """What the receiver asked for."""
+    """From Retry-After."""
     is_about_the_notice: bool = False
 
 

@@ -48,14 +48,9 @@ def rebuild(db: Database, log: Log, search: Search, on_progress: Progress) -> in
 
 
 def _project(db: Database, log: Log, after: int) -> None:
-    """The aggregates whose first events are in the next stretch of the log."""
-    begun = db.execute(
-        "SELECT stream FROM events WHERE position > ? AND position <= ? AND version = 1",
-        (after, after + EVENTS_AT_ONCE),
-    )
-    for history in log.histories([stream for (stream,) in begun]).values():
-        aggregate, logged = (
-            folded(it.event for it in history),
-            [(it.position, it.event) for it in history],
-        )
+    """Project each aggregate whose first event is in the next batch."""
+    begun = "SELECT stream FROM events WHERE position > ? AND position <= ? AND version = 1"
+    for history in log.histories(db.scalars(begun, after, after + EVENTS_AT_ONCE)).values():
+        aggregate = folded(it.event for it in history)
+        logged = [(it.position, it.event) for it in history]
         project(db.writes(), CacheContents(Head(after, b"", "")), aggregate, logged)

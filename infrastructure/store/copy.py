@@ -8,7 +8,7 @@ from ...domain.errors import InvalidRequest, InvalidState
 from ..database.base import Database, Parameters, marks
 from ..database.postgres.address import Address
 from ..database.postgres.engine import PostgresDatabase
-from ..database.schema import APPEND_ONLY, migrate
+from ..database.schema import APPEND_ONLY, SET_META, migrate
 from ..database.sqlite import SqliteDatabase
 from ..eventstore.head import MOVED_TO
 from .store import SqlStore
@@ -38,11 +38,10 @@ def copy_store(store: SqlStore, url: str, on_progress: Progress, *, retire: bool
                 if target.execute("SELECT 1 FROM events LIMIT 1"):
                     raise InvalidState(f"{address} already holds a ledger. Use an empty database.")
                 rows = {it: _copy(source, target, it, on_progress) for it in source.tables()}
-                target.execute("DELETE FROM meta WHERE name = ?", (MOVED_TO,))
+                reopen(target)
                 target.after_bulk_load()
             if retire:
-                reopen(source)
-                source.execute("INSERT INTO meta VALUES (?, ?)", (MOVED_TO, str(address)))
+                source.execute(SET_META, (MOVED_TO, str(address)))
     finally:
         target.close()
     return Copied(str(address), rows)

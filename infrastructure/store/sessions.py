@@ -1,4 +1,4 @@
-"""Sessions and sign-in links. The table holds hashes, and nothing that signs anyone in."""
+"""Console sessions and sign-in links. Only hashes of their secrets are stored."""
 
 from datetime import datetime
 
@@ -27,7 +27,7 @@ class SqlSessions:
 
     def take(self, secret_hash: str, purpose: Purpose, now: datetime) -> str | None:
         if self.find(secret_hash, purpose, now) is None:
-            return None  # A stranger's guess does not get to take the write lock.
+            return None  # So that a wrong secret never takes the write lock.
         with self._db.transaction():
             token_hash = self.find(secret_hash, purpose, now)
             self._db.execute("DELETE FROM console_sessions WHERE secret_hash = ?", (secret_hash,))

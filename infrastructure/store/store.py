@@ -84,6 +84,8 @@ class SqlStore:
             raise VersionConflict(str(conflict)) from None
         for aggregate in changed:
             aggregate.pending = []
+        if not log.isEnabledFor(logging.INFO):
+            return
         for event, recording, (run_id, action_id) in zip(events, saved, subjects, strict=True):
             ids = {"run_id": run_id, "action_id": action_id, "principal": event.actor}
             log.info(event.TOPIC, extra={"position": recording.notification.id, **ids})

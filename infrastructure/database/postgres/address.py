@@ -26,9 +26,8 @@ _DEFAULTS = {
     "tcp_user_timeout": "30000",
 }
 
-# Whatever the role's defaults are. The keepalives free a vanished server's locks, and the limit
-# on idling frees the write lock of one that hangs. A plan that was prepared while a table was
-# small would go on scanning it as it grew.
+# These override the role's defaults. The keepalives free a vanished server's locks, and the idle
+# timeout frees a hung one's. Without seqscan, a plan made for a small table stays fast later.
 _SESSION = f"""
 SET search_path = {SCHEMA};
 SET default_transaction_isolation = 'read committed';

@@ -1,4 +1,4 @@
-"""Makes statements and values that were written for both engines mean the same here."""
+"""Adapts the store's engine-neutral SQL and values to PostgreSQL."""
 
 import re
 from functools import lru_cache
@@ -41,20 +41,20 @@ def as_copy(sql: str) -> str | None:
 
 
 def adapt(db: psycopg.Connection[Any]) -> None:
-    db.adapters.register_dumper(bool, _Truth)
+    db.adapters.register_dumper(bool, _BoolDumper)
     # psycopg would pick a type by each number's size, and prepare a statement for every mix.
     db.adapters.register_dumper(int, Int8BinaryDumper)
-    db.adapters.register_loader("numeric", _Number)
+    db.adapters.register_loader("numeric", _NumericLoader)
 
 
-class _Truth(Dumper):
+class _BoolDumper(Dumper):
     """As an untyped 1 or 0, which a column of numbers accepts too."""
 
     def dump(self, obj: bool) -> bytes:
         return b"1" if obj else b"0"
 
 
-class _Number(Loader):
+class _NumericLoader(Loader):
     """A sum of integers is an integer, and not a `Decimal`."""
 
     def load(self, data: Buffer) -> int | float:

@@ -79,7 +79,7 @@ class PostgresDatabase(Database):
         return bool(self.execute(f"{_TABLES} AND tablename = ?", (name,)))
 
     def tables(self) -> list[str]:
-        return sorted(name for (name,) in self.execute(_TABLES) if name not in _OWN_TABLES)
+        return sorted(name for name in self.scalars(_TABLES) if name not in _OWN_TABLES)
 
     def after_bulk_load(self) -> None:
         self.define(f"ANALYZE {', '.join(self.tables())}")
@@ -101,15 +101,12 @@ class PostgresDatabase(Database):
             raise StoreUnavailable("The ledger's transaction broke off.", retry_after=2)
         return self._send(connection, statements)
 
-    def _commit(self, connection: Connection, statements: Sequence[Statement]) -> None:
-        self._run(connection, [*statements, ("COMMIT", ())])
-
     def _read(self, sql: str, parameters: Parameters) -> list[Any]:
         with self._pool.connection() as db:
             return self._send(db, [(sql, parameters)])
 
     def _send(self, db: Connection, statements: Sequence[Statement]) -> list[Any]:
-        """In one round trip. Returns the last one's rows."""
+        """All the statements go in one round trip."""
         with self._address.faults():
             cursor = db.cursor()
             with db.pipeline() if len(statements) > 1 else nullcontext():
@@ -118,7 +115,7 @@ class PostgresDatabase(Database):
             return [] if cursor.rownumber is None else cursor.fetchall()
 
     def _create_lock_table(self) -> None:
-        """What migrations need before they can run. An advisory lock stands in for the table."""
+        """Migrations need the lock table, so it is created first, under an advisory lock."""
         with self._address.connect() as db, self._address.faults():
             if (encoding := db.info.parameter_status("server_encoding")) != "UTF8":
                 raise InvalidSettings(

@@ -25,13 +25,13 @@ _TRUSTED_SECONDS = 1
 class Pool(ABC, Generic[C]):
     def __init__(self, size: int, wait_seconds: float) -> None:
         self._idle: list[tuple[C, float]] = []
-        self._room, self._wait_seconds = threading.BoundedSemaphore(size), wait_seconds
+        self._slots, self._wait_seconds = threading.BoundedSemaphore(size), wait_seconds
         self._closed = False
 
     @contextmanager
     def connection(self) -> Iterator[C]:
         """Whatever the caller has not committed is rolled back."""
-        if not self._room.acquire(timeout=self._wait_seconds):
+        if not self._slots.acquire(timeout=self._wait_seconds):
             raise self._exhausted()
         try:
             db = self._take()
@@ -40,7 +40,7 @@ class Pool(ABC, Generic[C]):
             finally:
                 self._give_back(db)
         finally:
-            self._room.release()
+            self._slots.release()
 
     def close(self) -> None:
         self._closed = True
@@ -80,7 +80,7 @@ class Pool(ABC, Generic[C]):
 
 
 def is_readable(db: psycopg.Connection[Any], *, wait: bool = False) -> bool:
-    """Whether the server has sent anything. To an idle session, that usually says it has ended."""
+    """Whether the server has sent data. On an idle session, that usually means it closed."""
     poll = select.poll()
     poll.register(db.fileno(), select.POLLIN)
     return bool(poll.poll(None if wait else 0))

@@ -16,9 +16,8 @@ def libpq_options(url: str) -> dict[str, Any] | None:
         return None
     # An unescaped @ or / in a password spills the rest of it into the parts that errors name.
     spilled = "@" in f"{options.get('host')}{options.get('dbname')}"
-    return (
-        None if spilled or not re.fullmatch(r"[0-9,]*", str(options.get("port", ""))) else options
-    )
+    has_valid_port = re.fullmatch(r"[0-9,]*", str(options.get("port", "")))
+    return options if has_valid_port and not spilled else None
 
 
 def cause_of(error: Exception, options: Mapping[str, Any]) -> str:

@@ -12,10 +12,10 @@ T = TypeVar("T")
 
 
 PAUSE_SECONDS = 0.01
-"""Between steps. Neither engine's write lock is fair, and actions must get their turn."""
+"""A pause between steps lets actions take the write lock, which is not a fair one."""
 
 Place = tuple[int, int]
-"""The last event that is wholly taken in, and how many parts of the next one are."""
+"""The position of the last event processed, and how many parts of the next one are done."""
 
 
 class Follower(ABC):

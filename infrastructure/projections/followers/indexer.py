@@ -41,7 +41,7 @@ class Indexer(Follower):
         return last, 0
 
     def _tag_owners(self, tagging: Tagging, batch: Sequence[LoggedEvent]) -> None:
-        """A run's events are its owner's. Others are their actor's, if not on another's action."""
+        """The owner is the run's, or else the actor, unless the action is someone else's."""
         run_ids = list({logged.run_id for logged in batch if logged.run_id})
         owners = dict(among(self._db, "SELECT id, owner FROM runs WHERE id", run_ids))
         for logged in batch:

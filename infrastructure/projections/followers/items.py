@@ -34,7 +34,7 @@ def item(key: str) -> bytes:
     return spelt if len(spelt) <= 64 else spelt[:64] + sha256(spelt).digest()
 
 
-def narrowed(key: str, resource: str | None, collection: str | None) -> tuple[str, Parameters]:
+def condition_for(key: str, resource: str | None, collection: str | None) -> tuple[str, Parameters]:
     """The condition for an item's rows, and its parameters."""
     given = {
         "item": item(key),
@@ -81,12 +81,12 @@ class ItemHistory(Follower):
                         self._db.execute(
                             "DELETE FROM item_history WHERE position = ?", (logged.position,)
                         )
-                if (stopped := self._list(history, latest, part, rows)) is not None:
+                if (stopped := self._add_rows(history, latest, part, rows)) is not None:
                     return record.position - 1, stopped
             part = 0
         return last, 0
 
-    def _list(
+    def _add_rows(
         self,
         history: Sequence[LoggedEvent],
         logged: LoggedEvent,
@@ -94,10 +94,8 @@ class ItemHistory(Follower):
         rows: list[Parameters],
     ) -> int | None:
         """Add the effect's rows from one part on. Returns the part at which the step was full."""
-        action, executed = (
-            folded(it.event for it in history),
-            int(isinstance(logged.event, Executed)),
-        )
+        action = folded(it.event for it in history)
+        executed = int(isinstance(logged.event, Executed))
         if not isinstance(action, Action) or not (source := action.executed or action.preview):
             return None
         resource, first = action.proposed.resource, 0
@@ -113,7 +111,7 @@ class ItemHistory(Follower):
                     )
                 first += part.size
         except ContentsUnavailable:
-            # Usually they have expired. `audit verify` tells that from damage.
+            # Usually they have expired. `audit verify` reports any that are damaged.
             log.debug("Action %s has no contents to index.", action.id)
         return None
 

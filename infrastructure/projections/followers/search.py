@@ -40,7 +40,7 @@ class Search:
         candidates = [block for block in blocks if period is None or block in period.blocks]
         found = (
             position
-            for block, bits in _meeting(self._sources(where), candidates, window.newest_first)
+            for block, bits in _intersection(self._sources(where), candidates, window.newest_first)
             for position in bitmaps.positions_in(
                 block,
                 period.within(block, bits) if period else bits,
@@ -51,13 +51,13 @@ class Search:
         return list(islice(found, window.limit))
 
     def _sources(self, where: EventFilter) -> list[Source]:
-        """The rarest first, since each is asked only about the blocks that are still in play."""
+        """Most selective first, since each is queried only for the blocks that still match."""
         sources: list[Source] = []
         for column, id in (("action_id", where.action_id), ("run_id", where.run_id)):
             if id is not None:
                 sources.append(partial(self._rows, f"events WHERE {column} = ?", [id]))
         if where.key is not None:
-            condition, values = items.narrowed(where.key, where.resource, where.collection)
+            condition, values = items.condition_for(where.key, where.resource, where.collection)
             sources.append(partial(self._rows, f"item_history WHERE {condition}", values))
         if where.overridden:
             sources.append(partial(bitmaps.bearing_any, self._db, [OVERRIDDEN]))
@@ -88,10 +88,10 @@ class Search:
         return bitmaps.blocks_of(position for (position,) in found)
 
 
-def _meeting(
+def _intersection(
     sources: Sequence[Source], candidates: list[int], descending: bool
 ) -> Iterator[tuple[int, int]]:
-    """Each block with the positions that all the sources have. It reads ever further ahead."""
+    """Each block with the positions that all the sources have, read in growing batches."""
     ahead, reach = iter(sorted(candidates, reverse=descending)), 2
     while alive := dict.fromkeys(islice(ahead, reach), (1 << BLOCK) - 1):
         for source in sources:

@@ -1,7 +1,7 @@
-"""What events can be found by.
+"""The tags by which events are searched.
 
-Each of an action's events bears the action's tags as they are now, so a filter finds whole
-stories. Other events are tagged by the fields that they have, whatever their type.
+All of an action's events have its current tags, so a filter finds its whole history. Other events
+are tagged by their fields.
 """
 
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ def of_event(event: Event) -> set[str]:
 
 
 def of_owner(name: str) -> set[str]:
-    """For what is this principal's own. It is all that an agent is shown."""
+    """Tags for a principal's own events, which are all that an agent may see."""
     return {tag("owner", name), tag("principal", name)}
 
 

@@ -47,14 +47,10 @@ class Tally:
                     counts.update(approved=1, overridden=int(event.override), waited=wait)
                     counts["longest_wait"] = max(counts["longest_wait"], wait)
             was_blocked = was_blocked or blocks
-            if isinstance(event, events.PreviewWentStale):  # That is a new question.
+            if isinstance(event, events.PreviewWentStale):  # The wait for approval restarts.
                 asked_at = event.timestamp
 
     def write(self, db: Database) -> None:
-        db.execute_many(
-            _ADD,
-            [
-                (*day, *(counts[name] for name in SUMS), counts["longest_wait"])
-                for day, counts in self._days.items()
-            ],
-        )
+        names = (*SUMS, "longest_wait")
+        rows = [(*day, *(counts[name] for name in names)) for day, counts in self._days.items()]
+        db.execute_many(_ADD, rows)

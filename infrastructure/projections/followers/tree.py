@@ -20,17 +20,17 @@ class Tree:
         self._db = db
 
     def root(self, size: int) -> bytes:
-        return self._ask(lambda subtrees: merkle.root(subtrees, size))
+        return self._compute(lambda subtrees: merkle.root(subtrees, size))
 
     def inclusion_proof(self, position: int, size: int) -> list[bytes]:
-        return self._ask(lambda subtrees: merkle.inclusion_proof(subtrees, position - 1, size))
+        return self._compute(lambda subtrees: merkle.inclusion_proof(subtrees, position - 1, size))
 
     def consistency_proof(self, earlier: int, size: int) -> list[bytes]:
-        return self._ask(lambda subtrees: merkle.consistency_proof(subtrees, earlier, size))
+        return self._compute(lambda subtrees: merkle.consistency_proof(subtrees, earlier, size))
 
-    def _ask(self, question: Callable[[merkle.Subtrees], T]) -> T:
+    def _compute(self, compute: Callable[[merkle.Subtrees], T]) -> T:
         new: list[Parameters] = []
-        answer = question(partial(self._subtree, new))
+        answer = compute(partial(self._subtree, new))
         if new:
             keep = "INSERT INTO tree_nodes VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
             self._db.execute_many(keep, new)
@@ -53,10 +53,8 @@ class Tree:
     def _from_leaves(self, height: int, number: int) -> bytes:
         after, last = number << height, (number + 1) << height
         tree = merkle.Frontier()
-        for (hash,) in self._db.execute(
-            "SELECT hash FROM events WHERE position > ? AND position <= ? ORDER BY position",
-            (after, last),
-        ):
+        leaves = "SELECT hash FROM events WHERE position > ? AND position <= ? ORDER BY position"
+        for hash in self._db.scalars(leaves, after, last):
             if isinstance(hash, bytes):
                 tree.append(hash)
         if tree.size != last - after:

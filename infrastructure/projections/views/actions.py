@@ -1,10 +1,10 @@
-"""Each action's place and status: the queue, a run's actions, and what the timer must look at."""
+"""Each action's position in the log, its status and its next deadline."""
 
 from collections.abc import Sequence
 
 from ....domain.action import Action
 from ....domain.action_events import Executed, OutcomeUnknown
-from ....domain.aggregate import Aggregate, Event
+from ....domain.aggregate import Event
 from ...database.base import micros
 from ...database.writes import Insert, Parameters, Writes
 
@@ -23,10 +23,8 @@ _PUT = Insert(
 )
 
 
-def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
-    if not isinstance(aggregate, Action):
-        return
-    action, proposed, due_at = aggregate, aggregate.proposed, aggregate.due_at
+def project(writes: Writes, action: Action, logged: Sequence[tuple[int, Event]]) -> None:
+    proposed, due_at = action.proposed, action.due_at
     ran_at = [at for at, event in logged if type(event) in (Executed, OutcomeUnknown)]
     writes.insert(
         _PUT,

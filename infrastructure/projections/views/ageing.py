@@ -49,12 +49,12 @@ def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Ev
                 times.append(aggregate.proposed.not_before)
             for at, event in reversed(logged):
                 if type(event) in _ACTIVITY or event.refs():
-                    _written(writes, aggregate.run_id, micros(max(times)) if times else 0, at)
+                    note_written(writes, aggregate.run_id, micros(max(times)) if times else 0, at)
                     break
         case Run():
             for at, event in logged:
                 if isinstance(event, RollbackFinished):
-                    _written(writes, aggregate.id, 0, at)
+                    note_written(writes, aggregate.id, 0, at)
                 elif tier := _MOVES.get(type(event)):
                     writes.execute(_MOVED, (aggregate.id, at, tier))
         case Refusal(refused=it) if isinstance(logged[-1][1], Refused):
@@ -66,12 +66,8 @@ def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Ev
             writes.execute("DELETE FROM refusal_ages WHERE id = ?", (aggregate.id,))
 
 
-def note_written(writes: Writes, run_id: str, at: datetime, position: int) -> None:
-    """For other aggregates that keep contents under a run, so that those age with it."""
-    _written(writes, run_id, micros(at), position)
-
-
-def _written(writes: Writes, run_id: str, active_at: int, position: int) -> None:
+def note_written(writes: Writes, run_id: str, active_at: int, position: int) -> None:
+    """Record that the event at `position` added contents to the run."""
     writes.insert(_WRITTEN, run_id, (run_id, active_at, position, 0, "journal"))
 
 
@@ -87,14 +83,10 @@ class SqlAges:
 
     def runs_idle_since(self, moment: datetime, tiers: Sequence[Tier]) -> list[str]:
         idle = f"SELECT run_id FROM run_ages WHERE tier IN ({marks(tiers)}) AND active_at <= ?"
-        return [run_id for (run_id,) in self._db.execute(idle, (*tiers, micros(moment)))]
+        return self._db.scalars(idle, *tiers, micros(moment))
 
     def refusals_before(self, moment: datetime) -> list[str]:
-        old = "SELECT id FROM refusal_ages WHERE refused_at <= ?"
-        return [id for (id,) in self._db.execute(old, (micros(moment),))]
+        return self._db.scalars("SELECT id FROM refusal_ages WHERE refused_at <= ?", micros(moment))
 
     def refusals_in(self, run_id: str) -> list[str]:
-        return [
-            id
-            for (id,) in self._db.execute("SELECT id FROM refusal_ages WHERE run_id = ?", (run_id,))
-        ]
+        return self._db.scalars("SELECT id FROM refusal_ages WHERE run_id = ?", run_id)

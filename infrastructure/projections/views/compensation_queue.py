@@ -4,24 +4,24 @@ from collections.abc import Sequence
 
 from ....domain.action import Action
 from ....domain.action_events import CompensationRequested
-from ....domain.aggregate import Aggregate, Event
+from ....domain.aggregate import Event
 from ...database.base import Database
 from ...database.writes import Writes
 
 
-def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
-    if not isinstance(aggregate, Action) or aggregate.proposed.executor != "caller":
+def project(writes: Writes, action: Action, logged: Sequence[tuple[int, Event]]) -> None:
+    if action.proposed.executor != "caller":
         return
-    if CompensationRequested not in map(type, aggregate.history):
+    if CompensationRequested not in map(type, action.history):
         return
     asked = [at for at, event in logged if isinstance(event, CompensationRequested)]
-    if aggregate.awaits_handler and asked:
+    if action.awaits_handler and asked:
         writes.execute(
             "INSERT INTO compensation_queue VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-            (aggregate.id, aggregate.proposed.resource, asked[-1]),
+            (action.id, action.proposed.resource, asked[-1]),
         )
-    elif aggregate.executed and not aggregate.awaits_handler:
-        writes.execute("DELETE FROM compensation_queue WHERE action_id = ?", (aggregate.id,))
+    elif action.executed and not action.awaits_handler:
+        writes.execute("DELETE FROM compensation_queue WHERE action_id = ?", (action.id,))
 
 
 class SqlCompensationQueue:
@@ -30,4 +30,4 @@ class SqlCompensationQueue:
 
     def awaiting_handler(self, resource: str) -> list[str]:
         waiting = "SELECT action_id FROM compensation_queue WHERE resource = ? ORDER BY position"
-        return [action_id for (action_id,) in self._db.execute(waiting, (resource,))]
+        return self._db.scalars(waiting, resource)

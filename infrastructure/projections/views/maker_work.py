@@ -45,7 +45,7 @@ def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Ev
         writes.execute("INSERT INTO maker_agenda VALUES (?, ?, ?)", (*key, it))
     for position, event in logged:
         if event.refs():
-            note_written(writes, aggregate.id, event.timestamp, position)
+            note_written(writes, aggregate.id, micros(event.timestamp), position)
 
 
 class SqlMakerWork:
@@ -53,4 +53,4 @@ class SqlMakerWork:
         self._db = db
 
     def due(self, kind: Literal["plan", "coordination"], now: datetime) -> list[str]:
-        return [run_id for (run_id,) in self._db.execute(_DUE, (kind, micros(now), *UNSETTLED))]
+        return self._db.scalars(_DUE, kind, micros(now), *UNSETTLED)

@@ -1,4 +1,4 @@
-"""Answers oversight's questions from the views `tallies` and `alarms`."""
+"""Oversight's queries over the views `tallies` and `alarms`."""
 
 from datetime import datetime
 from itertools import pairwise

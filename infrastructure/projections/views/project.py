@@ -20,18 +20,19 @@ from . import (
     tallies,
 )
 
-_OF_ACTIONS = (actions, compensation_queue, queue)
-_OF_THE_REST = (alarms, directory, maker_work, runs)
-
 
 def project(
     writes: Writes, cached: CacheContents, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]
 ) -> None:
     """`logged` has the aggregate's new events with their positions. A rebuild passes them all."""
-    for view in _OF_ACTIONS if isinstance(aggregate, Action) else _OF_THE_REST:
-        view.project(writes, aggregate, logged)
+    if isinstance(aggregate, Action):
+        for view in (actions, compensation_queue, queue):
+            view.project(writes, aggregate, logged)
+        if aggregate.status not in ("approved", *IN_FLIGHT):  # It will not be loaded again soon.
+            cached.forget(Action.stream(aggregate.id))
+    else:
+        for view in (alarms, directory, maker_work, runs):
+            view.project(writes, aggregate, logged)
     ageing.project(writes, aggregate, logged)
     tallies.count(writes, cached, entries_for(aggregate, [event for _, event in logged]))
     cached.forget(aggregate.TOPIC)  # Queries over all aggregates of a type are cached under this.
-    if isinstance(aggregate, Action) and aggregate.status not in ("approved", *IN_FLIGHT):
-        cached.forget(Action.stream(aggregate.id))  # It would only push out what is read again.

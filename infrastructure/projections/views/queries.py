@@ -1,4 +1,4 @@
-"""The questions that the views answer."""
+"""Queries over the views."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
@@ -9,7 +9,7 @@ from ....application.ports.store import ActionFilter, EventFilter, Facets, Logge
 from ....domain.action import Status
 from ....domain.action_events import Proposed
 from ....domain.freeze import Freeze
-from ...database.base import Database, Parameters, marks, micros
+from ...database.base import Database, marks, micros
 from ...eventstore.log import SELECT, Log, decoded, record_of
 from ...eventstore.read_cache import ReadCache
 from ..followers.search import Search
@@ -37,8 +37,7 @@ def paged(db: Database, select: str, conditions: Conditions, window: Window) -> 
 
 class SqlViews:
     def __init__(self, db: Database, log: Log, search: Search, cache: ReadCache) -> None:
-        self._cache = cache
-        self._db, self._log, self.search = db, log, search
+        self._db, self._log, self.search, self._cache = db, log, search, cache
 
     def actions(self, where: ActionFilter, window: Window) -> list[tuple[int, str]]:
         conditions: Conditions = {
@@ -68,25 +67,25 @@ class SqlViews:
         return [(record.position, record.action_id or "") for record in found]
 
     def due_actions(self, now: datetime) -> list[str]:
-        return self._column(
-            "SELECT id FROM actions WHERE due_at <= ? ORDER BY due_at, position", (micros(now),)
+        return self._db.scalars(
+            "SELECT id FROM actions WHERE due_at <= ? ORDER BY due_at, position", micros(now)
         )
 
     def executions(self, run_id: str) -> list[str]:
-        return self._column(
+        return self._db.scalars(
             "SELECT id FROM actions WHERE run_id = ? AND executed_position IS NOT NULL "
             "AND status <> 'failed' ORDER BY executed_position",
-            (run_id,),
+            run_id,
         )
 
     def executed_since(
         self, resource: str, sequence: int, not_in_run: str, limit: int
     ) -> list[str]:
-        return self._column(
+        later = (
             "SELECT id FROM actions WHERE resource = ? AND sequence > ? AND run_id <> ? "
-            "AND status <> 'compensated' ORDER BY sequence DESC LIMIT ?",
-            (resource, sequence, not_in_run, limit),
+            "AND status <> 'compensated' ORDER BY sequence DESC LIMIT ?"
         )
+        return self._db.scalars(later, resource, sequence, not_in_run, limit)
 
     def runs(self, owner: str | None, window: Window) -> list[tuple[int, str]]:
         return paged(self._db, "SELECT position, id FROM runs", {"owner": owner}, window)
@@ -96,17 +95,18 @@ class SqlViews:
         return dict(self._db.execute(counts, (run_id,)))
 
     def runs_rolling_back(self) -> list[str]:
-        return self._column("SELECT id FROM runs WHERE status = 'rolling_back' ORDER BY position")
+        busy = "SELECT id FROM runs WHERE status = 'rolling_back' ORDER BY position"
+        return self._db.scalars(busy)
 
     def principals(self) -> list[str]:
-        return sorted(self._column("SELECT name FROM principals"))
+        return sorted(self._db.scalars("SELECT name FROM principals"))
 
     def token_holder(self, token_hash: str) -> str | None:
-        holders = self._column("SELECT principal FROM tokens WHERE hash = ?", (token_hash,))
+        holders = self._db.scalars("SELECT principal FROM tokens WHERE hash = ?", token_hash)
         return holders[0] if holders else None
 
     def resources(self) -> list[str]:
-        return sorted(self._column("SELECT name FROM resources"))
+        return sorted(self._db.scalars("SELECT name FROM resources"))
 
     def freezes(self, now: datetime) -> list[str]:
         at = micros(now)
@@ -124,6 +124,3 @@ class SqlViews:
             subject = {"run_id": where.run_id, "action_id": where.action_id}
             return [decoded(record_of(row)) for row in paged(self._db, SELECT, subject, window)]
         return [decoded(record) for record in self._log.at(self.search.positions(where, window))]
-
-    def _column(self, sql: str, parameters: Parameters = ()) -> list[str]:
-        return [value for (value,) in self._db.execute(sql, parameters)]

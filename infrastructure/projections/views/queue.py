@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ....application.review.queue import Lane
 from ....domain.action import Action, Status
 from ....domain.action_events import CompensationStarted, Executed, ExecutionStarted
-from ....domain.aggregate import Aggregate, Event
+from ....domain.aggregate import Event
 from ....domain.verdict import LEVELS, SEVERITIES, highest
 from ...database.base import Database, micros
 from ...database.writes import Writes
@@ -20,10 +20,8 @@ _IN_NO_LANE = (ExecutionStarted, Executed, CompensationStarted)
 """After one of these there is no row to delete."""
 
 
-def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Event]]) -> None:
-    if not isinstance(aggregate, Action):
-        return
-    action, proposed, verdict = aggregate, aggregate.proposed, aggregate.validated
+def project(writes: Writes, action: Action, logged: Sequence[tuple[int, Event]]) -> None:
+    proposed, verdict = action.proposed, action.validated
     earlier = action.history[: -len(logged)]
     if earlier and type(earlier[-1]) not in _IN_NO_LANE:
         writes.execute("DELETE FROM queue WHERE id = ?", (action.id,))

@@ -18,9 +18,9 @@ from ...eventstore.read_cache import CacheContents
 
 GRAINS = {"second": 1, "minute": 60, "hour": 3_600, "day": 86_400}
 EVER = "ever"
-"""With no `part`, it counts only the queue. With one, all that a run or an allowance has spent."""
+"""The all-time grain: the count of waiting actions or, with a `part`, a run's spending."""
 BY_RUN = "run"
-"""Seconds again, with the run as the `part`, to find the runs that a trigger is about."""
+"""The per-second grain with the run as the `part`, to find the runs that fired a trigger."""
 
 
 Key = tuple[str, str, int, str]
@@ -38,7 +38,7 @@ def part_for(run_id: str, allowance: int | None) -> str:
 
 
 def sums_of(principal: str) -> str:
-    """In memory, the subject whose questions are each a second to count from."""
+    """The read cache's subject for a principal's sums, which are keyed by their first second."""
     return f"tallies since:{principal}"
 
 

@@ -1,7 +1,7 @@
-"""Turns, intents and markers, for a resource that has no transactions of its own.
+"""A lock, a write-ahead intent and commit markers, for a resource with no transactions.
 
-An attempt takes the resource's turn, writes down its intent, does the work, and commits by writing
-a marker. Whoever takes the next turn and finds an intent has the resource finish or reverse it.
+An attempt takes the lock (its turn), writes its intent, does the work, and commits by writing a
+marker. If the next holder of the lock finds an intent, the resource finishes or reverses it.
 Only the intent may hold names or contents, and it is removed when its attempt is settled.
 """
 
@@ -14,14 +14,14 @@ import secrets
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from ....application.ports.resource import InDoubt, Marker, ResourceConfig, Unknowable
-from ....domain.errors import InvalidState, LedgerError, ResourceUnavailable, StoreUnavailable
-from ...journal.archive import sync_folder
+from ....domain.errors import InvalidState, LedgerError, ResourceUnavailable
+from ...journal.archive import reporting_os_errors, sync_folder
 from ...migrations import Migrations
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Attempts:
         self.folder = config.home / "attempts" / quote(config.name, safe="").replace(".", "%2E")
 
     def install(self) -> dict[str, str]:
-        """Set-up by which a server with another home finds out that it lacks the markers."""
+        """Returns this home's ID, so that a server with another home can tell it lacks markers."""
         with self._locked():
             if self._read("home") is None:
                 self._write("home", secrets.token_hex(16))
@@ -72,7 +72,7 @@ class Attempts:
             yield
 
     def catch_up(self) -> None:
-        """For a reader, who needs no turn but should not see half of an attempt."""
+        """Settle an unfinished attempt, so that a reader does not see half of it."""
         if (self.folder / "intent").exists():
             with self.turn():
                 pass
@@ -91,7 +91,7 @@ class Attempts:
         return Marker(**kept) if kept and "receipt" in kept else None
 
     def mark_unknown(self, attempt: str, why: str) -> None:
-        """Settle an attempt of which nothing can tell whether it took effect."""
+        """Record that the attempt's outcome cannot be determined."""
         self._write(_marker(attempt), {"unknown": why})
 
     def settle(self) -> None:
@@ -107,7 +107,7 @@ class Attempts:
 
     @contextmanager
     def all_or_nothing(self, attempt: str) -> Iterator[None]:
-        """Around an attempt's work, so that an error gets out only once nothing is changed."""
+        """An error is re-raised once the work is undone. Otherwise it becomes `InDoubt`."""
         try:
             yield
         except Exception as error:
@@ -183,11 +183,9 @@ class Attempts:
             self._write("version", version)
 
     def _read(self, name: str) -> Any:
-        with self._reporting():
-            try:
-                return json.loads((self.folder / name).read_bytes())
-            except FileNotFoundError:
-                return None
+        with self._reporting(), suppress(FileNotFoundError):
+            return json.loads((self.folder / name).read_bytes())
+        return None
 
     def _write(self, name: str, value: Any) -> None:
         draft, final = self.folder / "draft", self.folder / name
@@ -202,12 +200,8 @@ class Attempts:
                 draft.unlink(missing_ok=True)
             sync_folder(final.parent)
 
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise StoreUnavailable(f"{self.folder} cannot be used: {error.strerror}.") from error
+    def _reporting(self) -> AbstractContextManager[None]:
+        return reporting_os_errors(f"{self.folder} cannot be used")
 
 
 def _hashed(text: str) -> str:

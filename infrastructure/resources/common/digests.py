@@ -9,7 +9,7 @@ from ....domain.operation import Operation
 
 
 def digest_of(operation: Operation, salt: bytes, items: Iterable[Any]) -> str:
-    """Each item is JSON for all that an approval fixes about it."""
+    """Each item is a JSON value that holds all that an approval covers of one change."""
     digest = hmac.new(salt, digestmod="sha256")
     digest.update(json.dumps([operation.name, operation.params], sort_keys=True).encode())
     for item in items:

@@ -1,10 +1,9 @@
-"""The settings' hints, as the findings that they give rise to."""
+"""The globs in the settings' hints, each with the kind of finding for a match."""
 
 from ....domain.facts import FindingKind, Hints
 
 
 def hinted(hints: Hints) -> list[tuple[FindingKind, str]]:
-    """Each glob, with what a match means."""
     globs: dict[FindingKind, tuple[str, ...]] = {
         "protected": hints.protected,
         "integration": hints.integrations,

@@ -124,7 +124,7 @@ def _ids(owner: str) -> tuple[int, int]:
 
 @contextmanager
 def _where_permitted() -> Iterator[None]:
-    """The check afterwards decides whether what was refused matters."""
+    """Ignore a refusal. The built item is verified afterwards."""
     try:
         yield
     except OSError as error:

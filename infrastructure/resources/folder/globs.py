@@ -51,7 +51,7 @@ def matches(
 
 
 def _searched(tree: Tree, folder: str, in_scope: InScope) -> list[tuple[str, str]]:
-    """To pass over a folder in silence would let part of the matches pass for all of them."""
+    """An unreadable folder in scope is an error, since skipping it would hide matches."""
     try:
         return entries(tree, folder)
     except PermissionError:

@@ -24,7 +24,6 @@ class Plan:
     shifts: list[Shift] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     content: bytes = b""
-    """What a write writes."""
 
 
 class Planner:
@@ -48,7 +47,7 @@ class Planner:
         else:
             named = {self._existing(checked(path)) for path in delete.paths or ()}
         tops = sorted({top_of(path, named) for path in named})
-        items, notes = self._doomed(tops)
+        items, notes = self._restorable_items(tops)
         return Plan([(item, None) for item in items], notes if tops else ["Nothing matches."])
 
     def _write(self, write: Write) -> Plan:
@@ -59,12 +58,12 @@ class Planner:
         new = Item(path, "file", len(data), sha256, text=_readable(data))
         status = self._tree.status(path)
         if status is None:
-            return Plan([*self._way_to(path), (None, new)], content=data)
+            return Plan([*self._missing_parents(path), (None, new)], content=data)
         if not stat.S_ISREG(status.st_mode):
             what = "a symbolic link" if stat.S_ISLNK(status.st_mode) else "not a regular file"
             raise InvalidOperation(f"'{path}' is {what}. Write to another path, or delete it.")
         self._require_changeable(path)
-        (old,), notes = self._doomed([path])
+        (old,), notes = self._restorable_items([path])
         if old.sha256 == sha256:
             return Plan(notes=["The file already has this content."])
         with self._tree.file(path) as file:
@@ -90,7 +89,7 @@ class Planner:
             raise InvalidOperation(
                 f"Give the full new path, such as '{destination}/{name_of(source)}'."
             )
-        way = self._way_to(destination)
+        way = self._missing_parents(destination)
         reached = self._tree.status(parent_of(way[0][1].path if way else destination))
         if reached and reached.st_dev != found[0][1].st_dev:
             raise InvalidOperation("A move cannot cross file systems. Write a copy, then delete.")
@@ -98,14 +97,13 @@ class Planner:
         return Plan([*way, *moved])
 
     def _existing(self, path: str) -> str:
-        with self._tree.beside(path):  # It says which folder on the way is at fault.
+        with self._tree.beside(path):  # Raises if a parent folder is missing.
             if self._tree.status(path) is None:
                 hint = " Paths are literal: a pattern goes in a delete's glob." * ("*" in path)
                 raise InvalidOperation(f"There is no '{path}'.{hint}")
         return path
 
-    def _way_to(self, path: str) -> list[tuple[None, Item]]:
-        """The folders that must be made for a new path."""
+    def _missing_parents(self, path: str) -> list[tuple[None, Item]]:
         missing = [above for above in ancestors(path) if self._tree.status(above) is None]
         reached = parent_of(missing[-1] if missing else path)
         with self._tree.folder(reached) as folder:
@@ -115,7 +113,7 @@ class Planner:
         self._require_changeable(reached)
         return [(None, Item(above, "folder")) for above in reversed(missing)]
 
-    def _doomed(self, tops: list[str]) -> tuple[list[Item], list[str]]:
+    def _restorable_items(self, tops: list[str]) -> tuple[list[Item], list[str]]:
         """Everything in these paths, provided that undo could make it again."""
         items: list[Item] = []
         first_names: dict[tuple[int, int], str] = {}

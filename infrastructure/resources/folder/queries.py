@@ -46,7 +46,7 @@ def read(tree: Tree, query: Read, in_scope: InScope, limits: Limits) -> dict[str
     if not first and not allowed:
         raise Forbidden(f"You have no grant to read '{path or '.'}'. Ask an admin for one.")
     if not first:
-        with tree.folder(path) if kind else tree.beside(path):  # It says what is in the way.
+        with tree.folder(path) if kind else tree.beside(path):  # Raises for a bad parent.
             if kind is None:
                 raise InvalidOperation(f"There is no '{path}'.")
     page = islice(chain(first, rows), query.offset, None)

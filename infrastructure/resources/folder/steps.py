@@ -23,8 +23,8 @@ class Step(NamedTuple):
     path: str
     tag: str
     removes: bool = False
-    seal: str | None = None
-    """Identifies the new item, where one is put there."""
+    new_hash: str | None = None
+    """The `tree_hash` of the new item, if there is one."""
     source: str | None = None
     """Where the item is moved from, with `inode` to know it by."""
     inode: int | None = None
@@ -40,24 +40,28 @@ class Step(NamedTuple):
     def take(self, tree: Tree) -> None:
         if self.source:
             rename(tree, self.source, self.path)
-        elif self.removes and self.seal and exchange(tree, self.new, self.path):
+        elif self.removes and self.new_hash and exchange(tree, self.new, self.path):
             rename(tree, self.new, self.old)
         else:
             if self.removes:
                 rename(tree, self.path, self.old)
-            if self.seal:
+            if self.new_hash:
                 rename(tree, self.new, self.path)
 
     def take_back(self, tree: Tree) -> None:
-        """From wherever a kill left it, and without losing what anyone has done since."""
+        """Reverse the step, however far it got, and keep anyone's later changes."""
         if self.source:
             there = tree.status(self.path)
             if there and (there.st_ino == self.inode or not tree.status(self.source)):
                 self._put_back(tree, self.path, self.source)
             return
-        if self.removes and self.seal and _seal_at(tree, self.new) not in (None, self.seal):
+        if self.removes and self.new_hash and _hash_at(tree, self.new) not in (None, self.new_hash):
             rename(tree, self.new, self.old)  # The exchange has happened.
-        if self.seal and not tree.status(self.new) and _seal_at(tree, self.path) == self.seal:
+        if (
+            self.new_hash
+            and not tree.status(self.new)
+            and _hash_at(tree, self.path) == self.new_hash
+        ):
             rename(tree, self.path, self.new)
         if tree.status(self.old):
             self._put_back(tree, self.old, self.path)
@@ -81,7 +85,7 @@ class Step(NamedTuple):
             log.warning("A path was taken, so its item is now named *.recovered-%s.", self.tag)
 
 
-def seal_of(items: Iterable[Item], top: str) -> str:
+def tree_hash(items: Iterable[Item], top: str) -> str:
     listed = sorted((item.path[len(top) :], *item.substance) for item in items)
     return hashlib.sha256(json.dumps(listed).encode()).hexdigest()
 
@@ -108,8 +112,8 @@ def sync(tree: Tree, folders: Iterable[str]) -> None:
             os.fsync(folder)
 
 
-def _seal_at(tree: Tree, top: str) -> str | None:
-    return seal_of((item for item, _ in tree.walk(top)), top) if tree.status(top) else None
+def _hash_at(tree: Tree, top: str) -> str | None:
+    return tree_hash((item for item, _ in tree.walk(top)), top) if tree.status(top) else None
 
 
 def _listing(tree: Tree, path: str) -> str:

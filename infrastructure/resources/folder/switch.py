@@ -13,7 +13,7 @@ from ..common.attempts import Attempts
 from .builder import Builder, Contents, is_as_wanted
 from .items import FolderTimes, Item, Shift, lost, made
 from .paths import parent_of, top_of
-from .steps import Step, folder_times, restore_times, seal_of, sync
+from .steps import Step, folder_times, restore_times, sync, tree_hash
 from .tree import NoWay, Tree
 
 
@@ -44,12 +44,12 @@ class Switch:
         if self._coming:
             attempts.intend(attempt, intent | {"switching": False})
         for step in self._steps:
-            if step.seal:
+            if step.new_hash:
                 builder.build(self._coming[step.path], step.new)
         built = {
             item.path: item
             for step in self._steps
-            if step.seal
+            if step.new_hash
             for item in self._verified(step.new, self._coming[step.path], new=True)
         }
         sync(tree, self.times)
@@ -59,7 +59,7 @@ class Switch:
                 step.take(tree)
             except (FileExistsError, FileNotFoundError, NoWay):
                 raise Mismatch(step.path) from None
-            # Nobody reaches an item by name once it is aside, so this check has no gap after it.
+            # An item that is set aside cannot be opened by name, so this check cannot be raced.
             if step.removes:
                 self._verified(step.old, self._leaving[step.path])
             elif step.source:
@@ -71,7 +71,7 @@ class Switch:
         """Folders are made before anything moves into them, and removed after it has left."""
         token, steps = secrets.token_hex(6), list[Step]()
         for top, items in self._coming.items():
-            steps.append(Step(top, "", top in self._leaving, seal_of(items, top)))
+            steps.append(Step(top, "", top in self._leaving, tree_hash(items, top)))
         for top in self._moved:
             status = self._tree.status(sources[top])
             steps.append(Step(top, "", source=sources[top], inode=status.st_ino if status else 0))

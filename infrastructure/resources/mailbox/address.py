@@ -10,7 +10,7 @@ from ...settings.text_files import decode
 
 EXAMPLE = "imaps://user:${PASSWORD}@imap.example.com"
 _OPTIONS = ("auth", "token_file", "ca_file", "trash", "archive")
-_WAYS_IN = ("password", "xoauth2", "oauthbearer")
+_AUTH_METHODS = ("password", "xoauth2", "oauthbearer")
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class Address:
         if options.keys() - set(_OPTIONS):
             raise InvalidRequest(f"The options of a mailbox's URL are {', '.join(_OPTIONS)}.")
         auth = options.pop("auth", "xoauth2" if "token_file" in options else "password").lower()
-        if auth not in _WAYS_IN:
-            raise InvalidRequest(f"The option auth is one of {', '.join(_WAYS_IN)}.")
+        if auth not in _AUTH_METHODS:
+            raise InvalidRequest(f"The option auth is one of {', '.join(_AUTH_METHODS)}.")
         if not password and "token_file" not in options:
             raise InvalidRequest(f"The URL needs a password or token, as in {EXAMPLE}.")
         if not unquote(user + password).isprintable():

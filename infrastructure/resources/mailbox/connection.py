@@ -13,7 +13,7 @@ from imapclient import IMAPClient
 from ....domain.errors import InvalidOperation, LedgerError, ResourceUnavailable
 from .address import Address
 
-_PASSING = re.compile(r"\[(UNAVAILABLE|INUSE|LIMIT|SERVERBUG|THROTTLED|OVERQUOTA)\]")
+_TRANSIENT = re.compile(r"\[(UNAVAILABLE|INUSE|LIMIT|SERVERBUG|THROTTLED|OVERQUOTA)\]")
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def connected(address: Address, seconds: float) -> Iterator[IMAPClient]:
             address.host,
             address.port,
             ssl=address.encrypted,
-            ssl_context=_verifying(address) if address.encrypted else None,
+            ssl_context=_tls_context(address) if address.encrypted else None,
             timeout=seconds,
         )
     except (OSError, UnicodeError, imaplib.IMAP4.error) as error:
@@ -56,7 +56,7 @@ def quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def _verifying(address: Address) -> ssl.SSLContext:
+def _tls_context(address: Address) -> ssl.SSLContext:
     try:
         return ssl.create_default_context(cafile=address.ca_file)
     except OSError:
@@ -101,6 +101,6 @@ def _refusal(words: str) -> LedgerError:
     detail = (
         f"The mail server refused: {''.join(filter(str.isprintable, words[:300])).rstrip('.')}."
     )
-    if _PASSING.search(words):
+    if _TRANSIENT.search(words):
         return ResourceUnavailable(detail, retry_after=30)
     return InvalidOperation(detail)

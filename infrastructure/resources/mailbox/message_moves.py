@@ -1,7 +1,7 @@
-"""Takes messages where they should be, with the flags that they should have, all or nothing.
+"""Moves messages and sets their flags, all or nothing.
 
-The errand is written down before its first command. It looks at the server before each step, so
-after a kill it can simply be run again, or else turned round.
+The plan is saved before the first command, and each step first reads the server's state. So after
+a kill the plan can be run again, or reversed.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from .server import Server
 
 
 class MessageMissing(Exception):
-    """A message is not where, or how, the errand should have left it."""
+    """A message is not in the planned folder, or lacks the planned flags."""
 
     def __init__(self, message: Message, *, gone: bool) -> None:
         super().__init__("A message went astray.")
@@ -32,15 +32,15 @@ class Task(BaseModel):
     """A copy that is in that folder already, so that none needs to be made."""
     add: dict[str, list[str]] = {}
     remove: dict[str, list[str]] = {}
-    """Each by `flags` and `labels`."""
+    """Both are keyed by `flags` and `labels`."""
     origin: Place | None = None
-    """Where the trail last had it, if that is not its place."""
+    """Its last place in the move history, if that differs from its current one."""
 
 
 class MessageMoves(BaseModel):
     tasks: list[Task]
     receipt: str | None
-    """What to commit with. None once it has turned round, and is only putting things back."""
+    """The receipt to commit with. None once the plan has been reversed."""
     shielded: list[Place] = []
 
 
@@ -63,9 +63,9 @@ class Runner:
         server: Server,
         history: MoveHistory,
         moves: MessageMoves,
-        write_down: Callable[[Any], None],
+        save_intent: Callable[[Any], None],
     ) -> None:
-        self._server, self._history, self._write_down = server, history, write_down
+        self._server, self._history, self._save_intent = server, history, save_intent
         self.moves = moves
 
     def start(self) -> list[Message]:
@@ -77,9 +77,9 @@ class Runner:
         return self._run(resumed=True)
 
     def turn_round(self) -> list[Message]:
-        """From now on it puts back whatever it changed. Returns the messages that are gone."""
+        """Replace the plan with its reverse. Returns the messages that are gone."""
         server, floors, tasks, gone = self._server, dict[str, Place](), [], []
-        for task, (here, there) in zip(self.moves.tasks, self._look(), strict=True):
+        for task, (here, there) in zip(self.moves.tasks, self._locate(), strict=True):
             was, now = task.message, there or here
             if now is None:
                 gone.append(was)
@@ -100,7 +100,7 @@ class Runner:
     def _run(self, *, resumed: bool) -> list[Message]:
         """Returns the messages as they ended up."""
         tasks, strict = self.moves.tasks, self.moves.receipt is not None
-        found = self._look() if resumed else [(task.message, None) for task in tasks]
+        found = self._locate() if resumed else [(task.message, None) for task in tasks]
         for task, (here, there) in zip(tasks, found, strict=True):
             if strict and not here and not there:
                 raise MessageMissing(task.message, gone=True)
@@ -108,7 +108,7 @@ class Runner:
         if not self._server.can("MOVE"):
             self._remove_originals()
         ends = self._ends()
-        if self._mark(ends):
+        if self._apply_marks(ends):
             ends = self._ends()
         for task, end in ends:
             if any(any(self._lacking(task, end, marks)) for marks in MARKS) and strict:
@@ -116,7 +116,7 @@ class Runner:
             self._history.record(task.origin or task.message.place, end.place)
         return [end for _, end in ends]
 
-    def _look(self) -> list[tuple[Message | None, Message | None]]:
+    def _locate(self) -> list[tuple[Message | None, Message | None]]:
         """For each task, its message in the old place and in the new."""
         server, tasks = self._server, self.moves.tasks
         server.refresh()
@@ -152,7 +152,7 @@ class Runner:
     def _remove_originals(self) -> None:
         """Only where the copy has been seen, so that no message is ever in neither place."""
         groups: dict[tuple[str, int], list[int]] = {}
-        for here, there in self._look():
+        for here, there in self._locate():
             if here and there:
                 groups.setdefault((here.folder, here.uidvalidity), []).append(here.uid)
         for (folder, validity), uids in groups.items():
@@ -161,7 +161,7 @@ class Runner:
 
     def _ends(self) -> list[tuple[Task, Message]]:
         ends = []
-        for task, (here, there) in zip(self.moves.tasks, self._look(), strict=True):
+        for task, (here, there) in zip(self.moves.tasks, self._locate(), strict=True):
             end = there if task.floor else here
             if end and not (task.floor and here and self._leaves(task)):
                 ends.append((task, end))
@@ -169,7 +169,7 @@ class Runner:
                 raise MessageMissing(task.message, gone=here is None)
         return ends
 
-    def _mark(self, ends: Sequence[tuple[Task, Message]]) -> bool:
+    def _apply_marks(self, ends: Sequence[tuple[Task, Message]]) -> bool:
         client, groups = self._server.client, dict[tuple[str, int, Any, Any], list[int]]()
         commands = {
             "flags": (client.add_flags, client.remove_flags),
@@ -204,7 +204,7 @@ class Runner:
         self._save()
 
     def _save(self) -> None:
-        self._write_down(self.moves.model_dump(mode="json"))
+        self._save_intent(self.moves.model_dump(mode="json"))
 
 
 def _among(marks: Sequence[str], others: Sequence[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """Where the ledger has moved each message. A move gives a message a new UID, and so does its undo.
 
-The trail is numbers and hashes, so it says nothing about the messages themselves.
+Only UIDs and hashes of folder names are stored.
 """
 
 import hashlib
@@ -17,13 +17,13 @@ class MoveHistory:
 
     def record(self, old: Place, new: Place) -> None:
         if old != new:
-            self._attempts.note(str(_veiled(old)), _veiled(new))
+            self._attempts.note(str(_with_hashed_folder(old)), _with_hashed_folder(new))
 
-    def from_(self, place: Place) -> Iterator[Place]:
+    def places_from(self, place: Place) -> Iterator[Place]:
         """The place itself, and each that the message went to from there, in folders that exist."""
         yield place
-        at, seen = _veiled(place), set()
-        # Gmail's All Mail gives a message the same UID again, so a trail can go in a circle.
+        at, seen = _with_hashed_folder(place), set()
+        # Gmail's All Mail gives a message the same UID again, so the history can have a cycle.
         while at not in seen and (went := self._attempts.recall(str(at))):
             seen.add(at)
             at = Place(*went)
@@ -31,10 +31,10 @@ class MoveHistory:
                 yield at._replace(folder=self._folders[at.folder])
 
     def end_of(self, place: Place) -> Place:
-        return [*self.from_(place)][-1]
+        return [*self.places_from(place)][-1]
 
 
-def _veiled(place: Place) -> Place:
+def _with_hashed_folder(place: Place) -> Place:
     return place._replace(folder=_hashed(place.folder))
 
 

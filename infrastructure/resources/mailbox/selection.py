@@ -59,7 +59,9 @@ def _by_keys(
     server: Server, history: MoveHistory, keys: Sequence[str], page: slice, in_scope: InScope
 ) -> Chosen:
     parts = {key: key.rsplit("/", 2) for key in keys}
-    ways = {key: list(history.from_(Place(f, int(v), int(u)))) for key, (f, v, u) in parts.items()}
+    ways = {
+        key: list(history.places_from(Place(f, int(v), int(u)))) for key, (f, v, u) in parts.items()
+    }
     _require(in_scope, [way[0].folder for way in ways.values()])
     present = server.at(place for way in ways.values() for place in way)
     ends = {key: next(filter(present.__contains__, way), None) for key, way in ways.items()}

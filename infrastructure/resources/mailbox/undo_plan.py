@@ -24,7 +24,7 @@ class UndoPlanner:
         ]
         for (before, after), real, name in zip(done, found, names, strict=True):
             now = self._assumed.get(name, real)
-            reason = self._objection(before, after, now)
+            reason = self._conflict_reason(before, after, now)
             if now and not reason:
                 shifts.append((now, _merged(before, after, now)))
             else:
@@ -51,7 +51,7 @@ class UndoPlanner:
             found.append(message if message and message.fingerprint == after.fingerprint else None)
         return found
 
-    def _objection(self, before: Message, after: Message, now: Message | None) -> str | None:
+    def _conflict_reason(self, before: Message, after: Message, now: Message | None) -> str | None:
         if now is None:
             return f"it was moved or expunged from '{after.folder}' since"
         if not self._is_in(now, after.folder):

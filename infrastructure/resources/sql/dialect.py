@@ -80,12 +80,8 @@ class Dialect:
                 if done_to:
                     return
             elif token.start >= done_to:
-                is_symbol = token.kind == "symbol"
-                if (
-                    is_symbol
-                    and self.placeholder
-                    and (it := self.placeholder.match(sql, token.start))
-                ):
+                pattern = self.placeholder if token.kind == "symbol" else None
+                if pattern and (it := pattern.match(sql, token.start)):
                     token = Token("parameter", it[0], it[0], *it.span(), token.depth)
                 done_to = token.end
                 yield token

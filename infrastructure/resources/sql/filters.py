@@ -1,4 +1,4 @@
-"""Tells a filter that chooses rows from one that is only there for show, such as `1 = 1`."""
+"""Tells a filter that chooses rows from a trivial one, such as `1 = 1`."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ _CONSTANT_WORDS = {"true", "false", "null", "not", "and", "or", "is", "in", "lik
 _DEEPEST = 20
 
 # Over a condition's shape, in which a name is `c` and a value is itself or `v`.
-_FOR_SHOW = re.compile(
+_TRIVIAL = re.compile(
     r"(?:.* )?(?:NOT NULL|NOTNULL)"
     r"|.* (?:<>|!=|NOT IN|NOT LIKE|IS NOT) .*"
     r"|.* I?LIKE '%+'"
@@ -27,7 +27,7 @@ def is_constant(condition: Sequence[Token]) -> bool:
     )
 
 
-def may_be_for_show(condition: Sequence[Token], nesting: int = 0) -> bool:
+def may_be_trivial(condition: Sequence[Token], nesting: int = 0) -> bool:
     """Whether it would count as no filter, should it turn out to hit every row.
 
     `status = 'cold'` never does: it says which rows are meant, even when all of them are.
@@ -37,9 +37,9 @@ def may_be_for_show(condition: Sequence[Token], nesting: int = 0) -> bool:
     depth = condition[0].depth
     for joiner, combine in (("or", any), ("and", all)):
         if len(parts := _split(condition, joiner, depth)) > 1:
-            return combine(may_be_for_show(part, nesting + 1) for part in parts)
+            return combine(may_be_trivial(part, nesting + 1) for part in parts)
     if condition[0].keyword == "(" and all(token.depth > depth for token in condition[1:-1]):
-        return may_be_for_show(condition[1:-1], nesting + 1)
+        return may_be_trivial(condition[1:-1], nesting + 1)
     words = {token.keyword for token in condition}
     if "select" in words:
         return not words & {"where", "limit", "having"}
@@ -47,7 +47,7 @@ def may_be_for_show(condition: Sequence[Token], nesting: int = 0) -> bool:
     if texts[middle] in ("=", "==", "is", "<=", ">=") and texts[:middle] == texts[middle + 1 :]:
         return True
     shape = " ".join(map(_shape_of, condition[:40])).replace("c . ", "")
-    return bool(_FOR_SHOW.fullmatch(shape))
+    return bool(_TRIVIAL.fullmatch(shape))
 
 
 def _split(condition: Sequence[Token], joiner: str, depth: int) -> list[Sequence[Token]]:

@@ -1,7 +1,6 @@
 """The operations on a database, and their parameters."""
 
 import base64
-import binascii
 import json
 from dataclasses import dataclass
 from typing import Any
@@ -64,7 +63,7 @@ def cell_from(value: Any) -> Cell:
     if isinstance(value, dict) and list(value) == ["base64"]:
         try:
             return base64.b64decode(value["base64"], validate=True)
-        except (binascii.Error, TypeError, ValueError):
+        except (TypeError, ValueError):
             raise InvalidOperation("A 'base64' value is not valid base64.") from None
     if isinstance(value, dict | list):
         return json.dumps(value, ensure_ascii=False)

@@ -1,6 +1,6 @@
 """The outer parts of a statement: its verb, its table and its filter."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise, takewhile
 
@@ -92,7 +92,7 @@ class Outline:
         select = f"{sql[tokens[0].start : tokens[self.verb_at].start]}SELECT {listed} {body}"
         return f"SELECT * FROM ({select}) AS named LIMIT {most}"
 
-    def escaping(self) -> str | None:
+    def selecting_unmatched(self) -> str | None:
         """A read that finds a row which the filter leaves out. None if it would need parameters."""
         tokens, sql, condition = self.tokens, self.sql, self.condition
         if not self.one_table or self.is_limited or self.verb_at or not condition:
@@ -129,7 +129,7 @@ def outline_of(sql: str, dialect: Dialect) -> Outline:
         for at, word in later
         if at < (where_at or tail_at)
     )
-    one_table = not joins and not any(_writes(tokens[:verb_at]))
+    one_table = not joins and not _writes(tokens[:verb_at])
     return Outline(
         sql, dialect, verb.upper(), path, tokens, verb_at, table_end, where_at, tail_at, one_table
     )
@@ -163,11 +163,8 @@ def _name_of(token: Token) -> str:
     return ascii_lower("".join(token.strings()[:1])) if token.kind == "literal" else token.value
 
 
-def _writes(common_tables: Sequence[Token]) -> Iterator[bool]:
-    for before, token in pairwise(common_tables):
-        yield before.keyword in ("(", ")") and token.keyword in (
-            "insert",
-            "update",
-            "delete",
-            "merge",
-        )
+def _writes(common_tables: Sequence[Token]) -> bool:
+    return any(
+        before.keyword in ("(", ")") and token.keyword in ("insert", "update", "delete", "merge")
+        for before, token in pairwise(common_tables)
+    )

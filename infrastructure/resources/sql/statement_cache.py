@@ -1,4 +1,4 @@
-"""A statement is read for its preview and again to execute it, and often comes back."""
+"""Caches what is parsed from a statement, which is read to preview it and again to run it."""
 
 from collections.abc import Callable
 from functools import lru_cache, wraps

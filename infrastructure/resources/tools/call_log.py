@@ -4,10 +4,10 @@ from ....application.ports.resource import Marker, Unknowable
 from ....domain.errors import InvalidState, StalePreview
 from ...database.base import Database
 
-# A row with a subject and no receipt is a call under way. One with neither is void.
-
 
 class SqlCallLog:
+    """A row with a subject and no receipt is a call under way. One with neither is void."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
 

@@ -1,4 +1,4 @@
-"""Sends one request, and says which of three things is known: done, not done, or neither."""
+"""Sends one request, and reports whether it took effect, did not, or may have."""
 
 import json
 import time
@@ -14,6 +14,7 @@ from .rendering import Rendered
 
 MAX_REPLY_BYTES = 2**20
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+_MALFORMED = httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError, UnicodeError
 
 
 @dataclass(frozen=True)
@@ -87,12 +88,7 @@ class Sender:
             raise ResourceUnavailable(
                 f"The service cannot be reached ({cause}).", retry_after=5
             ) from None
-        except (
-            httpx2.InvalidURL,
-            httpx2.UnsupportedProtocol,
-            httpx2.LocalProtocolError,
-            UnicodeError,
-        ):
+        except _MALFORMED:
             raise InvalidOperation(
                 "The tool's URL or headers do not make a valid request."
             ) from None

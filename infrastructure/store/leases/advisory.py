@@ -1,7 +1,7 @@
 """Tells whether an attempt's worker is alive, by an advisory lock that dies with its connection.
 
-A restart of the database drops the locks of the living too. So each worker takes its lock again
-as soon as it can, and one that is older than the restart counts as alive until it has had time to.
+A database restart also drops live workers' locks. They take them again at once, and a worker that
+predates the restart counts as alive for `GRACE_SECONDS`.
 """
 
 import secrets
@@ -35,7 +35,7 @@ _HELD = (
 
 
 class AdvisoryLeases:
-    """A worker's name is its lock's key, then the database's time when it first took that."""
+    """A worker's name is its lock's key and the database's time when it first took the lock."""
 
     def __init__(self, address: Address, db: Database) -> None:
         self._address, self._db = address, db
@@ -74,7 +74,7 @@ class AdvisoryLeases:
                 # Closing alone would free the lock a moment after this returns.
                 with suppress(StoreUnavailable), self._address.faults():
                     self._holder.execute("SELECT pg_advisory_unlock_all()")
-            self._let_go()
+            self._disconnect()
 
     def _take_lock(self) -> None:
         db = self._address.connect()
@@ -96,7 +96,7 @@ class AdvisoryLeases:
         while not self._closed.wait(CHECK_SECONDS):
             with self._holding, suppress(StoreUnavailable):
                 if not (self._closed.is_set() or self._still_held()):
-                    self._let_go()
+                    self._disconnect()
                     self._take_lock()
 
     def _still_held(self) -> bool:
@@ -104,7 +104,7 @@ class AdvisoryLeases:
             return self._holder is not None and bool(self._holder.execute("SELECT 1"))
         return False
 
-    def _let_go(self) -> None:
+    def _disconnect(self) -> None:
         if self._holder is not None:
             self._holder.close()
             self._holder = None

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from uuid import uuid4
 
-from ....domain.errors import StoreUnavailable
+from ...journal.archive import reporting_os_errors
 from .attempts import OwnAttempts, worker_of
 
 
@@ -22,7 +22,7 @@ class FileLeases:
     def attempt(self) -> AbstractContextManager[str]:
         with self._starting:
             if self._lock is None:
-                self._lock = self._announce()
+                self._lock = self._create_lock_file()
         return self._own.new(self._worker)
 
     def is_live(self, attempt: str) -> bool:
@@ -36,8 +36,8 @@ class FileLeases:
                 os.close(self._lock)
                 self._lock = None
 
-    def _announce(self) -> int:
-        try:
+    def _create_lock_file(self) -> int:
+        with reporting_os_errors(f"{self._folder} cannot be written"):
             self._folder.mkdir(mode=0o700, exist_ok=True)
             for other in self._folder.glob("[!.]*"):
                 self._is_held(other.name)  # Clears away the files of dead workers.
@@ -46,10 +46,6 @@ class FileLeases:
             lock = os.open(unnamed, os.O_CREAT | os.O_RDWR, 0o600)
             fcntl.flock(lock, fcntl.LOCK_EX)
             unnamed.rename(self._folder / self._worker)
-        except OSError as error:
-            raise StoreUnavailable(
-                f"{self._folder} cannot be written: {error.strerror}."
-            ) from error
         return lock
 
     def _is_held(self, worker: str) -> bool:

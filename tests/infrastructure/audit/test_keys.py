@@ -34,7 +34,7 @@ def test_the_specifications_note_verifies_and_an_edit_of_it_does_not():
 
 def test_signing_gives_the_published_note_byte_for_byte():
     key = PrivateKey.parse(GO_PRIVATE)
-    assert (str(key.public), key.spelt()) == (GO_PUBLIC, GO_PRIVATE)
+    assert (str(key.public), key.to_text()) == (GO_PUBLIC, GO_PRIVATE)
     assert str(key.sign(GO_TEXT)) == f"{GO_TEXT}\n{GO_SIGNATURE}"
 
 

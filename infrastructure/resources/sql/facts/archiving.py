@@ -10,7 +10,7 @@ USUAL_COLUMNS = ("archived_at", "archived", "is_archived", "deleted_at")
 def archive_column(table: Table, hints: Hints) -> Column | None:
     columns = {column.name.casefold(): column for column in table.columns if not column.generated}
     for glob, hinted in hints.archive_columns.items():
-        # A glob speaks for those of its tables that have the column. A plain name must be right.
+        # A glob applies only to tables that have the column. For a plain name, it must exist.
         if is_named_by([glob], table.name) and (hinted.casefold() in columns or not is_glob(glob)):
             return table.column(hinted)
     return next((columns[name] for name in USUAL_COLUMNS if name in columns), None)

@@ -32,7 +32,8 @@ class Reader:
         now: datetime,
     ) -> None:
         self._name, self._columns, self._table = name, columns, table
-        self._hints, self._losing_rows = config.hints, losing_rows
+        self._hints = hints = config.hints
+        self._losing_rows = losing_rows
         self._now, self._recent_days = now, config.limits.recent_days
         place = {column: at for at, column in enumerate(columns)}
         self._outgoing: list[tuple[ForeignKey, list[int]]] = []
@@ -43,7 +44,6 @@ class Reader:
             if link.parent == name and place.keys() >= set(link.parent_columns):
                 self._incoming[link.parent_columns] = [place[it] for it in link.parent_columns]
 
-        hints = config.hints
         self._of_any_row: list[Mark] = []
         self._of_old_rows: list[Mark] = []
         self._of_cells: list[tuple[int, Mark]] = []
@@ -87,7 +87,7 @@ class Reader:
             dates = self._period.read(before, self._dates)
             if is_related:
                 marks.append(("dependants", self._name))
-                if "scheduled" in dates:  # A task made today for next week is one piece of news.
+                if "scheduled" in dates:  # Report the row once, as scheduled.
                     dates.pop("recent", None)
             marks += dates.items()
         elif is_related:
@@ -137,8 +137,8 @@ class Reader:
         ]
 
 
-def levelled_columns(batch: Batch) -> list[str]:
-    """Those in which many different values give way to one, as when a filter is too wide.
+def columns_set_to_one_value(batch: Batch) -> list[str]:
+    """Columns whose many different values all become one, as when a filter is too wide.
 
     A status has few values to lose, and stamping many rows with one time is routine.
     """

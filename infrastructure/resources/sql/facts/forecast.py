@@ -28,7 +28,7 @@ def forecast(
     table: Table,
     named_rows: Callable[[Sequence[str]], list[Sequence[Cell]]],
 ) -> Forecast:
-    columns = {table.name: _telling_columns(db, schema, table)}
+    columns = {table.name: _columns_for_facts(db, schema, table)}
     first = list(dict.fromkeys(map(tuple, named_rows(columns[table.name]))))
     deleted: dict[str, dict[Row, None]] = {table.name: dict.fromkeys(first)}
     waiting, room = [(table.name, first)], MAX_RELATED
@@ -42,7 +42,7 @@ def forecast(
         for link in schema.referring_to(name):
             if link.on_delete == "CASCADE" and rows and room > 0:
                 child = schema.tables[link.child]
-                wanted = columns.setdefault(child.name, _telling_columns(db, schema, child))
+                wanted = columns.setdefault(child.name, _columns_for_facts(db, schema, child))
                 parents = values(name, rows, link.parent_columns)
                 known, new = deleted.setdefault(child.name, {}), []
                 for row in map(tuple, referring_rows(db, child, link, parents, wanted, room)):
@@ -62,7 +62,7 @@ def forecast(
         for link in schema.referring_to(name):
             if link.on_delete == "CASCADE":
                 continue
-            # A row that goes too is in nobody's way, so in such a table the rows are told apart.
+            # A row that is also deleted is not left dangling, so read enough to recognise it.
             wanted = columns.get(link.child, list(link.columns))
             parents = values(name, rows, link.parent_columns)
             child, also_gone = schema.tables[link.child], deleted.get(link.child, {})
@@ -77,8 +77,8 @@ def forecast(
     return Forecast(tuple(keys(table.name, first)), batches, is_whole=room > 0)
 
 
-def _telling_columns(db: Database, schema: Schema[Table], table: Table) -> list[str]:
-    """Those that facts are read from. The rest may be large, and stay where they are."""
+def _columns_for_facts(db: Database, schema: Schema[Table], table: Table) -> list[str]:
+    """The other columns may be large, and are not fetched."""
     hints = db.config.hints
     wanted = {*table.key, activity_column(table, hints)}
     wanted.update(name for link in table.foreign_keys for name in link.columns)

@@ -12,7 +12,7 @@ from .....domain.facts import Facts, Finding
 from ..keys import key_text
 from ..schema import ForeignKey, Table
 from .archiving import archive_column, missing_column_advice
-from .evidence import Reader, levelled_columns
+from .evidence import Reader, columns_set_to_one_value
 from .forecast import forecast
 from .links import referring_rows, undeclared_links
 from .statement_target import StatementTarget
@@ -53,7 +53,9 @@ def facts_of_effect(target: StatementTarget, effect: Effect, now: datetime) -> F
         findings += _left_dangling(target, target.schema.tables[name], keys, tidied)
     if main.updated > 1 and not only_deletes:
         emptied = {it.source for it in findings if it.kind == "blanked"}
-        sources = {f"{name}.{it}" for it in levelled_columns(next(effect.batches(name)))} - emptied
+        sources = {
+            f"{name}.{it}" for it in columns_set_to_one_value(next(effect.batches(name)))
+        } - emptied
         findings += [Finding("blanked", listed, it, unlisted) for it in sorted(sources)]
     facts = Facts(
         noun=name,
@@ -63,12 +65,8 @@ def facts_of_effect(target: StatementTarget, effect: Effect, now: datetime) -> F
         unfiltered=target.is_unfiltered(name, main.updated + main.deleted),
     )
     # Behind a view or a search path, the rows may be in another table than the one named.
-    if (
-        unlisted
-        or (len(keys) == 1 and not only_deletes)
-        or not target.table
-        or target.table.name != name
-    ):
+    is_elsewhere = not target.table or target.table.name != name
+    if is_elsewhere or unlisted or (len(keys) == 1 and not only_deletes):
         return facts
     facts = replace(facts, can_narrow=target.can_narrow)
     return _with_archiving(target, facts) if only_deletes else facts

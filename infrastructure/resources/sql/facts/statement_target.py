@@ -1,4 +1,4 @@
-"""What an operation is aimed at: its verb, its table and the rows that it names."""
+"""An operation's verb, its table and the rows that it names."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -8,7 +8,7 @@ from .....domain.effect import Cell
 from .....domain.errors import InvalidOperation
 from .....domain.operation import Operation
 from ..dialect import SQLITE, Dialect
-from ..filters import is_constant, may_be_for_show
+from ..filters import is_constant, may_be_trivial
 from ..keys import key_text
 from ..operations import Sql, Statement
 from ..outline import Outline, outline_of
@@ -93,15 +93,15 @@ class StatementTarget:
         if self.verb in ("UPDATE", "DELETE"):
             if outline.one_table and not outline.is_limited and is_constant(outline.condition):
                 return hit > 0 or not outline.condition
-            if not may_be_for_show(outline.condition):
+            if not may_be_trivial(outline.condition):
                 return False
         table = self.schema.tables.get(name)
         if table is None or hit == 0:
             return False
         # Counting is second best: rows that already held the new value are not in the effect.
-        if table is self.table and (escaping := outline.escaping()):
+        if table is self.table and (unmatched := outline.selecting_unmatched()):
             with suppress(InvalidOperation):
-                return not self.db.select(Statement(escaping))
+                return not self.db.select(Statement(unmatched))
         return self.count_rows(table, hit + 1) <= hit
 
     def count_rows(self, table: Table, most: int) -> int:

@@ -56,10 +56,10 @@ class Trace:
 
     def findings(self) -> list[Finding]:
         found = [self._followed(mark) for mark in {**self._marked, **self._untraced}]
-        # Dependants are the lesser finding: they stand only for targets with nothing livelier.
-        lively = set[str]().union(*(it.keys for it in found if it.kind in ("recent", "scheduled")))
+        # Dependants are reported only for targets with no recent or scheduled finding.
+        active = set[str]().union(*(it.keys for it in found if it.kind in ("recent", "scheduled")))
         found = [
-            Finding(it.kind, it.keys - lively, it.source, it.untraced)
+            Finding(it.kind, it.keys - active, it.source, it.untraced)
             if it.kind == "dependants"
             else it
             for it in found

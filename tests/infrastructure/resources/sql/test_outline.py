@@ -1,7 +1,7 @@
 import pytest
 
 from safety_ledger.infrastructure.resources.sql.dialect import POSTGRES, SQLITE
-from safety_ledger.infrastructure.resources.sql.filters import is_constant, may_be_for_show
+from safety_ledger.infrastructure.resources.sql.filters import is_constant, may_be_trivial
 from safety_ledger.infrastructure.resources.sql.outline import outline_of
 
 TABLES = ["t", "T t", "sales.orders", "orders", "Ärzte", "ärzte"]
@@ -97,4 +97,4 @@ def test_narrowing_leaves_the_rest_as_it_was_written(dialect, sql, narrowed):
 )
 def test_a_filter_is_real_only_if_it_says_which_rows_are_meant(condition, kind):
     tokens = outline_of(f"DELETE FROM t WHERE {condition}", SQLITE).condition
-    assert (is_constant(tokens), may_be_for_show(tokens)) == (kind == "constant", kind != "real")
+    assert (is_constant(tokens), may_be_trivial(tokens)) == (kind == "constant", kind != "real")
