@@ -55,6 +55,7 @@ from ..application.review.queue import Queue
 from ..application.review.sessions import Sessions
 from ..application.rollback.compensate import Compensation
 from ..application.rollback.conflict_attribution import ConflictAttribution
+from ..application.rollback.handler_compensation import HandlerCompensation
 from ..application.rollback.plan import Planner
 from ..application.rollback.request import Rollbacks
 from ..application.rollback.runner import RollbackRunner
@@ -116,10 +117,11 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
     freeze_check = FreezeCheck(store, clock)
     claims = Claims(store, clock, limits, registry)
     attribution = ConflictAttribution(store)
-    planner = Planner(store, registry, attribution)
-    compensation = Compensation(store, clock, limits, registry, claims, attribution)
+    planner = Planner(store, registry)
+    compensation = Compensation(store, clock, registry, claims, attribution)
+    by_handlers = HandlerCompensation(store, clock, limits)
     runner = RollbackRunner(
-        store, clock, limits, periods, freeze_check, claims, planner, compensation
+        store, clock, limits, periods, freeze_check, claims, planner, compensation, by_handlers
     )
 
     baselines = Baselines(oversight, views)

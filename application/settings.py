@@ -15,6 +15,8 @@ class Limits(BaseModel):
     items_per_action: PositiveInt = 1_000_000
     statement_seconds: float = Field(default=30, gt=0, le=86_400)
     lock_wait_seconds: float = Field(default=5, gt=0, le=3_600)
+    rollback_seconds: float = Field(default=120, gt=0, le=86_400)
+    """The longest that a rollback, or its dry run, keeps rows of a database locked."""
     query_rows: PositiveInt = 10_000
     """The most rows that one read returns, whatever it asks for."""
     query_bytes: PositiveInt = 16 * 2**20

@@ -170,17 +170,31 @@ class Action(ActionState):
         self._record(events.CompensationRequested(**self._next(stamp)))
 
     def start_compensation(self, stamp: Stamp, attempt: str) -> None:
-        self._require("executed", to="be undone")
+        """An undone action is undone again if its resource was restored to before that undo."""
+        self._require("executed", "compensated", to="be undone")
         self._record(events.CompensationStarted(**self._next(stamp), attempt=attempt))
 
     def finish_compensation(
-        self, stamp: Stamp, *, verified: bool, message: Ref | None = None
+        self,
+        stamp: Stamp,
+        *,
+        verified: bool,
+        message: Ref | None = None,
+        checks: tuple[events.UndoCheck, ...] = (),
+        unverified: Ref | None = None,
+        effect: Ref | None = None,
     ) -> None:
         self._require("compensating", "unknown", to="finish being undone")
         count = affected_count(self.executed.changes if self.executed else ())
         self._record(
             events.Compensated(
-                **self._next(stamp), restored_count=count, verified=verified, message=message
+                **self._next(stamp),
+                restored_count=count,
+                verified=verified,
+                message=message,
+                checks=checks,
+                unverified=unverified,
+                effect=effect,
             )
         )
 

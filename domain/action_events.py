@@ -1,7 +1,7 @@
 """What can happen to an action. These are stored shapes: see `Event.SCHEMA` to change one."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -171,11 +171,24 @@ class CompensationStarted(Event):
     attempt: str
 
 
+UndoCheck = Literal["history", "triggers", "items"]
+
+
 class Compensated(Event):
     TOPIC = "action.compensated"
+    SCHEMA = 2
     restored_count: int
     verified: bool
     message: Ref | None = None
+    checks: tuple[UndoCheck, ...] = ()
+    unverified: Ref | None = None
+    """Why the result cannot be known to be right."""
+    effect: EffectRef | None = None
+    """What the undo really wrote, where that is not simply the inverse of the action's effect."""
+
+    @classmethod
+    def upcast(cls, fields: dict[str, Any], schema: int) -> dict[str, Any]:
+        return fields  # Version 2 only adds fields that have defaults.
 
 
 class CompensationRefused(Event):

@@ -102,7 +102,7 @@ class ActionState(Aggregate):
             case events.Approved():
                 self.approval, self.held = event, None
             case events.ExecutionStarted() | events.CompensationStarted():
-                self.claim, self.awaits_handler = event, False
+                self.claim, self.awaits_handler, self.compensated = event, False, None
             case events.CompensationRequested():
                 self.awaits_handler = True
             case events.DeferredDeleteSettled():

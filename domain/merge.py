@@ -2,11 +2,15 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from .effect import Cell
 from .moments import is_later
 
 State = Mapping[str, Cell]
+
+Take = Literal["now", "before", "difference"]
+"""For an item that has changed since: keep that, overwrite it, or take the action's change off."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,8 @@ class Conflict:
     """The item as it stands, to show beside its state before and after."""
     obstacle: tuple[str, str] | None = None
     """The collection and key of another item that is in the way, such as a newer child row."""
+    run_id: str | None = None
+    """The run whose later work this is, if that is known already."""
 
 
 def same(one: Cell, other: Cell) -> bool:

@@ -5,20 +5,33 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
+from pydantic import BaseModel
+
 from ...domain.action import Action
+from ...domain.action_events import CompensationRefused, OutcomeUnknown, UndoCheck
 from ...domain.action_state import IN_FLIGHT
+from ...domain.aggregate import Ref
 from ...domain.effect import Effect
 from ...domain.errors import InvalidState, ResourceUnavailable
 from ..common.lookups import load_action
 from ..common.retries import poll_with_backoff
 from ..messages.answers import ConflictAnswer
 from ..ports.clock import Clock
-from ..ports.resource import UNDONE, InDoubt, Marker, Unknowable
+from ..ports.resource import InDoubt, Unknowable
+from ..ports.rewrite import UNDONE, UNVERIFIED, Commit, Marker
 from ..ports.store import ActionFilter, Store, VersionConflict, Window
 from ..resources.registry import Registry
 from ..settings import Limits
 
 INTERRUPTED = "INTERRUPTED"
+
+
+class UndoResult(BaseModel):
+    """The receipt of an undo's marker names a journal entry, which has one for each action."""
+
+    checks: tuple[UndoCheck, ...] = ()
+    effect: Ref | None = None
+    unverified: Ref | None = None
 
 
 @dataclass(frozen=True)
@@ -33,10 +46,20 @@ class Claims:
         self.store.save(action)
         return action
 
-    def record_undone(self, action: Action, marker: Marker) -> Action:
-        action.finish_compensation(self.clock.stamp(), verified=marker.receipt == UNDONE)
-        self.store.save(action)
-        return action
+    def record_undone(self, actions: Sequence[Action], marker: Marker) -> None:
+        results = {}
+        if marker.receipt not in (UNDONE, UNVERIFIED):
+            results = self.store.journal.read(marker.receipt)
+        for action in actions:
+            it = UndoResult.model_validate(results.get(action.id, {}))
+            action.finish_compensation(
+                self.clock.stamp(),
+                verified=marker.receipt != UNVERIFIED and it.unverified is None,
+                checks=it.checks,
+                unverified=it.unverified,
+                effect=it.effect,
+            )
+        self.store.save(*actions)
 
     def record_undo_refused(self, action: Action, conflicts: Sequence[ConflictAnswer]) -> Action:
         contents = self.store.journal.contents(action.run_id)
@@ -70,7 +93,8 @@ class Claims:
             return self.record_unknown(action, why)
         if action.status == "compensating":
             if marker:
-                return self.record_undone(action, marker)
+                self.record_undone([action], marker)
+                return action
             reason = "The undo broke off, and changed nothing."
             return self.record_undo_refused(action, [whole_action_conflict(action, reason)])
         if marker:
@@ -113,6 +137,20 @@ class Claims:
         except ResourceUnavailable as error:
             error.action = action
             raise
+
+
+def commit_of(action: Action) -> Commit:
+    undo = action.claim if action.compensated else None
+    return Commit(action.id, action.executed_in, undo.attempt if undo else None)
+
+
+def recorded_conflicts(store: Store, action: Action) -> list[ConflictAnswer]:
+    """Why the action's latest undo did not go through."""
+    if isinstance(action.last, CompensationRefused):
+        return [ConflictAnswer(**it) for it in store.journal.read(action.last.conflicts)]
+    if isinstance(action.last, OutcomeUnknown):
+        return [whole_action_conflict(action, store.journal.read(action.last.detail))]
+    return []
 
 
 def whole_action_conflict(action: Action, reason: str) -> ConflictAnswer:

@@ -7,7 +7,7 @@ resource's marker says whether the attempt committed.
 import logging
 from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
@@ -16,6 +16,7 @@ from ...domain.aggregate import LEDGER, Aggregate, Ref, Stamp
 from ...domain.effect import Effect
 from ...domain.errors import (
     CircuitOpen,
+    ContentsUnavailable,
     InvalidOperation,
     InvalidState,
     LedgerError,
@@ -27,7 +28,7 @@ from ...domain.routing import STALE
 from ..common.lookups import load_action, load_caller
 from ..ports.clock import Clock
 from ..ports.monitor import AgentMonitor
-from ..ports.resource import Approval, NotPreviewable, Unknowable
+from ..ports.resource import AlreadyExecuted, Approval, NotPreviewable, Unknowable
 from ..ports.store import Contents, Store, VersionConflict
 from ..resources.circuit_breakers import CircuitBreakers
 from ..resources.registry import Registry
@@ -151,7 +152,7 @@ class Execution:
     def _apply(self, action: Action, attempt: str, work: Work) -> Action:
         if action.approval is None or action.preview is None:
             raise InvalidState("Only an approved action can be applied.")
-        approval = Approval(action.approval.digest, work.intent.salt_bytes, work.pins)
+        approval = Approval(action.approval.digest, work.intent.salt_bytes, work.pins, action.id)
         preview_ref, kept = action.preview.effect, list[Effect]()
 
         def keep(effect: Effect) -> Ref:
@@ -166,6 +167,12 @@ class Execution:
                 marker = resource.apply(work.intent.operation, approval, attempt, keep)
         except (StalePreview, NotPreviewable):
             raise
+        except AlreadyExecuted as done:  # The ledger was restored from a backup.
+            try:
+                marker, effect = done.marker, self.store.journal.read_effect(done.marker.receipt)
+            except ContentsUnavailable:  # The preview had the same digest, so it can stand in.
+                marker, effect = replace(done.marker, receipt=preview_ref), work.previewed
+            return self.claims.record_executed(action, marker, effect)
         except LedgerError as error:
             return self._record_failure(action, error)
         except Unknowable as why:

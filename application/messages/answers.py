@@ -148,6 +148,8 @@ class UndoAnswer(Answer):
     restored_count: int
     changes: list[Count]
     """What undoing it does: rows that the action deleted are `inserted` here."""
+    verification: str | None = None
+    """For an action that is undone: what was checked, or else why `verified` is false."""
 
 
 class RollbackReport(Answer):
@@ -158,6 +160,8 @@ class RollbackReport(Answer):
     conflicts: list[ConflictAnswer]
     actions: list[UndoAnswer]
     """In the order of undoing: last committed first."""
+    notes: list[str] = []
+    """Such as which tables it had to lock."""
 
 
 class RunAnswer(Answer):

@@ -7,20 +7,22 @@ as after a connection lost during a commit, the method raises `InDoubt` and the 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, Protocol
+from typing import Any, BinaryIO, Literal, Protocol, TypeVar
 
 from ...domain.action_events import Executor
 from ...domain.aggregate import Ref
-from ...domain.effect import Effect, Reversibility
+from ...domain.effect import ChangeCount, Effect, Reversibility
 from ...domain.errors import InvalidOperation, InvalidRequest
 from ...domain.facts import Facts, Hints
 from ...domain.merge import Conflict
 from ...domain.operation import Operation
 from ..settings import Limits
+from .rewrite import Commit, Marker, Writer
+
+T = TypeVar("T")
 
 MAX_CONFLICTS = 100
 """The most conflicts that are listed for one action."""
@@ -52,21 +54,8 @@ class Approval:
     digest: str
     salt: bytes
     pins: Mapping[str, Any]
+    action_id: str | None = None
 
-
-@dataclass(frozen=True)
-class Marker:
-    """The resource's own proof that an attempt committed."""
-
-    sequence: int
-    """Its place among the resource's commits, drawn while the locks were held."""
-    receipt: str
-    """For an execution, what `keep` returned. For an undo, `UNDONE` or `UNVERIFIED`."""
-
-
-UNDONE = "undone"
-UNVERIFIED = "unverified"
-"""A compensation was accepted, but nothing could show that the earlier state is back."""
 
 Keep = Callable[[Effect], Ref]
 """Makes the undo data durable. `apply` calls it before committing, and gives up if it raises."""
@@ -99,17 +88,18 @@ class Unknowable(Exception):
     """The attempt may have taken effect, and asking cannot tell. A person must settle it."""
 
 
-class Rehearsal(Protocol):
-    def undo(self, effect: Effect) -> None:
-        """Act as if this effect were undone, on top of those before it.
+class AlreadyExecuted(Exception):
+    """The resource holds this action, under an attempt of which the ledger has no record."""
 
-        Raises `UndoConflict`, after which the rehearsal goes on as if it had not been asked.
-        """
+    def __init__(self, marker: Marker) -> None:
+        self.marker = marker
 
 
 class Resource(ABC):
     executor: Executor = "ledger"
-    """With "caller", the ledger previews and approves, and never calls `apply` or `undo`."""
+    """With "caller", the ledger previews and approves, and never calls `apply` or commits."""
+    atomic = False
+    """Whether a writer can take many rewrites, and commit them as one."""
 
     @abstractmethod
     def preview(self, operation: Operation, salt: bytes) -> Preview:
@@ -120,7 +110,7 @@ class Resource(ABC):
         """All or nothing: apply, capture, compare the digest, `keep`, and write a marker.
 
         Raises `StalePreview` for any other digest and `InvalidState` for a voided attempt. It may
-        also raise whatever `preview` does.
+        also raise `AlreadyExecuted`, or whatever `preview` does.
         """
 
     @abstractmethod
@@ -128,12 +118,19 @@ class Resource(ABC):
         """The attempt's marker. Without one, void the attempt so that it can never commit."""
 
     @abstractmethod
-    def rehearsal(self) -> AbstractContextManager[Rehearsal]:
-        """Try out a series of undos, leaving nothing changed."""
+    def rewrite(
+        self, expected: Iterable[ChangeCount], work: Callable[[Writer], T], attempt: str | None
+    ) -> T:
+        """Call `work` with a writer. Whatever it does not commit is thrown away.
 
-    @abstractmethod
-    def undo(self, effect: Effect, attempt: str) -> Marker:
-        """All or nothing: merge, restore, verify, and write a marker. Raises `UndoConflict`."""
+        `expected` is about what will be written. With no attempt it is a dry run, which cannot
+        commit. If the resource has to make way for another writer, `work` is called afresh, but
+        never once it has called `commit`.
+        """
+
+    def lost_undos(self, undone: Sequence[Commit]) -> set[str]:
+        """The IDs of those actions that stand again, because a backup has been restored."""
+        return set()
 
     @abstractmethod
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:

@@ -119,9 +119,9 @@ class Views(Protocol):
         """The run's actions that executed or may have, in the order in which that was recorded."""
 
     def executed_since(
-        self, resource: str, sequence: int, not_in_run: str, limit: int
+        self, resource: str, sequence: int, not_in_run: str = "", limit: int = 2**62
     ) -> list[str]:
-        """Other runs' actions that committed later and still stand, latest first."""
+        """The actions that committed later and still stand, latest first."""
 
     def runs(self, owner: str | None, window: Window) -> list[tuple[int, str]]: ...
 

@@ -1,130 +1,180 @@
-"""Undoes one action, once: claim it, undo it with a marker, record the outcome."""
+"""Undoes some actions on one resource, once: write, claim, commit with a marker, record.
+
+A dry run is the same writing, thrown away.
+"""
 
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from ...domain.action import Action
-from ...domain.action_events import CompensationRefused, OutcomeUnknown
-from ...domain.effect import Effect
-from ...domain.errors import LedgerError
+from ...domain.errors import ContentsUnavailable, LedgerError, ResourceUnavailable, StoreUnavailable
 from ...domain.merge import Conflict
-from ...domain.run import Run
-from ..actions.claims import Claims, whole_action_conflict
+from ...domain.run import OnConflict
+from ..actions.claims import Claims, UndoResult, commit_of, recorded_conflicts
 from ..common.lookups import load_action, load_run
-from ..common.retries import poll_with_backoff
-from ..messages.answers import ConflictAnswer
 from ..ports.clock import Clock
 from ..ports.resource import UndoConflict, Unknowable
-from ..ports.store import Journal, Store
+from ..ports.rewrite import Rewrite, Rewritten, Writer
+from ..ports.store import Store, VersionConflict
 from ..resources.registry import Registry
-from ..settings import Limits
 from .conflict_attribution import ConflictAttribution
+from .later_work import LaterWork
+from .plan import Plan
+from .undo_data import obstacle, undo_data, with_undo_data_ahead
 
 log = logging.getLogger(__name__)
 
-ACTIONS_AT_ONCE = 200
 
+@dataclass
+class Written:
+    """What one pass over the actions came to."""
 
-def obstacle(reason: str) -> UndoConflict:
-    """A conflict that concerns a whole action, and no one item."""
-    return UndoConflict([Conflict(None, None, reason)])
-
-
-def undo_data(action: Action, run: Run, journal: Journal) -> Effect:
-    """Raises `UndoConflict` for an action that has none."""
-    if action.status == "unknown" or action.executed is None:
-        raise obstacle("The outcome of this action is unknown. A person must settle it first.")
-    if removed := run.removed:
-        when = f"{removed.timestamp:%Y-%m-%d}"
-        how = f"was purged by {removed.actor}" if removed.cause == "purged" else "expired"
-        raise obstacle(f"Its undo data {how} on {when}.")
-    if action.preview and action.preview.reversibility == "irreversible":
-        raise obstacle("This action is irreversible.")
-    return journal.read_effect(action.executed.effect)
-
-
-def with_undo_data_ahead(
-    store: Store, actions: Sequence[Action]
-) -> Iterator[tuple[Action, Journal]]:
-    """Each with a journal that has already fetched its undo data, if that is small."""
-    for start in range(0, len(actions), ACTIONS_AT_ONCE):
-        some = actions[start : start + ACTIONS_AT_ONCE]
-        journal = store.read_ahead((), [it.executed.effect for it in some if it.executed])
-        yield from ((action, journal) for action in some)
+    done: list[tuple[Action, Rewritten]] = field(default_factory=list)
+    refused: list[tuple[Action, Sequence[Conflict]]] = field(default_factory=list)
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Compensation:
     store: Store
     clock: Clock
-    limits: Limits
     registry: Registry
     claims: Claims
     attribution: ConflictAttribution
 
+    def check(self, plan: Plan, on_conflict: OnConflict) -> None:
+        """Dry-run every undo, in order, and note the conflicts in the plan."""
+        for actions in plan.by_resource():
+            later = LaterWork.since(self.store, actions)
+            written = self._rewrite(actions, later, on_conflict, None, lambda *_: None)
+            self._note(plan, written)
+
     def undo(
         self,
-        action: Action,
+        plan: Plan,
+        actions: Sequence[Action],
         actor: str,
-        journal: Journal,
-        raising: tuple[type[LedgerError], ...] = (),
-    ) -> list[ConflictAnswer]:
-        """Returns why, if the action did not end compensated. All refusals are recorded."""
-        if action.proposed.executor == "caller":
-            return self._ask_handler(action, actor)
+        on_conflict: OnConflict,
+        go_ahead: Callable[[], None],
+    ) -> None:
+        """In one transaction. `go_ahead` is called once it is sure that something will commit."""
         with self.store.leases.attempt() as attempt:
-            action.start_compensation(self.clock.stamp(actor), attempt)
-            self.store.save(action)
+
+            def commit(writer: Writer, written: Written) -> None:
+                if written.done and not (written.refused and on_conflict == "stop"):
+                    go_ahead()
+                    self._commit(plan, writer, written, actor, attempt)
+
+            # Only an atomic resource comes here without a check, which has seen the later work.
+            atomic = self.is_atomic(actions[0])
+            later = LaterWork.since(self.store, actions) if atomic else LaterWork()
+            self._note(plan, self._rewrite(actions, later, on_conflict, attempt, commit))
+
+    def is_atomic(self, action: Action) -> bool:
+        try:
+            return self.registry.resource_of(action).atomic
+        except StoreUnavailable:
+            raise
+        except LedgerError:
+            return False  # It was removed, which the check reports.
+
+    def _rewrite(
+        self,
+        actions: Sequence[Action],
+        later: LaterWork,
+        on_conflict: OnConflict,
+        attempt: str | None,
+        then: Callable[[Writer, Written], None],
+    ) -> Written:
+        """A resource that is down is an error, unless conflicts are to be skipped."""
+        is_written = False
+
+        def work(writer: Writer) -> Written:
+            nonlocal is_written
+            written = self._write(writer, actions, later.copy())
+            is_written = True
+            then(writer, written)
+            return written
+
+        changes = (it for action in actions if action.executed for it in action.executed.changes)
+        try:
+            resource = self.registry.resource_of(actions[0])
+            return resource.rewrite([it.inverse() for it in changes], work, attempt)
+        except LedgerError as error:
+            must_stop = isinstance(error, ResourceUnavailable) and on_conflict == "stop"
+            if must_stop or is_written or isinstance(error, StoreUnavailable):
+                raise
+            return Written(refused=[(it, obstacle(error.detail).conflicts) for it in actions])
+
+    def _write(self, writer: Writer, actions: Sequence[Action], later: LaterWork) -> Written:
+        written, run = Written(), load_run(self.store, actions[0].run_id)
+        for action, journal in with_undo_data_ahead(self.store, actions):
+            effect = None
             try:
-                with self.store.cached_reads(since_last_save=True):
-                    resource = self.registry.resource_of(action)
-                    run = load_run(self.store, action.run_id)
-                marker = resource.undo(undo_data(action, run, journal), attempt)
+                effect = undo_data(action, run, journal)
+                known = later.conflicts(action, effect)
+                rewrite = Rewrite(effect, undoes=commit_of(action), known_conflicts=known)
+                written.done.append((action, writer.write(rewrite)))
             except UndoConflict as refusal:
-                return self._refuse(action, refusal.conflicts)
+                written.refused.append((action, refusal.conflicts))
+                if effect is not None and action is not actions[-1]:
+                    later.add(action, effect)
+            except ContentsUnavailable as error:
+                written.refused.append((action, obstacle(error.detail).conflicts))
+        written.notes = writer.notes
+        return written
+
+    def _commit(
+        self, plan: Plan, writer: Writer, written: Written, actor: str, attempt: str
+    ) -> None:
+        actions = [action for action, _ in written.done]
+        receipt = self._claim(written, actor, attempt)
+        try:
+            try:
+                marker = writer.commit(receipt)
+            except UndoConflict as refusal:
+                self._refuse(actions, refusal.conflicts)
             except LedgerError as error:
-                conflicts = self._refuse(action, obstacle(error.detail).conflicts)
-                if isinstance(error, raising):
-                    raise
-                return conflicts
+                self._refuse(actions, obstacle(error.detail).conflicts)
             except Unknowable as why:
-                return self._recorded_conflicts(self.claims.record_unknown(action, why))
+                for action in actions:
+                    self.claims.record_unknown(action, why)
             except Exception:
-                log.exception("Undoing action %s ended in doubt.", action.id)
-                return self._recorded_conflicts(self.claims.settle(action))
-            self.claims.record_undone(action, marker)
-            return []
+                log.exception("Undoing the run %s ended in doubt.", plan.run_id)
+                for action in actions:
+                    self.claims.settle(action)
+            else:
+                self.claims.record_undone(actions, marker)
+        except VersionConflict:  # Recovery has recorded some of the outcomes first.
+            actions = [load_action(self.store, action.id) for action in actions]
+            actions = [self.claims.settle(a) if a.status == "compensating" else a for a in actions]
+        for action, (_, result) in zip(actions, written.done, strict=True):
+            conflicts = recorded_conflicts(self.store, action)
+            plan.record(action, conflicts, by_this_call=not result.already_undone)
 
-    def _ask_handler(self, action: Action, actor: str) -> list[ConflictAnswer]:
-        """The request outlasts this wait, so a handler that starts later still finds it."""
-        if not action.awaits_handler:
-            action.request_compensation(self.clock.stamp(actor))
-            self.store.save(action)
-        for _ in poll_with_backoff(self.limits.handler_wait_seconds):
-            action = load_action(self.store, action.id)
-            if action.status == "unknown":
-                return [
-                    whole_action_conflict(
-                        action, "Its handler does not know whether it compensated."
-                    )
-                ]
-            if action.status == "compensated" or isinstance(action.last, CompensationRefused):
-                return self._recorded_conflicts(action)
-        reason = (
-            f"The handler of '{action.proposed.operation}' has been asked to compensate, and has "
-            "not answered yet. Roll back again once it has."
-        )
-        return [whole_action_conflict(action, reason)]
+    def _claim(self, written: Written, actor: str, attempt: str) -> str:
+        """Also journals what was written. Returns the receipt by which recovery would find that."""
+        contents = self.store.journal.contents(written.done[0][0].run_id)
+        results = {}
+        for action, it in written.done:
+            action.start_compensation(self.clock.stamp(actor), attempt)
+            results[action.id] = UndoResult(
+                checks=it.checks,
+                effect=None if it.effect is None else contents.effect(it.effect),
+                unverified=None if it.unverified is None else contents.note(it.unverified),
+            )
+        receipt = contents.note(results)
+        self.store.save(*(action for action, _ in written.done), contents=contents)
+        return receipt
 
-    def _refuse(self, action: Action, conflicts: Sequence[Conflict]) -> list[ConflictAnswer]:
-        answers = self.attribution.explain(action, conflicts)
-        self.claims.record_undo_refused(action, answers)
-        return answers
+    def _refuse(self, actions: Sequence[Action], conflicts: Sequence[Conflict]) -> None:
+        for action in actions:
+            self.claims.record_undo_refused(action, self.attribution.explain(action, conflicts))
 
-    def _recorded_conflicts(self, action: Action) -> list[ConflictAnswer]:
-        if isinstance(action.last, CompensationRefused):
-            return [ConflictAnswer(**it) for it in self.store.journal.read(action.last.conflicts)]
-        if isinstance(action.last, OutcomeUnknown):
-            return [whole_action_conflict(action, self.store.journal.read(action.last.detail))]
-        return []
+    def _note(self, plan: Plan, written: Written) -> None:
+        """After the transaction, since finding who is behind a conflict takes time."""
+        plan.notes += [note for note in written.notes if note not in plan.notes]
+        for action, conflicts in written.refused:
+            plan.conflicts[action.id] = self.attribution.explain(action, conflicts)
+        plan.found_undone |= {action.id for action, it in written.done if it.already_undone}

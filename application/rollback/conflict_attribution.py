@@ -27,7 +27,8 @@ class ConflictAttribution:
         runs = self._runs_that_touched(action, items) if items else {}
         answers = []
         for conflict in conflicts:
-            run_id = next((runs[item] for item in _items(conflict) if item in runs), None)
+            found = (runs[item] for item in _items(conflict) if item in runs)
+            run_id = conflict.run_id or next(found, None)
             answers.append(
                 ConflictAnswer(
                     action_id=action.id,
@@ -44,9 +45,10 @@ class ConflictAttribution:
     def _runs_that_touched(self, action: Action, items: set[Item]) -> dict[Item, str]:
         found: dict[Item, str] = {}
         since = (action.executed.sequence if action.executed else None) or 0
-        for later_id in self.store.views.executed_since(
+        later_ids = self.store.views.executed_since(
             action.proposed.resource, since, action.run_id, LATER_ACTIONS_SEARCHED
-        ):
+        )
+        for later_id in later_ids:
             later = load_action(self.store, later_id)
             wanted = items - found.keys()
             if not wanted:

@@ -2,27 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ...domain.action import Action
 from ...domain.effect import affected_count
 from ...domain.errors import (
-    ContentsUnavailable,
+    InvalidOperation,
     InvalidRequest,
-    LedgerError,
     ResourceUnavailable,
-    StoreUnavailable,
 )
-from ...domain.run import OnConflict, RollbackStatus, Selection
+from ...domain.run import RollbackStatus, Selection
+from ..actions.claims import commit_of
 from ..actions.presenting import counted
-from ..common.lookups import load_run
 from ..messages.answers import ConflictAnswer, RollbackReport, UndoAnswer, UndoOutcome
-from ..ports.resource import UndoConflict
-from ..ports.store import Store
+from ..ports.store import Journal, Store
 from ..resources.registry import Registry
-from .compensate import obstacle, undo_data, with_undo_data_ahead
-from .conflict_attribution import ConflictAttribution
-
-WORTH_NO_REHEARSAL = 10_000
+from .verification import verification_of
 
 
 @dataclass
@@ -33,22 +28,37 @@ class Plan:
     conflicts: dict[str, list[ConflictAnswer]] = field(default_factory=dict)
     undone: set[str] = field(default_factory=set)
     """By this call."""
+    found_undone: set[str] = field(default_factory=set)
+    """The resource holds them as undone, though the ledger did not."""
+    standing_again: set[str] = field(default_factory=set)
+    """The ledger holds them as undone, but their resource was restored to before that."""
+    unconfirmed: dict[str, str] = field(default_factory=dict)
+    """Undone ones whose resource could not be asked whether they still are, and why."""
+    notes: list[str] = field(default_factory=list)
 
     @property
     def left(self) -> list[Action]:
-        return [action for action in self.actions if action.status != "compensated"]
+        return [action for action in self.actions if not self._is_undone(action)]
 
-    @property
-    def one_large_action(self) -> Action | None:
-        """An undo is all or nothing by itself, so to rehearse this one would only do it twice."""
-        match self.left:
-            case [Action(status="executed", executed=executed) as action] if executed:
-                return action if affected_count(executed.changes) >= WORTH_NO_REHEARSAL else None
-        return None
+    def by_resource(self) -> list[list[Action]]:
+        return _by_resource(self.left)
 
-    def report(self, status: RollbackStatus, *, dry_run: bool, restoring: bool) -> RollbackReport:
+    def record(
+        self, action: Action, conflicts: list[ConflictAnswer], *, by_this_call: bool = True
+    ) -> None:
+        """Take in how an action's undo ended."""
+        self.actions[self._places[action.id]] = action
+        self.standing_again.discard(action.id)
+        if action.status != "compensated":
+            self.conflicts[action.id] = conflicts
+        elif by_this_call:
+            self.undone.add(action.id)
+
+    def report(
+        self, status: RollbackStatus, journal: Journal, *, dry_run: bool, restoring: bool
+    ) -> RollbackReport:
         """`restoring` is false where a conflict stops everything."""
-        actions = [self._outcome(action, dry_run) for action in self.actions]
+        actions = [self._outcome(action, journal, dry_run) for action in self.actions]
         counts = (a.restored_count for a in actions if a.outcome in ("compensated", "ready"))
         return RollbackReport(
             run_id=self.run_id,
@@ -57,22 +67,33 @@ class Plan:
             restored_count=sum(counts) if restoring else 0,
             conflicts=[c for action in self.actions for c in self.conflicts.get(action.id, ())],
             actions=actions,
+            notes=self.notes,
         )
 
-    def _outcome(self, action: Action, dry_run: bool) -> UndoAnswer:
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {action.id: at for at, action in enumerate(self.actions)}
+
+    def _is_undone(self, action: Action) -> bool:
+        return action.status == "compensated" and action.id not in self.standing_again
+
+    def _outcome(self, action: Action, journal: Journal, dry_run: bool) -> UndoAnswer:
         outcome: UndoOutcome = "ready" if dry_run else "not_attempted"
-        if action.compensated:
+        undo = action.compensated if self._is_undone(action) else None
+        if undo or action.id in self.found_undone:
             outcome = "compensated" if action.id in self.undone else "already_compensated"
         elif action.id in self.conflicts:
             outcome = "conflict"
         changes = action.executed.changes if action.executed else ()
+        doubt = self.unconfirmed.get(action.id)
         return UndoAnswer(
             action_id=action.id,
             resource=action.proposed.resource,
             outcome=outcome,
-            verified=action.compensated is not None and action.compensated.verified,
+            verified=undo is not None and undo.verified and doubt is None,
             restored_count=affected_count(changes) if outcome in ("compensated", "ready") else 0,
             changes=counted(change.inverse() for change in changes),
+            verification=doubt or (verification_of(undo, journal) if undo else None),
         )
 
 
@@ -80,7 +101,6 @@ class Plan:
 class Planner:
     store: Store
     registry: Registry
-    attribution: ConflictAttribution
 
     def plan(self, run_id: str, selection: Selection) -> Plan:
         """Replay the run's actions from their events."""
@@ -96,36 +116,26 @@ class Planner:
             actions = [action for action in actions if action.unattended]
         if since := selection.since:
             actions = [it for it in actions if not it.executed or it.executed.timestamp >= since]
-        return Plan(run_id, actions[::-1])
+        plan = Plan(run_id, actions[::-1])
+        for undone in _by_resource([it for it in actions if it.status == "compensated"]):
+            self._confirm(plan, undone)
+        return plan
 
-    def check(self, plan: Plan, on_conflict: OnConflict) -> None:
-        """Rehearse every undo, in order, and note the conflicts in the plan."""
-        by_resource: dict[tuple[str, int], list[Action]] = {}
-        for action in plan.left:
-            it = action.proposed
-            by_resource.setdefault((it.resource, it.resource_generation), []).append(action)
-        for actions in by_resource.values():
-            try:
-                refusals = self._rehearse(actions)
-            except LedgerError as error:
-                must_stop = isinstance(error, ResourceUnavailable) and on_conflict == "stop"
-                if must_stop or isinstance(error, StoreUnavailable):
-                    raise
-                refusals = [(action, obstacle(error.detail)) for action in actions]
-            for action, refusal in refusals:
-                plan.conflicts[action.id] = self.attribution.explain(action, refusal.conflicts)
+    def _confirm(self, plan: Plan, undone: Sequence[Action]) -> None:
+        try:
+            resource = self.registry.resource_of(undone[0])
+            plan.standing_again |= resource.lost_undos([commit_of(action) for action in undone])
+        except (InvalidOperation, ResourceUnavailable) as error:
+            why = f"It was undone, but whether it still is could not be checked. {error.detail}"
+            plan.unconfirmed |= {action.id: why for action in undone}
 
-    def _rehearse(self, actions: Sequence[Action]) -> list[tuple[Action, UndoConflict]]:
-        refusals, run = [], load_run(self.store, actions[0].run_id)
-        with self.registry.resource_of(actions[0]).rehearsal() as rehearsal:
-            for action, journal in with_undo_data_ahead(self.store, actions):
-                try:
-                    rehearsal.undo(undo_data(action, run, journal))
-                except UndoConflict as refusal:
-                    refusals.append((action, refusal))
-                except ContentsUnavailable as error:
-                    refusals.append((action, obstacle(error.detail)))
-        return refusals
+
+def _by_resource(actions: Sequence[Action]) -> list[list[Action]]:
+    groups: dict[tuple[str, int], list[Action]] = {}
+    for action in actions:
+        it = action.proposed
+        groups.setdefault((it.resource, it.resource_generation), []).append(action)
+    return list(groups.values())
 
 
 def in_commit_order(as_recorded: Sequence[Action]) -> Iterator[Action]:

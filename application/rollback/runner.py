@@ -1,13 +1,18 @@
-"""Rolls a run back: check all of it, then compensate its actions, last committed first."""
+"""Rolls a run back: claim it, plan, undo its actions last committed first, and report.
 
+A run on one database is checked and undone in the same transaction. Any other is checked in full
+first, so that a conflict in one resource stops the rollback before another has changed.
+"""
+
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ...domain.action import WAITING
-from ...domain.errors import Forbidden, InvalidState, LedgerError, ResourceUnavailable
+from ...domain.action import WAITING, Action
+from ...domain.errors import Forbidden, InvalidState, LedgerError
 from ...domain.principal import Caller
 from ...domain.run import OnConflict, RollbackStatus, Run, Selection
-from ..actions.claims import Claims, whole_action_conflict
+from ..actions.claims import Claims
 from ..common.lookups import load_action, load_caller, load_run
 from ..common.retries import poll_with_backoff, retry_on_conflict
 from ..limits.freeze_check import FreezeCheck
@@ -15,7 +20,8 @@ from ..messages.answers import RollbackReport
 from ..ports.clock import Clock
 from ..ports.store import ActionFilter, Store, VersionConflict, Window
 from ..settings import Limits, Periods
-from .compensate import Compensation, with_undo_data_ahead
+from .compensate import Compensation
+from .handler_compensation import HandlerCompensation
 from .plan import Plan, Planner
 
 
@@ -29,15 +35,19 @@ class RollbackRunner:
     claims: Claims
     planner: Planner
     compensation: Compensation
+    handlers: HandlerCompensation
 
     def dry_run(
         self, caller: Caller, run_id: str, on_conflict: OnConflict, selection: Selection
     ) -> RollbackReport:
         plan = self._plan(caller, run_id, selection)
-        self.planner.check(plan, on_conflict)
+        self.compensation.check(plan, on_conflict)
         restoring = not plan.conflicts or on_conflict == "skip"
         return plan.report(
-            "conflict" if plan.conflicts else "ready", dry_run=True, restoring=restoring
+            "conflict" if plan.conflicts else "ready",
+            self.store.journal,
+            dry_run=True,
+            restoring=restoring,
         )
 
     def roll_back(
@@ -87,24 +97,29 @@ class RollbackRunner:
     def _proceed(
         self, caller: Caller, run: Run, on_conflict: OnConflict, selection: Selection
     ) -> RollbackReport:
-        has_begun, own = run.went_ahead, run.rollback
+        has_begun, own, is_ahead = run.went_ahead, run.rollback, False
+
+        def go_ahead() -> None:
+            nonlocal has_begun, is_ahead
+            if not is_ahead:
+                run.go_ahead(self.clock.stamp(caller.name))
+                self.store.save(run)
+                has_begun = is_ahead = True
+                if selection.is_whole_run:
+                    self._cancel_waiting(caller, run.id)
+
         try:
             plan = self._plan(caller, run.id, selection)
-            if large := plan.one_large_action:
-                try:
-                    self._undo(caller, plan, on_conflict, unrehearsed=True)
-                finally:
-                    has_begun = has_begun or load_action(self.store, large.id).status != "executed"
+            batches = self._batches(plan)
+            if len(batches) == 1 and self.compensation.is_atomic(batches[0][0]):
+                self._undo(caller, plan, batches, on_conflict, go_ahead)
+                batches = []
             else:
-                self.planner.check(plan, on_conflict)
+                self.compensation.check(plan, on_conflict)
             if plan.conflicts and on_conflict == "stop":
                 return self._finish(caller, run, plan, "partial" if has_begun else "conflict")
-            has_begun = True
-            run.go_ahead(self.clock.stamp(caller.name))
-            self.store.save(run)
-            if selection.is_whole_run:
-                self._cancel_waiting(caller, run.id)
-            self._undo(caller, plan, on_conflict)
+            go_ahead()
+            self._undo(caller, plan, batches, on_conflict, go_ahead)
         except LedgerError as error:
             # One that has begun stays claimed, for recovery or the next call to finish.
             if not has_begun or isinstance(error, Forbidden):
@@ -151,36 +166,41 @@ class RollbackRunner:
 
         retry_on_conflict(cancel)
 
+    def _batches(self, plan: Plan) -> list[list[Action]]:
+        """What is undone as one: all of a database's actions, in the place of the latest."""
+        batches: dict[str, list[Action]] = {}
+        for actions in plan.by_resource():
+            if self.compensation.is_atomic(actions[0]):
+                batches[actions[0].id] = actions
+            else:
+                batches |= {action.id: [action] for action in actions}
+        return [batches[action.id] for action in plan.left if action.id in batches]
+
     def _undo(
-        self, caller: Caller, plan: Plan, on_conflict: OnConflict, *, unrehearsed: bool = False
+        self,
+        caller: Caller,
+        plan: Plan,
+        batches: list[list[Action]],
+        on_conflict: OnConflict,
+        go_ahead: Callable[[], None],
     ) -> None:
-        # As in a rehearsal, a resource that is down is then an error, which is worth trying again.
-        raising = (ResourceUnavailable,) if unrehearsed and on_conflict == "stop" else ()
-        for at, (action, journal) in enumerate(with_undo_data_ahead(self.store, plan.actions)):
-            if action.status == "compensated" or action.id in plan.conflicts:
+        for batch in batches:
+            actions = [action for action in batch if action.id not in plan.conflicts]
+            if not actions:
                 continue
             if caller.is_agent:
-                self.freeze_check.require_none(action.proposed.resource, caller.name)
-            conflicts = [
-                whole_action_conflict(
-                    action, "Another worker changed it meanwhile. Roll back again."
-                )
-            ]
-            with suppress(VersionConflict):  # Recovery or a handler recorded the outcome first.
-                conflicts = self.compensation.undo(action, caller.name, journal, raising)
-            if action.pending or action.compensated is None:
-                plan.actions[at] = load_action(self.store, action.id)
-            if plan.actions[at].status == "compensated":
-                plan.undone.add(action.id)
-                continue
-            plan.conflicts[action.id] = conflicts
-            if on_conflict == "stop":
+                self.freeze_check.require_none(actions[0].proposed.resource, caller.name)
+            if actions[0].proposed.executor == "caller":
+                self.handlers.undo(plan, actions[0], caller.name)
+            else:
+                self.compensation.undo(plan, actions, caller.name, on_conflict, go_ahead)
+            if plan.conflicts and on_conflict == "stop":
                 return
 
     def _finish(
         self, caller: Caller, run: Run, plan: Plan, status: RollbackStatus
     ) -> RollbackReport:
-        report = plan.report(status, dry_run=False, restoring=True)
+        report = plan.report(status, self.store.journal, dry_run=False, restoring=True)
         contents = self.store.journal.contents(run.id)
         run.finish_rollback(
             self.clock.stamp(caller.name),

@@ -70,7 +70,7 @@ def _overlook_a_runs_first_action():
 
 
 def _record_an_undo_without_doing_it():
-    from safety_ledger.application.ports.resource import UNDONE, Marker
+    from safety_ledger.application.ports.rewrite import UNDONE, Marker
 
     wrap(f"{_SQLITE}.undo", lambda *_: Marker(0, UNDONE))
     wrap(f"{_SQLITE}.rehearsal", lambda *_: nullcontext(SimpleNamespace(undo=lambda _: None)))

@@ -5,7 +5,7 @@ import itertools
 from safety_ledger.application.ports.resource import Approval
 from safety_ledger.domain.operation import Operation
 
-from .resource_contract import SALT, config_for
+from .resource_contract import SALT, config_for, dry_run, undo
 
 
 class Direct:
@@ -29,13 +29,11 @@ class Direct:
         return self.kept
 
     def undo(self, effect, attempt=None):
-        return self.resource.undo(effect, attempt or f"undo {next(self._numbers)}")
+        return undo(self.resource, effect, attempt or f"undo {next(self._numbers)}")
 
     def undo_all(self, effects):
-        """Last first, after a rehearsal, as a rollback does."""
-        with self.resource.rehearsal() as rehearsal:
-            for effect in reversed(effects):
-                rehearsal.undo(effect)
+        """Last first, after a dry run, as a rollback does."""
+        dry_run(self.resource, reversed(effects))
         return [self.undo(effect).receipt for effect in reversed(effects)]
 
     def _keep(self, effect):

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from safety_ledger.application.ports.resource import Approval, ResourceConfig, UndoConflict
+from safety_ledger.application.ports.rewrite import UNDONE, Rewrite
 from safety_ledger.application.settings import Limits
 from safety_ledger.domain.effect import affected_count
 from safety_ledger.domain.errors import (
@@ -21,6 +22,19 @@ from safety_ledger.domain.operation import Operation
 from safety_ledger.infrastructure.journal.vault import FileVault
 
 SALT = b"0123456789abcdef"
+
+
+def undo(resource, effect, attempt):
+    def work(writer):
+        writer.write(Rewrite(effect))
+        return writer.commit(UNDONE)
+
+    return resource.rewrite([count.inverse() for count in effect.counts], work, attempt)
+
+
+def dry_run(resource, effects):
+    rewrites = [Rewrite(effect) for effect in effects]
+    resource.rewrite((), lambda writer: [writer.write(it) for it in rewrites], None)
 
 
 def config_for(url, home, *, limits=None, hints=None):
@@ -155,15 +169,15 @@ class ResourceContract:
         before = subject.state()
         _, first = subject.apply(subject.first, "one")
         _, second = subject.apply(subject.second, "two")
-        subject.resource.undo(second, "undo two")
-        marker = subject.resource.undo(first, "undo one")
+        undo(subject.resource, second, "undo two")
+        marker = undo(subject.resource, first, "undo one")
         assert subject.state() == before
         assert subject.resource.outcome("undo one") == marker
 
     def test_undo_keeps_unrelated_later_work(self, subject):
         _, effect = subject.apply(subject.first, "one")
         subject.change_something_else()
-        subject.resource.undo(effect, "undo")
+        undo(subject.resource, effect, "undo")
         assert subject.something_else_is_changed()
 
     def test_undo_refuses_to_destroy_later_work(self, subject):
@@ -171,7 +185,7 @@ class ResourceContract:
         subject.change_what_first_did()
         before = subject.state()
         with pytest.raises(UndoConflict) as refusal:
-            subject.resource.undo(effect, "undo")
+            undo(subject.resource, effect, "undo")
         conflict = refusal.value.conflicts[0]
         assert conflict.collection
         assert conflict.key
@@ -183,18 +197,21 @@ class ResourceContract:
         before = subject.state()
         assert subject.resource.outcome("late") is None
         with pytest.raises(InvalidState):
-            subject.resource.undo(effect, "late")
+            undo(subject.resource, effect, "late")
         assert subject.state() == before
 
     def test_a_rehearsal_builds_on_its_earlier_undos_and_changes_nothing(self, subject):
         _, first = subject.apply(subject.first, "one")
         _, second = subject.apply(subject.second, "two")
         before = subject.state()
-        with subject.resource.rehearsal() as rehearsal:
+
+        def work(writer):
             with pytest.raises(UndoConflict):
-                rehearsal.undo(first)
-            rehearsal.undo(second)
-            rehearsal.undo(first)
+                writer.write(Rewrite(first))
+            writer.write(Rewrite(second))
+            writer.write(Rewrite(first))
+
+        subject.resource.rewrite((), work, None)
         assert subject.state() == before
 
     def test_an_unknown_operation_or_parameter_is_refused_by_name(self, subject):

@@ -79,7 +79,7 @@ class SqlViews:
         )
 
     def executed_since(
-        self, resource: str, sequence: int, not_in_run: str, limit: int
+        self, resource: str, sequence: int, not_in_run: str = "", limit: int = 2**62
     ) -> list[str]:
         later = (
             "SELECT id FROM actions WHERE resource = ? AND sequence > ? AND run_id <> ? "

@@ -19,7 +19,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ....application.ports.resource import InDoubt, Marker, ResourceConfig, Unknowable
+from ....application.ports.resource import InDoubt, ResourceConfig, Unknowable
+from ....application.ports.rewrite import Marker
 from ....domain.errors import InvalidState, LedgerError, ResourceUnavailable
 from ...journal.archive import reporting_os_errors, sync_folder
 from ...migrations import Migrations

@@ -11,18 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from ....application.ports.resource import (
-    UNDONE,
-    UNVERIFIED,
     Approval,
     InScope,
     Keep,
-    Marker,
     Preview,
-    Rehearsal,
-    Resource,
     ResourceConfig,
     UndoConflict,
 )
+from ....application.ports.rewrite import UNDONE, UNVERIFIED, Marker
 from ....domain.effect import Effect
 from ....domain.errors import InvalidOperation, LedgerError, ResourceUnavailable, StalePreview
 from ....domain.facts import Facts
@@ -30,6 +26,7 @@ from ....domain.merge import Conflict
 from ....domain.operation import Operation
 from ..common.attempts import Attempts
 from ..common.digests import digest_of
+from ..common.stepwise import Rehearsal, StepwiseResource
 from .builder import CHUNK
 from .facts import facts_about
 from .globs import entries
@@ -45,7 +42,7 @@ from .undo_plan import Outlook, plan_undo
 _LASTING = {errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.EXDEV, errno.EINVAL, errno.EILSEQ}
 
 
-class FolderResource(Resource):
+class FolderResource(StepwiseResource):
     def __init__(self, root: Path, config: ResourceConfig) -> None:
         self._root, self._config = root, config
         self.attempts = Attempts(config, self._settle)

@@ -8,17 +8,14 @@ from functools import partial
 from typing import Any
 
 from ....application.ports.resource import (
-    UNDONE,
     Approval,
     InScope,
     Keep,
-    Marker,
     Preview,
-    Rehearsal,
-    Resource,
     ResourceConfig,
     UndoConflict,
 )
+from ....application.ports.rewrite import UNDONE, Marker
 from ....domain.effect import Effect
 from ....domain.errors import InvalidOperation, ResourceUnavailable, StalePreview, StoreUnavailable
 from ....domain.facts import Facts
@@ -26,6 +23,7 @@ from ....domain.merge import Conflict
 from ....domain.operation import Operation
 from ..common.attempts import Attempts
 from ..common.digests import digest_of
+from ..common.stepwise import Rehearsal, StepwiseResource
 from .address import Address
 from .connection import connected, is_refusal
 from .facts import facts_about
@@ -45,7 +43,7 @@ LOST_TRACK = (
 )
 
 
-class MailboxResource(Resource):
+class MailboxResource(StepwiseResource):
     def __init__(self, config: ResourceConfig) -> None:
         self._config = config
         self.attempts = Attempts(config, self._settle)

@@ -1,9 +1,14 @@
 """The proof that each commit leaves in the database, and the commit itself."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import psycopg
 
-from ....application.ports.resource import InDoubt, Marker, ResourceConfig
+from ....application.ports.resource import AlreadyExecuted, InDoubt, ResourceConfig
+from ....application.ports.rewrite import Commit, Marker
 from ....domain.errors import InvalidState
+from ..sql.undo import history
 from .session.connection import Connection
 from .session.errors import is_passing, message_of, statement_errors
 from .session.scripts import SCHEMA, text_literal
@@ -13,7 +18,7 @@ _SETTLED = "This attempt has already been settled, so it cannot run."
 # Anything that is still deferred can then fail the commit, but cannot write unseen.
 _MARK_AND_SEAL = (
     "SELECT drawn, pg_catalog.set_config('transaction_read_only', 'on', true) "
-    f"FROM {SCHEMA}.mark($1, $2, $3) drawn"
+    f"FROM {SCHEMA}.mark($1, $2, $3, $4) drawn"
 )
 
 
@@ -27,8 +32,43 @@ def require_unused(settled: bool) -> None:
         raise InvalidState(_SETTLED)
 
 
-def commit(db: Connection, config: ResourceConfig, attempt: str, receipt: str) -> Marker:
-    [[sequence, _]] = db.rows(_MARK_AND_SEAL, config.setup["key"], attempt, receipt)
+def execution_of(action_id: str | None) -> str:
+    """An expression, whose value goes to `require_not_executed`."""
+    return f"{SCHEMA}.execution_of({text_literal(action_id)})" if action_id else "NULL"
+
+
+def require_not_executed(marker: list[Any] | None) -> None:
+    if marker:
+        raise AlreadyExecuted(Marker(*marker))
+
+
+def mark_undone(owner: Connection, commit: Commit, attempt: str) -> history.Place:
+    """Returns the commit's place before that. The marker's lock keeps a second undo waiting."""
+    own = "(attempt = $1 OR action = $2) AND receipt IS NOT NULL"
+    names = commit.attempt or "", commit.action_id
+    change = f"UPDATE {SCHEMA}.markers SET undone_by = $3 WHERE {own} AND undone_by IS NULL"
+    if owner.run(change, *names, attempt).command_tuples:
+        return "stands"
+    return (
+        "undone" if owner.rows(f"SELECT FROM {SCHEMA}.markers WHERE {own}", *names) else "missing"
+    )
+
+
+def standing(owner: Connection, commits: Sequence[Commit]) -> set[str]:
+    rows = owner.execute(
+        f"SELECT attempt, action, undone_by FROM {SCHEMA}.markers "
+        "WHERE (attempt = ANY ($1) OR action = ANY ($1)) AND receipt IS NOT NULL",
+        [history.wanted_names(commits)],
+    )
+    return history.standing(commits, rows)
+
+
+def commit(
+    db: Connection, config: ResourceConfig, attempt: str, receipt: str, action_id: str | None = None
+) -> Marker:
+    [[sequence, _]] = db.rows(
+        _MARK_AND_SEAL, config.setup["key"], attempt, receipt, action_id or ""
+    )
     if sequence is None:
         raise InvalidState(_SETTLED)
     with statement_errors(config):

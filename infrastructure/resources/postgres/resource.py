@@ -4,23 +4,13 @@ Agents' statements run as a login of their own. Undo and the catalog need the ta
 call that needs both takes the login's connection first, so the two pools cannot deadlock.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-from ....application.ports.resource import (
-    UNDONE,
-    Approval,
-    InScope,
-    Keep,
-    Marker,
-    Preview,
-    Rehearsal,
-    ResourceConfig,
-)
-from ....domain.effect import Cell, Effect
+from ....application.ports.resource import Approval, InScope, Keep, Preview, ResourceConfig
+from ....application.ports.rewrite import Commit, Marker, Writer
+from ....domain.effect import Cell, ChangeCount
 from ....domain.errors import InvalidOperation, StalePreview
 from ....domain.operation import Operation
 from ..sql.approval.digest import Mask
@@ -43,7 +33,9 @@ from .session.errors import own_errors, retried
 from .session.pool import ResourcePool
 from .session.transactions import opening
 from .statements.vetting import vet_read, vet_write
-from .undo.restore import restore, undo_opening
+from .undo import writer
+
+T = TypeVar("T")
 
 
 class PostgresResource(RelationalResource):
@@ -68,13 +60,15 @@ class PostgresResource(RelationalResource):
 
         def work(_: int) -> Marker:
             with self._agents.connection() as db:
-                runner = self._runner(db, operation, attempt)
-                outcome = runner.run(mask.clocks)
+                runner = self._runner(db, operation, attempt, approval.action_id)
+                outcome = runner.run(approval.pins)
                 if runner.digest(operation, outcome, mask, approval.salt) != approval.digest:
                     raise StalePreview(
                         "The data has changed, and this would now do something else."
                     )
-                return markers.commit(db, self.config, attempt, keep(outcome.effect))
+                return markers.commit(
+                    db, self.config, attempt, keep(outcome.effect), approval.action_id
+                )
 
         return retried(self.config, work)
 
@@ -83,22 +77,21 @@ class PostgresResource(RelationalResource):
             installation.migrate(db, self.config.limits)
             return markers.read_or_void(db, self.config, attempt)
 
-    @contextmanager
-    def rehearsal(self) -> Iterator[Rehearsal]:
-        with own_errors(self.config), self._owners.connection() as db:
-            yield _Rehearsal(db, self._begin_rehearsal(db), self.config)
+    def rewrite(
+        self, expected: Iterable[ChangeCount], work: Callable[[Writer], T], attempt: str | None
+    ) -> T:
+        counts = list(expected)
 
-    def undo(self, effect: Effect, attempt: str) -> Marker:
-        def work(_: int) -> Marker:
+        def in_a_transaction(_: int) -> T:
             with self._owners.connection() as db:
-                known, [settled] = self._catalogs.begin(
-                    db, partial(undo_opening, effect), markers.is_settled(attempt), as_owner=True
-                )
-                markers.require_unused(settled)
-                restore(db, known.catalog, effect)
-                return markers.commit(db, self.config, attempt, UNDONE)
+                return writer.rewrite(db, self._catalogs, self.config, counts, work, attempt)
 
-        return retried(self.config, work)
+        return retried(self.config, in_a_transaction)
+
+    def lost_undos(self, undone: Sequence[Commit]) -> set[str]:
+        with own_errors(self.config), self._owners.connection() as db:
+            installation.migrate(db, self.config.limits)
+            return markers.standing(db, undone)
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         read = Operation("query", dict(params)).typed(Read)
@@ -171,35 +164,28 @@ class PostgresResource(RelationalResource):
         return "CURRENT_TIMESTAMP"
 
     def _runner(
-        self, db: Connection, operation: Operation, attempt: str | None = None
+        self,
+        db: Connection,
+        operation: Operation,
+        attempt: str | None = None,
+        action_id: str | None = None,
     ) -> StatementRunner:
         settled = "false" if attempt is None else markers.is_settled(attempt)
-        known, [is_settled, earlier] = self._catalogs.begin(
-            db, lambda it: opening(it.agent_settings), settled, earlier_writes(db), as_owner=False
+        known, [is_settled, executed, earlier] = self._catalogs.begin(
+            db,
+            lambda it: opening(it.agent_settings),
+            settled,
+            markers.execution_of(action_id),
+            earlier_writes(db),
+            as_owner=False,
         )
         markers.require_unused(is_settled)
+        markers.require_not_executed(executed)
         statement = vet_write(self.statement_for(operation, known.catalog))
         return StatementRunner(db, known, self.config, statement, Writes.of(earlier))
-
-    def _begin_rehearsal(self, db: Connection) -> Catalog:
-        def work(_: int) -> Catalog:
-            return self._catalogs.begin(db, partial(undo_opening, None), as_owner=True)[0].catalog
-
-        return retried(self.config, work)
 
     @contextmanager
     def _reading(self, statement: Statement) -> Iterator[Query]:
         vetted = vet_read(statement)
         with own_errors(self.config), self._agents.connection() as db:
             yield Query(db, self._catalogs.current(db, as_owner=False).catalog, self.config, vetted)
-
-
-@dataclass(frozen=True)
-class _Rehearsal:
-    db: Connection
-    catalog: Catalog
-    config: ResourceConfig
-    left_off: set[str] = field(default_factory=set)
-
-    def undo(self, effect: Effect) -> None:
-        retried(self.config, lambda _: restore(self.db, self.catalog, effect, self.left_off))

@@ -9,6 +9,51 @@ def table_gone(table: str) -> Conflict:
     return Conflict(table, None, f"The table '{table}' was dropped or renamed.")
 
 
+def table_replaced(table: str) -> Conflict:
+    reason = f"The table '{table}' is not the one that the action changed. Another has its name."
+    return Conflict(table, None, reason)
+
+
+def not_held() -> Conflict:
+    reason = (
+        "The database does not hold this action: it has no marker of it. It was probably restored "
+        "from an earlier backup, or replaced."
+    )
+    return Conflict(None, None, reason)
+
+
+def another_row(table: str, key: str, now: State) -> Conflict:
+    reason = f"Row {key} of {table} is probably another row, which was given the same key."
+    return Conflict(table, key, reason, now=now)
+
+
+def no_difference(table: str, key: str, column: str, now: State) -> Conflict:
+    reason = f"The column '{column}' of row {key} in {table} holds no number, so has no difference."
+    return Conflict(table, key, reason, column, now)
+
+
+def uncertain(table: str, key: str, column: str | None) -> Conflict:
+    what = f"'{column}' in row {key}" if column else f"row {key}"
+    reason = (
+        f"A trigger would write {what} of {table} for the restored rows, and it is not certain "
+        "whether that should be kept."
+    )
+    return Conflict(table, key, reason, column)
+
+
+def index_not_kept(table: str, index: str) -> Conflict:
+    reason = (
+        f"A trigger of {table} writes to '{index}' and to other tables, so undo cannot keep that "
+        "index right. Give the index triggers of its own."
+    )
+    return Conflict(table, None, reason)
+
+
+def deleted_by_trigger(table: str, key: str, now: State | None) -> Conflict:
+    reason = f"Row {key} of {table} depends on the action's rows: a trigger would delete it."
+    return Conflict(table, key, reason, now=now, obstacle=(table, key))
+
+
 def column_gone(table: str, key: str, column: str) -> Conflict:
     reason = f"The column '{column}' of {table} was dropped or renamed, so row {key} would lose it."
     return Conflict(table, key, reason, column)

@@ -21,6 +21,7 @@ from .schema import Column, Schema, Table, quote
 
 class RelationalResource(Resource):
     DIALECT: ClassVar[Dialect]
+    atomic = True
 
     def __init__(self, config: ResourceConfig) -> None:
         self.config = config

@@ -1,7 +1,7 @@
 """A database's tables and foreign keys, in terms that hold for every engine."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Generic, TypeVar
@@ -43,6 +43,8 @@ class Table:
     key: tuple[str, ...]
     """The primary key's columns, if it has one."""
     foreign_keys: tuple[ForeignKey, ...]
+    reuses_keys: bool = field(default=False, kw_only=True)
+    """The database itself may give a deleted row's key to a new row."""
 
     @cached_property
     def stored(self) -> tuple[str, ...]:

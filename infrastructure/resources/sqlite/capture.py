@@ -5,7 +5,7 @@ also follows a row whose key changes, and rows whose key is NULL.
 """
 
 import marshal
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -172,14 +172,16 @@ class Capture:
             if table.last_key is not None
         }
 
-    def batches(self, layouts: Mapping[str, Mapping[str, Any]], idle: Idle) -> Iterator[Batch]:
-        """The changes. Rows that were touched and ended as they began go to `idle` instead."""
+    def batches(
+        self, layout_of: Callable[[str], Mapping[str, Any]], idle: Idle | None
+    ) -> Iterator[Batch]:
+        """The changes. Rows that ended as they began go to `idle` instead, if there is one."""
         for name, captured in self.tables.items():
             table = captured.table
             rowids: list[tuple[Cell, Cell]] = []
-            rows = _touched_rows(captured, rowids)
+            rows = _touched_rows(captured, rowids, all_rowids=idle is None)
             for chunk, by_trigger in changed_in_chunks(name, rows, idle):
-                layout = {"key": table.key, **layouts.get(name, {})}
+                layout = {"key": table.key, **layout_of(name)}
                 if table.hidden_rowid:
                     layout["rowids"] = rowids[:]
                 rowids.clear()
@@ -212,15 +214,15 @@ class Capture:
 
 
 def _touched_rows(
-    captured: TableCapture, rowids: list[tuple[Cell, Cell]]
+    captured: TableCapture, rowids: list[tuple[Cell, Cell]], *, all_rowids: bool
 ) -> Iterator[tuple[Change, bool]]:
-    """It notes the `rowids` of those that changed."""
+    """It notes the `rowids` of those that changed, or of all."""
     table = captured.table
     for before, after, by_trigger in captured.rows():
         old_rowid, old = before or (None, None)
         new_rowid, new = after or (None, None)
         key = table.key_of(old, old_rowid) if old else table.key_of(new or (), new_rowid)
-        if not (old and old == new and all(map(same, old, new or ()))):
+        if all_rowids or not (old and old == new and all(map(same, old, new or ()))):
             rowids.append((old_rowid, new_rowid))
         yield (key, old, new), by_trigger
 

@@ -1,15 +1,17 @@
 """Reads a SQLite file's schema."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
+from typing import Any
 
 import apsw
 
 from ....domain.effect import Cell
 from ..sql.keys import key_text
 from ..sql.schema import Column, ForeignKey, Schema, Table, quote
+from ..sql.undo.triggers import Triggers
 from . import markers
 
 Identity = int | tuple[Cell, ...]
@@ -57,6 +59,10 @@ class Catalog(Schema[SqliteTable]):
     """The type, name, table and SQL of everything in the schema."""
     kinds: Mapping[str, str]
     """For each name: table, view, virtual or shadow."""
+    places: Mapping[str, tuple[int, int]]
+    """Each table's row in the schema table and its root page, in the order of those rows."""
+    triggers: dict[str, Triggers] = field(default_factory=dict, compare=False)
+    """By table, filled in as they are needed."""
 
     @cached_property
     def mentions_random(self) -> bool:
@@ -83,10 +89,17 @@ def holds_reals(declared: str) -> bool:
 
 def read_catalog(db: apsw.Connection, known: Catalog | None) -> Catalog:
     """The schema as it is now, which is `known` if nothing has changed."""
-    definitions = tuple(
-        db.execute("SELECT type, name, tbl_name, sql FROM sqlite_schema WHERE sql NOT NULL")
-    )
-    if known is not None and known.definitions == definitions:
+    rows = db.execute(
+        "SELECT type, name, tbl_name, sql, rowid, rootpage FROM sqlite_schema "
+        "WHERE sql NOT NULL ORDER BY rowid"
+    ).fetchall()
+    definitions: Any = tuple(row[:4] for row in rows)
+    places: Any = {
+        row[1]: row[4:]
+        for row in rows
+        if row[0] == "table" and not str(row[1]).startswith("sqlite_")
+    }
+    if known is not None and (known.definitions, known.places) == (definitions, places):
         return known
     listed = db.execute(
         "SELECT name, type, wr FROM pragma_table_list WHERE schema = 'main' ORDER BY name"
@@ -100,7 +113,7 @@ def read_catalog(db: apsw.Connection, known: Catalog | None) -> Catalog:
         name: replace(table, foreign_keys=_foreign_keys(db, table, tables))
         for name, table in tables.items()
     }
-    return Catalog(linked, definitions, {str(name): str(kind) for name, kind, _ in listed})
+    return Catalog(linked, definitions, {str(name): str(kind) for name, kind, _ in listed}, places)
 
 
 def _table(db: apsw.Connection, name: str, without_rowid: bool) -> SqliteTable:
@@ -121,6 +134,7 @@ def _table(db: apsw.Connection, name: str, without_rowid: bool) -> SqliteTable:
         columns=tuple(Column(c[0], c[1], not c[2], c[3], generated=c[5] > 0) for c in info),
         key=key,
         foreign_keys=(),
+        reuses_keys=key_is_rowid and not db.column_metadata("main", name, key[0])[4],
         without_rowid=without_rowid,
         rowid=names[0] if names and not without_rowid else None,
         key_is_rowid=key_is_rowid,

@@ -1,12 +1,17 @@
 """The table, made on first use, in which each commit leaves its proof."""
 
+import json
+from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import apsw
 
-from ....application.ports.resource import Marker
+from ....application.ports.resource import AlreadyExecuted
+from ....application.ports.rewrite import Commit, Marker
 from ....domain.errors import InvalidState, ResourceUnavailable
 from ...migrations import sql_migrations
+from ..sql.undo import history
 
 TABLE = "_safety_ledger_markers"
 MIGRATIONS = sql_migrations(Path(__file__).with_name("migrations"))
@@ -21,15 +26,45 @@ def migrate(db: apsw.Connection) -> None:
         db.execute(f"UPDATE {TABLE} SET receipt = ? WHERE sequence = 0", (str(version),))
 
 
-def require_unused(db: apsw.Connection, attempt: str) -> None:
+def require_unused(db: apsw.Connection, attempt: str | None) -> None:
     migrate(db)
     if db.execute(f"SELECT 1 FROM {TABLE} WHERE attempt = ?", (attempt,)).fetchall():
         raise InvalidState("This attempt has already been settled, so it cannot run.")
 
 
-def write(db: apsw.Connection, attempt: str, receipt: str) -> Marker:
-    db.execute(f"INSERT INTO {TABLE} (attempt, receipt) VALUES (?, ?)", (attempt, receipt))
+def require_not_executed(db: apsw.Connection, action_id: str | None) -> None:
+    found = f"SELECT sequence, receipt FROM {TABLE} WHERE action = ?"
+    for sequence, receipt in db.execute(found, (action_id,)).fetchall():
+        raise AlreadyExecuted(Marker(cast(int, sequence), str(receipt)))
+
+
+def write(db: apsw.Connection, attempt: str, receipt: str, action_id: str | None = None) -> Marker:
+    row = attempt, receipt, action_id
+    db.execute(f"INSERT INTO {TABLE} (attempt, receipt, action) VALUES (?, ?, ?)", row)
     return Marker(db.last_insert_rowid(), receipt)
+
+
+def mark_undone(db: apsw.Connection, commit: Commit, attempt: str) -> history.Place:
+    """Returns the commit's place before that."""
+    own = "(attempt = ?1 OR action = ?2) AND receipt NOT NULL"
+    names = commit.attempt, commit.action_id
+    db.execute(
+        f"UPDATE {TABLE} SET undone_by = ?3 WHERE {own} AND undone_by IS NULL", (*names, attempt)
+    )
+    if db.changes():
+        return "stands"
+    return "undone" if db.execute(f"SELECT 1 FROM {TABLE} WHERE {own}", names).get else "missing"
+
+
+def standing(db: apsw.Connection, commits: Sequence[Commit]) -> set[str]:
+    migrate(db)
+    names = "(SELECT value FROM json_each(?1))"
+    rows = db.execute(
+        f"SELECT attempt, action, undone_by FROM {TABLE} "
+        f"WHERE (attempt IN {names} OR action IN {names}) AND receipt NOT NULL",
+        (json.dumps(history.wanted_names(commits)),),
+    )
+    return history.standing(commits, rows)
 
 
 def read_or_void(db: apsw.Connection, attempt: str) -> Marker | None:

@@ -2,27 +2,19 @@
 
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from itertools import islice, product
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import apsw
 
-from ....application.ports.resource import (
-    UNDONE,
-    Approval,
-    InScope,
-    Keep,
-    Marker,
-    Preview,
-    Rehearsal,
-    ResourceConfig,
-)
-from ....domain.effect import Cell, Effect
+from ....application.ports.resource import Approval, InScope, Keep, Preview, ResourceConfig
+from ....application.ports.rewrite import Commit, Marker, Writer
+from ....domain.effect import Cell, ChangeCount
 from ....domain.errors import InvalidOperation, StalePreview
 from ....domain.operation import Operation
 from ..sql.approval.digest import Mask
@@ -32,6 +24,7 @@ from ..sql.operations import Read, Statement, cell_from
 from ..sql.resource import RelationalResource, too_many_rows
 from ..sql.results import bounded_result
 from ..sql.schema import Column, Table, quote
+from ..sql.undo.triggers import Refused, layout_from
 from . import markers
 from .catalog import Catalog, affinity, read_catalog
 from .connection import commit, connect, locked, time_limit
@@ -40,7 +33,9 @@ from .runner import StatementRunner
 from .search_indexes import require_capturable
 from .statements import database_errors, vet_read, vet_write
 from .undo import references
-from .undo.restore import restore
+from .undo.writer import SqliteWriter, TransactionEnded
+
+T = TypeVar("T")
 
 
 class SqliteResource(RelationalResource):
@@ -58,6 +53,7 @@ class SqliteResource(RelationalResource):
             outcome = runner.dry_run(now)
             mask = Masking(runner).mask(outcome, now)
             runner.require_indexes_restorable(now)
+            trial = runner.trial(outcome.effect, now)
             dangling: dict[str, set[str]] = {}
             for batch in references.linked_batches(runner.catalog, outcome.effect):
                 for found in references.dangling(db, runner.catalog, batch):
@@ -65,7 +61,11 @@ class SqliteResource(RelationalResource):
         return Preview(
             outcome.effect,
             runner.digest(operation, outcome, mask, salt),
-            {"mask": mask.model_dump(), "dangling": {t: sorted(d) for t, d in dangling.items()}},
+            {
+                "mask": mask.model_dump(),
+                "dangling": {t: sorted(d) for t, d in dangling.items()},
+                "triggers": trial.as_json(),
+            },
             unpinned=mask.unpinned_names(),
             reads=runner.statement.tables_read(runner.catalog),
         )
@@ -74,12 +74,12 @@ class SqliteResource(RelationalResource):
         mask = Mask.model_validate(approval.pins["mask"])
         with self._writing(clock=True) as db:
             markers.require_unused(db, attempt)
+            markers.require_not_executed(db, approval.action_id)
             runner = self._runner(db, operation)
-            layouts = _layouts(runner, mask, approval.pins["dangling"])
-            outcome = runner.run(datetime.now(UTC), layouts)
+            outcome = runner.run(datetime.now(UTC), partial(_layout, runner, mask, approval.pins))
             if runner.digest(operation, outcome, mask, approval.salt) != approval.digest:
                 raise StalePreview("The data has changed, and this would now do something else.")
-            marker = markers.write(db, attempt, keep(outcome.effect))
+            marker = markers.write(db, attempt, keep(outcome.effect), approval.action_id)
             commit(db)
         return marker
 
@@ -89,18 +89,18 @@ class SqliteResource(RelationalResource):
             commit(db)
         return marker
 
-    @contextmanager
-    def rehearsal(self) -> Iterator[Rehearsal]:
-        with self._writing() as db:
-            yield _Rehearsal(db, self._catalog(db))
+    def rewrite(
+        self, expected: Iterable[ChangeCount], work: Callable[[Writer], T], attempt: str | None
+    ) -> T:
+        fatal_probes: dict[int, Refused] = {}
+        while True:
+            with suppress(TransactionEnded), self._writing() as db:
+                markers.require_unused(db, attempt)
+                return work(SqliteWriter(db, self._catalog(db), self.config, attempt, fatal_probes))
 
-    def undo(self, effect: Effect, attempt: str) -> Marker:
+    def lost_undos(self, undone: Sequence[Commit]) -> set[str]:
         with self._writing() as db:
-            markers.require_unused(db, attempt)
-            restore(db, self._catalog(db), effect)
-            marker = markers.write(db, attempt, UNDONE)
-            commit(db)
-        return marker
+            return markers.standing(db, undone)
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         read = Operation("query", dict(params)).typed(Read)
@@ -188,30 +188,14 @@ class SqliteResource(RelationalResource):
                 ) from None
 
 
-@dataclass(frozen=True)
-class _Rehearsal:
-    db: apsw.Connection
-    catalog: Catalog
-
-    def undo(self, effect: Effect) -> None:
-        restore(self.db, self.catalog, effect)
-
-
-def _layouts(
-    runner: StatementRunner, mask: Mask, dangling: Mapping[str, list[str]]
-) -> dict[str, dict[str, Any]]:
-    """What undo needs to know about each table, beyond its rows."""
-    db, catalog = runner.db, runner.catalog
-    layouts: dict[str, dict[str, Any]] = {name: {} for name in catalog.tables}
-    schema_version = db.pragma("schema_version")
-    for name, table in catalog.tables.items():
-        if name in mask.clocks:
-            layouts[name]["clocks"] = runner.forgivable_clocks(mask, name)
-        if name in dangling:
-            layouts[name]["dangling"] = dangling[name]
-        if table.hidden_rowid:
-            layouts[name]["schema_version"] = schema_version
-    return layouts
+def _layout(
+    runner: StatementRunner, mask: Mask, pins: Mapping[str, Any], table: str
+) -> dict[str, Any]:
+    """What undo needs to know about a table, beyond its rows."""
+    layout = runner.layout_of(table) | runner.clocks_of(mask, table) | layout_from(pins)
+    if table in pins["dangling"]:
+        layout["dangling"] = pins["dangling"][table]
+    return layout
 
 
 def _spellings(cell: Cell, kind: str) -> list[Cell]:

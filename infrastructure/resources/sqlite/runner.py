@@ -1,25 +1,31 @@
 """Runs one statement under capture, for real or as a dry run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import apsw
 
 from ....application.ports.resource import NotPreviewable, ResourceConfig, UndoConflict
+from ....domain.effect import Effect
 from ....domain.errors import InvalidOperation
 from ....domain.operation import Operation
 from ...journal.packing import PackedEffect
 from ..sql.approval.digest import Mask, digest_of
 from ..sql.approval.touched import Idle, touched
+from ..sql.undo.merging import Merger
+from ..sql.undo.triggers import Trial, needs_a_trial, triggers_of, try_reversal
 from . import clock
 from .capture import Capture
 from .catalog import Catalog
 from .connection import time_limit
 from .statements import Vetted, database_errors
+from .undo.identity import identity_of
 from .undo.restore import restore
+from .undo.triggers import trial_probe, triggers_on
 
 _FOREIGN_KEY_FAILED = "FOREIGN KEY constraint failed"
 
@@ -41,13 +47,13 @@ class StatementRunner:
     config: ResourceConfig
     statement: Vetted
 
-    def run(self, now: datetime, layouts: Mapping[str, Mapping[str, Any]]) -> Outcome:
+    def run(self, now: datetime, layout_of: Callable[[str], Mapping[str, Any]]) -> Outcome:
         capture = Capture(self.db, self.catalog, self.config, self.statement.reach.without_triggers)
         idle = Idle()
         try:
             with clock.held_at(now) as held:
                 self._execute(capture)
-            effect = PackedEffect.of(capture.batches(layouts, idle))
+            effect = PackedEffect.of(capture.batches(layout_of, idle))
         except UnicodeDecodeError:
             raise NotPreviewable(
                 "uncapturable", "A row holds text that is not valid UTF-8, and cannot be captured."
@@ -56,7 +62,7 @@ class StatementRunner:
 
     def dry_run(self, now: datetime) -> Outcome:
         with self._thrown_away():
-            return self.run(now, {})
+            return self.run(now, self.layout_of)
 
     def require_indexes_restorable(self, now: datetime) -> None:
         """Undo rebuilds a search index through its triggers. Try that, and see that it does."""
@@ -67,19 +73,39 @@ class StatementRunner:
             return
         # A conflict is no verdict on the index, and rollback's own check will report it.
         with self._thrown_away(), suppress(UndoConflict):
-            outcome = self.run(now, {})
-            if outcome.index_print + restore(self.db, self.catalog, outcome.effect):
+            outcome = self.run(now, self.layout_of)
+            if outcome.index_print + restore(
+                self.db, self.catalog, outcome.effect, Merger(self.catalog)
+            ):
                 raise NotPreviewable(
                     "uncapturable",
                     "The table's triggers change a virtual table in a way that undoing the rows "
                     "would not take back.",
                 )
 
-    def forgivable_clocks(self, mask: Mask, table: str) -> list[str]:
-        """Those whose later tick is no conflict: not where setting them was the whole point."""
+    def trial(self, effect: Effect, now: datetime) -> Trial:
+        """Runs the statement once more, if its triggers could refuse or misread a reversal."""
+        found = triggers_of(effect, partial(triggers_on, self.db, self.catalog))
+        if not needs_a_trial(found):
+            return Trial(fingerprint=found.fingerprint)
+        with self._thrown_away(), time_limit(self.db, self.config):
+            effect = self.run(now, self.layout_of).effect
+            return try_reversal(effect, found, partial(trial_probe, self.db, self.catalog))
+
+    def layout_of(self, table: str) -> dict[str, Any]:
+        """What undo needs to know about a table, as far as a dry run knows it too."""
+        layout: dict[str, Any] = {"identity": identity_of(self.catalog, table)}
+        if self.catalog.tables[table].hidden_rowid:
+            layout["schema_version"] = self.db.pragma("schema_version")
+        return layout
+
+    def clocks_of(self, mask: Mask, table: str) -> dict[str, list[str]]:
+        """For the layout: the clocks whose later tick may be no conflict, and triggers' stamps."""
         clocks = mask.clocks.get(table, [])
         assigned = {column for name, column in self.statement.reach.assigned if name == table}
-        return [c for c in clocks if c not in assigned or not assigned <= set(clocks)]
+        stamps = [column for column in clocks if column not in assigned]
+        is_whole_point = assigned <= set(clocks)
+        return {"clocks": stamps if is_whole_point else clocks, "stamps": stamps} if clocks else {}
 
     def digest(self, operation: Operation, outcome: Outcome, mask: Mask, salt: bytes) -> str:
         return digest_of(

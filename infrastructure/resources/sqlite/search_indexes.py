@@ -4,9 +4,13 @@ They can still be kept right, where triggers that do nothing else derive them fr
 table: undo runs those triggers, and no others. Any other write to one is refused.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import apsw
 
 from ....application.ports.resource import NotPreviewable
+from ....domain.effect import Effect
 from ..sql.schema import quote
 from .catalog import Catalog
 from .statements import Reach, reach_of
@@ -16,6 +20,7 @@ def sync_triggers(db: apsw.Connection, catalog: Catalog, table: str) -> dict[str
     """The table's triggers that write only to virtual tables, each with its verb."""
     if "virtual" not in catalog.kinds.values() or table not in catalog.tables:
         return {}
+    db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 1)
     shape = catalog.tables[table]
     own = {
         name
@@ -59,14 +64,21 @@ def require_capturable(db: apsw.Connection, catalog: Catalog, reach: Reach) -> N
             )
 
 
-def keep_in_step(db: apsw.Connection, catalog: Catalog, table: str) -> None:
-    """Copy the table's sync triggers as TEMP ones, which fire while the others are switched off."""
-    db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 1)
-    syncing = sync_triggers(db, catalog, table)
+@contextmanager
+def kept_in_step(db: apsw.Connection, catalog: Catalog, effect: Effect) -> Iterator[None]:
+    """Switch triggers off, but for TEMP copies of the sync triggers, which that does not affect.
+
+    After an error, the caller's savepoint removes the copies.
+    """
+    tables = [count.collection for count in effect.counts]
+    syncing = [name for table in tables for name in sync_triggers(db, catalog, table)]
     db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
-    for kind, name, _, sql in catalog.definitions:
+    for kind, name, _, sql in catalog.definitions if syncing else ():
         if kind == "trigger" and name in syncing:
-            db.execute(sql.replace("CREATE TRIGGER", "CREATE TEMP TRIGGER IF NOT EXISTS", 1))
+            db.execute(sql.replace("CREATE TRIGGER", "CREATE TEMP TRIGGER", 1))
+    yield
+    for name in syncing:
+        db.execute(f"DROP TRIGGER temp.{quote(name)}")
 
 
 def _fires_on(catalog: Catalog, trigger: str, verb: str) -> bool:

@@ -1,6 +1,7 @@
 """Markers for outside calls, kept in the ledger's store so that every server sees them."""
 
-from ....application.ports.resource import Marker, Unknowable
+from ....application.ports.resource import Unknowable
+from ....application.ports.rewrite import Marker
 from ....domain.errors import InvalidState, StalePreview
 from ...database.base import Database
 

@@ -6,26 +6,19 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NoReturn
 
-from ....application.ports.resource import (
-    Approval,
-    InScope,
-    Keep,
-    Marker,
-    Preview,
-    Rehearsal,
-    Resource,
-    Unknowable,
-)
+from ....application.ports.resource import Approval, InScope, Keep, Preview, Unknowable
+from ....application.ports.rewrite import Marker
 from ....domain.effect import Effect
 from ....domain.errors import InvalidOperation
 from ....domain.facts import Facts
 from ....domain.operation import Operation
 from ....domain.tool_call import KEY, ToolCall
+from ..common.stepwise import Rehearsal, StepwiseResource
 
 _DESTROYING = {"delete", "destroy", "drop", "erase", "purge", "remove", "rm", "trash", "wipe"}
 
 
-class CallerTools(Resource):
+class CallerTools(StepwiseResource):
     executor = "caller"
 
     def __init__(self, handled: Collection[str]) -> None:

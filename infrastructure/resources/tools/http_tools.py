@@ -7,19 +7,15 @@ from datetime import datetime
 from typing import Any
 
 from ....application.ports.resource import (
-    UNDONE,
-    UNVERIFIED,
     Approval,
     CallLog,
     InScope,
     Keep,
-    Marker,
     Preview,
-    Rehearsal,
-    Resource,
     UndoConflict,
     Unknowable,
 )
+from ....application.ports.rewrite import UNDONE, UNVERIFIED, Marker
 from ....domain.effect import Effect
 from ....domain.errors import Forbidden, InvalidOperation, LedgerError, StalePreview
 from ....domain.facts import Facts
@@ -27,6 +23,7 @@ from ....domain.merge import Conflict
 from ....domain.operation import Operation, Params
 from ....domain.tool_call import KEY, ToolCall
 from ...settings.tools import HttpTool
+from ..common.stepwise import Rehearsal, StepwiseResource
 from . import states
 from .arguments import validate
 from .rendering import Rendered, has_value, render
@@ -40,7 +37,7 @@ class ReadState(Params):
     arguments: dict[str, Any] = {}  # noqa: RUF012
 
 
-class HttpTools(Resource):
+class HttpTools(StepwiseResource):
     def __init__(self, tools: Mapping[str, HttpTool], calls: CallLog) -> None:
         self._tools, self._calls, self._sender = tools, calls, Sender()
 

@@ -3,12 +3,17 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from .....application.ports.resource import Preview
+from .....domain.effect import Effect
 from .....domain.operation import Operation
 from ...sql.approval.digest import Mask
+from ...sql.undo.merging import Merger
+from ...sql.undo.triggers import Trial, needs_a_trial, triggers_of, try_reversal
 from ..session.pool import ResourcePool
-from ..session.transactions import OWN_WORK, opening, setting, timeouts
+from ..session.transactions import OWN_WORK, SPELLING, UNDOING, opening, setting, timeouts
+from ..undo.probe import probe, triggers_on
 from . import masking
 from .runner import StatementRunner
 from .unvalidated import require_restorable
@@ -26,15 +31,16 @@ def preview(
     mask, varies = Mask(), runner.reach.may_vary
     with _snapshot(runner, owners, wanted=varies and lost < 2) as snapshot:
         reads = runner.plan(snapshot)
-        outcome = runner.run({}, dry=True)
+        outcome = runner.run()
         if varies:
             samples = masking.samples_of(runner, outcome)
             if masking.needs_a_tick(runner, outcome, samples):
                 time.sleep(1)
             runner.begin_again(snapshot)
-            again = runner.run({}, dry=True)
+            again = runner.run()
             mask = masking.mask_of(runner, outcome, samples, again, same_data=bool(snapshot))
             masking.mask_connection(mask, runner, samples)
+    trial = _trial(runner, outcome.effect)
     require_restorable(runner, outcome.effect)
     notifies = (
         "pg_notify" in runner.reach.calls
@@ -43,11 +49,27 @@ def preview(
     return Preview(
         outcome.effect,
         runner.digest(operation, outcome, mask, salt),
-        {"mask": mask.model_dump()},
+        {"mask": mask.model_dump(), "triggers": trial.as_json()},
         unpinned=mask.unpinned_names(),
         reads=sorted(reads | runner.read_by_functions(outcome)),
         notes=[_NOTIFIES] if notifies else [],
     )
+
+
+def _trial(runner: StatementRunner, effect: Effect) -> Trial:
+    """Runs the statement once more, if its triggers could refuse or misread a reversal."""
+    db, catalog = runner.db, runner.catalog
+    found = triggers_of(effect, partial(triggers_on, catalog))
+    if not needs_a_trial(found):
+        return Trial(fingerprint=found.fingerprint)
+    runner.begin_again(None)
+    effect = runner.run(keep_open=True).effect
+    db.written = None
+    db.run(setting(SPELLING, UNDOING, {"row_security": catalog.agent_settings["row_security"]}))
+    merger = Merger(catalog, edited_rows="write what merges")
+    trial = try_reversal(effect, found, lambda it: probe(db, catalog, runner.config, it, merger))
+    db.reset()
+    return trial
 
 
 @contextmanager

@@ -15,7 +15,8 @@ from ..session.transactions import streamed
 from ..statements.reach import Reach
 from .netting import TableCapture
 
-_CHANGES = f"SELECT * FROM {SCHEMA}.changes($1)"
+_CHANGES = f"SELECT * FROM {SCHEMA}.changes($1, $2)"
+CAPTURED_COUNT = f"{SCHEMA}.captured_count()"
 _FEW = 50
 
 
@@ -27,14 +28,14 @@ class Capture:
         self.versions: dict[int, list[int]] = {}
         """For each table or partition, how many row versions were added and how many removed."""
 
-    def read(self, db: Connection, touches: int) -> None:
-        """`touches` is about how many there are."""
-        key = self._config.setup["key"]
+    def read(self, db: Connection, touches: int, skipped: int = 0) -> None:
+        """`touches` is about how many there are, after the transaction's first `skipped`."""
+        asked = self._config.setup["key"], str(skipped)
         if touches <= _FEW:
-            for oid, old_place, new_place, old, new, depth in db.rows(_CHANGES, key):
+            for oid, old_place, new_place, old, new, depth in db.rows(_CHANGES, *asked):
                 self.add(int(oid), old_place, new_place, old, new, int(depth))
             return
-        with closing(streamed(db.cursor(), _CHANGES, [key])) as rows:
+        with closing(streamed(db.cursor(), _CHANGES, asked)) as rows:
             for streamed_row in rows:
                 self.add(*streamed_row)
 
@@ -54,13 +55,15 @@ class Capture:
         versions[0] += new is not None
         versions[1] += old is not None
 
-    def tables(self, reach: Reach) -> Iterator[tuple[PgTable, Iterator[tuple[Change, bool]]]]:
+    def tables(
+        self, reach: Reach | None = None
+    ) -> Iterator[tuple[PgTable, Iterator[tuple[Change, bool]]]]:
         """Each table's touched rows, and for each whether only a trigger wrote it.
 
         The tables that the statement names come first, and then those that it cascades to. Where
         triggers wrote everything, as behind a view, their outermost writes count as its own.
         """
-        counter, named = count(1), {root for _, root in reach.targets}
+        counter, named = count(1), {root for _, root in reach.targets} if reach else set()
         own_depth = min((min(it.depths) for it in self._tables.values()), default=1)
 
         def limited(changes: Iterator[tuple[Change, int]]) -> Iterator[tuple[Change, bool]]:
@@ -70,5 +73,5 @@ class Capture:
                 yield change, depth > own_depth
 
         for root, captured in sorted(self._tables.items(), key=lambda it: it[0] not in named):
-            changes = captured.changes(inserted_into=("insert", root) in reach.written)
+            changes = captured.changes(inserted_into=not reach or ("insert", root) in reach.written)
             yield captured.table, limited(changes)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from .....application.ports.resource import NotPreviewable, ResourceConfig
 from .....domain.effect import Batch, Change
@@ -13,6 +14,7 @@ from ....journal.packing import PackedEffect
 from ...sql.approval.digest import Mask, digest_of
 from ...sql.approval.touched import Idle, changed_in_chunks, touched
 from ...sql.resource import too_many_rows
+from ...sql.undo.triggers import layout_from
 from ..catalog.model import PgTable, Relation
 from ..catalog_cache import SCHEMA_VERSION, CachedCatalog
 from ..session.connection import Connection
@@ -22,7 +24,8 @@ from ..session.scripts import SCHEMA, text_literal
 from ..session.transactions import OWN_WORK, opening, streamed, timeouts
 from ..session.values import bound
 from ..statements.vetting import Vetted
-from .rows import Capture
+from ..undo.identity import layout_of
+from .rows import CAPTURED_COUNT, Capture
 from .write_counts import (
     WRITES,
     Writes,
@@ -35,7 +38,6 @@ from .write_counts import (
 _TOUCHES_PER_ROW = 4
 """With more captures than this many for each row allowed, the statement is not read back."""
 _DEFERRED_ROUNDS = 20
-_CAPTURED = f"{SCHEMA}.captured_count()"
 _TIMES = "pg_catalog.now()", "pg_catalog.clock_timestamp()"
 
 
@@ -114,7 +116,9 @@ class StatementRunner:
             found += self.catalog.named.get(name, [])
         return {self.catalog.collection_of(it.oid) for it in found if it.schema != SCHEMA}
 
-    def run(self, clocks: Mapping[str, list[str]], *, dry: bool = False) -> Outcome:
+    def run(self, pins: Mapping[str, Any] | None = None, *, keep_open: bool = False) -> Outcome:
+        """With no pins it is a dry run, which ends its transaction unless it is to `keep_open`."""
+        dry = pins is None
         db, config, catalog = self.db, self.config, self.catalog
         deletes = any(verb == "delete" for verb, _ in self.reach.targets)
         # Only now, with the tables locked, is their shape sure to stay until the commit.
@@ -138,13 +142,15 @@ class StatementRunner:
         capture = Capture(catalog, config)
         if all(oid in catalog.relations for oid in writes.by_table):
             capture.read(db, writes.touches)
-        if dry:  # Straight away, since other writers may be waiting for these rows.
+        if (
+            dry and not keep_open
+        ):  # Straight away, since other writers may be waiting for these rows.
             db.reset()
         require_all_captured(capture, writes, locks, catalog, self.reach)
         if not dry and version != catalog.version:
             raise schema_changed(config)
         idle = Idle()
-        effect = PackedEffect.of(self._batches(capture, clocks, idle))
+        effect = PackedEffect.of(self._batches(capture, pins, idle))
         began, ended = datetime.fromisoformat(began), datetime.fromisoformat(ended)
         return Outcome(effect, idle, began, ended, locks)
 
@@ -168,36 +174,29 @@ class StatementRunner:
         """Each can defer more, so go on until nothing new is captured."""
         settle, captured = _settling(self._known.agent_settings), None
         for _ in range(_DEFERRED_ROUNDS):
-            before, captured = captured, self.db.ask(_CAPTURED, after=settle)
+            before, captured = captured, self.db.ask(CAPTURED_COUNT, after=settle)
             if captured == before:
                 return
         raise NotPreviewable("uncapturable", "Deferred triggers keep setting each other off.")
 
     def _batches(
-        self, capture: Capture, clocks: Mapping[str, list[str]], idle: Idle
+        self, capture: Capture, pins: Mapping[str, Any] | None, idle: Idle
     ) -> Iterator[Batch]:
         for table, touched_rows in capture.tables(self.reach):
-            layout = {
-                "key": table.key,
-                "table": table.relation.oid,
-                "numbers": [column.number for column in table.typed.values()],
-            }
+            layout = layout_of(self.catalog, table) | (layout_from(pins) if pins else {})
+            clocks = pins["mask"]["clocks"].get(table.name) if pins else None
             for chunk, by_trigger in changed_in_chunks(table.name, touched_rows, idle):
-                forgivable = self._forgivable(clocks.get(table.name, []), table, chunk)
-                clocked = {"clocks": forgivable} if forgivable else {}
-                yield Batch(
-                    table.name, table.stored, chunk, {**layout, **clocked}, by_trigger=by_trigger
-                )
+                whole = layout | self._clocks_of(clocks, table, chunk) if clocks else layout
+                yield Batch(table.name, table.stored, chunk, whole, by_trigger=by_trigger)
 
-    def _forgivable(self, clocks: list[str], table: PgTable, chunk: list[Change]) -> list[str]:
-        """Clocks whose later tick is no conflict: not where setting them was the whole point."""
-        named = [name for name in clocks if name.lower() in self.statement.text.lower()]
+    def _clocks_of(self, clocks: list[str], table: PgTable, chunk: list[Change]) -> dict[str, Any]:
+        """For the layout: the clocks whose later tick may be no conflict, and triggers' stamps."""
+        stamps = [name for name in clocks if name not in self.reach.own.names]
         others = [at for at, name in enumerate(table.stored) if name not in clocks]
-        if named and all(
+        is_whole_point = all(
             old[at] == new[at] for _, old, new in chunk if old and new for at in others
-        ):
-            return [name for name in clocks if name not in named]
-        return clocks
+        )
+        return {"clocks": stamps if is_whole_point else clocks, "stamps": stamps}
 
 
 def _settling(settings: str) -> str:

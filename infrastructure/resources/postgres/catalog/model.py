@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from ...sql.schema import Column, ForeignKey, Schema, Table, quote
+from ...sql.undo.triggers import Triggers
 
 
 @dataclass(frozen=True)
@@ -134,6 +135,8 @@ class Catalog(Schema[PgTable]):
     unique_indexes: list[UniqueIndex]
     functions: Mapping[str, list[Function]]
     volatile_builtins: frozenset[str]
+    triggers: dict[str, Triggers] = field(default_factory=dict, compare=False)
+    """By table, filled in as they are needed."""
 
     def table(self, name: str) -> PgTable:
         """Also as SQL would name it: with `public.`, in quotes, or by the search path."""

@@ -47,7 +47,7 @@ BEGIN
 END $$;
 
 -- In the order of capture. A sequence would give that too, but would change an agent's lastval().
-CREATE OR REPLACE FUNCTION safety_ledger_guard.changes(key text)
+CREATE OR REPLACE FUNCTION safety_ledger_guard.changes(key text, skipped bigint)
 RETURNS TABLE (relation oid, old_place text, new_place text, old_row text, new_row text, depth int)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
@@ -58,7 +58,7 @@ BEGIN
         SELECT c.relation, c.old_place::text, c.new_place::text, c.old_row, c.new_row, c.depth
         FROM safety_ledger_guard.captured c
         WHERE c.xact = pg_current_xact_id()
-        ORDER BY c.cmin::text::bigint;
+        ORDER BY c.cmin::text::bigint OFFSET skipped;
 END $$;
 
 CREATE OR REPLACE FUNCTION safety_ledger_guard.is_settled(wanted text) RETURNS boolean

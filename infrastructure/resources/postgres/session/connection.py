@@ -1,6 +1,7 @@
 """A connection, with quicker ways to send the ledger's own statements."""
 
 import json
+import math
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
@@ -28,17 +29,18 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
     """
 
     is_reset = True
+    may_prepare = True
+    """Not on the agents' login, where a statement could put its own in a prepared one's place."""
+    waits_for_rows_until = math.inf
+    """By `time.monotonic`. After that, undo asks for its row locks with NOWAIT."""
     written: Collection[int] | None = None
     """The only tables, besides the markers, whose writes the session can still be counting."""
 
     def run(self, sql: str, *parameters: str, prepare: bool = False) -> PGresult:
-        """Without parameters it can be several statements, and the result is the last one's.
-
-        Never `prepare` on the agents' login, where a statement could put its own in that place.
-        """
+        """Without parameters it can be several statements, and the result is the last one's."""
         encoding = self.info.encoding
         command, values = sql.encode(encoding), [it.encode(encoding) for it in parameters]
-        if prepare and (name := self._name_of(command)):
+        if prepare and self.may_prepare and (name := self._name_of(command)):
             return self._checked(self.pgconn.exec_prepared(name, values))
         if values:
             return self._checked(self.pgconn.exec_params(command, values))

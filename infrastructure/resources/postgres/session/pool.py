@@ -47,7 +47,9 @@ class ResourcePool(Pool[Connection]):
         self._config, self._login = config, login or {}
 
     def _connect(self) -> Connection:
-        return connect({**options_of(self._config.url), **self._login}, self._config.name)
+        db = connect({**options_of(self._config.url), **self._login}, self._config.name)
+        db.may_prepare = not self._login
+        return db
 
     def _exhausted(self) -> Exception:
         return ResourceUnavailable(f"'{self._config.name}' is busy. Try again.", retry_after=5)

@@ -2,22 +2,12 @@
 
 from collections.abc import Iterable
 
-from .....domain.effect import Batch, Cell
+from .....domain.effect import Cell
 from ..capture.masking import makes_up_values
 from ..catalog.model import Catalog, PgTable
 from ..session.connection import Connection
 from ..session.records import cells_of
 from ..statements.mentions import mentions_in
-
-
-def surviving(table: PgTable, batch: Batch) -> list[str]:
-    """A column that was dropped and added again has its old name, and a new number."""
-    same_table = batch.layout["table"] == table.relation.oid  # Not so after a dump and restore.
-    return [
-        name
-        for name, number in zip(batch.columns, batch.layout["numbers"], strict=True)
-        if name in table.typed and (table.typed[name].number == number or not same_table)
-    ]
 
 
 def unset_values(

@@ -14,7 +14,6 @@ from ..catalog.model import Catalog, PgTable
 from ..session.connection import Connection
 from ..session.records import copy_lines
 from ..session.transactions import one
-from .altered_columns import surviving
 from .writes import miscounted
 
 MANY_ROWS = 20_000
@@ -64,7 +63,7 @@ def copy_back(db: Connection, catalog: Catalog, effect: Effect, table: PgTable) 
 
 def _suits(db: Connection, catalog: Catalog, first: Batch, rows: int) -> bool:
     table = catalog.tables[first.collection]
-    if not list(table.stored) == list(first.columns) == surviving(table, first):
+    if list(table.stored) != list(first.columns):
         return False
     family = ",".join(str(relation.oid) for relation in catalog.family(table.relation))
     held = one(db, f"SELECT sum(reltuples) FROM pg_class WHERE relkind = 'r' AND oid IN ({family})")

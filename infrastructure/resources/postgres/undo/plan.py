@@ -1,19 +1,21 @@
 """Finds and locks each row that an action left, and merges it with what has happened since."""
 
 import json
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
 
 from .....domain.effect import Batch, Cell, Effect, Image
-from .....domain.merge import Conflict, edited_column, merge_update
+from .....domain.merge import Conflict, State
 from ...sql import conflicts
 from ...sql.schema import quote
+from ...sql.undo.merging import Merger
 from ..catalog.model import Catalog
 from ..session.connection import Connection
 from ..session.records import cells_of, fingerprint, fingerprint_sql
 from ..session.transactions import streamed
-from .altered_columns import given_values, surviving, unset_values
+from .altered_columns import given_values, unset_values
 from .stage import CHANGE, PUT_BACK, REMOVE, Stage, Step, spelt
 
 Found = tuple[str, str, Image]
@@ -21,11 +23,13 @@ Found = tuple[str, str, Image]
 
 
 class Planner:
-    def __init__(self, db: Connection, catalog: Catalog, effect: Effect, first: Batch) -> None:
-        self._db, self._catalog, self._effect = db, catalog, effect
+    def __init__(
+        self, db: Connection, catalog: Catalog, effect: Effect, first: Batch, merger: Merger
+    ) -> None:
+        self._db, self._catalog, self._effect, self._merger = db, catalog, effect, merger
         self._table = table = catalog.tables[first.collection]
         self._key: list[str] = first.layout["key"]
-        self._recorded = surviving(table, first)
+        self._recorded = [name for name in first.columns if name in table.typed]
         self._dropped = [name for name in first.columns if name not in self._recorded]
         self._added = [name for name in table.stored if name not in self._recorded]
         self._turn = 0
@@ -62,21 +66,30 @@ class Planner:
                 self.stage.changed.add(column)
         self.stage.add(steps)
 
+    def rows_now(self, batch: Batch) -> dict[int, State]:
+        """Those that the batch left and that are still there, by their places in it."""
+        stored = self._table.stored
+        return {at: dict(zip(stored, it[2], strict=True)) for at, it in self._find(batch).items()}
+
+    @property
+    def _locking(self) -> str:
+        """A weaker lock than FOR UPDATE, which would keep others from referring to the row."""
+        waits = time.monotonic() < self._db.waits_for_rows_until
+        return "FOR NO KEY UPDATE OF t" if waits else "FOR NO KEY UPDATE OF t NOWAIT"
+
     def _merge(
         self, batch: Batch, key: str, before: Image | None, after: Image, found: Found
     ) -> Step | Conflict | None:
         relation, place, cells = found
         now = dict(zip(self._table.stored, cells, strict=True))
         written = dict(zip(batch.columns, after, strict=True))
-        known = {name: now[name] for name in self._recorded} if self._added else now
         if before is None:
-            if column := edited_column(written, known) or self._filled_in(now):
-                return conflicts.edited(batch.collection, key, column, now)
-            return (REMOVE, key, None, relation, place, *[None] * len(now))
+            refusal = self._merger.removal(batch, key, written, now, self._filled_in(now))
+            return refusal or (REMOVE, key, None, relation, place, *[None] * len(now))
         earlier = dict(zip(batch.columns, before, strict=True))
-        merged = merge_update(earlier, written, known, batch.layout.get("clocks", ()))
-        if isinstance(merged, str):
-            return conflicts.edited(batch.collection, key, merged, known)
+        merged = self._merger.update(batch, key, earlier, written, now)
+        if isinstance(merged, Conflict):
+            return merged
         self.stage.changed.update(merged)
         self._turn += 1
         step = (CHANGE, key, str(self._turn), relation, place, *(now | merged).values())
@@ -110,7 +123,7 @@ class Planner:
             "SELECT safety_ledger_wanted->>0, t.* FROM jsonb_array_elements($1::jsonb) "
             "safety_ledger_wanted, LATERAL ("
             f"SELECT t.tableoid, t.ctid, {spelt(table, 't', table.stored)} "
-            f"FROM {table.relation.own_rows} t WHERE {same_key} FOR UPDATE) t",
+            f"FROM {table.relation.own_rows} t WHERE {same_key} {self._locking}) t",
             json.dumps([[at, *[after[n] for n in places]] for at, after in wanted.items()]),
             prepare=len(wanted) == 1,  # A plan kept from when the table was small would scan it.
         )
@@ -147,7 +160,7 @@ class Planner:
         query = (
             f"SELECT {contents}, concat_ws(' ', t.tableoid, t.ctid, {added}) "
             f"FROM {table.relation.own_rows} t "
-            f"WHERE {contents} IN (SELECT unnest(string_to_array($1, ','))) FOR UPDATE OF t"
+            f"WHERE {contents} IN (SELECT unnest(string_to_array($1, ','))) {self._locking}"
         )
         twins: dict[str, list[str]] = {}
         with closing(streamed(self._db.cursor(), query, [wanted])) as rows:

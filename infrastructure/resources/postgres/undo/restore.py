@@ -9,48 +9,39 @@ from .....application.ports.resource import MAX_CONFLICTS, UndoConflict
 from .....domain.effect import Effect
 from .....domain.merge import Conflict
 from ...sql import conflicts
+from ...sql.undo.merging import Merger
 from ..catalog.model import Catalog
-from ..catalog_cache import CachedCatalog
 from ..session.connection import Connection
 from ..session.errors import is_passing, message_of
-from ..session.transactions import opening, savepoint
+from ..session.transactions import savepoint
 from .bulk import bulk_order, copy_back
 from .obstacles import obstacles
 from .plan import Planner
 from .stage import CHANGE, Stage
-from .triggers import foreign_keys_set_aside, hooks_off
+from .triggers import Switches, foreign_keys_set_aside
 from .writes import write_steps
 
 _CLASHES = ("23505", "23P01", "23503", "23001", "428C9")
 """Unique, exclusion, foreign key and identity errors, which rows can cause among themselves."""
 
 
-def undo_opening(effect: Effect | None, known: CachedCatalog) -> str:
-    """With an effect, it waits for any migration of its tables, and keeps the next one out."""
-    sql = f"{opening(known.undo_settings)}; SET CONSTRAINTS ALL IMMEDIATE"
-    tables = [known.catalog.tables.get(it.collection) for it in effect.counts] if effect else []
-    names = ", ".join(table.relation.own_rows for table in tables if table)
-    return f"{sql}; LOCK {names} IN ACCESS SHARE MODE" if names else sql
-
-
 def restore(
-    db: Connection, catalog: Catalog, effect: Effect, left_off: set[str] | None = None
+    db: Connection, catalog: Catalog, effect: Effect, merger: Merger, switches: Switches
 ) -> None:
-    """Raises `UndoConflict`, with the transaction as it was. For `left_off`, see `hooks_off`."""
+    """Raises `UndoConflict`, after which the caller must roll back to a savepoint."""
     names = [count.collection for count in effect.counts]
-    if gone := [conflicts.table_gone(name) for name in names if name not in catalog.tables]:
-        raise UndoConflict(gone)
     try:
-        with savepoint(db), hooks_off(db, catalog, effect, left_off):
-            if not _restored_in_bulk(db, catalog, effect):
-                _write(db, catalog, _plan(db, catalog, effect, names))
+        if not _restored_in_bulk(db, catalog, effect, merger, switches):
+            _write(db, catalog, plan(db, catalog, effect, merger), switches)
     except psycopg.Error as error:
         if is_passing(error):
             raise
         raise UndoConflict([_refused(error, names)]) from None
 
 
-def _restored_in_bulk(db: Connection, catalog: Catalog, effect: Effect) -> bool:
+def _restored_in_bulk(
+    db: Connection, catalog: Catalog, effect: Effect, merger: Merger, switches: Switches
+) -> bool:
     order = bulk_order(db, catalog, effect)
     copied = {table.name for table in order if table}
     if not copied:
@@ -62,7 +53,7 @@ def _restored_in_bulk(db: Connection, catalog: Catalog, effect: Effect) -> bool:
                 if table:
                     copy_back(db, catalog, effect, table)
                 else:
-                    _write(db, catalog, _plan(db, catalog, effect, others))
+                    _write(db, catalog, plan(db, catalog, effect, merger, others), switches)
     except (psycopg.Error, UndoConflict) as error:
         if isinstance(error, psycopg.Error) and is_passing(error):
             raise
@@ -70,12 +61,20 @@ def _restored_in_bulk(db: Connection, catalog: Catalog, effect: Effect) -> bool:
     return True
 
 
-def _plan(db: Connection, catalog: Catalog, effect: Effect, names: Sequence[str]) -> list[Stage]:
+def plan(
+    db: Connection,
+    catalog: Catalog,
+    effect: Effect,
+    merger: Merger,
+    only: Sequence[str] | None = None,
+) -> list[Stage]:
+    """Lock and merge the rows, of all tables or `only` of these. Raises `UndoConflict`."""
+    names = [count.collection for count in effect.counts] if only is None else only
     planners: dict[str, Planner] = {}
     found: list[Conflict] = []
     for batch in chain.from_iterable(map(effect.batches, names)):
         if batch.collection not in planners:
-            planners[batch.collection] = Planner(db, catalog, effect, batch)
+            planners[batch.collection] = Planner(db, catalog, effect, batch, merger)
         found += planners[batch.collection].plan(batch)
         if len(found) >= MAX_CONFLICTS:
             break
@@ -84,7 +83,7 @@ def _plan(db: Connection, catalog: Catalog, effect: Effect, names: Sequence[str]
     return [planner.stage for planner in planners.values() if planner.stage.counts]
 
 
-def _write(db: Connection, catalog: Catalog, stages: Sequence[Stage]) -> None:
+def _write(db: Connection, catalog: Catalog, stages: Sequence[Stage], switches: Switches) -> None:
     if not stages:
         return None
     try:
@@ -99,7 +98,9 @@ def _write(db: Connection, catalog: Catalog, stages: Sequence[Stage]) -> None:
             raise
     # Nobody else's row is in the way, so the rows are in each other's, as when two have swapped
     # a unique value. Taking them all out and putting them back needs no order.
-    with foreign_keys_set_aside(db, catalog, [s.table for s in stages if s.counts[CHANGE]]):
+    with foreign_keys_set_aside(
+        db, catalog, [s.table for s in stages if s.counts[CHANGE]], switches
+    ):
         return write_steps(db, catalog, stages, afresh=True)
 
 

@@ -1,56 +1,113 @@
-"""Switches off, within undo's own transaction, whatever would write more than undo means to."""
+"""Switches off, within undo's own transaction, whatever would write more than undo means to.
 
-from collections.abc import Iterator, Sequence
+Disabling a trigger locks its table against every other writer. So, where the owner may, undo
+replaces the trigger's function with one that does nothing, and puts the function back before it
+commits. No other session ever sees that, and none waits for it.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from dataclasses import dataclass, field
 
-from .....domain.effect import Effect
+from .....domain.effect import ChangeCount
 from ...sql.schema import quote
-from ..catalog.model import Catalog, Hook, PgTable, Relation
+from ..catalog.model import Catalog, Constraint, Hook, PgTable, Relation
 from ..session.connection import Connection
 from ..session.scripts import text_literal
 
-
-@contextmanager
-def hooks_off(
-    db: Connection, catalog: Catalog, effect: Effect, left_off: set[str] | None
-) -> Iterator[None]:
-    """By name, so that each trigger and rule gets its own state back. An error needs a rollback.
-
-    A transaction that will never commit gives `left_off`, and they stay off. Each switch leaves a
-    row version in the catalog, which would make each undo of a long rehearsal slower than the last.
-    """
-    switches = {}
-    for relation, hook in chain(_own_hooks(catalog, effect), _cascaded_hooks(catalog, effect)):
-        table, name = f"ALTER TABLE ONLY {relation.sql_name}", f"{hook.kind} {quote(hook.name)}"
-        if (off := f"{table} DISABLE {name}") not in (left_off or ()):
-            switches[off] = f"{table} ENABLE {'ALWAYS ' if hook.state == 'A' else ''}{name}"
-    if switches:
-        db.run("; ".join(switches))
-    yield
-    if left_off is not None:
-        left_off.update(switches)
-    elif switches:
-        db.run("; ".join(switches.values()))
+# The ALTER changes nothing. It keeps a migration from replacing the function after we have read it.
+_TAKE_FUNCTION = """
+DO $$ BEGIN
+    IF NOT pg_try_advisory_xact_lock(hashtext('safety_ledger_guard'), {oid}::oid::int) THEN
+        RAISE EXCEPTION 'another rollback has the function' USING ERRCODE = 'lock_not_available';
+    END IF;
+    EXECUTE (SELECT format('ALTER FUNCTION %s COST %s', oid::regprocedure, procost)
+        FROM pg_proc WHERE oid = {oid});
+END $$;
+SELECT {oid}::regprocedure::text, pg_get_functiondef({oid})"""
+_DOES_NOTHING = (
+    "CREATE OR REPLACE FUNCTION {name} RETURNS trigger LANGUAGE plpgsql AS "
+    "$$ BEGIN IF TG_OP = 'DELETE' THEN RETURN OLD; END IF; RETURN NEW; END $$"
+)
 
 
-def _own_hooks(catalog: Catalog, effect: Effect) -> Iterator[tuple[Relation, Hook]]:
-    for count in sorted(effect.counts, key=lambda count: count.collection):
+@dataclass
+class Switches:
+    """What a transaction switches off. It does that first of all, while it holds no row."""
+
+    functions: set[int] = field(default_factory=set)
+    disabled: dict[tuple[int, str, str], Hook] = field(default_factory=dict)
+    """Rules, and triggers whose functions cannot be replaced. By table, kind and name."""
+    exclusive: set[int] = field(default_factory=set)
+    """Tables whose foreign keys have to be set aside."""
+
+    def add(self, catalog: Catalog, writes: Iterable[ChangeCount]) -> bool:
+        """Whatever these writes would set off. Returns whether any of that is new."""
+        earlier = len(self.functions), len(self.disabled)
+        for relation, hook in _hooks(
+            catalog, [it for it in writes if it.collection in catalog.tables]
+        ):
+            if hook.function:
+                self.functions.add(hook.function)
+            else:
+                self.disabled[relation.oid, hook.kind, hook.name] = hook
+        return earlier != (len(self.functions), len(self.disabled))
+
+    def switch_off(self, db: Connection, catalog: Catalog) -> str:
+        """Returns the SQL that switches everything on again. It never queues for a table."""
+        off, on = [], []
+        for oid, mode in sorted(self._table_locks().items()):
+            off.append(f"LOCK ONLY {catalog.relations[oid].sql_name} IN {mode} MODE NOWAIT")
+        for (oid, kind, name), hook in self.disabled.items():
+            table, what = (
+                f"ALTER TABLE ONLY {catalog.relations[oid].sql_name}",
+                f"{kind} {quote(name)}",
+            )
+            off.append(f"{table} DISABLE {what}")
+            on.append(f"{table} ENABLE {'ALWAYS ' if hook.state == 'A' else ''}{what}")
+        for oid in sorted(self.functions):
+            [[name, definition]] = db.rows(_TAKE_FUNCTION.format(oid=oid))
+            off.append(_DOES_NOTHING.format(name=name))
+            on.append(definition)
+        if off:
+            db.run("; ".join(off))
+        return ";\n".join(on)
+
+    def notes(self, catalog: Catalog) -> list[str]:
+        causes = dict.fromkeys(self.exclusive, "its foreign keys had to be set aside")
+        for oid, kind, name in self.disabled:
+            whose = "" if kind == "RULE" else ", whose function the ledger's user cannot replace"
+            causes[oid] = f"of the {kind.lower()} '{name}'{whose}"
+        return [
+            f"The table '{catalog.relations[oid].collection}' is locked against other writers "
+            f"during this rollback, because {cause}."
+            for oid, cause in sorted(causes.items())
+        ]
+
+    def _table_locks(self) -> dict[int, str]:
+        modes = {oid: "SHARE ROW EXCLUSIVE" for oid, _, _ in self.disabled}
+        rules = {oid for oid, kind, _ in self.disabled if kind == "RULE"}
+        return modes | dict.fromkeys(rules | self.exclusive, "ACCESS EXCLUSIVE")
+
+
+class NeedsSwitches(Exception):
+    """The transaction has to start again, since more has been added to its `Switches`."""
+
+
+def _hooks(catalog: Catalog, writes: Sequence[ChangeCount]) -> Iterator[tuple[Relation, Hook]]:
+    for count in writes:
         root = catalog.tables[count.collection].relation
         # An update may have to be undone as a delete and an insert.
         verbs = {"insert", "update", "delete"} if count.updated else set()
-        verbs |= {"insert"} if count.deleted else set()
-        verbs |= {"delete"} if count.inserted else set()
+        verbs |= {"insert"} if count.inserted else set()
+        verbs |= {"delete"} if count.deleted else set()
         for relation in catalog.family(root) if root.kind == "p" else [root]:
             for hook in relation.hooks:
                 applies = relation.kind == "r" if hook.for_each_row else relation is root
                 if applies and hook.fires and hook.verbs & verbs:
                     yield relation, hook
-
-
-def _cascaded_hooks(catalog: Catalog, effect: Effect) -> Iterator[tuple[Relation, Hook]]:
-    """A cascade fires a child's statement triggers even when it finds no row."""
-    parents = {count.collection for count in effect.counts if count.inserted or count.updated}
+    # A cascade fires a child's statement triggers even when it finds no row.
+    parents = {count.collection for count in writes if count.deleted or count.updated}
     for key in catalog.constraints:
         acts = {key.on_delete, key.on_update} & set("cnd")
         if acts and key.parent and catalog.collection_of(key.parent) in parents:
@@ -62,29 +119,37 @@ def _cascaded_hooks(catalog: Catalog, effect: Effect) -> Iterator[tuple[Relation
 
 @contextmanager
 def foreign_keys_set_aside(
-    db: Connection, catalog: Catalog, parents: Sequence[PgTable]
+    db: Connection, catalog: Catalog, parents: Sequence[PgTable], switches: Switches
 ) -> Iterator[None]:
     """Those that would act on a delete from these tables. Adding one again checks every row.
 
     Only a superuser can switch a foreign key's triggers off.
     """
     roots = {table.relation.oid for table in parents}
+    keys: list[Constraint] = [
+        key
+        for key in catalog.constraints
+        if key.parent and catalog.relations[key.parent].root in roots and key.on_delete != "a"
+    ]
+    ends = (catalog.relations[oid] for key in keys for oid in (key.relation, key.parent))
+    if tables := {it.oid for end in ends for it in catalog.family(end)} - switches.exclusive:
+        switches.exclusive |= tables
+        raise NeedsSwitches
     drop, add = [], []
-    for key in catalog.constraints:
-        if key.parent and catalog.relations[key.parent].root in roots and key.on_delete != "a":
-            table, name = catalog.relations[key.relation].sql_name, quote(key.name)
-            drop.append(f"ALTER TABLE {table} DROP CONSTRAINT {name}")
-            add.append(f"ALTER TABLE {table} ADD CONSTRAINT {name} {key.definition}")
-            comments = db.execute(
-                "SELECT obj_description(oid, 'pg_constraint') FROM pg_constraint "
-                "WHERE conrelid = $1::bigint::oid AND conname = $2",
-                [key.relation, key.name],
-            )
-            add += [
-                f"COMMENT ON CONSTRAINT {name} ON {table} IS {text_literal(comment)}"
-                for (comment,) in comments
-                if comment
-            ]
+    for key in keys:
+        table, name = catalog.relations[key.relation].sql_name, quote(key.name)
+        drop.append(f"ALTER TABLE {table} DROP CONSTRAINT {name}")
+        add.append(f"ALTER TABLE {table} ADD CONSTRAINT {name} {key.definition}")
+        comments = db.execute(
+            "SELECT obj_description(oid, 'pg_constraint') FROM pg_constraint "
+            "WHERE conrelid = $1::bigint::oid AND conname = $2",
+            [key.relation, key.name],
+        )
+        add += [
+            f"COMMENT ON CONSTRAINT {name} ON {table} IS {text_literal(comment)}"
+            for (comment,) in comments
+            if comment
+        ]
     db.execute("; ".join(drop))
     yield
     db.execute("; ".join(add))

@@ -20,12 +20,7 @@ _OTHER_WAYS = ("enable_hashjoin", "enable_mergejoin", "enable_seqscan")
 
 def write_steps(db: Connection, catalog: Catalog, stages: Sequence[Stage], *, afresh: bool) -> None:
     """`afresh` changes a row by removing it and putting it back. Raises `UndoConflict`."""
-    parts = [
-        (stage, *part)
-        for make in (_removal, _change, _return, _insertion)
-        for stage in stages
-        if (part := make(stage, afresh))
-    ]
+    parts = _parts(stages, afresh)
     writes = [f"w{n} AS ({write})" for n, (_, write, _) in enumerate(parts)]
     # Reading each write's result in turn is what makes them run in that order.
     checks = ", ".join(
@@ -46,6 +41,14 @@ def write_steps(db: Connection, catalog: Catalog, stages: Sequence[Stage], *, af
         raise UndoConflict([conflicts.unverified(name) for name in sorted(wrong)])
 
 
+def write_unchecked(db: Connection, stages: Sequence[Stage]) -> None:
+    """For a probe, in which triggers may write anything."""
+    if parts := _parts(stages, afresh=False):
+        writes = [f"w{n} AS ({write})" for n, (_, write, _) in enumerate(parts)]
+        counts = ", ".join(f"(SELECT count(*) FROM w{n})" for n in range(len(parts)))
+        run_on(db, stages, f"SELECT {counts}", *writes)
+
+
 def miscounted(writes: Writes, catalog: Catalog, meant: Mapping[str, tuple[int, int]]) -> set[str]:
     """The tables in which other numbers of row versions were added and removed than were meant."""
     surplus = {name: (-added, -removed) for name, (added, removed) in meant.items()}
@@ -54,6 +57,16 @@ def miscounted(writes: Writes, catalog: Catalog, meant: Mapping[str, tuple[int, 
         so_far = surplus.get(name, (0, 0))
         surplus[name] = so_far[0] + added, so_far[1] + removed
     return {name for name, rows in surplus.items() if any(rows)}
+
+
+def _parts(stages: Sequence[Stage], afresh: bool) -> list[tuple[Stage, str, str]]:
+    """Each write in turn, with a query for the total of the images that it should return."""
+    return [
+        (stage, *part)
+        for make in (_removal, _change, _return, _insertion)
+        for stage in stages
+        if (part := make(stage, afresh))
+    ]
 
 
 def _total(image: str) -> str:

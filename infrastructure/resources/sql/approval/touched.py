@@ -14,18 +14,23 @@ Idle = Backlog[tuple[str, str, Image]]
 
 
 def changed_in_chunks(
-    table: str, rows: Iterable[tuple[Change, bool]], idle: Idle
+    table: str, rows: Iterable[tuple[Change, bool]], idle: Idle | None
 ) -> Iterator[tuple[list[Change], list[int]]]:
     """Batches' `changes` and `by_trigger`, from rows that each say whether a trigger wrote them.
 
-    Rows that ended as they began go to `idle` instead.
+    Rows that ended as they began go to `idle` instead, if there is one.
     """
     flags: list[bool] = []
 
     def changed() -> Iterator[Change]:
         for change, by_trigger in rows:
             key, before, after = change
-            if before is not None and before == after and all(map(same, before, after or ())):
+            if (
+                idle is not None
+                and before is not None
+                and before == after
+                and all(map(same, before, after or ()))
+            ):
                 idle.append((table, key, before))
             else:
                 flags.append(by_trigger)

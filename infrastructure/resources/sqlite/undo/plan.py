@@ -7,9 +7,10 @@ from typing import Any
 import apsw
 
 from .....domain.effect import Batch, Cell, Image
-from .....domain.merge import Conflict, edited_column, merge_update, same
+from .....domain.merge import Conflict, State, edited_column, same
 from ...sql import conflicts
 from ...sql.schema import quote
+from ...sql.undo.merging import Merger
 from ..catalog import Identity, SqliteTable
 
 
@@ -26,8 +27,8 @@ class Step:
 
 
 class Planner:
-    def __init__(self, db: apsw.Connection, table: SqliteTable) -> None:
-        self._db, self._table = db, table
+    def __init__(self, db: apsw.Connection, table: SqliteTable, merger: Merger) -> None:
+        self._db, self._table, self._merger = db, table, merger
         self._claimed: set[int] = set()
         self._by_contents: dict[int, list[int]] | None = None
 
@@ -51,18 +52,24 @@ class Planner:
                 continue
             identity, now = found
             if earlier is None:
-                column = edited_column(written, now) or _filled_in(added, now)
-                yield (
-                    conflicts.edited(name, key, column, now)
-                    if column
-                    else Step(key, identity, now, None)
-                )
+                refusal = self._merger.removal(batch, key, written, now, _filled_in(added, now))
+                yield refusal or Step(key, identity, now, None)
                 continue
-            merged = merge_update(earlier, written, now, batch.layout.get("clocks", ()))
-            if isinstance(merged, str):
-                yield conflicts.edited(name, key, merged, now)
+            merged = self._merger.update(batch, key, earlier, written, now)
+            if isinstance(merged, Conflict):
+                yield merged
             elif merged:
                 yield Step(key, identity, now, now | merged, old_rowid)
+
+    def rows_now(self, batch: Batch) -> dict[int, State]:
+        """Those that the batch left and that are still there, by their places in it."""
+        rowids = batch.layout.get("rowids") or [(None, None)] * len(batch.changes)
+        found = {
+            at: self._find(batch, key, dict(zip(batch.columns, after, strict=True)), rowids[at][1])
+            for at, (key, _, after) in enumerate(batch.changes)
+            if after is not None
+        }
+        return {at: it[1] for at, it in found.items() if not isinstance(it, Conflict)}
 
     def _find(
         self, batch: Batch, key: str, written: dict[str, Cell], rowid: Cell

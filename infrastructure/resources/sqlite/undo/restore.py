@@ -16,6 +16,7 @@ from .....domain.merge import Conflict, same
 from ....journal.spool import Backlog
 from ...sql import conflicts
 from ...sql.schema import quote
+from ...sql.undo.merging import Merger, RowEdited
 from .. import search_indexes
 from ..capture import Capture
 from ..catalog import Catalog, Identity, SqliteTable, cells_of
@@ -27,23 +28,30 @@ Insert = tuple[str, str, State, Cell]
 """A table, a key, the row, and the rowid that it had."""
 
 
-def restore(db: apsw.Connection, catalog: Catalog, effect: Effect) -> int:
-    """Returns its `Capture.index_print`. Raises `UndoConflict`, with the transaction as it was."""
+def restore(db: apsw.Connection, catalog: Catalog, effect: Effect, merger: Merger) -> int:
+    """Returns its `Capture.index_print`. After an error, the transaction is as it was."""
     db.config(apsw.SQLITE_DBCONFIG_ENABLE_FKEY, 0)
-    db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
     db.execute("SAVEPOINT undo")
     try:
-        index_print = _Restoration(db, catalog).run(effect)
-    except UndoConflict:
+        with search_indexes.kept_in_step(db, catalog, effect):
+            index_print = Restoration(db, catalog, merger).write_and_verify(effect)
+    except (UndoConflict, RowEdited):
         db.execute("ROLLBACK TO undo; RELEASE undo")
         raise
     db.execute("RELEASE undo")
     return index_print
 
 
-class _Restoration:
-    def __init__(self, db: apsw.Connection, catalog: Catalog) -> None:
-        self._db, self._catalog = db, catalog
+class Restoration:
+    def __init__(
+        self, db: apsw.Connection, catalog: Catalog, merger: Merger, *, with_triggers: bool = False
+    ) -> None:
+        """`with_triggers` is for a probe, which raises the database's refusals as they are."""
+        self._db, self._catalog, self._merger = db, catalog, merger
+        self._with_triggers = with_triggers
+        # The clause keeps a table's ON CONFLICT REPLACE from removing anyone's row. It would also
+        # override the clauses of the triggers' own statements.
+        self._clause = "" if with_triggers else "OR ABORT"
         self._conflicts: list[Conflict] = []
         self._updates = Backlog[tuple[str, str, Identity, State, State, Cell]]()
         self._inserts = Backlog[Insert]()
@@ -51,18 +59,18 @@ class _Restoration:
         self._intended = Counter[str]()
         """For each table, the sum of the fingerprints of rows to add, less those to remove."""
 
-    def run(self, effect: Effect) -> int:
-        for count in effect.counts:
-            if count.collection not in self._catalog.tables:
-                self._conflicts.append(conflicts.table_gone(count.collection))
-            search_indexes.keep_in_step(self._db, self._catalog, count.collection)
-        self._stop_at_conflicts()
+    def write(self, effect: Effect) -> None:
+        self._remove_and_plan(effect)
+        self._update()
+        self._insert()
+        if self._with_triggers:
+            self._stop_at_conflicts()
+
+    def write_and_verify(self, effect: Effect) -> int:
         capture = Capture(self._db, self._catalog, None)
         try:
             with capture.recording():
-                self._remove_and_plan(effect)
-                self._update()
-                self._insert()
+                self.write(effect)
             self._check_references(effect)
             self._stop_at_conflicts()
             self._verify(capture)
@@ -76,7 +84,8 @@ class _Restoration:
         for batch in effect.batches():
             table = self._catalog.tables[batch.collection]
             self._columns[table.name] = [c for c in batch.columns if c in table.stored]
-            for step in planners.setdefault(table.name, Planner(self._db, table)).steps(batch):
+            planner = planners.setdefault(table.name, Planner(self._db, table, self._merger))
+            for step in planner.steps(batch):
                 if isinstance(step, Conflict):
                     self._note(step)
                 else:
@@ -98,10 +107,12 @@ class _Restoration:
             changed = {c: cell for c, cell in target.items() if not same(cell, now[c])}
             try:
                 self._db.execute(
-                    _change(table.sql_name, table.by_identity, *changed),
+                    _change(self._clause, table.sql_name, table.by_identity, *changed),
                     (*changed.values(), *cells_of(identity)),
                 )
             except (apsw.ConstraintError, apsw.MismatchError):
+                if self._with_triggers:
+                    raise
                 # Another row may yet give up the value, as after `SET rank = rank - 1`.
                 self._delete(table, identity)
                 self._inserts.append((name, key, target, rowid))
@@ -122,8 +133,10 @@ class _Restoration:
 
     def _put(self, table: SqliteTable, key: str, row: State) -> None:
         try:
-            self._db.execute(_insertion(table.sql_name, *row), tuple(row.values()))
+            self._db.execute(_insertion(self._clause, table.sql_name, *row), tuple(row.values()))
         except (apsw.ConstraintError, apsw.MismatchError) as error:
+            if self._with_triggers:
+                raise
             self._note(self._explain(table, key, row, str(error)))
 
     def _delete(self, table: SqliteTable, identity: Identity) -> None:
@@ -181,12 +194,12 @@ class _Restoration:
 
 
 @lru_cache(maxsize=256)
-def _insertion(table: str, *columns: str) -> str:
+def _insertion(clause: str, table: str, *columns: str) -> str:
     marks = ", ".join("?" * len(columns))
-    return f"INSERT OR ABORT INTO {table} ({', '.join(map(quote, columns))}) VALUES ({marks})"
+    return f"INSERT {clause} INTO {table} ({', '.join(map(quote, columns))}) VALUES ({marks})"
 
 
 @lru_cache(maxsize=256)
-def _change(table: str, where: str, *columns: str) -> str:
+def _change(clause: str, table: str, where: str, *columns: str) -> str:
     values = ", ".join(f"{quote(column)} = ?" for column in columns)
-    return f"UPDATE OR ABORT {table} SET {values} WHERE {where}"
+    return f"UPDATE {clause} {table} SET {values} WHERE {where}"

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from safety_ledger.application.ports.resource import UNVERIFIED, NotPreviewable, UndoConflict
+from safety_ledger.application.ports.resource import NotPreviewable, UndoConflict
+from safety_ledger.application.ports.rewrite import UNVERIFIED
 from safety_ledger.domain.errors import InvalidOperation
 from safety_ledger.infrastructure.resources.folder import builder
 from safety_ledger.infrastructure.resources.folder.kind import FolderKind

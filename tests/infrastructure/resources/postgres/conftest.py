@@ -8,7 +8,7 @@ from safety_ledger.application.settings import Limits
 from safety_ledger.domain.operation import Operation
 from safety_ledger.infrastructure.resources.postgres.kind import PostgresKind
 from support.postgres_oracle import PostgresDatabase
-from support.resource_contract import SALT, config_for
+from support.resource_contract import SALT, config_for, undo
 
 
 def _operation(statement, parameters=None):
@@ -48,7 +48,7 @@ class Guarded(PostgresDatabase):
         return self.apply(statement, self.preview(statement, parameters), parameters)
 
     def undo(self, effect):
-        self.resource.undo(effect, next(self._attempts))
+        undo(self.resource, effect, next(self._attempts))
 
     def query(self, statement, parameters=None, scope=None, **more):
         params = {"statement": statement, "parameters": parameters, **more}

@@ -1,0 +1,95 @@
+"""What a table's triggers can do, and a reversal with them switched on."""
+
+import psycopg
+
+from .....application.ports.resource import ResourceConfig
+from .....domain.effect import Batch, Effect
+from .....domain.errors import TooLarge
+from ....journal.packing import PackedEffect
+from ...sql.approval.touched import changed_in_chunks
+from ...sql.undo.merging import Merger
+from ...sql.undo.triggers import Refused, Triggers
+from ..capture.rows import CAPTURED_COUNT, Capture
+from ..capture.write_counts import Writes
+from ..catalog.model import Catalog
+from ..install.coverage import why_unguarded
+from ..session.connection import Connection
+from ..session.errors import is_passing, message_of
+from ..session.transactions import SPELLING, setting
+from ..statements.mentions import VERBS, Mentions, mentions_in
+from ..statements.reach import Reach
+from .identity import layout_of
+from .restore import plan
+from .writes import write_unchecked
+
+
+def triggers_on(catalog: Catalog, name: str) -> Triggers:
+    if name not in catalog.triggers:
+        catalog.triggers[name] = _read(catalog, name)
+    return catalog.triggers[name]
+
+
+def probe(
+    db: Connection, catalog: Catalog, config: ResourceConfig, effect: Effect, merger: Merger
+) -> Effect:
+    """The caller has switched the capture on, and throws the writes away."""
+    # Triggers may cut times into days, which they must do as they do for the application.
+    local = setting({"TimeZone": catalog.settings["TimeZone"]})
+    capture = Capture(catalog, config)
+    try:
+        stages = plan(db, catalog, effect, merger)
+        earlier, [skipped] = Writes.so_far(db, after=local), db.ask(CAPTURED_COUNT)
+        write_unchecked(db, stages)
+        writes = Writes.so_far(db, after=setting(SPELLING)).since(earlier)
+        _require_guarded(catalog, writes)
+        capture.read(db, writes.touches, skipped)
+        return PackedEffect.of(
+            Batch(table.name, table.stored, chunk, layout_of(catalog, table), by_trigger=by_trigger)
+            for table, rows in capture.tables()
+            for chunk, by_trigger in changed_in_chunks(table.name, rows, None)
+        )
+    except psycopg.Error as error:
+        if is_passing(error):
+            raise
+        raise Refused(message_of(error)) from None
+    except TooLarge as error:
+        raise Refused(error.detail.rstrip(".")) from None
+
+
+def _require_guarded(catalog: Catalog, writes: Writes) -> None:
+    for relation in filter(None, map(catalog.relations.get, writes.by_table)):
+        gap = relation.gap or catalog.relations[relation.root].gap
+        if relation.own and gap not in (None, "ungranted"):
+            why = why_unguarded("table", relation.collection, str(gap)).rstrip(".")
+            raise Refused(f"what the triggers would write cannot be seen. {why}")
+
+
+def _read(catalog: Catalog, name: str) -> Triggers:
+    root = catalog.tables[name].relation
+    pending = [h.definition for it in catalog.family(root) for h in it.hooks if h.fires]
+    if not pending:
+        return Triggers()
+    texts, found = set[str](), Mentions()
+    while pending:
+        if (text := pending.pop()) not in texts:
+            texts.add(text)
+            mentions = mentions_in(text)
+            found.names |= mentions.names
+            found.sources |= mentions.sources
+            found.writes |= mentions.writes
+            pending += [
+                it.source for call in mentions.calls for it in catalog.functions.get(call, ())
+            ]
+    written = [(verb, it) for verb, table in found.writes for it in catalog.named.get(table, ())]
+    # A trigger's own definition says EXECUTE too, so only its function's counts.
+    is_dynamic = any(
+        "execute" in mentions_in(it).names for it in texts if not it.startswith("CREATE")
+    )
+    return Triggers(
+        frozenset(texts),
+        frozenset(catalog.collection_of(it.oid) for _, it in written),
+        reads=is_dynamic or not found.sources.isdisjoint(catalog.named),
+        updates=any(verb != "insert" or it.hooks for verb, it in written),
+        raises=not found.names.isdisjoint(("raise", "assert")),
+        escape=Reach(catalog, Mentions(writes={(verb, root.name) for verb in VERBS})).escape,
+    )

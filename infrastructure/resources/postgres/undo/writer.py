@@ -1,0 +1,160 @@
+"""Writes captured rows again, in a transaction of the tables' owner that makes way for others.
+
+PostgreSQL aborts whichever session finds a deadlock, and a session looks once, when it has waited
+for `deadlock_timeout`. So the ledger waits for a lock only for a small part of that time, and
+then lets go of everything and starts again. Once its transaction is old enough for someone to
+have waited for it that long, it does not wait for a row at all.
+"""
+
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
+
+import psycopg
+
+from .....application.ports.resource import ResourceConfig
+from .....application.ports.rewrite import Commit, Marker, Rewrite, Rewritten, Writer
+from .....domain.effect import Batch, ChangeCount, Effect
+from .....domain.errors import InvalidState
+from .....domain.merge import State
+from ....journal.packing import PackedEffect
+from ...sql.undo.history import Place
+from ...sql.undo.identity import Names
+from ...sql.undo.merging import Merger
+from ...sql.undo.triggers import Triggers
+from ...sql.undo.writer import RowWriter, held_too_long
+from .. import markers
+from ..catalog.model import Catalog
+from ..catalog_cache import CachedCatalog, CatalogCache
+from ..session.connection import Connection
+from ..session.errors import own_errors
+from ..session.transactions import opening, savepoint, setting
+from . import identity, probe
+from .plan import Planner
+from .restore import restore
+from .triggers import NeedsSwitches, Switches
+
+T = TypeVar("T")
+
+_PART_OF_DEADLOCK_TIMEOUT = 1 / 20
+_TRIES_OF_A_WRITE = 5
+_MAKE_WAY = ("55P03", "40P01")
+
+
+def rewrite(
+    db: Connection,
+    catalogs: CatalogCache,
+    config: ResourceConfig,
+    expected: Sequence[ChangeCount],
+    work: Callable[[Writer], T],
+    attempt: str | None,
+) -> T:
+    """It goes on trying for a busy table or row for `lock_wait_seconds`."""
+    switches, version, deadline = Switches(), None, None
+    while True:
+        try:
+            settled = "false" if attempt is None else markers.is_settled(attempt)
+            known, [is_settled] = catalogs.begin(
+                db, lambda it: _opening(it, config, expected), settled, as_owner=True
+            )
+            markers.require_unused(is_settled)
+            if known.catalog.version != version:
+                switches, version = Switches(), known.catalog.version
+                switches.add(known.catalog, expected)
+            return work(PostgresWriter(db, known.catalog, config, attempt, switches))
+        except NeedsSwitches:
+            db.run("ROLLBACK")
+        except psycopg.Error as error:
+            if error.sqlstate == "57014":
+                raise held_too_long(config) from None
+            deadline = deadline or time.monotonic() + config.limits.lock_wait_seconds
+            is_busy = error.sqlstate in _MAKE_WAY or "concurrently updated" in str(error)
+            if not is_busy or time.monotonic() > deadline:
+                raise
+            db.run("ROLLBACK")
+            time.sleep(random.uniform(0.005, 0.05))
+
+
+def _opening(known: CachedCatalog, config: ResourceConfig, expected: Sequence[ChangeCount]) -> str:
+    """The lock is only that of a reader. It keeps migrations of these tables out."""
+    catalog, limits = known.catalog, config.limits
+    patience = min(catalog.deadlock_seconds * _PART_OF_DEADLOCK_TIMEOUT, limits.lock_wait_seconds)
+    times = {"lock_timeout": patience, "statement_timeout": limits.rollback_seconds}
+    own = setting({name: str(max(1, round(it * 1000))) for name, it in times.items()})
+    sql = f"{opening(known.undo_settings)}; {own}; SET CONSTRAINTS ALL IMMEDIATE"
+    tables = sorted(catalog.tables.keys() & {count.collection for count in expected})
+    names = ", ".join(catalog.tables[name].relation.own_rows for name in tables)
+    return f"{sql}; LOCK {names} IN ACCESS SHARE MODE" if names else sql
+
+
+class PostgresWriter(RowWriter):
+    def __init__(
+        self,
+        db: Connection,
+        catalog: Catalog,
+        config: ResourceConfig,
+        attempt: str | None,
+        switches: Switches,
+    ) -> None:
+        super().__init__(catalog, config)
+        self._db, self._catalog, self._attempt, self._switches = db, catalog, attempt, switches
+        self._switch_on = switches.switch_off(db, catalog)
+        self.notes += switches.notes(catalog)
+        db.waits_for_rows_until = self.began + catalog.deadlock_seconds * 0.8
+
+    def write(self, rewrite: Rewrite) -> Rewritten:
+        """A row that is busy for a moment does not cost all the work before it."""
+        for _ in range(_TRIES_OF_A_WRITE - 1):
+            began = time.monotonic()
+            try:
+                return super().write(rewrite)
+            except psycopg.errors.LockNotAvailable:
+                if time.monotonic() - began > 0.01:  # It has waited, perhaps for one who waits.
+                    raise
+                time.sleep(random.uniform(0, 0.02))
+        return super().write(rewrite)
+
+    def commit(self, receipt: str) -> Marker:
+        if self._attempt is None:
+            raise InvalidState("A dry run cannot commit.")
+        with own_errors(self.config):
+            if self._switch_on:
+                self._db.run(self._switch_on)
+            return markers.commit(self._db, self.config, self._attempt, receipt)
+
+    def savepoint(self) -> AbstractContextManager[None]:
+        return savepoint(self._db)
+
+    def mark_undone(self, commit: Commit) -> Place:
+        return markers.mark_undone(self._db, commit, self._attempt or "a dry run")
+
+    def find_table(self, batch: Batch) -> Names:
+        return identity.find_table(self._catalog, batch)
+
+    def triggers(self, table: str) -> Triggers:
+        return probe.triggers_on(self._catalog, table)
+
+    def read(self, batch: Batch) -> dict[int, State]:
+        effect = PackedEffect.of([] if batch.layout["key"] else [batch])  # Twins are found by it.
+        return Planner(self._db, self._catalog, effect, batch, Merger(self._catalog)).rows_now(
+            batch
+        )
+
+    @contextmanager
+    def probing(self) -> Iterator[None]:
+        self._db.run(f"SAVEPOINT probe; SET LOCAL safety_ledger.capture = on; {self._switch_on}")
+        try:
+            yield
+        finally:
+            if not self._db.closed:
+                self._db.run("ROLLBACK TO probe; RELEASE probe")
+
+    def probe(self, effect: Effect, merger: Merger) -> Effect:
+        return probe.probe(self._db, self._catalog, self.config, effect, merger)
+
+    def restore(self, effect: Effect, merger: Merger) -> None:
+        if self._switches.add(self._catalog, [count.inverse() for count in effect.counts]):
+            raise NeedsSwitches
+        restore(self._db, self._catalog, effect, merger, self._switches)

@@ -1,0 +1,234 @@
+"""Works out what the values that triggers keep should be once an action is undone.
+
+The triggers have been run twice, and all of it thrown away: `back` reversed the statement's own
+changes, and `again` made them once more. A value is derived from the rows, such as a count or a
+maximum, if `again` brought it back to what it is now. It then gets what `back` gave it. Anything
+else, such as a stamp or a log, is restored from the action's images like any other change.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from .....application.ports.resource import UndoConflict
+from .....domain.effect import Batch, Cell, Effect
+from .....domain.merge import Conflict, State, same
+from .....domain.moments import moment_of
+from ....journal.packing import PackedEffect
+from .. import conflicts
+from .effects import first_batches, inverse, subset
+from .merging import Merger
+from .probed_rows import ProbedRows, Row, alike, identifying_columns, rows_of
+from .triggers import Trial
+
+_EMPTY = (None, 0, "", "0", "{}", "[]")
+
+
+@dataclass
+class Revision:
+    """The action's effect as it must be reversed now. `apply` gives that, in `effects`."""
+
+    effect: Effect
+    merger: Merger
+    trial: Trial
+    is_tried: bool
+    """Whether the trial went through, with the triggers that there are now."""
+    are_new: bool
+    """Whether the triggers are known to have changed since."""
+    effects: list[Effect] = field(default_factory=list)
+    """To be reversed in turn. The second is for tables that have other columns by now."""
+    widened: list[tuple[Batch, dict[int, State]]] = field(default_factory=list)
+    """Rows that the probe put back, each with what the triggers put in columns added since."""
+
+    def apply(self, back: Effect, again: Effect | None) -> None:
+        """Raises `UndoConflict` where the triggers' answer is not certain."""
+        identifying = identifying_columns(self.effect, back)
+        self._back = ProbedRows(back, identifying)
+        self._again = None if again is None else ProbedRows(again, identifying)
+        self._targets: dict[int, tuple[Batch, dict[int, State | None]]] = {}
+        self._conflicts: list[Conflict] = []
+        self._is_revised = False
+        self._trigger_deleted: dict[str, list[State]] = {}
+        kept = PackedEffect.of(
+            subset(batch, [row.at for row in rows_of(batch) if not self._supersedes(row)])
+            for batch in self.effect.batches()
+        )
+        for row in self._back.left():
+            if row.by_trigger:
+                self._only_in_probe(row)
+        if self._conflicts:
+            raise UndoConflict(self._conflicts)
+        if not self._is_revised:
+            self.effects = [self.effect]
+            return
+        columns = {batch.collection: list(batch.columns) for batch in first_batches(kept)}
+        new = list(self._corrections())
+        fit = [it for it in new if columns.get(it.collection, [*it.columns]) == [*it.columns]]
+        together = PackedEffect.of(it for part in (kept.batches(), fit) for it in part)
+        apart = PackedEffect.of(it for it in new if not any(it is other for other in fit))
+        self.effects = [it for it in (together, apart) if it.counts]
+
+    def _supersedes(self, row: Row) -> bool:
+        """Whether what the triggers did to this row replaces the action's own change to it."""
+        table, before, after = row.batch.collection, row.before, row.after
+        seen = self._back.take(table, after or before or {})
+        if seen is None:
+            if after is None and before is not None and row.by_trigger:
+                self._trigger_deleted.setdefault(table, []).append(before)
+            return False
+        now, probed = seen.before, seen.after
+        if before is not None and after is not None and now is not None and probed is not None:
+            return self._updated(row, seen)
+        if not row.by_trigger:
+            if before and probed and now is None and (added := probed.keys() - before.keys()):
+                if not self.widened or self.widened[-1][0] is not seen.batch:
+                    self.widened.append((seen.batch, {}))
+                self.widened[-1][1][seen.at] = {column: probed[column] for column in added}
+            return False
+        if before is not None and after is None and now is None and probed is not None:
+            # The triggers made the row again, and later work may belong in it.
+            cells = {c: probed[c] for c in probed if self._is_derived(seen, c) or c not in before}
+            if all(c in before and alike(before[c], cell) for c, cell in cells.items()):
+                return False
+            return self._write(seen, {**probed, **before, **cells})
+        if now is None:
+            return False
+        if probed is None:  # They took out a row that they had made, or that is now empty.
+            return now != after and self._comes_back(seen) and self._write(seen, None)
+        cells = self._derived_cells(seen)
+        if before is None and after is not None and self._is_emptied(seen, after, cells):
+            return False
+        # They had made or deleted the row, and later work has a part in what is there now.
+        return bool(cells or self._keeps(seen)) and self._write(seen, {**now, **cells})
+
+    def _updated(self, row: Row, seen: Row) -> bool:
+        before, after = dict(row.before or {}), row.after or {}
+        now, probed = seen.before or {}, seen.after or {}
+        cells: dict[str, Cell] = {}
+        for column in probed:
+            is_as_left = column in after and same(now[column], after[column])
+            written = before[column] if is_as_left and not row.by_trigger else now[column]
+            moved = not same(probed[column], written)
+            if (moved or (row.by_trigger and self.is_tried)) and self._is_derived(seen, column):
+                quiet = is_as_left and alike(probed[column], before[column])
+                cells[column] = before[column] if quiet else probed[column]
+            elif moved and row.by_trigger and same(before.get(column), after.get(column)):
+                self._unexplained(seen, column)
+        is_edited = any(not same(now[c], after[c]) for c in after if c in now)
+        if not is_edited and all(same(cell, before.get(c, now[c])) for c, cell in cells.items()):
+            return False
+        clocks = row.batch.layout.get("clocks", ())
+        if row.by_trigger:  # Its stamp stands for the later work too.
+            cells = {c: now[c] for c in clocks if c in now and is_edited} | cells
+        elif not cells:
+            return False
+        before |= {column: after[column] for column in cells if column in after}
+        merged = self.merger.update(row.batch, row.key, before, after, now)
+        if isinstance(merged, Conflict):
+            self._conflicts.append(merged)
+            return False
+        self.merger.deviations.pop((row.batch.collection, row.key), None)
+        return self._write(seen, {**now, **merged, **cells})
+
+    def _only_in_probe(self, seen: Row) -> None:
+        """The action did not change this row, but its reversal does."""
+        table, now, probed = seen.batch.collection, seen.before, seen.after
+        if now is not None and probed is not None:
+            cells = self._derived_cells(seen)
+            for column in now:
+                if column not in cells and not same(now[column], probed[column]):
+                    self._unexplained(seen, column)
+            if cells:
+                self._write(seen, {**now, **cells})
+        elif table in self.trial.logs and not self.are_new:
+            return
+        elif probed is not None:
+            if self._again is None:
+                self._conflicts.append(conflicts.uncertain(table, seen.key, None))
+            elif self._again.find(table, probed) and not self._is_put_back(seen):
+                self._write(seen, probed)
+        elif self._comes_back(seen):
+            self._write(seen, None)
+        elif self.are_new or self.is_tried:
+            self._conflicts.append(conflicts.deleted_by_trigger(table, seen.key, now))
+
+    def _is_put_back(self, seen: Row) -> bool:
+        """Whether the action's images have this row already, under another generated key."""
+        ignored = {*seen.batch.layout["key"]}
+        new = {
+            c: it for c, it in (seen.after or {}).items() if c not in ignored and not moment_of(it)
+        }
+        deleted = self._trigger_deleted.get(seen.batch.collection, [])
+        for at, old in enumerate(deleted):
+            if new and all(alike(old.get(column), cell) for column, cell in new.items()):
+                del deleted[at]
+                return True
+        return False
+
+    def _derived_cells(self, seen: Row) -> dict[str, Cell]:
+        now, probed = seen.before or {}, seen.after or {}
+        return {
+            column: cell
+            for column, cell in probed.items()
+            if not same(cell, now[column]) and self._is_derived(seen, column)
+        }
+
+    def _keeps(self, seen: Row) -> bool:
+        """Whether the triggers looked at the row, and found it right as it is."""
+        return self.is_tried and seen.before == seen.after
+
+    def _is_derived(self, seen: Row, column: str) -> bool:
+        table, now, probed = seen.batch.collection, seen.before, seen.after or {}
+        if column in self.trial.misread.get(table, ()):
+            return False
+        if self._again is None:
+            return self.is_tried and not moment_of(probed[column])
+        second = self._again.find(table, probed)
+        if now is None:
+            return second is not None and self.is_tried and not moment_of(probed[column])
+        last = second.after if second else probed
+        return last is not None and alike(last[column], now[column])
+
+    def _comes_back(self, seen: Row) -> bool:
+        second = self._again and self._again.find(seen.batch.collection, seen.before or {})
+        return bool(second and second.before is None)
+
+    def _is_emptied(self, seen: Row, after: State, cells: State) -> bool:
+        """Whether a row that the triggers made holds nothing but the action's own part."""
+        now = seen.before or {}
+        if any(not same(now[column], cell) for column, cell in after.items() if column in now):
+            return False
+        leftovers = self.trial.leftovers.get(seen.batch.collection)
+        if not self.is_tried:
+            return all(cell in _EMPTY for cell in cells.values())
+        probed = seen.after or {}
+        return all(
+            repr(probed[column]) in (leftovers or {}).get(column, [repr(now[column])])
+            for column in {*cells, *(leftovers or ())}
+            if column in probed and self._is_derived(seen, column)
+        )
+
+    def _unexplained(self, seen: Row, column: str) -> None:
+        """The reversal moves a value that redoing the action does not move back.
+
+        The action's own triggers left it alone, so it is left alone now. Of newer ones, nothing
+        says whether it should count the restored row.
+        """
+        table, cell = seen.batch.collection, (seen.after or {})[column]
+        if self.are_new and not (moment_of(cell) or column in self.trial.misread.get(table, ())):
+            self._conflicts.append(conflicts.uncertain(table, seen.key, column))
+
+    def _write(self, seen: Row, target: State | None) -> bool:
+        self._is_revised = True
+        if repr(target) != repr(seen.before):
+            self._targets.setdefault(id(seen.batch), (seen.batch, {}))[1][seen.at] = target
+        return True
+
+    def _corrections(self) -> Iterator[Batch]:
+        """As effects whose reversal writes the targets."""
+        for probed, targets in self._targets.values():
+            batch = subset(probed, targets)
+            changes = [
+                (key, now, None if target is None else [target[c] for c in batch.columns])
+                for (key, now, _), target in zip(batch.changes, targets.values(), strict=True)
+            ]
+            yield inverse(replace(batch, changes=changes))

@@ -1,0 +1,27 @@
+"""Reads an action's place in a database's history from its markers."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+from .....application.ports.rewrite import Commit
+
+Place = Literal["stands", "undone", "missing"]
+
+
+def wanted_names(commits: Sequence[Commit]) -> list[str]:
+    """Every attempt and action whose marker bears on these commits."""
+    return [it for c in commits for it in (c.action_id, c.attempt, c.undone_in) if it]
+
+
+def standing(commits: Sequence[Commit], markers: Iterable[Sequence[Any]]) -> set[str]:
+    """The actions that are held as not undone. A marker is its attempt, action and `undone_by`.
+
+    Release 0.1.0 did not note an undo on the action's marker, so the undo's own counts too.
+    """
+    undone_by = {name: row[2] for row in markers for name in row[:2] if name}
+    return {
+        it.action_id
+        for it in commits
+        if undone_by.get(it.attempt, undone_by.get(it.action_id, "missing")) is None
+        and it.undone_in not in undone_by
+    }

@@ -1,0 +1,128 @@
+"""Decides, for one row that is still there, what undo may write over it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal, InvalidOperation
+from typing import Literal
+
+from .....domain.effect import Batch, Cell
+from .....domain.merge import Conflict, State, Take, edited_column, merge_update, same
+from .....domain.moments import moment_of
+from .. import conflicts
+from ..schema import Schema, Table
+
+_MODIFIED_AT = re.compile(r"updat|modif|chang|edit|touch|^mtime$", re.IGNORECASE)
+_CREATED_AT = re.compile(r"creat|insert|^ctime$", re.IGNORECASE)
+
+
+class RowEdited(Exception):
+    """A row is not as the action left it, so its triggers have to be asked."""
+
+
+@dataclass
+class Merger:
+    schema: Schema[Table]
+    choices: Mapping[tuple[str, str], Take] = field(default_factory=dict)
+    edited_rows: Literal["merge", "raise", "write what merges"] = "merge"
+    """The last is for asking triggers, which may turn out to own the cells that do not merge."""
+    deviations: dict[tuple[str, str], tuple[State, State | None]] = field(default_factory=dict)
+    """Each row, as it was and as it became, whose undo was not simply the action's inverse."""
+
+    def update(
+        self, batch: Batch, key: str, before: State, after: State, now: State
+    ) -> dict[str, Cell] | Conflict:
+        """The cells to write, in a row that the action updated."""
+        changed = {name: cell for name, cell in before.items() if not same(cell, after[name])}
+        if len(now) >= len(after) and after.items() <= now.items():
+            merged = merge_update(before, after, now)
+            if not isinstance(merged, str):
+                return merged
+        if self.edited_rows == "raise":
+            raise RowEdited
+        if take := self.choices.get((batch.collection, key)):
+            chosen = _chosen(batch, key, take, changed, after, now)
+        elif self.edited_rows == "write what merges":
+            return {c: cell for c, cell in changed.items() if c in now and same(now[c], after[c])}
+        elif self._is_another_row(batch, before, after, now):
+            return conflicts.another_row(batch.collection, key, now)
+        else:
+            merged = merge_update(before, after, now, _forgivable(batch, changed, after, now))
+            if isinstance(merged, str):
+                return conflicts.edited(batch.collection, key, merged, now)
+            chosen = merged
+        if isinstance(chosen, dict) and (take or chosen != changed):
+            self.deviations[batch.collection, key] = now, {**now, **chosen}
+        return chosen
+
+    def removal(
+        self, batch: Batch, key: str, after: State, now: State, filled_in: str | None
+    ) -> Conflict | None:
+        """For a row that the action inserted. `filled_in` is a newer column that has a value."""
+        column = edited_column(after, now) or filled_in
+        if column is None:
+            return None
+        if self.choices.get((batch.collection, key)) == "before":
+            self.deviations[batch.collection, key] = now, None
+            return None
+        return conflicts.edited(batch.collection, key, column, now)
+
+    def _is_another_row(self, batch: Batch, before: State, after: State, now: State) -> bool:
+        """Whether the row was probably deleted, and its key given to a new one."""
+        table = self.schema.tables[batch.collection]
+        untouched = [c for c in after if c in now and same(before[c], after[c])]
+        telling = [c for c in untouched if c not in table.key and not _is_blank(table, c, after[c])]
+        differing = [c for c in telling if not same(after[c], now[c])]
+        if any(_CREATED_AT.search(c) and moment_of(after[c]) for c in differing):
+            return True
+        if not table.reuses_keys:
+            return False
+        # A value that the action wrote, and that a new row would not have, speaks for the old row.
+        written = [c for c in after if c in now and c not in untouched]
+        if not all(same(after[c], now[c]) or c in batch.layout.get("clocks", ()) for c in written):
+            return False
+        if all(_is_blank(table, c, after[c]) or not same(after[c], now[c]) for c in written):
+            return 2 * len(differing) > len(telling)
+        return len(differing) == len(telling) >= 3
+
+
+def _forgivable(batch: Batch, changed: State, after: State, now: State) -> list[str]:
+    """The clocks that may have ticked again without anyone having redone the action's work.
+
+    A trigger's stamp always may. One that the statement set, such as `paid_at`, is data, unless it
+    is a time of modification, and an edit of another column explains the new time.
+    """
+    stamps = batch.layout.get("stamps", ())
+    explained = any(c not in changed and not same(cell, after.get(c)) for c, cell in now.items())
+    return [
+        name
+        for name in batch.layout.get("clocks", ())
+        if name in stamps or (explained and _MODIFIED_AT.search(name))
+    ]
+
+
+def _is_blank(table: Table, column: str, cell: Cell) -> bool:
+    default = table.column(column).default or ""
+    return cell in (None, "", 0) or str(cell) == default.strip("'")
+
+
+def _chosen(
+    batch: Batch, key: str, take: Take, changed: State, after: State, now: State
+) -> dict[str, Cell] | Conflict:
+    cells = {}
+    for column, earlier in changed.items():
+        if column not in now:
+            return conflicts.column_gone(batch.collection, key, column)
+        if take == "before" or same(now[column], after[column]):
+            cells[column] = earlier
+        elif column not in batch.layout.get("clocks", ()):
+            try:
+                rest = Decimal(str(now[column])) - Decimal(str(after[column]))
+                number = rest + Decimal(str(earlier))
+            except InvalidOperation:
+                return conflicts.no_difference(batch.collection, key, column, now)
+            kinds = {type(it) for it in (earlier, after[column], now[column])}
+            cells[column] = (
+                f"{number:f}" if str in kinds else float(number) if float in kinds else int(number)
+            )
+    return {column: cell for column, cell in cells.items() if not same(cell, now[column])}

@@ -1,0 +1,152 @@
+"""What a table's triggers can do, and how they took a reversal straight after the statement."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from .....application.ports.resource import UndoConflict
+from .....domain.effect import Effect
+from .effects import own_changes
+from .probed_rows import ProbedRows, alike, identifying_columns, rows_of
+
+_MOST_LEFTOVERS = 8
+
+
+@dataclass(frozen=True)
+class Triggers:
+    """Going by their text, and erring towards finding too much."""
+
+    definitions: frozenset[str] = frozenset()
+    writes: frozenset[str] = frozenset()
+    """The tables that they write, apart from the row that set them off."""
+    reads: bool = False
+    updates: bool = False
+    """They do more to other rows than to add to a log."""
+    raises: bool = False
+    escape: str | None = None
+    """Why they must not be run just to see what they do."""
+
+    @classmethod
+    def of_all(cls, tables: Iterable["Triggers"]) -> "Triggers":
+        every = [it for it in tables if it.definitions]
+        return cls(
+            frozenset().union(*(it.definitions for it in every)),
+            frozenset().union(*(it.writes for it in every)),
+            any(it.reads for it in every),
+            any(it.updates for it in every),
+            any(it.raises for it in every),
+            next((it.escape for it in every if it.escape), None),
+        )
+
+    @property
+    def look_beyond_the_row(self) -> bool:
+        """Otherwise, a row that nobody has touched since can simply be given its earlier image."""
+        return self.reads or self.updates
+
+    @property
+    def fingerprint(self) -> str:
+        text = "\0".join(sorted(self.definitions))
+        return hashlib.sha256(text.encode()).hexdigest()[:16] if text else ""
+
+
+class Refused(Exception):
+    """The database would not take a reversal with the triggers on."""
+
+    def is_like(self, earlier: str | None) -> bool:
+        """Apart from numbers, such as a key or a time."""
+        return earlier is not None and re.sub(r"\d+", "", earlier) == re.sub(r"\d+", "", str(self))
+
+
+Probe = Callable[[Effect], Effect]
+"""Reverses an effect with the triggers on, and gives all that was written. Raises `Refused`."""
+
+
+class Trial(BaseModel):
+    """How the triggers took the statement's reversal when nothing else had happened yet.
+
+    Whatever they got wrong then, they cannot be asked about later. A preview's pins hold it, and
+    then each batch's layout.
+    """
+
+    fingerprint: str = ""
+    refusal: str | None = None
+    misread: dict[str, list[str]] = Field(default_factory=dict)
+    """By table, the columns that did not get their earlier values back."""
+    logs: list[str] = Field(default_factory=list)
+    """The tables in which the reversal inserted or deleted rows that the statement had not."""
+    leftovers: dict[str, dict[str, list[str]]] = Field(default_factory=dict)
+    """What stayed in a row that the triggers had made, such as a count of 0. By `repr`."""
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
+
+    @classmethod
+    def recorded_in(cls, layout: Mapping[str, Any]) -> "Trial | None":
+        """None for an action of release 0.1.0, whose layout has no identity, and no trial."""
+        is_old = layout.keys().isdisjoint(("identity", "lineage", "triggers"))
+        recorded = None if is_old else layout.get("triggers", {})
+        return None if recorded is None else cls.model_validate(recorded)
+
+
+def layout_from(pins: Mapping[str, Any]) -> dict[str, Any]:
+    """The trial, for a layout. With no triggers, the effect stays the same as the preview's."""
+    trial = pins.get("triggers")
+    return {} if trial == {} else {"triggers": trial}
+
+
+def triggers_of(effect: Effect, of_table: Callable[[str], Triggers]) -> Triggers:
+    return Triggers.of_all(of_table(count.collection) for count in effect.counts)
+
+
+def needs_a_trial(triggers: Triggers) -> bool:
+    return (triggers.look_beyond_the_row or triggers.raises) and not triggers.escape
+
+
+def reverse(own: Effect, probe: Probe) -> Effect:
+    """As `probe`. A trigger that silently skips a row has refused it too."""
+    written = probe(own)
+    counts = {count.collection: count for count in written.counts}
+    for wanted in own.counts:
+        done = counts.get(wanted.collection)
+        inserted, deleted = (done.inserted, done.deleted) if done else (0, 0)
+        if inserted - deleted != wanted.deleted - wanted.inserted and (
+            inserted < wanted.deleted or deleted < wanted.inserted
+        ):
+            raise Refused(f"a trigger of {wanted.collection} skips the row")
+    return written
+
+
+def try_reversal(effect: Effect, triggers: Triggers, probe: Probe) -> Trial:
+    """Call it straight after the statement that had this effect, in a dry run."""
+    trial = Trial(fingerprint=triggers.fingerprint)
+    try:
+        written = reverse(own_changes(effect), probe)
+    except (Refused, UndoConflict) as refusal:
+        trial.refusal = str(refusal)
+        return trial
+    probed = ProbedRows(written, identifying_columns(effect, written))
+    misread: set[tuple[str, str]] = set()
+    for row in (row for batch in effect.batches() for row in rows_of(batch)):
+        table, before, after = row.batch.collection, row.before, row.after
+        seen = probed.take(table, after or before or {})
+        left = seen.after if seen else after
+        if before is None and left is not None and after is not None:
+            for column in (c for c in left if not alike(left[c], after[c])):
+                values = trial.leftovers.setdefault(table, {}).setdefault(column, [])
+                if repr(left[column]) not in values and len(values) < _MOST_LEFTOVERS:
+                    values.append(repr(left[column]))
+        elif before is not None and left is not None and (after is not None or row.by_trigger):
+            misread |= {(table, c) for c in before if not alike(before[c], left[c])}
+    for row in probed.left():
+        table, before, after = row.batch.collection, row.before, row.after
+        if before is not None and after is not None:
+            misread |= {(table, c) for c in before if not alike(before[c], after[c])}
+        elif table not in trial.logs:
+            trial.logs.append(table)
+    for table, column in sorted(misread):
+        trial.misread.setdefault(table, []).append(column)
+    return trial

@@ -1,0 +1,85 @@
+"""What a table's triggers can do, and a reversal with them switched on."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+import apsw
+
+from .....application.ports.resource import NotPreviewable
+from .....domain.effect import Effect
+from ....journal.packing import PackedEffect
+from ...sql.dialect import SQLITE
+from ...sql.undo.merging import Merger
+from ...sql.undo.triggers import Refused, Triggers
+from .. import clock
+from ..capture import Capture
+from ..catalog import Catalog
+from ..search_indexes import sync_triggers
+from .restore import Restoration
+
+_ANOTHER_TIME = timedelta(days=1, hours=1, minutes=1, seconds=1)
+
+
+def triggers_on(db: apsw.Connection, catalog: Catalog, table: str) -> Triggers:
+    """Without those that only keep a search index, which undo runs for real."""
+    if table not in catalog.triggers:
+        texts = {
+            name: sql
+            for kind, name, on, sql in catalog.definitions
+            if kind == "trigger" and on.lower() == table.lower()
+        }
+        syncing = sync_triggers(db, catalog, table) if texts else {}
+        catalog.triggers[table] = Triggers.of_all(
+            _read(catalog, table, sql) for name, sql in texts.items() if name not in syncing
+        )
+    return catalog.triggers[table]
+
+
+def probe(db: apsw.Connection, catalog: Catalog, effect: Effect, merger: Merger) -> Effect:
+    """The caller throws the writes away. `RAISE(ROLLBACK)` ends the whole transaction."""
+    db.config(apsw.SQLITE_DBCONFIG_ENABLE_FKEY, 0)  # The effect has the cascades' rows.
+    db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 1)
+    capture = Capture(db, catalog, None)
+    try:
+        with capture.recording():
+            Restoration(db, catalog, merger, with_triggers=True).write(effect)
+        return PackedEffect.of(capture.batches(lambda _: {}, None))
+    except (apsw.SQLError, apsw.ConstraintError, apsw.MismatchError, NotPreviewable) as error:
+        raise Refused(str(error)[:500].rstrip(".")) from None
+
+
+def trial_probe(db: apsw.Connection, catalog: Catalog, effect: Effect) -> Effect:
+    """On another day, so that no stamp comes out right by chance."""
+    with clock.held_at(datetime.now(UTC) + _ANOTHER_TIME):
+        return probe(db, catalog, effect, Merger(catalog, edited_rows="write what merges"))
+
+
+def _read(catalog: Catalog, table: str, sql: str) -> Triggers:
+    words = [token.value.lower() for token in SQLITE.tokens(sql)]
+    words = words[words.index("on") + 2 :]
+    names = {name.lower(): name for name in catalog.kinds}
+    key = "|".join(map(re.escape, ("rowid", *(it.lower() for it in catalog.tables[table].key))))
+    own_row = re.compile(rf"where (\S+ \. )?({key}) (=|is) (new|old) \. ({key})$")
+    writes, updates = set[str](), False
+    for statement in " ".join(words).split(" ; "):
+        write = re.search(r"\b(into|update|delete from) (or \w+ )?(.*)", statement, re.DOTALL)
+        if write is None:
+            continue
+        named = [it for it in names if f"{write[3]} ".startswith(f"{it} ")]
+        target = names[max(named, key=len)] if named else table
+        if target == table and write[1] == "update" and own_row.search(statement.strip()):
+            continue
+        writes.add(target)
+        adds_only = write[1] == "into" and not re.search(
+            r"\b(replace|conflict|ignore)\b", statement
+        )
+        sets_off = any(
+            it[0] == "trigger" and it[2].lower() == target.lower() for it in catalog.definitions
+        )
+        updates |= not adds_only or sets_off
+    reads = any(
+        word == "from" and earlier not in ("delete", "distinct")
+        for earlier, word in pairwise(words)
+    )
+    return Triggers(frozenset([sql]), frozenset(writes), reads, updates, "raise" in words)
