@@ -1,1 +1,1 @@
-"""The ways in: HTTP, the command line and the Python client."""
+"""The entry points: HTTP, the console, MCP, the command line and the Python client."""

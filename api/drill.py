@@ -35,7 +35,7 @@ def stage_drill(open_scratch_ledger: Callable[[Path], Ledger]) -> Observed:
             verified, ended = data.rows() == before, datetime.now(UTC)
             counts = admin.get_run(RUN).counts if proposed else {}
             fired = [*admin.triggers()]
-    # The newest comes first, and it is the one that stopped the agent if any did.
+    # Triggers are listed newest first, and the newest is the one that stopped the agent.
     at = fired[0].fired_at if fired else None
     restored = counts.get("compensated", 0)
     return Observed(

@@ -1,4 +1,4 @@
-"""Runs the ledger's chores while a server is up, each in its own thread."""
+"""Runs the ledger's periodic jobs, each in its own thread."""
 
 import logging
 import threading

@@ -1,4 +1,4 @@
-"""Proposes for a model, which repeats itself: while it waits, after a timeout, and after a no."""
+"""Deduplicates proposals: models repeat calls while waiting, and after timeouts or rejections."""
 
 import json
 import threading
@@ -13,13 +13,12 @@ from ..client.client import Client
 from ..client.run import new_run_id
 
 REJECTION_STANDS = timedelta(minutes=10)
-"""After this the same call is put to a person again, who may have changed their mind."""
-LOOKED_BACK = 100
+"""How long a repeat gets the rejected action back instead of going to a person again."""
+LOOKBACK = 100
 
 
 class Proposer:
     def __init__(self, client: Client, run_id: str | None = None) -> None:
-        """Its proposals join one run, unless they name another."""
         self._client, self._lock = client, threading.Lock()
         self._run_id = run_id or new_run_id()
 
@@ -32,7 +31,7 @@ class Proposer:
         run_id: str | None = None,
         **more: Any,
     ) -> ActionAnswer:
-        """A repeat of what is still open, or was just rejected, gets that action back."""
+        """Returns the earlier action if the same call is still open or was just rejected."""
         with self._lock:
             if earlier := self._earlier(resource, operation, params):
                 return earlier
@@ -62,15 +61,15 @@ class Proposer:
     def _earlier(
         self, resource: str, operation: str, params: Mapping[str, Any]
     ) -> ActionAnswer | None:
-        """It asks the ledger, so that it holds across restarts and across servers."""
+        """Query the ledger, so that repeats are found across restarts and servers."""
         recent = self._client.actions(
             resource=resource,
             status=("pending", "approved", "executing", "unknown", "rejected", "superseded"),
             order="newest",
-            limit=LOOKED_BACK,
+            limit=LOOKBACK,
         )
         wanted = fingerprint(operation, params)
-        for action in islice(recent, LOOKED_BACK):
+        for action in islice(recent, LOOKBACK):
             if fingerprint(action.operation, action.params) == wanted:
                 while action.superseded_by:
                     action = self._client.action(action.superseded_by)

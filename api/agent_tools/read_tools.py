@@ -1,4 +1,4 @@
-"""The tools that only look. Their answers are cut to fit a model's context, and say when."""
+"""The read-only tools. Long answers are truncated, with a notice, to fit a model's context."""
 
 import json
 from collections.abc import Mapping
@@ -63,7 +63,7 @@ def _compact(value: Any) -> str:
 
 
 def _without_titles(schema: Any) -> Any:
-    """A schema's titles only repeat its names. A property named `title` is not a string."""
+    """Titles only repeat names. A property called `title` is kept: its value is not a string."""
     if isinstance(schema, Mapping):
         kept = {k: v for k, v in schema.items() if k != "title" or not isinstance(v, str)}
         return {name: _without_titles(member) for name, member in kept.items()}

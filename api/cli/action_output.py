@@ -22,7 +22,7 @@ _COLOURS = {
     "unknown": "red",
 }
 
-_TELLING = ("from", "subject", "date")
+_ALWAYS_SHOWN = ("from", "subject", "date")
 """Shown even when unchanged: a message's key tells a person nothing."""
 
 
@@ -119,7 +119,7 @@ def _difference(change: ChangeAnswer) -> Text:
         parts = [f"{name}: {value(before[name])} → {value(after[name])}" for name in changed]
         parts += [
             f"{name}: {value(before[name])}"
-            for name in _TELLING
+            for name in _ALWAYS_SHOWN
             if before.get(name, "") == after.get(name)
         ]
     else:

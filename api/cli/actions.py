@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .audit_options import OF_ACTIONS, Filters, filtered
-from .options import ActionId, Json, Limit, Message, Yes, moment, parsed, text_of
+from .options import ActionId, Json, Limit, Message, Yes, json_object, parse_time, read_arg
 from .output import at_most, print_json, print_list, say, working
 from .session import open_session
 
@@ -45,9 +45,9 @@ def propose(
     """Dry-run and check an operation, and put it to a person."""
     if " " in operation.strip():
         raise typer.BadParameter('Name the operation first, as in: propose crm sql "DELETE …"')
-    text = text_of(params)
+    text = read_arg(params)
     is_statement = operation == "sql" and not text.lstrip().startswith("{")
-    given = {"statement": text} if is_statement else parsed(text)
+    given = {"statement": text} if is_statement else json_object(text)
     with open_session() as session:
         client = session.client("propose")
         with working("Dry run"):
@@ -59,7 +59,7 @@ def propose(
                 reason=reason,
                 confidence=confidence,
                 execute="manual" if manual else "on_approval",
-                not_before=moment(not_before),
+                not_before=parse_time(not_before),
                 idempotency_key=idempotency_key,
             )
         report(client, action, as_json)
@@ -134,7 +134,7 @@ def edit(
     """Replace an action with a safer one, which is checked afresh."""
     if [alternative, exclude, params].count(None) != 2:
         raise typer.BadParameter("Give one of --alternative, --exclude and --params.")
-    given, due = None if params is None else parsed(text_of(params)), moment(not_before)
+    given, due = None if params is None else json_object(read_arg(params)), parse_time(not_before)
     with open_session() as session:
         client = session.confirmed(f"Replace action {action_id}?", yes=yes)
         edited = client.edit(

@@ -7,7 +7,7 @@ import typer
 
 from . import audit_proof
 from .audit_options import OF_EVENTS, Filters, filtered
-from .options import Json, Limit, moment
+from .options import Json, Limit, parse_time
 from .output import print_json, print_list, table
 from .session import open_session
 
@@ -80,7 +80,7 @@ def as_of(
     """Show a run or an action as it stood at a past moment."""
     from .audit_output import print_past_action, print_past_run
 
-    at = moment(time, ago=True)
+    at = parse_time(time, ago=True)
     if at is None or (run_id is None) == (action_id is None):
         raise typer.BadParameter("Give one of --run and --action.")
     with open_session() as session:
@@ -103,7 +103,7 @@ def totals(
 
     # A bare date is already a day in UTC, and must not be moved by the local time zone.
     first, last = (
-        moment(
+        parse_time(
             f"{text}T00:00Z" if text and text[4:5] == "-" and len(text) == 10 else text, ago=True
         )
         for text in (since, until)

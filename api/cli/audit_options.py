@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
-from .options import moment
+from .options import parse_time
 
 Filters = dict[str, Any]
-"""Those that were given, named as the query parameters are."""
+"""The filters that were given, keyed by query parameter."""
 
 
 def _one(*names: str, help: str = "") -> Any:
@@ -53,7 +53,7 @@ def filtered(options: dict[str, Any]) -> Callable[[Callable[..., None]], Callabl
         def call(**given: Any) -> None:
             filters = {name: given.pop(name) for name in options}
             for name in ("since", "until"):
-                filters[name] = moment(filters[name], ago=True)
+                filters[name] = parse_time(filters[name], ago=True)
             command(filters={k: v for k, v in filters.items() if v not in (None, [])}, **given)
 
         own = [it for it in signature(command).parameters.values() if it.name != "filters"]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from .audit_options import OF_EVENTS, Filters, filtered
-from .options import Json, Yes, text_of
+from .options import Json, Yes, read_arg
 from .output import counted, print_json, say, working
 from .session import open_session
 
@@ -25,7 +25,7 @@ def checkpoint(
     as_json: Json = False,
 ) -> None:
     """Sign the log as it is now, and print the signed note."""
-    with open_session(as_found=True) as session:
+    with open_session(recover=False) as session:
         made = session.client().checkpoint()
     if output:
         _write(output, [made.note.encode()])
@@ -38,7 +38,7 @@ def checkpoint(
 @commands.command()
 def key(as_json: Json = False) -> None:
     """Print the public key that checks this ledger's checkpoints."""
-    with open_session(as_found=True) as session:
+    with open_session(recover=False) as session:
         public_key = session.client().public_key()
     print_json({"key": public_key}) if as_json else print(public_key)
 
@@ -59,10 +59,10 @@ def export(
     if chosen not in ("jsonl", "csv"):
         raise typer.BadParameter("The format is jsonl or csv.")
     kind = cast("ExportFormat", chosen)
-    with open_session(as_found=True) as session, working("Exporting"):
+    with open_session(recover=False) as session, working("Exporting"):
         if session.ledger is None:
             chunks = session.client().export(kind, contents=contents, **filters)
-        else:  # The routes, called with no server, would gather it all in memory.
+        else:  # The in-process transport would buffer the whole export in memory.
             from ..http.audit_filters import event_filter
 
             where, reports = event_filter(filters), session.ledger.reports
@@ -89,9 +89,9 @@ def verify(
     from .audit_output import print_verification, progress
 
     if key is not None and ("+" not in key or os.path.isfile(key)):
-        key = text_of(f"@{key.removeprefix('@')}")
+        key = read_arg(f"@{key.removeprefix('@')}")
     request = Verify.model_construct(
-        checkpoints=[text_of(f"@{path}") for path in checkpoint or ()], key=key
+        checkpoints=[read_arg(f"@{path}") for path in checkpoint or ()], key=key
     )
     with progress() as on_progress:
         if file is not None:
@@ -99,7 +99,7 @@ def verify(
 
             report = verify_export(file, request, on_progress)
         else:
-            with open_session(as_found=True) as session:
+            with open_session(recover=False) as session:
                 if session.ledger is None:
                     report = session.client().verify(checkpoints=request.checkpoints, key=key)
                 else:
@@ -118,7 +118,7 @@ def forget(
 ) -> None:
     """Erase the words of one rating, complaint, review, change of stage, freeze or refusal."""
     with open_session() as session:
-        ledger = session.at_home()
+        ledger = session.local_ledger()
         session.confirm(f"Erase the words of event {position}, for good?", yes=yes, always=True)
         event = ledger.erasures.erase_words(session.caller("decide"), position)
     done = f"The words of event {position} ({event.TOPIC}) are erased."
@@ -130,7 +130,7 @@ def rebuild(yes: Yes = False, as_json: Json = False) -> None:
     """Drop every view, and make it again from the events and the journal."""
     from .audit_output import progress
 
-    with open_session(as_found=True) as session:
+    with open_session(recover=False) as session:
         session.confirm("Rebuild every view? Writers wait meanwhile.", yes=yes)
         if session.ledger is None:
             with working("Rebuilding"):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .options import NO_REASON, Json, Yes, moment
+from .options import NO_REASON, Json, Yes, parse_time
 from .output import print_json, print_list, say, table
 from .session import open_session
 
@@ -31,7 +31,7 @@ def freeze(
     as_json: Json = False,
 ) -> None:
     """Stop proposals and executions, approved ones included. People can still roll back."""
-    starts_at, ends_at = moment(starts), moment(until)
+    starts_at, ends_at = parse_time(starts), parse_time(until)
     with open_session() as session:
         declared = session.confirmed("Declare this freeze?", yes=yes).freeze(
             reason, resource=resource, principal=principal, starts_at=starts_at, ends_at=ends_at

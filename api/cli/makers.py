@@ -6,7 +6,7 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from .options import Json, Yes, text_of
+from .options import Json, Yes, read_arg
 from .output import print_json, print_list, working
 from .session import open_session
 
@@ -128,7 +128,7 @@ def coordinate(
         client = session.client("propose")
         with working("Coordinating"):
             answer = client.coordinate(
-                text_of(objective),
+                read_arg(objective),
                 success_criteria=criterion or (),
                 resources=resource or (),
                 team=None if definitions else team,

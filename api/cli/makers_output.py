@@ -159,7 +159,7 @@ def _print_steps(client: Client, steps: Sequence[StepAnswer], rows: int) -> None
         if step.action and (step.status == "proposed" or len(steps) == 1):
             say()
             print_action(client, step.action, rows)
-        elif step.kind != "control":  # An action's reason has them too.
+        elif step.kind != "control":  # A printed action's reason already lists its overrides.
             for override in step.overrides:
                 say(f"  {step.id}: {override}")
 

@@ -18,7 +18,7 @@ NO_REASON = "No reason was given."
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
-def moment(text: str | None, *, ago: bool = False) -> datetime | None:
+def parse_time(text: str | None, *, ago: bool = False) -> datetime | None:
     """An ISO 8601 time (local unless it says), or a span from now such as 90m, 12h or 30d."""
     if text is None:
         return None
@@ -33,7 +33,7 @@ def moment(text: str | None, *, ago: bool = False) -> datetime | None:
         ) from None
 
 
-def text_of(argument: str) -> str:
+def read_arg(argument: str) -> str:
     """The argument itself, the file that `@path` names, or for `-` the standard input."""
     from ...infrastructure.settings.text_files import decode
 
@@ -48,7 +48,7 @@ def text_of(argument: str) -> str:
         raise typer.BadParameter(f"{argument} cannot be read: {cause}.") from None
 
 
-def parsed(text: str) -> dict[str, Any]:
+def json_object(text: str) -> dict[str, Any]:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -34,7 +34,7 @@ def console(*, stderr: bool = False) -> "Console":
 
 
 def say(text: str = "", style: str = "", *, stderr: bool = False) -> None:
-    """One line, after any blank ones. A further line is marked, so none passes for the ledger's."""
+    """Print a line. Embedded newlines are marked, so that data cannot imitate our own output."""
     from rich.text import Text
 
     line = text.lstrip("\n")
@@ -53,7 +53,7 @@ def print_list(items: Iterable[Any]) -> None:
 
 
 def at_most(items: Iterable[T], limit: int) -> list[T]:
-    """A list that is cut short says so."""
+    """The first `limit` items, with a notice if there are more."""
     listed = list(islice(items, limit + 1))
     if len(listed) > limit:
         say(f"There are more than these {limit:,}. Raise --limit.", "dim", stderr=True)

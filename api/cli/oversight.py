@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from .options import Json, Limit, Message, Yes, moment
+from .options import Json, Limit, Message, Yes, parse_time
 from .output import at_most, counted, print_json, print_list, say, table, working
 from .oversight_agents import agent
 from .session import open_session
@@ -26,7 +26,7 @@ def allow(
     as_json: Json = False,
 ) -> None:
     """Let the rest of a run go ahead, where the verdict is approved. Without options, show it."""
-    expires_at = moment(until)
+    expires_at = parse_time(until)
     if withdraw and (items or until):
         raise typer.BadParameter("--withdraw takes neither --items nor --until.")
     if until and not items:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from .options import Json, Yes, moment
+from .options import Json, Yes, parse_time
 from .output import print_json, print_list, say, table
 from .session import open_session
 
@@ -32,7 +32,7 @@ def create(
     as_json: Json = False,
 ) -> None:
     """Create a principal, and print its token. The token is shown once."""
-    grants, expires_at = [_grant(text) for text in grant or ()], moment(expires)
+    grants, expires_at = [_grant(text) for text in grant or ()], parse_time(expires)
     with open_session() as session:
         client = session.setting_up(f"Create the {role} '{name}'?", yes=yes)
         created = client.create_principal(
@@ -47,7 +47,7 @@ def create(
 @token.command()
 def issue(name: str, expires: Expires = None, yes: Yes = False, as_json: Json = False) -> None:
     """Print a further token for a principal."""
-    expires_at = moment(expires)
+    expires_at = parse_time(expires)
     with open_session() as session:
         client = session.confirmed(f"Issue a token for '{name}'?", yes=yes)
         _print_token(client.issue_token(name, expires_at=expires_at), as_json)
@@ -85,7 +85,7 @@ def grant(
 
     if not grants and not replace:
         raise typer.BadParameter("Name a grant, or use --replace alone to take them all away.")
-    given = [{**_grant(text), "expires_at": moment(expires)} for text in grants or ()]
+    given = [{**_grant(text), "expires_at": parse_time(expires)} for text in grants or ()]
     with open_session() as session:
         client = session.confirmed(f"Change the grants of '{name}'?", yes=yes)
         kept = [] if replace else client.get(f"/v1/principals/{segment(name)}")["grants"]
@@ -98,7 +98,7 @@ def _grant(text: str) -> dict[str, Any]:
     permissions, _, scope = rest.partition(":")
     named = [word.strip() for word in (permissions or "read,write,delete").split(",")]
     globs = [glob.strip() for glob in scope.split(",")] if scope else None
-    # What follows a last colon may be a variable that was not set, and must not mean everything.
+    # A trailing colon may come from an unset shell variable, and must not grant everything.
     is_whole = resource and not text.endswith(":") and "" not in (globs or ())
     if not is_whole or not set(named) <= {"read", "write", "delete"}:
         raise typer.BadParameter(f"'{text}' is not a grant. Write {_GRANT_HELP}")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .options import Json, Yes, parsed, text_of
+from .options import Json, Yes, json_object, read_arg
 from .output import print_json, print_list, say, table
 from .session import open_session
 
@@ -90,8 +90,8 @@ def query(
     """Read from a resource."""
     from ..client.connection import segment
 
-    text = text_of(read)
-    params = parsed(text) if text.lstrip().startswith("{") else {"statement": text}
+    text = read_arg(read)
+    params = json_object(text) if text.lstrip().startswith("{") else {"statement": text}
     with open_session() as session:
         result = session.client().post(f"/v1/resources/{segment(resource)}/query", params)
     if as_json:
@@ -127,7 +127,7 @@ def doctor(
             except (ResourceUnavailable, InvalidOperation) as error:
                 found[it.name] = [error.detail]
         if session.ledger is not None and not session.caller().is_agent:
-            for name, fault in _idle_settings(client, found):
+            for name, fault in _unused_settings(client, found):
                 found.setdefault(name, []).append(fault)
     if as_json:
         print_list({"resource": name, "gaps": gaps} for name, gaps in found.items())
@@ -141,15 +141,15 @@ def doctor(
         raise typer.Exit(1)
 
 
-def _idle_settings(client: "Client", names: Iterable[str]) -> list[tuple[str, str]]:
+def _unused_settings(client: "Client", names: Iterable[str]) -> list[tuple[str, str]]:
     from ...domain.errors import LedgerError
     from ...infrastructure.settings.environment import Environment
     from ...infrastructure.settings.file import read_settings
-    from .unused_settings import idle_settings
+    from .unused_settings import unused_settings
 
     settings = read_settings(Environment().home.expanduser())
     described: dict[str, dict[str, Any]] = {name: {} for name in names}
     for name in described.keys() & settings.resources.keys():
-        with suppress(LedgerError):  # One that cannot be reached has been reported as that.
+        with suppress(LedgerError):  # An unreachable resource has already been reported.
             described[name] = client.describe(name)
-    return list(idle_settings(settings, described))
+    return list(unused_settings(settings, described))

@@ -23,9 +23,9 @@ def demo(
     if not tell():
         raise typer.Exit(1)
     if keep_serving:
-        from .demo.live import serve_showroom
+        from .demo.live import serve_demo
 
-        serve_showroom(port)
+        serve_demo(port)
 
 
 @commands.command()

@@ -1,8 +1,8 @@
 """Who is acting, and on which ledger.
 
-A token always decides. With none, the command line works on the home directly: it can read, it
-proposes as the agent `local`, and it decides or administers only after a person has typed a
-confirmation. An agent with a shell can pass flags, so no flag stands in for that.
+A token, if set, says who is acting. With none, the command line works on the home directly: it can
+read, it proposes as the agent `local`, and it decides or administers only after a person has typed
+a confirmation. An agent with a shell can pass flags, so no flag stands in for that.
 """
 
 import os
@@ -26,7 +26,7 @@ Purpose = Literal["read", "propose", "decide"]
 class Session:
     def __init__(self, url: str | None, token: str, ledger: "Ledger | None") -> None:
         self._url, self.ledger = url, ledger
-        # A blank one is none. Were it taken for a token, it would skip the typed confirmation.
+        # A blank token counts as none, or it would skip the typed confirmation.
         self._token = token.strip() or None
 
     def client(self, purpose: Purpose = "read") -> "Client":
@@ -45,7 +45,7 @@ class Session:
             return self.ledger.principals.authenticate(self._token)
         return self._without_token(purpose)
 
-    def at_home(self) -> "Ledger":
+    def local_ledger(self) -> "Ledger":
         """For the commands that a server does not offer."""
         if self.ledger is None:
             raise InvalidRequest("Run this where the ledger's home is, without SAFETY_LEDGER_URL.")
@@ -70,7 +70,7 @@ class Session:
         return self.client("decide")
 
     def for_work_of(self, owner: Callable[["Client"], str], question: str) -> "Client":
-        """With no token, only the agent `local`'s own work goes on unasked."""
+        """With no token, ask for confirmation unless the agent `local` owns the work."""
         from ...domain.principal import LOCAL_AGENT
 
         if self._has_token or owner(self.client()) == LOCAL_AGENT:
@@ -78,7 +78,7 @@ class Session:
         return self.confirmed(question, yes=False)
 
     def setting_up(self, question: str, *, yes: bool) -> "Client":
-        """A ledger with no principal has nobody to ask yet."""
+        """Skip the confirmation on a new ledger that has no principals yet."""
         if self.ledger is not None and not self.ledger.principals.any_exist():
             return self.client("decide")
         return self.confirmed(question, yes=yes)
@@ -102,8 +102,8 @@ class Session:
 
 
 @contextmanager
-def open_session(*, as_found: bool = False) -> Iterator[Session]:
-    """`as_found` is for examining or mending a ledger, which may be too damaged to recover."""
+def open_session(*, recover: bool = True) -> Iterator[Session]:
+    """`recover=False` is for examining or repairing a ledger that may be damaged."""
     from ...infrastructure.settings.environment import Environment
 
     environment = Environment()
@@ -114,7 +114,7 @@ def open_session(*, as_found: bool = False) -> Iterator[Session]:
     from ..root import open_ledger
 
     with open_ledger() as ledger:
-        if not as_found:
+        if recover:
             ledger.recovery.settle()
             ledger.retention.expire()
         yield Session(None, token, ledger)

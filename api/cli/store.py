@@ -30,7 +30,7 @@ def copy(
     from .audit_output import progress
 
     with open_session() as session:
-        source = _administered(session, "Copy the whole ledger to that database?", yes)
+        source = _store_as_admin(session, "Copy the whole ledger to that database?", yes)
         with progress() as on_progress:
             copied = copy_store(source, url, on_progress, retire=not keep_open)
     if as_json:
@@ -50,13 +50,13 @@ def reopen(yes: Yes = False) -> None:
     """Go back to the SQLite file after a copy. What the other copy did since is not in it."""
     from ...infrastructure.store import copy
 
-    with open_session(as_found=True) as session:
-        copy.reopen(_administered(session, "Let this copy take events again?", yes).db)
+    with open_session(recover=False) as session:
+        copy.reopen(_store_as_admin(session, "Let this copy take events again?", yes).db)
     say("This copy takes events again.")
 
 
-def _administered(session: Session, question: str, yes: bool) -> "SqlStore":
-    store = cast("SqlStore", session.at_home().store)
+def _store_as_admin(session: Session, question: str, yes: bool) -> "SqlStore":
+    store = cast("SqlStore", session.local_ledger().store)
     session.caller("decide").require(to="move the ledger")
     session.confirm(question, yes=yes)
     return store

@@ -8,22 +8,22 @@ from ...infrastructure.resources.sql.facts.naming import is_glob, is_named_by
 from ...infrastructure.settings.file import Settings
 
 
-def idle_settings(
+def unused_settings(
     settings: Settings, resources: Mapping[str, Mapping[str, Any]]
 ) -> Iterator[tuple[str, str]]:
-    """Each with the resource that it names. `resources` has their descriptions, by name."""
+    """Yields (resource name, problem). `resources` maps names to descriptions."""
     for name, hints in settings.resources.items():
         if name not in resources:
             yield name, f"The settings have [resources.{name}], and there is no such resource."
         elif "dialect" in resources[name]:
-            yield from ((name, fault) for fault in _idle_hints(hints, resources[name]))
+            yield from ((name, fault) for fault in _unused_hints(hints, resources[name]))
     for rule in settings.checker.rules:
         for glob in rule.resource or ():
             if not any(is_named_by([glob], name) for name in resources):
                 yield glob, f"The rule '{rule.name}' names it, and there is no such resource."
 
 
-def _idle_hints(hints: Hints, database: Mapping[str, Any]) -> Iterator[str]:
+def _unused_hints(hints: Hints, database: Mapping[str, Any]) -> Iterator[str]:
     """A glob is passed over, since it may be meant for tables that are yet to come."""
     tables = [it["name"] for it in database["collections"]]
     columns = [

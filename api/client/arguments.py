@@ -1,7 +1,7 @@
 """Turns a function's arguments into the JSON that a person approves, and back again.
 
-The function is called with what comes back. So an edit takes effect, and a list that changes
-while the action waits does not.
+The function is called with the approved JSON, so a reviewer's edit takes effect, and changing
+an argument while the action waits does not.
 """
 
 import inspect
@@ -33,7 +33,7 @@ class Arguments:
     def split(
         self, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The action's parameters, defaults included, and the arguments that stay here."""
+        """Returns the recorded parameters, defaults included, and the unrecorded arguments."""
         bound = self.signature.bind(*args, **kwargs)
         given = dict(bound.arguments)
         bound.apply_defaults()
@@ -47,7 +47,7 @@ class Arguments:
         return params, {name: value for name, value in given.items() if name in self.unrecorded}
 
     def local(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Unrecorded arguments that are given apart from a call, once they are checked."""
+        """Check the unrecorded arguments for a call that is resumed or made by a model."""
         if extra := set(given) - self.unrecorded:
             raise TypeError(f"'{self._name}' has no unrecorded parameter '{min(extra)}'.")
         if missing := self.unrecorded - set(given) - self._optional():
@@ -104,7 +104,7 @@ class Arguments:
 
     @cached_property
     def _adapters(self) -> dict[str, TypeAdapter[Any]]:
-        """Made at the first call, by when the names in the annotations exist."""
+        """Built at the first call, when forward references in annotations can be resolved."""
         return {
             name: self._adapter(parameter)
             for name, parameter in self.signature.parameters.items()
@@ -114,7 +114,7 @@ class Arguments:
     def _adapter(self, parameter: inspect.Parameter) -> TypeAdapter[Any]:
         hint: Any = Any if parameter.annotation is parameter.empty else parameter.annotation
         if isinstance(hint, str):
-            # One at a time, because another may name what is imported only for type checkers.
+            # Not `get_type_hints`, which fails if any name is imported only for type checkers.
             try:
                 hint = eval(hint, vars(sys.modules[self._function.__module__]))
             except (NameError, KeyError, AttributeError):

@@ -25,7 +25,7 @@ class AuditCalls(Connection):
         return self.pages(EventAnswer, "/v1/audit/events", run_id=run_id, **filters)
 
     def follow_events(self, *, after: int | None = None, **filters: Any) -> Iterator[EventAnswer]:
-        """Events as they happen. Once connected, it rides out a restart with no gap or repeat."""
+        """Events as they happen. After a server restart it reconnects, with no gap or repeat."""
         connected = False
         while True:
             try:
@@ -101,14 +101,14 @@ class AuditCalls(Connection):
             with self._http.stream("GET", path, params=given) as response:
                 if not response.is_success:
                     response.read()
-                    self._read(response)  # It raises the refusal.
+                    self._read(response)  # Raises the server's error.
                 yield response
         except httpx2.TransportError as error:
-            raise self._silence(error) from error
+            raise self._no_answer(error) from error
 
 
 def _lines(response: httpx2.Response) -> Iterator[bytes]:
-    """Whole ones only, and split at line feeds alone: JSON can hold other line separators."""
+    """Complete lines, split only at line feeds, since JSON can hold other line separators."""
     rest = b""
     for chunk in response.iter_bytes():
         *lines, rest = (rest + chunk).split(b"\n")

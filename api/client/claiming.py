@@ -45,7 +45,7 @@ async def wait_and_claim_async(
 
 
 def _claim(client: "Client", action: ActionAnswer, check: Check) -> ActionAnswer | None:
-    """None if someone else got there first, or if it must wait for a person after all."""
+    """None if another process claimed the action first, or if it needs approval again."""
     if action.status == "executed":
         return action
     if action.status != "approved" or not is_due(action):

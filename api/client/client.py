@@ -78,7 +78,7 @@ class Client(AuditCalls, MakerCalls, OversightCalls, ToolCalls, WaitingCalls):
         return self.pages(ActionAnswer, "/v1/actions", run_id=run_id, status=status, **filters)
 
     def changes(self, id: str, *, limit: int = 500) -> Iterator[ChangeAnswer]:
-        """All of them. `limit` is the size of the pages in which they are fetched."""
+        """Every changed item. `limit` is the page size."""
         return self.pages(ChangeAnswer, f"/v1/actions/{segment(id)}/changes", limit=limit)
 
     def approve(

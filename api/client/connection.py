@@ -1,4 +1,4 @@
-"""Sends one call, again if its answer is lost, and turns a problem into its typed error."""
+"""Sends requests, retries those with no answer, and raises problem responses as typed errors."""
 
 import json
 import os
@@ -6,7 +6,6 @@ import random
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from types import TracebackType
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 from uuid import uuid4
@@ -38,7 +37,7 @@ _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 
 
 def segment(name: str) -> str:
-    """A name as one piece of a path, whatever it contains."""
+    """Escape a name as one URL path segment."""
     return quote(name, safe="", errors="replace").replace(".", "%2E") or "%20"
 
 
@@ -70,7 +69,7 @@ class Connection:
                 base_url=self.url,
                 headers={"Authorization": f"Bearer {token}"} if token else {},
                 timeout=httpx2.Timeout(timeout, connect=10),
-                # Each waiting thread holds a connection, and must not keep the others out.
+                # No limit, since each long poll holds a connection and would block other calls.
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
                 transport=transport,
             )
@@ -82,7 +81,7 @@ class Connection:
 
     def post(self, path: str, body: Mapping[str, Any], idempotency_key: str | None = None) -> Any:
         try:
-            # Escaped JSON carries anything, so that the server is the one judge of what is valid.
+            # ASCII-escaped JSON can encode any string, which leaves validation to the server.
             content = json.dumps(without_none(body), default=to_jsonable_python)
         except (TypeError, ValueError) as error:
             raise InvalidRequest(f"The request cannot be sent as JSON: {error}.") from None
@@ -114,9 +113,7 @@ class Connection:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     def _send(self, method: str, path: str, key: str | None = None, **options: Any) -> Any:
@@ -126,28 +123,28 @@ class Connection:
                 response = self._http.request(method, path, **options)
                 return self._read(response)
             except httpx2.TransportError as error:
-                silence = self._silence(error)
+                failure = self._no_answer(error)
             except NoAnswer as error:
-                silence = error
+                failure = error
             except LedgerError as error:
                 if key and _leaves_doubt(error, response.status_code, repeated=may_have_arrived):
                     raise _in_doubt(error, key) from error
                 raise
-            may_have_arrived |= not isinstance(silence.__cause__, _NEVER_SENT)
-            # Whoever set a timeout did not ask to wait for it several times over.
-            if retried == self._retries or isinstance(silence.__cause__, httpx2.ReadTimeout):
-                raise _in_doubt(silence, key) if may_have_arrived and method == "POST" else silence
+            may_have_arrived |= not isinstance(failure.__cause__, _NEVER_SENT)
+            # Retrying a read timeout would multiply the timeout that the caller chose.
+            if retried == self._retries or isinstance(failure.__cause__, httpx2.ReadTimeout):
+                raise _in_doubt(failure, key) if may_have_arrived and method == "POST" else failure
             pause = min(FIRST_PAUSE_SECONDS * 2**retried, LONGEST_PAUSE_SECONDS)
             time.sleep(pause * random.uniform(0.5, 1))
             retried += 1
 
-    def _silence(self, cause: httpx2.TransportError) -> NoAnswer:
+    def _no_answer(self, cause: httpx2.TransportError) -> NoAnswer:
         why = str(cause) or type(cause).__name__
-        silence = NoAnswer(
+        failure = NoAnswer(
             f"The ledger at {self.url} did not answer: {why.rstrip('.')}. Is its server running?"
         )
-        silence.__cause__ = cause
-        return silence
+        failure.__cause__ = cause
+        return failure
 
     def _read(self, response: httpx2.Response) -> Any:
         with suppress(ValueError, KeyError, TypeError):
@@ -168,7 +165,7 @@ class Connection:
 
 
 def _leaves_doubt(error: LedgerError, status: int, *, repeated: bool) -> bool:
-    """The ledger broke midway, or it turned a repeat away before it had looked at the key."""
+    """True if the server failed mid-call, or refused a retry before checking its key."""
     if error.action:
         return False
     broke = isinstance(error, StoreUnavailable) or (status == 500 and type(error) is LedgerError)

@@ -5,7 +5,7 @@ from ...domain.errors import Blocked, LedgerError, StoreUnavailable
 
 
 class NoAnswer(StoreUnavailable):
-    """The ledger is not there, or broke off. Unlike a refusal, the call may have taken effect."""
+    """The ledger did not answer. Unlike with a refusal, the call may have taken effect."""
 
     idempotency_key: str | None = None
     """Set if the call may have arrived. Repeating it with this key does nothing twice."""
@@ -18,7 +18,7 @@ class NotExecuted(LedgerError):
 
 
 class Held(NotExecuted):
-    """The wait ran out. The action still stands, and can be resumed."""
+    """The wait timed out. The action is still open, and can be resumed."""
 
     code = "HELD"
 
@@ -28,7 +28,7 @@ class Rejected(NotExecuted):
 
 
 class OutcomeUnknown(LedgerError):
-    """It may or may not have taken effect, so it must not be repeated until a person has looked."""
+    """The action may have taken effect. Do not repeat it until a person has checked."""
 
     code, http_status = "OUTCOME_UNKNOWN", 409
 

@@ -13,7 +13,7 @@ from ...domain.plain_data import require_plain
 from .arguments import Arguments
 from .claiming import wait_and_claim, wait_and_claim_async
 from .handlers import Handlers
-from .reporting import Harmless, report_done, report_raised, to_the_end
+from .reporting import Harmless, report_done, report_raised, run_shielded
 from .run import announce, serve_on_rollback
 
 _KEPT: ContextVar[list[Any]] = ContextVar("kept_for_undo")
@@ -31,7 +31,7 @@ def keep_for_undo(data: Any) -> None:
 
 
 def _copy_of(data: Any) -> Any:
-    """Nothing is converted, or a compensation would restore something else and call it done."""
+    """Refuse non-JSON values: converting one would make the compensation restore wrong data."""
     if isinstance(data, list | tuple):
         return list(map(_copy_of, data))
     if isinstance(data, dict) and all(isinstance(name, str) for name in data):
@@ -105,11 +105,11 @@ class Guarded:
         try:
             result = await self._start(action, local)
         except BaseException as error:
-            await to_the_end(report_raised, self.client, action.id, error, self._harmless)
+            await run_shielded(report_raised, self.client, action.id, error, self._harmless)
             raise
         finally:
             _KEPT.reset(token)
-        await to_the_end(report_done, self.client, action.id, result, kept[0])
+        await run_shielded(report_done, self.client, action.id, result, kept[0])
         return result
 
     def _check(self, action: ActionAnswer, local: Mapping[str, Any]) -> Callable[..., object]:

@@ -31,7 +31,7 @@ class Handlers:
             self.client.register_handler(self.resource, self.by_tool)
 
     def prepare(self, tool: str) -> None:
-        """Before its first proposal, which would otherwise be labelled irreversible."""
+        """Register the tool's compensation, or its first proposal is labelled irreversible."""
         if tool in self.by_tool and tool not in self._prepared:
             self.client.register_handler(self.resource, [tool])
         elif not self._prepared:

@@ -86,7 +86,7 @@ class MakerCalls(Connection):
         return parse(Progress, self.get(f"/v1/progress/{segment(run_id)}"))
 
     def resume_run(self, run_id: str, *, guidance: str | None = None) -> Progress:
-        """A server resumes by itself, but for a coordination that is stalled or needs a person."""
+        """A server resumes runs by itself, except coordinations that stall or need a person."""
         answer = self.post(f"/v1/runs/{segment(run_id)}/resume", {"guidance": guidance})
         return parse(Progress, answer)
 

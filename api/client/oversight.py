@@ -70,7 +70,7 @@ class OversightCalls(Connection):
         return parse(AllowanceAnswer, self.get("/v1/allowances", run_id=run_id))
 
     def triggers(self, agent: str | None = None) -> Iterator[TriggerAnswer]:
-        """Those that have fired, newest first."""
+        """The triggers that have fired, newest first."""
         return self.pages(TriggerAnswer, "/v1/triggers", agent=agent)
 
     def circuits(self) -> Iterator[CircuitAnswer]:

@@ -29,7 +29,7 @@ LONGEST_PAUSE_SECONDS = 5
 
 
 def report_done(client: "Client", id: str, result: Any = None, undo_data: Any = None) -> None:
-    """The work is done, so nothing here may raise: that would invite the caller to do it again."""
+    """Must not raise: the tool has already run, and an error would make its caller retry."""
     plain = _plain(result)
     for lost, kept in (
         (None, {"result": plain, "undo_data": undo_data}),
@@ -46,7 +46,7 @@ def report_done(client: "Client", id: str, result: Any = None, undo_data: Any = 
 
 
 def report_raised(client: "Client", id: str, error: BaseException, harmless: Harmless) -> None:
-    """What raises may have done its work first, unless its author has said otherwise."""
+    """Report `unknown`, unless the tool's author declared that this error changes nothing."""
     detail = as_message(f"{type(error).__name__}: {error}")
     if isinstance(error, (NothingChanged, *harmless)):
         _report(client, id, "failed", detail=detail)
@@ -58,20 +58,20 @@ def report_raised(client: "Client", id: str, error: BaseException, harmless: Har
     )
 
 
-async def to_the_end(function: Callable[..., T], *args: Any) -> T:
-    """In a thread, which goes on even if the task that awaits it is cancelled."""
+async def run_shielded(function: Callable[..., T], *args: Any) -> T:
+    """Run in a thread, to completion even if the awaiting task is cancelled."""
     return await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, function, *args))
 
 
 def as_message(words: str) -> str:
-    """Any text, made into one that the ledger takes."""
+    """Truncate and escape text so that the ledger accepts it as a message."""
     return words[:2_000].replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 
 def _report(
     client: "Client", id: str, outcome: Literal["done", "failed", "unknown"], **more: Any
 ) -> None:
-    # One key for every try, or a late repeat could pass for the report of a compensation.
+    # All tries share a key, or a late retry could be mistaken for a compensation's report.
     key = uuid4().hex
     for tries_left in reversed(range(REPORT_TRIES)):
         try:
@@ -91,12 +91,12 @@ def _report(
 def _plain(value: Any) -> Any:
     """As JSON, without using up an iterator that the tool's caller has yet to read."""
     try:
-        return json.loads(json.dumps(value, default=_spelt), parse_constant=str)
+        return json.loads(json.dumps(value, default=_encode), parse_constant=str)
     except Exception:
         return as_message(f"<{type(value).__name__}>")
 
 
-def _spelt(value: object) -> Any:
+def _encode(value: object) -> Any:
     if hasattr(value, "__next__"):
         return repr(value)
     return to_jsonable_python(value, bytes_mode="base64", fallback=repr)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 from contextvars import ContextVar, Token
 from functools import wraps
-from types import TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 from uuid import uuid4
 
@@ -43,7 +42,7 @@ class Run:
         # The ID is not made from the goal: an ID stays in the log, and a goal can name people.
         self.client, self.goal, self.id = client, goal, run_id or new_run_id()
         self.report: RollbackReport | None = None
-        """Of the rollback that followed an error in the block."""
+        """The report of the rollback that followed an error in the block."""
         self.rollback_error: Exception | None = None
         """Why that rollback has no report."""
         self._handlers: set[Handlers] = set()
@@ -92,9 +91,7 @@ class Run:
         self._entered.append(_OPEN.set((*_OPEN.get(), self)))
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, _: object) -> None:
         if error := self._leave(error):
             with ExitStack() as workers:
                 for worker in self._workers():
@@ -104,16 +101,14 @@ class Run:
     async def __aenter__(self) -> Self:
         return self.__enter__()
 
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
-        from .reporting import to_the_end
+    async def __aexit__(self, kind: object, error: BaseException | None, _: object) -> None:
+        from .reporting import run_shielded
 
         if error := self._leave(error):
             async with AsyncExitStack() as workers:
                 for worker in self._workers():
                     await workers.enter_async_context(worker)
-                await to_the_end(self._roll_back, error)
+                await run_shielded(self._roll_back, error)
 
     def _leave(self, error: BaseException | None) -> BaseException | None:
         """The error, if it calls for a rollback."""
@@ -128,7 +123,7 @@ class Run:
         return [Worker(handlers, register=False) for handlers in self._handlers]
 
     def _roll_back(self, error: BaseException) -> None:
-        """Whatever happens here goes in a note, so that the block's own error is the one raised."""
+        """Failures become notes on `error`, so that the block's own error is the one raised."""
         try:
             self.report = self.client.rollback(self.id)
         except NotFound:
@@ -145,13 +140,13 @@ class Run:
             )
             return
         words = (
-            f"The run '{self.id}' {self._shortfall()} {self._cancel_waiting()}"
+            f"The run '{self.id}' {self._what_failed()} {self._cancel_waiting()}"
             f"A reviewer can take it up with `safety-ledger rollback {self.id}`."
         )
         error.add_note(words)
         log.error("%s", words)  # The caller may catch the error and never print it.
 
-    def _shortfall(self) -> str:
+    def _what_failed(self) -> str:
         if self.report is None:
             error = self.rollback_error
             refused = isinstance(error, LedgerError) and error.http_status < 500
@@ -162,7 +157,7 @@ class Run:
         return f"was {how} rolled back. Actions not undone: {left}. {why}".strip()
 
     def _cancel_waiting(self) -> str:
-        """Nobody is left to carry on from them, so they must not run on a later approval."""
+        """The program has failed, so its waiting actions must not run on a later approval."""
         try:
             waiting = list(self.client.actions(run_id=self.id, status=WAITING))
             for action in waiting:
@@ -173,14 +168,14 @@ class Run:
 
 
 def serve_on_rollback(handlers: "Handlers") -> None:
-    """Have the block that is open, if any, make these compensations when it rolls back."""
+    """Have the current run, if any, serve these compensations when it rolls back."""
     if run := current_run(handlers.client):
         run._handlers.add(handlers)
 
 
 @contextmanager
 def awaiting_answer(run: Run | None) -> Iterator[None]:
-    """Around a proposal. One that is cut off can open its run after a rollback has found none."""
+    """Track an unanswered proposal, which could open its run after a rollback found no run."""
     unanswered, proposal = run._unanswered if run else set(), object()
     unanswered.add(proposal)
     try:
@@ -193,6 +188,6 @@ def awaiting_answer(run: Run | None) -> Iterator[None]:
 
 
 def announce(client: Connection, action: ActionAnswer) -> None:
-    """A program that waits in silence looks as though it has hung."""
+    """Log the review link, so that a waiting program does not seem to hang."""
     if action.status == "pending":
         log.warning("'%s' is waiting for a decision at %s", action.operation, client.link(action))

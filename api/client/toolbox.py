@@ -92,7 +92,7 @@ class Toolbox:
         timeout: float | None = None,
         unrecorded: Mapping[str, Any] | None = None,
     ) -> Any:
-        """Take up a call that was `Held`, in this process or another. It is still made once."""
+        """Continue a call that was `Held`, in this process or another. It still runs once."""
         tool, action = self._tool_for(action)
         local = tool.arguments.local(unrecorded or {})
         if tool.is_async:

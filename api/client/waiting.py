@@ -1,4 +1,4 @@
-"""Waits for a decision. The server holds each request open, and answers when there is news."""
+"""Waits for a decision by long polling."""
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -33,7 +33,7 @@ def is_waiting(action: ActionAnswer, *, for_override: bool = False) -> bool:
 
 
 class _Wait:
-    """What to ask next and when to stop, for both ways of asking."""
+    """The state of one wait, shared by the sync and async loops."""
 
     def __init__(
         self, action: ActionAnswer | str, timeout: float | None, for_override: bool
@@ -43,12 +43,12 @@ class _Wait:
         self._ends_at = self._heard_at + (float("inf") if timeout is None else timeout)
         self._reached = not isinstance(action, str)
 
-    def question(self) -> dict[str, Any]:
+    def request(self) -> dict[str, Any]:
         seconds = max(0, min(POLL_SECONDS, self._ends_at - time.monotonic()))
         return {
             "url": f"/v1/actions/{segment(self._id)}/wait",
             "params": {"seconds": f"{seconds:.3f}", "for_override": self._for_override},
-            # A connection can die without a word, and this is how that is noticed.
+            # Detects a connection that was dropped silently.
             "timeout": seconds + 30,
         }
 
@@ -61,12 +61,12 @@ class _Wait:
         waiting = is_waiting(action, for_override=self._for_override)
         return None if waiting and self._heard_at < self._ends_at else action
 
-    def outlast(self, silence: StoreUnavailable) -> None:
-        """A decision can take longer than a restart of the ledger. A wrong URL fails at once."""
+    def raise_if_final(self, failure: StoreUnavailable) -> None:
+        """Keep waiting through a restart, but fail at once if the ledger was never reached."""
         if not self._reached or time.monotonic() >= min(
             self._ends_at, self._heard_at + OUTAGE_SECONDS
         ):
-            raise silence
+            raise failure
 
 
 class WaitingCalls(Connection):
@@ -85,10 +85,10 @@ class WaitingCalls(Connection):
         wait = _Wait(action, timeout, for_override)
         while True:
             try:
-                if outcome := wait.outcome(self._ask(wait.question())):
+                if outcome := wait.outcome(self._poll(wait.request())):
                     return outcome
-            except StoreUnavailable as silence:
-                wait.outlast(silence)
+            except StoreUnavailable as failure:
+                wait.raise_if_final(failure)
                 time.sleep(OUTAGE_PAUSE_SECONDS)
 
     async def wait_async(
@@ -102,38 +102,38 @@ class WaitingCalls(Connection):
         import asyncio
 
         wait = _Wait(action, timeout, for_override)
-        async with self._asking() as ask:
+        async with self._async_poller() as poll:
             while True:
                 try:
-                    if outcome := wait.outcome(await ask(wait.question())):
+                    if outcome := wait.outcome(await poll(wait.request())):
                         return outcome
-                except StoreUnavailable as silence:
-                    wait.outlast(silence)
+                except StoreUnavailable as failure:
+                    wait.raise_if_final(failure)
                     await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
 
-    def _ask(self, question: dict[str, Any]) -> Any:
+    def _poll(self, request: dict[str, Any]) -> Any:
         try:
-            return self._read(self._http.get(**question))
+            return self._read(self._http.get(**request))
         except httpx2.TransportError as error:
-            raise self._silence(error) from error
+            raise self._no_answer(error) from error
 
     @asynccontextmanager
-    async def _asking(self) -> AsyncIterator[Callable[[dict[str, Any]], Awaitable[Any]]]:
+    async def _async_poller(self) -> AsyncIterator[Callable[[dict[str, Any]], Awaitable[Any]]]:
         import asyncio
 
         transport = self._transport
         if transport is not None and not isinstance(transport, httpx2.AsyncBaseTransport):
-            yield lambda question: asyncio.to_thread(self._ask, question)
+            yield lambda request: asyncio.to_thread(self._poll, request)
             return
 
-        async def ask(question: dict[str, Any]) -> Any:
+        async def poll(request: dict[str, Any]) -> Any:
             try:
-                return self._read(await http.get(**question))
+                return self._read(await http.get(**request))
             except httpx2.TransportError as error:
-                raise self._silence(error) from error
+                raise self._no_answer(error) from error
 
-        # Its connections belong to one event loop, and the client may outlive that.
+        # One per wait: an async client is bound to an event loop, which `self` may outlive.
         async with httpx2.AsyncClient(
             base_url=self.url, headers=self._http.headers, transport=transport
         ) as http:
-            yield ask
+            yield poll

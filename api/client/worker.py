@@ -11,7 +11,7 @@ from ...application.tools.messages import CompensationRequest
 from ...domain.errors import InvalidState, LedgerError, Unauthenticated
 from .errors import NothingChanged
 from .handlers import Handler, Handlers
-from .reporting import NOT_KEPT, report_done, report_raised, to_the_end
+from .reporting import NOT_KEPT, report_done, report_raised, run_shielded
 
 log = logging.getLogger("safety_ledger")
 
@@ -21,7 +21,7 @@ LONGEST_PAUSE_SECONDS = 1.0
 
 
 class _Unreported(CompensationRequest):
-    """None would pass for what the call returned or kept, and be restored."""
+    """Raises for `result` and `undo_data`, since a compensation would restore None as real data."""
 
     def __getattribute__(self, name: str) -> Any:
         if name in ("result", "undo_data"):
@@ -37,7 +37,7 @@ def _as_known(request: CompensationRequest) -> CompensationRequest:
 
 class Worker:
     def __init__(self, handlers: Handlers, *, register: bool = True) -> None:
-        """`Toolbox.worker` makes one."""
+        """Use `Toolbox.worker` to get one."""
         self._handlers, self._client = handlers, handlers.client
         self._registers, self._stop = register, threading.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -84,26 +84,26 @@ class Worker:
         return await asyncio.to_thread(self.__enter__) if self._registers else self.__enter__()
 
     async def __aexit__(self, *_: object) -> None:
-        await to_the_end(self.stop)
+        await run_shielded(self.stop)
 
     def _register(self) -> None:
         if self._registers:
             self._handlers.register()
 
     def _repeat(self) -> None:
-        pause, complaint = SHORTEST_PAUSE_SECONDS, None
+        pause, last_code = SHORTEST_PAUSE_SECONDS, None
         while not self._stop.wait(pause):
             pause = min(pause * 1.5, LONGEST_PAUSE_SECONDS)
             try:
                 if self.serve_waiting():
                     pause = SHORTEST_PAUSE_SECONDS
-                complaint = None
+                last_code = None
             except Unauthenticated:
                 raise
             except LedgerError as error:
-                if error.code != complaint:
+                if error.code != last_code:
                     log.warning("Compensations cannot be served for now: %s", error)
-                complaint = error.code
+                last_code = error.code
 
     def _compensate(self, request: CompensationRequest, handler: Handler) -> None:
         try:

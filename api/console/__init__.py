@@ -1,1 +1,1 @@
-"""The review console: pages rendered on the server, with a little script of our own."""
+"""The review console: server-rendered pages, with a little JavaScript."""

@@ -11,7 +11,7 @@ from ...domain.action import UNDECIDED
 from ...domain.errors import ContentsUnavailable, Forbidden
 from . import differences, makers, wording
 from .auth import Pages
-from .page_context import PageContext, if_allowed
+from .page_context import PageContext, or_none
 from .reach import reach
 
 pages = Pages()
@@ -27,10 +27,10 @@ def action(ctx: PageContext, id: str) -> Response:
     action = ledger.actions.action(caller, id)
     counts, described, drift = wording.counts_of(action), None, None
     if len(counts) > 1:
-        described = if_allowed(lambda: ledger.resources.describe(caller, action.resource))
+        described = or_none(lambda: ledger.resources.describe(caller, action.resource))
     # Comparing reads both effects whole, which turning a page should not do again.
-    if action.stale_preview and action.status in UNDECIDED and not ctx.asked("page"):
-        drift = if_allowed(lambda: ledger.comparisons.drift(caller, id))
+    if action.stale_preview and action.status in UNDECIDED and not ctx.query("page"):
+        drift = or_none(lambda: ledger.comparisons.drift(caller, id))
     changes = _changes(ctx, action, counts)
     return ctx.page(
         "action.html",
@@ -50,13 +50,13 @@ def action(ctx: PageContext, id: str) -> Response:
 
 
 def _changes(ctx: PageContext, action: ActionAnswer, counts: list[Count]) -> dict[str, Any]:
-    """One page of one collection. The effect is read only at that place, however large it is."""
-    tab = min(ctx.number("tab"), max(len(counts) - 1, 0))
+    """One page of one collection's changes, read without loading the whole effect."""
+    tab = min(ctx.int_query("tab"), max(len(counts) - 1, 0))
     shown: dict[str, Any] = {"tab": tab, "size": PAGE, "tables": [], "hidden": None, "start": 0}
     if not counts or not (source := action.result or action.preview):
         return shown
     total, earlier = _total(counts[tab]), source.changes[: source.changes.index(counts[tab])]
-    start = min(max(ctx.number("page") - 1, 0), max(total - 1, 0) // PAGE) * PAGE
+    start = min(max(ctx.int_query("page") - 1, 0), max(total - 1, 0) // PAGE) * PAGE
     cursor, size = str(sum(map(_total, earlier)) + start), min(PAGE, total - start)
     try:
         changes = ctx.ledger.actions.changes(ctx.caller, action.id, cursor, size).items

@@ -30,7 +30,7 @@ def agent(ctx: PageContext, name: str) -> Response:
 @pages.post("/agents/{name}/{step}")
 def oversee(ctx: PageContext, name: str, step: str) -> Response:
     agents, caller = ctx.ledger.agents, ctx.caller
-    message = ctx.words("message")
+    message = ctx.text("message")
     reason = message or ""
     match step:
         case "promote":
@@ -41,7 +41,7 @@ def oversee(ctx: PageContext, name: str, step: str) -> Response:
             agents.set_stage(caller, name, request)
             said = f"is now {request.stage}"
         case "rate":
-            score = ctx.whole("score")
+            score = ctx.int_field("score")
             agents.rate(caller, name, Rate(score=score, message=message))
             said = f"is rated {score} of 5"
         case "complain":
@@ -59,4 +59,4 @@ def oversee(ctx: PageContext, name: str, step: str) -> Response:
             said = "can work again"
         case _:
             raise NotFound("That is not something that can be done to an agent.")
-    return ctx.tell(agent_address(name), f"{name} {said}.")
+    return ctx.flash(agent_address(name), f"{name} {said}.")

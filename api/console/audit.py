@@ -16,7 +16,7 @@ from ..http.audit import export_download
 from ..http.audit_filters import event_filter
 from . import differences
 from .auth import Pages
-from .page_context import PageContext, if_allowed
+from .page_context import PageContext, or_none
 
 pages = Pages()
 
@@ -31,20 +31,20 @@ def events(ctx: PageContext) -> Response:
     ledger, caller, where = ctx.ledger, ctx.caller, _filter(ctx)
     return ctx.page(
         "audit.html",
-        events=ledger.actions.events(caller, where, ctx.asked("cursor"), EVENTS, "newest"),
+        events=ledger.actions.events(caller, where, ctx.query("cursor"), EVENTS, "newest"),
         is_filtered=where != EventFilter(),
-        checkpoint=if_allowed(lambda: ledger.proof.latest_checkpoint(caller)),
-        log_size=ctx.mark(EventFilter()),
+        checkpoint=or_none(lambda: ledger.proof.latest_checkpoint(caller)),
+        log_size=ctx.position(EventFilter()),
         choices={"type": sorted(EVENT_TYPES), "status": get_args(Status), "level": LEVELS},
     )
 
 
 @pages.get("/audit/item")
 def item(ctx: PageContext) -> Response:
-    resource, collection, key = map(ctx.asked, ("resource", "collection", "key"))
+    resource, collection, key = map(ctx.query, ("resource", "collection", "key"))
     touches = None
     if resource and collection and key:
-        asked, cursor = Item(resource, collection, key), ctx.asked("cursor")
+        asked, cursor = Item(resource, collection, key), ctx.query("cursor")
         blame = ctx.ledger.blame
         touches = blame.of(ctx.caller, asked, cursor, TOUCHES, "newest", attempts=True)
     return ctx.page("item.html", touches=touches, differences=differences)
@@ -52,29 +52,29 @@ def item(ctx: PageContext) -> Response:
 
 @pages.get("/audit/export")
 def export(ctx: PageContext) -> Response:
-    format: ExportFormat = "csv" if ctx.asked("format") == "csv" else "jsonl"
+    format: ExportFormat = "csv" if ctx.query("format") == "csv" else "jsonl"
     return export_download(ctx.ledger.reports.export(ctx.caller, _filter(ctx), format), format)
 
 
 @pages.post("/audit/verify")
 def verify(ctx: PageContext) -> Response:
-    kept = ctx.words("checkpoint")
-    request = Verify(checkpoints=[f"{kept}\n"] if kept else [], key=ctx.words("key"))
+    kept = ctx.text("checkpoint")
+    request = Verify(checkpoints=[f"{kept}\n"] if kept else [], key=ctx.text("key"))
     return ctx.page("verified.html", it=ctx.ledger.proof.verify(ctx.caller, request))
 
 
 @pages.post("/audit/checkpoint")
 def checkpoint(ctx: PageContext) -> Response:
     signed = ctx.ledger.proof.checkpoint(ctx.caller)
-    return ctx.tell("/audit", f"A checkpoint of {signed.size:,} events is signed.")
+    return ctx.flash("/audit", f"A checkpoint of {signed.size:,} events is signed.")
 
 
 def _filter(ctx: PageContext) -> EventFilter:
-    given: dict[str, Any] = {name: it for name in _ONE if (it := ctx.asked(name))}
-    given |= {name: [it] for name in _SEVERAL if (it := ctx.asked(name))}
-    if first := ctx.asked("from"):
+    given: dict[str, Any] = {name: it for name in _ONE if (it := ctx.query(name))}
+    given |= {name: [it] for name in _SEVERAL if (it := ctx.query(name))}
+    if first := ctx.query("from"):
         given["since"] = _midnight(first, 0)
-    if last := ctx.asked("to"):
+    if last := ctx.query("to"):
         given["until"] = _midnight(last, 1)
     return event_filter(given)
 

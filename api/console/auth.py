@@ -1,4 +1,4 @@
-"""What every request to the console passes: who sent it, from where, and how a refusal is shown."""
+"""Authentication, CSRF checks, size limits and error pages for every console request."""
 
 import logging
 from collections.abc import Callable
@@ -33,7 +33,7 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-FORM_BYTES, STRANGERS_FORM_BYTES = 4 * 2**20, 16 * 2**10
+FORM_BYTES, PUBLIC_FORM_BYTES = 4 * 2**20, 16 * 2**10
 
 
 @dataclass
@@ -50,8 +50,8 @@ class Pages:
 
     def _add(self, method: str, path: str, handler: H, public: bool) -> H:
         async def endpoint(request: Request) -> Response:
-            request.scope["route"] = route  # The log and the metrics name it by its pattern.
-            limit = STRANGERS_FORM_BYTES if public else FORM_BYTES
+            request.scope["route"] = route  # For the log and the metrics.
+            limit = PUBLIC_FORM_BYTES if public else FORM_BYTES
             try:
                 body = await _body(request, limit)
             except ClientDisconnect:
@@ -66,7 +66,7 @@ class Pages:
 
 
 async def _body(request: Request, limit: int) -> bytes | None:
-    """None if there is too much of it."""
+    """None if the body is over the limit."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
@@ -123,9 +123,11 @@ def _refused(who: PublicContext, error: LedgerError) -> Response:
     if who.by_script:
         return JSONResponse({"code": error.code, "detail": error.detail}, error.http_status)
     if isinstance(error, Unauthenticated):
-        wanted = who.here() if who.request.method == "GET" else "/"
-        return who.go("/sign-in" + ("" if wanted == "/" else f"?{urlencode({'next': wanted})}"))
+        wanted = who.url() if who.request.method == "GET" else "/"
+        return who.redirect(
+            "/sign-in" + ("" if wanted == "/" else f"?{urlencode({'next': wanted})}")
+        )
     if isinstance(who, PageContext):
-        with suppress(LedgerError):  # The frame of the page needs the store.
+        with suppress(LedgerError):  # The page's layout needs the store, which may be down.
             return who.page("refused.html", error.http_status, error=error)
-    return who.show("refused_outside.html", error.http_status, error=error)
+    return who.render("refused_outside.html", error.http_status, error=error)

@@ -41,6 +41,6 @@ def volume_chart(card: ReportCard) -> Chart:
 
 
 def _round_above(number: float) -> int:
-    """Even, so that the line halfway up has a whole number too."""
+    """A round, even top for the axis, so that its midpoint is a whole number too."""
     tops = (digits * 10**power for power in count() for digits in (10, 20, 30, 40, 60, 80))
     return int(next(top for top in tops if top >= number * 1.05))

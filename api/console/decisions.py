@@ -32,7 +32,7 @@ _OUTCOMES: dict[str, tuple[str, Tone]] = {
 def approve(ctx: PageContext, id: str) -> Response:
     request = Approve(
         digest=ctx.field("digest"),
-        message=ctx.words("message"),
+        message=ctx.text("message"),
         override=ctx.field("override") == "yes",
     )
     return _decided(ctx, id, lambda: ctx.ledger.decisions.approve(ctx.caller, id, request))
@@ -41,7 +41,7 @@ def approve(ctx: PageContext, id: str) -> Response:
 @pages.post("/actions/{id}/execute")
 def execute(ctx: PageContext, id: str) -> Response:
     def execute() -> Action:
-        # The API's confirmation names no digest, but a page can be old.
+        # The use case takes no digest, so check here that the page was not out of date.
         preview = ctx.ledger.actions.action(ctx.caller, id).preview
         if preview and preview.digest != ctx.field("digest"):
             raise StalePreview("The preview has changed since this page was shown.")
@@ -53,13 +53,13 @@ def execute(ctx: PageContext, id: str) -> Response:
 
 @pages.post("/actions/{id}/reject")
 def reject(ctx: PageContext, id: str) -> Response:
-    request = Decline(message=ctx.words("message"))
+    request = Decline(message=ctx.text("message"))
     return _decided(ctx, id, lambda: ctx.ledger.decisions.reject(ctx.caller, id, request))
 
 
 @pages.post("/actions/{id}/cancel")
 def cancel(ctx: PageContext, id: str) -> Response:
-    request = Decline(message=ctx.words("message"))
+    request = Decline(message=ctx.text("message"))
     return _decided(ctx, id, lambda: ctx.ledger.decisions.cancel(ctx.caller, id, request))
 
 
@@ -68,10 +68,10 @@ def settle(ctx: PageContext, id: str) -> Response:
     if ctx.field("took_effect") not in ("yes", "no"):
         raise InvalidRequest("Say whether it took effect.")
     request = Settle(
-        took_effect=ctx.field("took_effect") == "yes", message=ctx.words("message") or ""
+        took_effect=ctx.field("took_effect") == "yes", message=ctx.text("message") or ""
     )
     action = ctx.ledger.tool_reports.settle(ctx.caller, id, request)
-    return ctx.tell(f"/actions/{action.id}", "Settled, and on the record under your name.")
+    return ctx.flash(f"/actions/{action.id}", "Settled, and on the record under your name.")
 
 
 @pages.post("/actions/{id}/edit")
@@ -81,12 +81,12 @@ def edit(ctx: PageContext, id: str) -> Response:
         exclude = json.loads(ctx.field("exclude") or "null")
     except (ValueError, RecursionError):
         raise InvalidRequest("The items to leave out must be a list in JSON.") from None
-    request = Edit(alternative=ctx.words("alternative"), exclude=exclude)
+    request = Edit(alternative=ctx.text("alternative"), exclude=exclude)
     new = ctx.ledger.edits.edit(ctx.caller, id, request)
     address = f"/actions/{new.id}"
     if new.status in ("pending", "blocked"):
-        return ctx.tell(address, "This is the replacement. It has not run: review it and decide.")
-    return _told(ctx, address, new)
+        return ctx.flash(address, "This is the replacement. It has not run: review it and decide.")
+    return _flash_outcome(ctx, address, new)
 
 
 def stands_approved(ctx: PageContext, id: str) -> bool:
@@ -99,17 +99,17 @@ def _decided(ctx: PageContext, id: str, decide: Callable[[], Action]) -> Respons
     before = ctx.ledger.actions.action(ctx.caller, id)
     address = f"/actions/{before.id}"
     try:
-        return _told(ctx, address, decide())
+        return _flash_outcome(ctx, address, decide())
     except LedgerError as error:
         if before.status != "approved" and stands_approved(ctx, id):
-            return ctx.tell(address, f"{HELD_UP} {error.detail}", "warn")
+            return ctx.flash(address, f"{HELD_UP} {error.detail}", "warn")
         if isinstance(error, StalePreview) and getattr(error.action, "stale_preview", None):
-            return ctx.go(address)  # The page itself says what changed.
+            return ctx.redirect(address)  # The page itself says what changed.
         if error.action is None and not isinstance(error, StalePreview):
             raise
-        return ctx.tell(address, error.detail, "warn")  # The page that was shown is out of date.
+        return ctx.flash(address, error.detail, "warn")  # The page that was shown is out of date.
 
 
-def _told(ctx: PageContext, address: str, action: Action) -> Response:
+def _flash_outcome(ctx: PageContext, address: str, action: Action) -> Response:
     text, tone = _OUTCOMES.get(action.status, (f"The action is {action.status}.", "good"))
-    return ctx.tell(address, text, tone)
+    return ctx.flash(address, text, tone)

@@ -23,14 +23,14 @@ _OF_A_MESSAGE = ("subject", "from", "date", "folder", "flags", "labels", "to", "
 class Value:
     text: str
     is_note: bool = False
-    """The console's word for it, such as NULL, which must not look like the text "NULL"."""
+    """True for a placeholder such as NULL, which must not look like the string "NULL"."""
     cut: str = ""
 
 
 @dataclass(frozen=True)
 class Cell:
     old: Value | None
-    """Only where it changes."""
+    """None if the cell is unchanged."""
     new: Value
     lines: Sequence[tuple[str, str]] = ()
     """For text of several lines: each with its sign, as in a unified diff."""
@@ -55,7 +55,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Remark:
-    """Something to know about one item before unticking it."""
+    """A note beside an item, to help a reviewer decide whether to exclude it."""
 
     title: str
     text: str = ""
@@ -66,8 +66,8 @@ def tables(changes: Iterable[ChangeAnswer]) -> list[Table]:
     return [_table(name, list(rows)) for name, rows in groupby(changes, lambda it: it.collection)]
 
 
-def glimpse(change: ChangeAnswer) -> str:
-    """One item's change in a line, to tell like actions apart."""
+def summary(change: ChangeAnswer) -> str:
+    """One item's change in a line, to tell similar actions apart."""
     [table] = tables([change])
     cells = list(zip(table.columns, table.rows[0].cells, strict=True))
     told = [f"{name} {it.old.text[:40]} → {it.new.text[:40]}" for name, it in cells if it.old]
@@ -125,10 +125,10 @@ def _table(collection: str, changes: Sequence[ChangeAnswer]) -> Table:
 def _worth_showing(
     columns: list[str], changed: set[str], states: Sequence[Mapping[str, Any]]
 ) -> list[str]:
-    """Every column of a row. Files, messages and calls also have some for the ledger's own use."""
+    """All of a row's columns. For files, messages and calls, internal ones are hidden."""
     filled = {name for it in states for name in columns if it.get(name) not in (None, "", "[]")}
     if {"path", "sha256", "hard_link_to"} <= set(columns):
-        # What a preview leaves to the system is None in it, and is not being emptied.
+        # In a preview, None means that the system will choose the value.
         moved = {name for name in changed if all(it[name] is not None for it in states)}
         wanted = {"path", "type", "size", "target", "text"} | (moved - {"modified"})
         wanted -= {"sha256"} if "text" in changed else set()

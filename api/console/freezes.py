@@ -13,20 +13,20 @@ pages = Pages()
 @pages.post("/freeze")
 def freeze(ctx: PageContext) -> Response:
     # In an emergency nobody should have to compose a reason first.
-    reason = ctx.words("reason") or "Frozen from the console."
-    request = DeclareFreeze(reason=reason, resource=ctx.words("resource"))
+    reason = ctx.text("reason") or "Frozen from the console."
+    request = DeclareFreeze(reason=reason, resource=ctx.text("resource"))
     if busy := ctx.ledger.freezes.declare(ctx.caller, request).still_executing:
         said = f"Frozen, with {counted(len(busy), 'action')} still executing: {', '.join(busy)}"
-        return ctx.tell(ctx.back(), said, "warn")
-    return ctx.go(ctx.back())
+        return ctx.flash(ctx.back(), said, "warn")
+    return ctx.redirect(ctx.back())
 
 
 @pages.post("/unfreeze")
 def unfreeze(ctx: PageContext) -> Response:
     request = Unfreeze(
-        reason=ctx.words("reason") or "",
-        resource=ctx.words("resource"),
-        principal=ctx.words("principal"),
+        reason=ctx.text("reason") or "",
+        resource=ctx.text("resource"),
+        principal=ctx.text("principal"),
     )
     ctx.ledger.freezes.lift(ctx.caller, request)
-    return ctx.tell(ctx.back(), "The freeze is lifted.")
+    return ctx.flash(ctx.back(), "The freeze is lifted.")

@@ -8,7 +8,7 @@ from ...application.review.comparisons import Item
 from ..http.makers import log_download
 from .auth import Pages
 from .differences import Remark
-from .page_context import PageContext, if_allowed
+from .page_context import PageContext, or_none
 from .rendering import run_address
 
 pages = Pages()
@@ -16,7 +16,7 @@ pages = Pages()
 
 def findings_for(ctx: PageContext, action: ActionAnswer) -> dict[Item, Remark]:
     """Why a sweep chose each item. Empty for any other action."""
-    sweep = if_allowed(lambda: ctx.ledger.makers.progress.sweep(ctx.caller, action.run_id))
+    sweep = or_none(lambda: ctx.ledger.makers.progress.sweep(ctx.caller, action.run_id))
     return {
         (it.collection, it.key): Remark(
             f"{it.confidence:.0%} sure", " ".join(finding.reason for finding in it.findings)
@@ -28,8 +28,8 @@ def findings_for(ctx: PageContext, action: ActionAnswer) -> dict[Item, Remark]:
 @pages.post("/resume")
 def resume(ctx: PageContext) -> Response:
     run_id = ctx.field("run_id")
-    ctx.ledger.makers.resume(ctx.caller, run_id, Resume(guidance=ctx.words("guidance")))
-    return ctx.go(run_address(run_id))
+    ctx.ledger.makers.resume(ctx.caller, run_id, Resume(guidance=ctx.text("guidance")))
+    return ctx.redirect(run_address(run_id))
 
 
 @pages.get("/coordination-logs/{run_id:path}")

@@ -34,43 +34,43 @@ class PublicContext:
 
     @property
     def by_script(self) -> bool:
-        """Our script sends a dialog's form, so that a refusal leaves what was typed in place."""
+        """Dialogs submit by script, so that an error leaves what was typed in place."""
         return self.request.headers.get("accept") == "application/json"
 
     def field(self, name: str) -> str:
         return self.form.get(name, "").replace("\r\n", "\n")
 
-    def words(self, name: str) -> str | None:
+    def text(self, name: str) -> str | None:
         return self.field(name).strip() or None
 
-    def whole(self, name: str) -> int:
-        return _whole(name, self.field(name).strip())
+    def int_field(self, name: str) -> int:
+        return _integer(name, self.field(name).strip())
 
-    def asked(self, name: str) -> str | None:
+    def query(self, name: str) -> str | None:
         return self.request.query_params.get(name) or None
 
-    def number(self, name: str) -> int:
-        return _whole(name, self.asked(name) or "0")
+    def int_query(self, name: str) -> int:
+        return _integer(name, self.query(name) or "0")
 
-    def here(self, **changed: object) -> str:
+    def url(self, **changed: object) -> str:
         """This page's address, with some of its query replaced. None takes a parameter out."""
         query = {**self.request.query_params, **changed}
         kept = urlencode({name: it for name, it in query.items() if it not in (None, "")})
         path: bytes = self.request.scope["raw_path"]
         return path.decode("latin-1") + (f"?{kept}" if kept else "")
 
-    def go(self, address: str) -> Response:
+    def redirect(self, address: str) -> Response:
         if self.by_script:
             return JSONResponse({"location": address})
         return RedirectResponse(address, 303)
 
-    def show(self, template: str, status: int = 200, /, **context: Any) -> Response:
+    def render(self, template: str, status: int = 200, /, **context: Any) -> Response:
         theme = self.request.cookies.get(THEME_COOKIE)
         theme = theme if theme in ("light", "dark") else None
         return HTMLResponse(render(template, ctx=self, theme=theme, **context), status)
 
     def set_cookie(self, response: Response, name: str, value: str, seconds: int) -> None:
-        # Behind a proxy that ends TLS, only the browser's own word shows that it is in use.
+        # Behind a proxy that terminates TLS, only the Origin header shows that HTTPS is in use.
         origin = self.request.headers.get("origin", "")
         secure = self.request.url.scheme == "https" or origin.startswith("https:")
         # Lax, so that a link in a notification opens signed in. No GET decides anything.
@@ -84,20 +84,20 @@ class PageContext(PublicContext):
 
     @property
     def csrf(self) -> str:
-        return self._seal("form")
+        return self._sign("form")
 
     def may(self, *roles: Role) -> bool:
-        """Only for which buttons to draw. The use cases decide."""
+        """Only decides which buttons to show. The use cases enforce roles."""
         return self.caller.role in (*roles, "admin")
 
-    def mark(self, where: EventFilter) -> int:
-        """It moves whenever a page about these events may have changed."""
+    def position(self, where: EventFilter) -> int:
+        """The position of the last matching event. Pages poll it to know when to refresh."""
         last = self.ledger.actions.events(self.caller, where, None, 1, "newest").items
         return last[0].position if last else 0
 
     def page(self, template: str, status: int = 200, /, **context: Any) -> Response:
         notice = self._notice()
-        response = self.show(
+        response = self.render(
             template,
             status,
             notice=notice,
@@ -111,27 +111,30 @@ class PageContext(PublicContext):
             response.delete_cookie(NOTICE_COOKIE)
         return response
 
-    def tell(self, address: str, text: str, tone: Tone = "good") -> Response:
-        """Go there, and say this once."""
+    def flash(self, address: str, text: str, tone: Tone = "good") -> Response:
+        """Redirect, and show the text once on the next page."""
         said = json.dumps([tone, text[:600]], ensure_ascii=False).encode(errors="replace")
-        packed, response = base64.urlsafe_b64encode(said).decode().rstrip("="), self.go(address)
-        self.set_cookie(response, NOTICE_COOKIE, f"{packed}.{self._seal(packed)}", 60)
+        packed, response = (
+            base64.urlsafe_b64encode(said).decode().rstrip("="),
+            self.redirect(address),
+        )
+        self.set_cookie(response, NOTICE_COOKIE, f"{packed}.{self._sign(packed)}", 60)
         return response
 
     def back(self) -> str:
         return local_address(self.field("back"))
 
     def _notice(self) -> list[str] | None:
-        packed, _, seal = self.request.cookies.get(NOTICE_COOKIE, "").partition(".")
-        if self.request.headers.get("x-refresh") or not is_same(seal, self._seal(packed)):
+        packed, _, signature = self.request.cookies.get(NOTICE_COOKIE, "").partition(".")
+        if self.request.headers.get("x-refresh") or not is_same(signature, self._sign(packed)):
             return None
         return list(json.loads(base64.urlsafe_b64decode(packed + "==")))
 
-    def _seal(self, text: str) -> str:
+    def _sign(self, text: str) -> str:
         return hmac.new(self.secret.encode(), text.encode(), "sha256").hexdigest()
 
 
-def _whole(name: str, text: str) -> int:
+def _integer(name: str, text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 14):
         raise InvalidRequest(f"Give a whole number for '{name}'.")
     return int(text)
@@ -142,14 +145,14 @@ def is_same(given: str, expected: str) -> bool:
 
 
 def local_address(address: str | None) -> str:
-    """Never another site: browsers read `//host` and `/\\host` as one."""
+    """Prevents open redirects. Browsers read `//host` and `/\\host` as another site."""
     address = address or ""
     is_local = address[:1] == "/" and address[1:2] not in ("/", "\\") and address.isprintable()
     return address if is_local else "/"
 
 
-def if_allowed(read: Callable[[], Any]) -> Any:
-    """For a part of a page that the rest can do without."""
+def or_none(read: Callable[[], Any]) -> Any:
+    """None on any ledger error. For optional parts of a page."""
     with suppress(LedgerError):
         return read()
     return None

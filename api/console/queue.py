@@ -1,4 +1,4 @@
-"""The queue, deciding several actions together, and the pulse by which pages stay live."""
+"""The review queue, bulk decisions, and `/pulse`, which pages poll for changes."""
 
 import json
 from collections import Counter
@@ -14,28 +14,28 @@ from ...domain.errors import InvalidRequest, LedgerError
 from . import differences, wording
 from .auth import Pages
 from .decisions import HELD_UP, stands_approved
-from .page_context import PageContext, if_allowed
+from .page_context import PageContext, or_none
 
 pages = Pages()
 
 PAGE = 50
-GLIMPSED = 100
+MOST_SUMMARISED = 100
 """The queue shows the first change of an action that has no more items than this."""
 
 
 @pages.get("/")
 def queue(ctx: PageContext) -> Response:
-    mark = ctx.mark(EventFilter())  # First, so that the page is never older than its mark.
-    starts = {lane: ctx.number(lane) for lane in LANES}
+    mark = ctx.position(EventFilter())  # Read first, so that a change during rendering is noticed.
+    starts = {lane: ctx.int_query(lane) for lane in LANES}
     lanes = {lane: ctx.ledger.queue.lane(ctx.caller, lane, starts[lane], PAGE) for lane in LANES}
-    likeness = {action.id: _likeness(action) for action in lanes["undecided"]}
+    likeness = {action.id: _similarity_key(action) for action in lanes["undecided"]}
     return ctx.page(
         "queue.html",
         mark=mark,
         lanes=lanes,
         starts=starts,
         size=PAGE,
-        glimpses={action.id: _glimpse(ctx, action) for action in lanes["undecided"]},
+        glimpses={action.id: _summary(ctx, action) for action in lanes["undecided"]},
         likeness=likeness,
         alike=Counter(likeness.values()),
     )
@@ -43,9 +43,9 @@ def queue(ctx: PageContext) -> Response:
 
 @pages.get("/pulse")
 def pulse(ctx: PageContext) -> Response:
-    about = EventFilter(ctx.asked("run"), ctx.asked("action"))
+    about = EventFilter(ctx.query("run"), ctx.query("action"))
     sizes = ctx.ledger.queue.sizes(ctx.caller)
-    answer = {"mark": ctx.mark(about), "waiting": sizes["undecided"] + sizes["unknown"]}
+    answer = {"mark": ctx.position(about), "waiting": sizes["undecided"] + sizes["unknown"]}
     if about.run_id:
         counts = ctx.ledger.runs.get(ctx.caller, about.run_id).counts
         answer["undone"] = counts.get("compensated", 0)
@@ -54,8 +54,8 @@ def pulse(ctx: PageContext) -> Response:
 
 @pages.post("/decide")
 def decide_several(ctx: PageContext) -> Response:
-    """Each is its own decision, on its own digest. One that is refused stops no other."""
-    verb, message = ctx.field("verb"), ctx.words("message")
+    """Decide each action separately, on its own digest. A refusal does not stop the rest."""
+    verb, message = ctx.field("verb"), ctx.text("message")
     chosen = dict(value.partition(":")[::2] for value in ctx.form.getlist("chosen"))
     if verb not in ("approve", "reject") or not 0 < len(chosen) <= PAGE:
         raise InvalidRequest(f"Choose from 1 to {PAGE} actions, then approve or reject them.")
@@ -81,20 +81,20 @@ def decide_several(ctx: PageContext) -> Response:
             f"{some}: {HELD_UP} {detail}" if is_approved else f"Not done for {some}: {detail}"
         )
     went_well = not refusals and not outcomes.keys() & {"failed", "unknown"}
-    return ctx.tell("/", " ".join(said), "good" if went_well else "warn")
+    return ctx.flash("/", " ".join(said), "good" if went_well else "warn")
 
 
-def _glimpse(ctx: PageContext, action: ActionAnswer) -> str | None:
+def _summary(ctx: PageContext, action: ActionAnswer) -> str | None:
     total = action.preview.affected_count if action.preview else 0
-    if not 0 < total <= GLIMPSED or action.status == "blocked":
+    if not 0 < total <= MOST_SUMMARISED or action.status == "blocked":
         return None
-    first = if_allowed(lambda: ctx.ledger.actions.changes(ctx.caller, action.id, None, 1))
+    first = or_none(lambda: ctx.ledger.actions.changes(ctx.caller, action.id, None, 1))
     if not (first and first.items):
         return None
-    return differences.glimpse(first.items[0]) + (f", and {total - 1} more" if total > 1 else "")
+    return differences.summary(first.items[0]) + (f", and {total - 1} more" if total > 1 else "")
 
 
-def _likeness(action: ActionAnswer) -> str:
+def _similarity_key(action: ActionAnswer) -> str:
     """Equal for one proposer's actions that do the same kind of thing, with the same verdict."""
     shape = [
         (count.collection, bool(count.inserted), bool(count.updated), bool(count.deleted))

@@ -1,4 +1,4 @@
-"""The picture of an action's reach: its target, and the collections that the change spreads to."""
+"""The tree of an action's reach: its target, and the collections that the change spreads to."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from ...application.messages.answers import Count
 class Node:
     count: Count
     through: str = ""
-    """The columns that refer to its parent in the picture. Empty where a trigger did it."""
+    """The columns that refer to the parent table. Empty if a trigger made the change."""
     children: list["Node"] = field(default_factory=list)
 
 

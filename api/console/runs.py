@@ -13,39 +13,39 @@ from ...application.review.comparisons import Item
 from ...domain.run import RollbackFinished
 from . import differences, wording
 from .auth import Pages
-from .page_context import PageContext, if_allowed
+from .page_context import PageContext, or_none
 from .rendering import run_address
 
 pages = Pages()
 
 RUNS, EVENTS = 50, 200
 MOST_SHOWN = 25
-"""Of a report's actions, and of its conflicts."""
+"""The most actions, and the most conflicts, shown from a rollback report."""
 
 _ROUTINE = {"action.held", "action.execution_started", "action.compensation_started"}
 _ROUTINE |= {"run.rollback_went_ahead", "run.contents_copied"}
-_TOLD = ("action.", "run.", "refusal.")
-"""A maker's own events are summed up in its card."""
+_SHOWN_TYPES = ("action.", "run.", "refusal.")
+"""Makers' events are left out of the timeline, since the page summarises them."""
 
 
 @pages.get("/runs")
 def runs(ctx: PageContext) -> Response:
-    mark = ctx.mark(EventFilter())
-    found = ctx.ledger.runs.list(ctx.caller, ctx.asked("cursor"), RUNS, "newest")
+    mark = ctx.position(EventFilter())
+    found = ctx.ledger.runs.list(ctx.caller, ctx.query("cursor"), RUNS, "newest")
     return ctx.page("runs.html", mark=mark, runs=found)
 
 
 @pages.get("/runs/{run_id:path}")
 def run(ctx: PageContext, run_id: str) -> Response:
-    ledger, caller, mark = ctx.ledger, ctx.caller, ctx.mark(EventFilter(run_id))
-    timeline = ledger.history.timeline(caller, run_id, ctx.asked("cursor"), EVENTS)
-    events = [it for it in timeline.items if it.type.startswith(_TOLD) and it.type not in _ROUTINE]
+    ledger, caller, mark = ctx.ledger, ctx.caller, ctx.position(EventFilter(run_id))
+    timeline = ledger.history.timeline(caller, run_id, ctx.query("cursor"), EVENTS)
+    events = [
+        it for it in timeline.items if it.type.startswith(_SHOWN_TYPES) and it.type not in _ROUTINE
+    ]
     proposed = [it.action_id for it in events if it.action_id and it.type == "action.proposed"]
     finished = EventFilter(run_id, types=[RollbackFinished.TOPIC])
     last = ledger.actions.events(caller, finished, None, 1, "newest").items
-    report = (
-        if_allowed(lambda: ledger.rollbacks.load_report(last[0].data["report"])) if last else None
-    )
+    report = or_none(lambda: ledger.rollbacks.load_report(last[0].data["report"])) if last else None
     run, progress = ledger.runs.get(caller, run_id), ledger.makers.progress.of_run(caller, run_id)
     return ctx.page(
         "run.html",
@@ -58,48 +58,48 @@ def run(ctx: PageContext, run_id: str) -> Response:
         coordination=progress.coordination,
         plan=progress.plan,
         finished=last[0] if last else None,
-        **_laid_out(ctx, report),
+        **_report_context(ctx, report),
     )
 
 
 @pages.post("/rollback/check")
 def check(ctx: PageContext) -> Response:
     """A POST, since a dry run takes locks on the resource."""
-    run_id, only = ctx.field("run_id"), ctx.words("only")
+    run_id, only = ctx.field("run_id"), ctx.text("only")
     report = ctx.ledger.rollbacks.roll_back(ctx.caller, run_id, RollBack(dry_run=True, only=only))
     run = ctx.ledger.runs.get(ctx.caller, run_id)
-    return ctx.page("rollback.html", run=run, only=only, **_laid_out(ctx, report))
+    return ctx.page("rollback.html", run=run, only=only, **_report_context(ctx, report))
 
 
 @pages.post("/rollback")
 def roll_back(ctx: PageContext) -> Response:
     run_id, skips = ctx.field("run_id"), ctx.field("on_conflict") == "skip"
-    request = RollBack(on_conflict="skip" if skips else "stop", only=ctx.words("only"))
+    request = RollBack(on_conflict="skip" if skips else "stop", only=ctx.text("only"))
     ctx.ledger.rollbacks.roll_back(ctx.caller, run_id, request)
-    return ctx.go(run_address(run_id))  # That page has the report.
+    return ctx.redirect(run_address(run_id))  # That page has the report.
 
 
 @pages.post("/allowance")
 def allow(ctx: PageContext) -> Response:
-    fields = {"run_id": ctx.field("run_id"), "message": ctx.words("message")}
-    request = Allow.model_validate({**fields, "items": ctx.whole("items")})
+    fields = {"run_id": ctx.field("run_id"), "message": ctx.text("message")}
+    request = Allow.model_validate({**fields, "items": ctx.int_field("items")})
     released = ctx.ledger.allowances.allow(ctx.caller, request).released
     said = f"The run may go ahead. {wording.counted(len(released), 'waiting action')} went ahead."
-    return ctx.tell(run_address(request.run_id), said)
+    return ctx.flash(run_address(request.run_id), said)
 
 
 @pages.post("/allowance/withdraw")
 def withdraw(ctx: PageContext) -> Response:
-    request = Withdraw(run_id=ctx.field("run_id"), message=ctx.words("message"))
+    request = Withdraw(run_id=ctx.field("run_id"), message=ctx.text("message"))
     ctx.ledger.allowances.withdraw(ctx.caller, request)
-    return ctx.tell(run_address(request.run_id), "The allowance is withdrawn.")
+    return ctx.flash(run_address(request.run_id), "The allowance is withdrawn.")
 
 
-def _laid_out(ctx: PageContext, report: RollbackReport | None) -> dict[str, Any]:
+def _report_context(ctx: PageContext, report: RollbackReport | None) -> dict[str, Any]:
     if report is None:
         return {"report": None}
     conflicts = report.conflicts[:MOST_SHOWN]
-    # What went wrong must be among those shown, however long the run is.
+    # Conflicts first, so that truncation never hides them.
     undos = sorted(report.actions, key=lambda it: it.outcome != "conflict")[:MOST_SHOWN]
     return {
         "report": report,
@@ -115,7 +115,7 @@ def _side_by_side(ctx: PageContext, conflicts: Sequence[ConflictAnswer]) -> list
     def changes(action_id: str) -> Any:
         wanted = {item(it) for it in conflicts if it.action_id == action_id}
         comparing = ctx.ledger.comparisons
-        return if_allowed(lambda: comparing.executed(ctx.caller, action_id, wanted)) or {}
+        return or_none(lambda: comparing.executed(ctx.caller, action_id, wanted)) or {}
 
     made = {id: changes(id) for id in {it.action_id for it in conflicts if it.key is not None}}
     laid_out = []

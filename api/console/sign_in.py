@@ -14,7 +14,7 @@ pages = Pages()
 
 @pages.get("/sign-in", public=True)
 def form(ctx: PublicContext) -> Response:
-    return ctx.show("sign_in.html", next=local_address(ctx.asked("next")), error=None)
+    return ctx.render("sign_in.html", next=local_address(ctx.query("next")), error=None)
 
 
 @pages.post("/sign-in", public=True)
@@ -31,7 +31,7 @@ def by_link(ctx: PublicContext, code: str) -> Response:
 @pages.post("/sign-out")
 def sign_out(ctx: PageContext) -> Response:
     ctx.ledger.sessions.end(ctx.secret)
-    response = ctx.go("/sign-in")
+    response = ctx.redirect("/sign-in")
     response.delete_cookie(SESSION_COOKIE)
     return response
 
@@ -40,9 +40,9 @@ def _sign_in(ctx: PublicContext, begin: Callable[[str], str], proof: str, wanted
     try:
         secret = begin(proof)
     except Unauthenticated as error:
-        return ctx.show("sign_in.html", 401, next=wanted, error=error.detail)
+        return ctx.render("sign_in.html", 401, next=wanted, error=error.detail)
     if earlier := ctx.request.cookies.get(SESSION_COOKIE):
         ctx.ledger.sessions.end(earlier)
-    response = ctx.go(wanted)
+    response = ctx.redirect(wanted)
     ctx.set_cookie(response, SESSION_COOKIE, secret, int(LASTS["session"].total_seconds()))
     return response

@@ -1,4 +1,4 @@
-"""Puts the console on the application."""
+"""Adds the console's routes to the app."""
 
 from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles

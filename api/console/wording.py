@@ -1,4 +1,4 @@
-"""The ledger's figures and codes, in words for a person who has ten seconds."""
+"""The ledger's figures and codes as short phrases for a reviewer."""
 
 import re
 from collections.abc import Sequence
@@ -78,7 +78,7 @@ def rest_of_reasoning(action: ActionAnswer) -> str:
 
 
 def counts_of(action: ActionAnswer) -> list[Count]:
-    """What it did or would do, with its target first."""
+    """The action's actual or previewed counts, with its target first."""
     done, target = action.result or action.preview, action.preview and action.preview.target
     return sorted(done.changes if done else (), key=lambda count: count.collection != target)
 
@@ -91,7 +91,7 @@ def is_call(action: ActionAnswer) -> bool:
 
 
 def sentence(action: ActionAnswer) -> str:
-    """From the dry run, and never from what the proposer says that it does."""
+    """Summarise the action from its dry run, never from the proposer's description."""
     if action.preview is None:
         return f"Run {action.operation} with no preview"
     if is_call(action):
@@ -163,7 +163,7 @@ def _verb(action: ActionAnswer, verb: str, *, is_target: bool) -> str:
 
 
 def _things(number: int, collection: str) -> str:
-    """A table's name is usually a plural. Where it may not be, the items are counted in it."""
+    """Such as "3 contacts" if the collection's name looks plural, or else "3 items in staff"."""
     is_plural = collection.endswith("s") and not collection.endswith(("ss", "us", "is"))
     if is_plural and number != 1:
         return f"{number:,} {collection}"

@@ -62,14 +62,14 @@ class ActionWatcher:
                 position, changed = self._changes_after(position)
             except Exception as error:
                 log.warning("The log could not be followed: %s", type(error).__name__)
-                changed = None  # Each waiter looks for itself, and gets the store's own error.
+                changed = None  # Wake every waiter, so that each gets the store's error.
             with self._lock:
                 due = [w for w, id in self._waiters.items() if changed is None or id in changed]
             for wake in due:
                 wake()
 
     def _changes_after(self, position: int) -> tuple[int, Collection[str | None] | None]:
-        """None stands for every action, where that is less work than catching up."""
+        """The new position and the changed actions' IDs, or None for all if too far behind."""
         events = self._views.events(EventFilter(), Window(position, EVENTS_AT_ONCE))
         if len(events) == EVENTS_AT_ONCE:
             return self._head(), None

@@ -87,7 +87,7 @@ def _known(types: Sequence[str]) -> Sequence[str]:
 
 
 def event_filter(given: Mapping[str, Any]) -> EventFilter:
-    """From query parameters that have passed through no route."""
+    """Build a filter from unvalidated parameters, for the console and the command line."""
     try:
         where = TypeAdapter(EventFilter).validate_python(
             {_PLURALS.get(name, name): value for name, value in given.items()}

@@ -25,7 +25,7 @@ async def messages(
             call.ledger.principals.authenticate(token)
         return found
 
-    # An ID with no data is not shown to the reader, yet sets the place from which it resumes.
+    # An ID with no data fires no event in the client, but sets where it resumes from.
     yield f"retry: 1000\nid: {after}\n\n"
     for poll in count(1):
         try:
@@ -48,6 +48,6 @@ async def messages(
 
 
 def _server_is_stopping() -> bool:
-    """Uvicorn waits for open responses before it tells the application. Its handler knows."""
+    """Ask uvicorn's signal handler: lifespan shutdown comes only after open responses end."""
     server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
     return bool(getattr(server, "should_exit", False))

@@ -1,4 +1,4 @@
-"""What every call under /v1 passes first: who is calling, and a bound on what they send."""
+"""Authenticates every call under /v1, and limits the size of its body."""
 
 from urllib.parse import unquote_to_bytes
 
@@ -39,7 +39,7 @@ class AuthMiddleware:
         except LedgerError as error:
             await problem(error)(scope, receive, send)
             return
-        # `curl -d` calls JSON a form. No browser adds a bearer token by itself, so this is safe.
+        # `curl -d` labels JSON as a form. No CSRF risk: browsers never add a bearer token.
         headers["content-type"] = "application/json"
         if body is not None:
             await self._app(scope, replaying(body, receive), send)

@@ -27,7 +27,7 @@ async def read_body(headers: Headers, receive: Receive, limits: Limits) -> bytes
 
 
 def replaying(body: bytes, receive: Receive) -> Receive:
-    """For the application, to which the body is still unread."""
+    """A `receive` that gives the application the body that was already read."""
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:
@@ -55,5 +55,5 @@ def _has_more_values(text: bytes, most: int) -> bool:
 
 
 def _openings(text: bytes) -> int:
-    """Each value inside an array or an object comes after one of these."""
+    """An upper bound on the values: each follows a comma or an opening bracket."""
     return text.count(b",") + text.count(b"[") + text.count(b"{")

@@ -33,7 +33,7 @@ class Call:
         replay: Callable[[str], T],
         pointer: Callable[[T], str] = lambda _: "",
     ) -> T:
-        """Do the work, unless this key has. `replay` answers a repeat, from the first's pointer."""
+        """Run `work` once per key. A repeat calls `replay` with the first result's `pointer`."""
         keyed = IdempotencyKey.of(self.caller, self.key, self.path, request)
         return self.ledger.idempotency.once(keyed, work, pointer, replay)
 

@@ -36,7 +36,7 @@ def _add_token(document: dict[str, Any]) -> None:
 
 def _add_problems(document: dict[str, Any]) -> None:
     problem = Problem.model_json_schema(ref_template=_SCHEMAS + "{model}", mode="serialization")
-    del problem["$defs"]  # They are those of an action, which the routes have brought in.
+    del problem["$defs"]  # The routes already define these schemas.
     schemas = document["components"]["schemas"]
     schemas["Problem"] = problem
     del schemas["HTTPValidationError"], schemas["ValidationError"]

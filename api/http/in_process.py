@@ -1,4 +1,4 @@
-"""Lets the client call the routes with no server, so that both ways in behave alike."""
+"""A transport that lets the client call the routes with no server."""
 
 import asyncio
 

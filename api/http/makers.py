@@ -24,7 +24,7 @@ def sweep(call: Post, request: NewSweep) -> SweepAnswer:
     makers = call.ledger.makers
 
     def again(run_id: str) -> SweepAnswer:
-        """A sweep that proposed nothing opened no run, so its repeat only looks."""
+        """A sweep that proposed nothing opened no run, so it is repeated as a dry run."""
         if run_id:
             return makers.progress.sweep(call.caller, run_id)
         return makers.sweep(call.caller, request.model_copy(update={"dry_run": True}))

@@ -52,7 +52,7 @@ def answer_errors_as_problems(app: FastAPI) -> None:
     app.exception_handler(RequestValidationError)(_malformed)
     app.exception_handler(400)(_unreadable)
     app.exception_handler(HTTPException)(_unrouted)
-    app.exception_handler(Exception)(_broke)
+    app.exception_handler(Exception)(_internal_error)
 
 
 def _refused(request: Request, error: LedgerError) -> Response:
@@ -82,7 +82,7 @@ def _unrouted(request: Request, error: HTTPException) -> Response:
     return response
 
 
-def _broke(_: Request, error: Exception) -> Response:
+def _internal_error(_: Request, error: Exception) -> Response:
     return problem(LedgerError("The ledger met an internal error. Its log has the details."))
 
 

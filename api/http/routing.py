@@ -11,7 +11,7 @@ from fastapi.routing import APIRoute
 from ...domain.errors import InvalidRequest
 
 _PAGING = {"cursor", "limit"}
-"""A short list always comes whole, and a caller that pages every list need not know which."""
+"""Accepted on every GET, so that a client can page any list, even one that comes whole."""
 
 
 def router_for(tag: str, prefix: str = "/v1") -> APIRouter:
@@ -26,7 +26,7 @@ def router_for(tag: str, prefix: str = "/v1") -> APIRouter:
 
 class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        """Refuse what would be passed over, or `rollback?dry_run=true` would roll back for real."""
+        """Refuse unknown parameters, or `rollback?dry_run=true` would roll back for real."""
         handle, taken = super().get_route_handler(), list(_query_names(self.dependant))
         known = {*taken, *_PAGING} if self.methods == {"GET"} else set(taken)
 
@@ -36,7 +36,7 @@ class _Route(APIRoute):
                 raise InvalidRequest(
                     f"This route has no query parameter '{stray[:80]}'. It takes {takes}."
                 )
-            if not self.body_field and not _says_nothing(await request.body()):
+            if not self.body_field and not _is_empty(await request.body()):
                 raise InvalidRequest("This route takes no fields. Send it with no body.")
             return await handle(request)
 
@@ -50,5 +50,5 @@ def _query_names(dependant: Dependant) -> Iterator[str]:
     yield from (parameter.alias for parameter in dependant.query_params)
 
 
-def _says_nothing(body: bytes) -> bool:
+def _is_empty(body: bytes) -> bool:
     return body.translate(None, b" \t\r\n").removeprefix(BOM_UTF8) in (b"", b"{}", b"null")

@@ -29,7 +29,7 @@ async def wait_for_decision(
     loop = asyncio.get_running_loop()
     ends_at = loop.time() + seconds
     async with watch.on(id) as news:
-        gone = asyncio.create_task(_hang_up(request, news))
+        gone = asyncio.create_task(_on_disconnect(request, news))
         try:
             while True:
                 news.clear()
@@ -43,7 +43,7 @@ async def wait_for_decision(
             gone.cancel()
 
 
-async def _hang_up(request: Request, news: asyncio.Event) -> None:
+async def _on_disconnect(request: Request, news: asyncio.Event) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
     news.set()

@@ -65,7 +65,7 @@ def once(submit: Callable[..., ActionAnswer], identity: object) -> ActionAnswer:
             run_id=str(thread), idempotency_key=hashlib.sha256(spelt.encode()).hexdigest()
         )
     except IdempotencyMismatch as error:
-        # The rest can differ, as when a replayed model chooses other words for its reason.
+        # Other fields can differ, as when a replayed model words its reason differently.
         if isinstance(error.action, ActionAnswer):
             return error.action
         raise

@@ -1,6 +1,6 @@
 """Tells a replayed tool call from one that the model means to make again.
 
-A call's own ID cannot: a replayed model makes up a new one, and some models reuse theirs.
+Tool call IDs are no help: a replayed model makes up new ones, and some models reuse them.
 """
 
 from collections.abc import Callable, Mapping
@@ -14,8 +14,10 @@ from ...domain.errors import InvalidSettings
 Same = Callable[[Mapping[str, Any]], bool]
 
 
-def place_of(runtime: ToolRuntime[Any, Any], tool: str, same: Same, messages_key: str) -> list[Any]:
-    """The person's message that the call answers, and how many calls like it came in between."""
+def replay_key(
+    runtime: ToolRuntime[Any, Any], tool: str, same: Same, messages_key: str
+) -> list[Any]:
+    """The ID of the last human message before the call, and the count of equal calls since."""
     request, earlier = None, 0
     found: list[Any] = [runtime.tool_call_id]  # For a call that is in none of the messages.
     for message in _messages(runtime.state, messages_key):

@@ -17,7 +17,7 @@ from ..agent_tools.wording import about_action, about_refusal, quoted
 from ..client.client import Client
 from ..client.guarded import Guarded
 from .pausing import decided, once
-from .replay_keys import place_of
+from .replay_keys import replay_key
 
 Runtime = ToolRuntime[Any, Any]
 
@@ -31,8 +31,8 @@ def ledger_tools(client: Client, *, messages_key: str = "messages") -> list[Base
         def same(args: Mapping[str, Any]) -> bool:
             return all(args.get(name) == getattr(asked, name) for name in _IDENTITY)
 
-        place = place_of(runtime, "propose", same, messages_key)
-        identity = [place, *(getattr(asked, name) for name in _IDENTITY)]
+        key = replay_key(runtime, "propose", same, messages_key)
+        identity = [key, *(getattr(asked, name) for name in _IDENTITY)]
         return outcome(once(partial(client.propose, **asked.model_dump()), identity))
 
     def take_alternative(asked: shapes.TakeAlternative, _: Runtime) -> str:
@@ -79,20 +79,20 @@ def guarded_tool(
     def approved(runtime: Runtime, args: dict[str, Any]) -> ActionAnswer:
         bound = tool.arguments.joined(args, local)
         params, _ = tool.arguments.split(bound.args, bound.kwargs)
-        place = place_of(runtime, tool.name, lambda other: other == args, messages_key)
-        # By what the model sent: a default may be another value in the next process.
-        identity = [place, tool.resource, tool.name, args]
+        key = replay_key(runtime, tool.name, lambda other: other == args, messages_key)
+        # Keyed by the model's arguments, since a default may differ in the next process.
+        identity = [key, tool.resource, tool.name, args]
         return decided(tool.client, once(partial(tool.propose, params), identity))
 
     def call(ledger_runtime: Runtime, **args: Any) -> Any:
         if tool.is_async:
             return asyncio.run(call_async(ledger_runtime, **args))
-        with _told_to_the_model(tool.client):
+        with _as_tool_errors(tool.client):
             action = approved(ledger_runtime, args)
             return _with_edit(action, tool.finish(action, local, None))
 
     async def call_async(ledger_runtime: Runtime, **args: Any) -> Any:
-        with _told_to_the_model(tool.client):
+        with _as_tool_errors(tool.client):
             action = await asyncio.to_thread(approved, ledger_runtime, args)
             return _with_edit(action, await tool.finish_async(action, local, None))
 
@@ -108,7 +108,7 @@ def guarded_tool(
 
 def _tool(name: str, shape: type[shapes.Shape], work: Callable[[Any, Runtime], str]) -> BaseTool:
     def call(ledger_runtime: Runtime, **args: Any) -> str:
-        with _told_to_the_model():
+        with _as_tool_errors():
             return work(shape.checked(args), ledger_runtime)
 
     description, schema = shape.described()
@@ -118,8 +118,8 @@ def _tool(name: str, shape: type[shapes.Shape], work: Callable[[Any, Runtime], s
 
 
 @contextmanager
-def _told_to_the_model(client: Client | None = None) -> Iterator[None]:
-    """An outage is not the model's to solve. It stops the graph, which can safely be resumed."""
+def _as_tool_errors(client: Client | None = None) -> Iterator[None]:
+    """Pass refusals to the model. An outage stops the graph, which can safely be resumed."""
     try:
         yield
     except LedgerError as error:

@@ -21,8 +21,8 @@ from ..agent_tools.proposing import Proposer, fingerprint
 from ..agent_tools.wording import about_action, about_refusal, quoted
 from ..client.claiming import wait_and_claim_async
 from ..client.client import Client
-from ..client.reporting import report_done, report_raised, to_the_end
-from .results import noted, said
+from ..client.reporting import report_done, report_raised, run_shielded
+from .results import error_result, with_note
 from .wrapped import ToolRefused, WrappedServer
 
 log = logging.getLogger("safety_ledger")
@@ -35,9 +35,9 @@ _TO_WAIT = (
 
 
 @dataclass
-class _Flight:
+class _Call:
     proposed: anyio.Event = field(default_factory=anyio.Event)
-    landed: anyio.Event = field(default_factory=anyio.Event)
+    done: anyio.Event = field(default_factory=anyio.Event)
     action: ActionAnswer | None = None
     claimed_at: datetime | None = None
     result: types.CallToolResult | None = None
@@ -49,70 +49,70 @@ class GuardedCalls:
     ) -> None:
         self._client, self._wrapped, self._tasks = client, wrapped, tasks
         self._proposer = Proposer(client, run_id)
-        self._guarded_calls: dict[str, _Flight] = {}
+        self._calls: dict[str, _Call] = {}
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> types.CallToolResult:
         key = fingerprint(tool, arguments)
-        flight = self._guarded_calls.get(key)
-        if flight is None:
+        call = self._calls.get(key)
+        if call is None:
             self._forget_oldest()
-            flight = self._guarded_calls[key] = _Flight()
-            self._tasks.start_soon(self._fly, flight, tool, arguments)
-        waited_for_us = flight.landed.is_set()
-        await flight.proposed.wait()
+            call = self._calls[key] = _Call()
+            self._tasks.start_soon(self._run, call, tool, arguments)
+        was_done = call.done.is_set()
+        await call.proposed.wait()
         with anyio.move_on_after(self._wrapped.settings.wait_seconds):
-            await flight.landed.wait()
-        if flight.action and not flight.landed.is_set():
-            action = await self._client.wait_async(flight.action, 0)
-            if action.status in ("pending", "executing") and not flight.claimed_at:
+            await call.done.wait()
+        if call.action and not call.done.is_set():
+            action = await self._client.wait_async(call.action, 0)
+            if action.status in ("pending", "executing") and not call.claimed_at:
                 return self._about(action)
-            await flight.landed.wait()  # It is decided, and a slow tool is not a held one.
-        if waited_for_us and flight.claimed_at and flight.action:
-            action = await self._client.wait_async(flight.action, 0)
+            await call.done.wait()  # Already decided, so wait however slow the tool is.
+        if was_done and call.claimed_at and call.action:
+            action = await self._client.wait_async(call.action, 0)
             if action.status in ("compensating", "compensated"):
-                flight.result, flight.claimed_at = self._about(action), None
-        if self._guarded_calls.get(key) is flight:
-            del self._guarded_calls[key]
-        result = flight.result or said("NO ANSWER. The proxy is stopping.", is_error=True)
-        if waited_for_us and flight.claimed_at:
-            when = f"{flight.claimed_at:%FT%TZ}"
-            return noted(result, f"This is the result of your earlier call, which ran at {when}.")
+                call.result, call.claimed_at = self._about(action), None
+        if self._calls.get(key) is call:
+            del self._calls[key]
+        result = call.result or error_result("NO ANSWER. The proxy is stopping.")
+        if was_done and call.claimed_at:
+            when = f"{call.claimed_at:%FT%TZ}"
+            return with_note(
+                result, f"This is the result of your earlier call, which ran at {when}."
+            )
         return result
 
-    async def _fly(self, flight: _Flight, tool: str, arguments: Mapping[str, Any]) -> None:
+    async def _run(self, call: _Call, tool: str, arguments: Mapping[str, Any]) -> None:
         try:
-            flight.result = await self._carry(flight, tool, arguments)
+            call.result = await self._execute(call, tool, arguments)
         except LedgerError as error:
             told = isinstance(error.action, ActionAnswer)
-            flight.result = (
-                self._about(error.action) if told else said(about_refusal(error), is_error=True)
-            )
+            call.result = self._about(error.action) if told else error_result(about_refusal(error))
         except Exception as error:  # One call's fault must not end the others.
             log.exception("The call of '%s' broke off.", tool)
-            flight.result = said(f"UNKNOWN. The proxy met {type(error).__name__}.", is_error=True)
+            call.result = error_result(f"UNKNOWN. The proxy met {type(error).__name__}.")
         finally:
-            flight.proposed.set()
-            flight.landed.set()
+            call.proposed.set()
+            call.done.set()
 
-    async def _carry(
-        self, flight: _Flight, tool: str, arguments: Mapping[str, Any]
+    async def _execute(
+        self, call: _Call, tool: str, arguments: Mapping[str, Any]
     ) -> types.CallToolResult:
         client, wrapped = self._client, self._wrapped
         check = await wrapped.checker(tool)
         check(dict(arguments))
-        flight.action = await asyncio.to_thread(
+        call.action = await asyncio.to_thread(
             self._proposer.propose, wrapped.resource, tool, arguments
         )
-        flight.proposed.set()
-        action = flight.action = await wait_and_claim_async(client, flight.action, check, None)
+        call.proposed.set()
+        action = call.action = await wait_and_claim_async(client, call.action, check, None)
         if action.result:  # Another proxy with this token made the call.
             kept = action.result.output
             return types.CallToolResult.model_validate(kept) if kept else self._about(action)
-        flight.claimed_at = action.updated_at
+        call.claimed_at = action.updated_at
         try:
             result = await wrapped.change(tool, action.params or {})
         except BaseException as error:
-            await to_the_end(report_raised, client, action.id, error, wrapped.harmless(tool))
+            await run_shielded(report_raised, client, action.id, error, wrapped.harmless(tool))
             if not isinstance(error, Exception):
                 raise
             outcome = self._about(await asyncio.to_thread(client.action, action.id))
@@ -122,18 +122,16 @@ class GuardedCalls:
                 )
             return outcome
         recorded = result.model_dump(mode="json", by_alias=True, exclude_none=True)
-        await to_the_end(report_done, client, action.id, recorded)
+        await run_shielded(report_done, client, action.id, recorded)
         if action.replaces:
-            return noted(result, f"A person changed the arguments to {quoted(action.params)}.")
+            return with_note(result, f"A person changed the arguments to {quoted(action.params)}.")
         return result
 
     def _about(self, action: ActionAnswer) -> types.CallToolResult:
         # Always an error: the tool has not given the result that its schema promises.
-        return said(
-            about_action(action, self._client.link(action), to_wait=_TO_WAIT), is_error=True
-        )
+        return error_result(about_action(action, self._client.link(action), to_wait=_TO_WAIT))
 
     def _forget_oldest(self) -> None:
-        landed = [key for key, flight in self._guarded_calls.items() if flight.landed.is_set()]
-        for key in landed[:-UNCOLLECTED]:
-            del self._guarded_calls[key]
+        done = [key for key, call in self._calls.items() if call.done.is_set()]
+        for key in done[:-UNCOLLECTED]:
+            del self._calls[key]

@@ -15,7 +15,7 @@ from .results import text_of
 
 
 def require_workable(tool: str, inverse: Inverse, offered: Mapping[str, types.Tool]) -> None:
-    """A tool runs unattended on the strength of its inverse, so a slip must show at the start."""
+    """Check at startup, since having an inverse can let a tool run unattended."""
     for name in (tool, inverse.tool):
         if name not in offered:
             raise InvalidSettings(
@@ -42,7 +42,7 @@ def require_workable(tool: str, inverse: Inverse, offered: Mapping[str, types.To
 
 
 def arguments_for(inverse: Inverse, call: CompensationRequest) -> dict[str, Any]:
-    """Raises `NothingChanged` if the call lacks a part that they need."""
+    """Raises `NothingChanged` if the original call lacks a value that the inverse needs."""
     result = _value_of(call.result) if call.reported else None
     return dict(_filled(inverse.arguments, {**call.arguments, "result": result}))
 

@@ -1,6 +1,6 @@
 """MCP at /mcp. It keeps no sessions, so any server can take any request.
 
-The SDK is slow to import, so that waits for the first request that carries an agent's token.
+The SDK is slow to import, so it is loaded on the first request with an agent's token.
 """
 
 import asyncio
@@ -62,7 +62,7 @@ class _Endpoint:
         await sdk(scope, replaying(body, receive), send)
 
     async def _agents_token(self, request: Request) -> str:
-        # A page cannot borrow a bearer token, so any Host will do. The protocol asks for this too.
+        # The protocol requires this check. Any Host is safe: browsers never add a bearer token.
         origin = request.headers.get("origin")
         if origin is not None and origin.partition("://")[2] != request.headers.get("host"):
             raise Forbidden("A page on another site cannot call MCP.")
@@ -75,10 +75,10 @@ class _Endpoint:
         await run_in_threadpool(import_module, ".server", __package__)
         from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
-        from .routes import Routes
+        from .routes import AsyncInProcess
         from .server import Agent, ledger_server
 
-        routes = await run_in_threadpool(Routes, self._ledger)
+        routes = await run_in_threadpool(AsyncInProcess, self._ledger)
 
         def agent_of(ctx: "Context") -> "Agent":
             if not isinstance(ctx.request, Request):

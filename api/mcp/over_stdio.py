@@ -56,20 +56,20 @@ def _agents_client() -> Iterator[Client]:
     """With no token it is the agent `local`, and never the person at the keyboard."""
     environment = Environment()
     token = environment.token.get_secret_value() if environment.token else ""
-    with Client(environment.url, token) if environment.url else _on_the_home(token) as client:
+    with Client(environment.url, token) if environment.url else _local_client(token) as client:
         me = client.me()
         require_agent(me.name, me.role)
         yield client
 
 
 @contextmanager
-def _on_the_home(token: str) -> Iterator[Client]:
+def _local_client(token: str) -> Iterator[Client]:
     from ...infrastructure.settings.file import read_settings
     from .. import periodic_jobs
     from ..root import open_ledger
-    from .routes import Routes
+    from .routes import AsyncInProcess
 
     # There may be no server, and scheduled actions and recovery must go on without one.
     with open_ledger() as ledger, periodic_jobs.running([ledger.recovery.catch_up]):
         console = read_settings(Environment().home.expanduser()).notifications.console_url
-        yield Routes(ledger, Caller.built_in(LOCAL_AGENT)).client_at(console, token)
+        yield AsyncInProcess(ledger, Caller.built_in(LOCAL_AGENT)).client_at(console, token)

@@ -18,7 +18,7 @@ from ..client.client import Client
 from ..client.handlers import Handlers, require_caller_executed
 from ..client.worker import Worker
 from .guarded_calls import GuardedCalls
-from .results import said
+from .results import error_result
 from .server import Context
 from .wrapped import WrappedServer
 
@@ -48,7 +48,7 @@ def resource_for(client: Client, named: str | None) -> str:
 
 
 def environment_for(settings: Wrapped) -> dict[str, str]:
-    """Ours, where the server's own keys are, less whatever would let it act on the ledger."""
+    """This process's environment, without anything that gives access to the ledger."""
     token = os.environ.get("SAFETY_LEDGER_TOKEN", "").strip()
     return {
         name: value
@@ -100,7 +100,7 @@ def _server(wrapped: WrappedServer, guarded_calls: GuardedCalls) -> Server[Any]:
         try:
             return await guarded_calls.call(call.name, call.arguments or {})
         except LedgerError as error:
-            return said(about_refusal(error), is_error=True)
+            return error_result(about_refusal(error))
 
     return Server(
         f"safety-ledger:{wrapped.resource}",

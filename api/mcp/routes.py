@@ -6,14 +6,14 @@ from ..client.client import Client
 from ..http.in_process import InProcess
 
 
-class Routes(InProcess, httpx2.AsyncBaseTransport):
-    """It can also be awaited, so that waiting for a decision holds no thread."""
+class AsyncInProcess(InProcess, httpx2.AsyncBaseTransport):
+    """An async transport too, so that waiting for a decision holds no thread."""
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         return await self._handle(request)
 
     def client_at(self, url: str, token: str | None) -> Client:
-        """Its links lead to `url`."""
+        """A client whose review links start with `url`."""
         client = self.client(token)
         client.url = url.rstrip("/")
         return client

@@ -17,7 +17,7 @@ from ..agent_tools import read_tools, shapes
 from ..agent_tools.proposing import Proposer
 from ..agent_tools.wording import about_action, about_refusal, about_rollback
 from ..client.client import Client
-from .results import said
+from .results import error_result, text_result
 
 Context = ServerRequestContext[Any, Any]
 
@@ -41,7 +41,7 @@ class Agent:
 
     async def wait(self, asked: shapes.WaitForDecision) -> types.CallToolResult:
         action = await self.client.wait_async(asked.action_id, 0)
-        # A model that knows of the block and waits has been told that an admin is coming.
+        # A model that waits on a blocked action is waiting for an admin's override.
         for_override = action.status == "blocked" and action.validation.overridable
         return self._about(
             await self.client.wait_async(action, asked.seconds, for_override=for_override)
@@ -57,12 +57,14 @@ class Agent:
         report = self.client.rollback(asked.run_id, dry_run=asked.dry_run)
         if report.status in ("rolled_back", "partial"):
             self._proposer.rolled_back(asked.run_id)
-        return said(about_rollback(report), is_error=report.status in ("conflict", "partial"))
+        return text_result(
+            about_rollback(report), is_error=report.status in ("conflict", "partial")
+        )
 
     def _about(self, action: ActionAnswer) -> types.CallToolResult:
         to_wait = "Call wait_for_decision with the action_id."
         text = about_action(action, self.client.link(action), to_wait=to_wait)
-        return said(text, is_error=action.status in _WENT_WRONG)
+        return text_result(text, is_error=action.status in _WENT_WRONG)
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,8 @@ class _Tool:
         )
 
 
-def _looks(shape: type[shapes.Shape], look: Callable[[Client, Any], str]) -> _Tool:
-    return _Tool(shape, _READS, lambda agent, asked: said(look(agent.client, asked)))
+def _read_tool(shape: type[shapes.Shape], look: Callable[[Client, Any], str]) -> _Tool:
+    return _Tool(shape, _READS, lambda agent, asked: text_result(look(agent.client, asked)))
 
 
 def _writes(*, destructive: bool, idempotent: bool) -> types.ToolAnnotations:
@@ -93,9 +95,9 @@ def _writes(*, destructive: bool, idempotent: bool) -> types.ToolAnnotations:
 
 _READS = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _TOOLS = {
-    "list_resources": _looks(shapes.ListResources, read_tools.list_resources),
-    "describe_resource": _looks(shapes.DescribeResource, read_tools.describe_resource),
-    "read": _looks(shapes.Read, read_tools.read),
+    "list_resources": _read_tool(shapes.ListResources, read_tools.list_resources),
+    "describe_resource": _read_tool(shapes.DescribeResource, read_tools.describe_resource),
+    "read": _read_tool(shapes.Read, read_tools.read),
     # A proposal may execute at once, so it is as destructive as what it proposes.
     "propose": _Tool(shapes.Propose, _writes(destructive=True, idempotent=False), Agent.propose),
     "wait_for_decision": _Tool(shapes.WaitForDecision, _READS, Agent.wait),
@@ -112,7 +114,7 @@ _TOOLS = {
 
 
 def ledger_server(agent_of: Callable[[Context], Agent]) -> Server[Any]:
-    # Counted apart, so that slow tools never use up the threads of the server's routes.
+    # A separate limiter, so that slow tools cannot use up the HTTP routes' threads.
     threads = CapacityLimiter(CALLS_AT_ONCE)
     listing = types.ListToolsResult(tools=[tool.listed(name) for name, tool in _TOOLS.items()])
 
@@ -123,7 +125,7 @@ def ledger_server(agent_of: Callable[[Context], Agent]) -> Server[Any]:
         try:
             return await _call(agent_of(ctx), call.name, call.arguments or {}, threads)
         except LedgerError as error:
-            return said(about_refusal(error), is_error=True)
+            return error_result(about_refusal(error))
 
     return Server(
         "safety-ledger",

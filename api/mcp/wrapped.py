@@ -52,7 +52,7 @@ class WrappedServer:
         return found
 
     async def checker(self, tool: str) -> Check:
-        """So that nobody is asked to approve a call that the server would turn away."""
+        """An argument check, so that nobody reviews a call that the server would refuse."""
         try:
             await self.tools()
         except mcp.MCPError as error:
@@ -64,7 +64,7 @@ class WrappedServer:
     async def change(self, tool: str, arguments: Mapping[str, Any]) -> types.CallToolResult:
         try:
             await self.session.list_tools()
-        except mcp.MCPError as error:  # It ended during the wait, so this is known not to have run.
+        except mcp.MCPError as error:  # The server exited before the call was sent.
             raise NothingChanged(_STOPPED) from error
         # The client's own `call_tool` can send a call again, and this must be sent once.
         result = await self.session.session.call_tool(tool, dict(arguments))

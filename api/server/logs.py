@@ -77,14 +77,14 @@ class Lines(logging.Formatter):
 
 
 def _pattern(record: logging.LogRecord) -> str:
-    """With no arguments, the values may already be in the text, so only its source is given."""
+    """The unformatted message. With no arguments it may hold data, so only its source is given."""
     if record.args and isinstance(record.msg, str):
         return record.msg
     return f"A message from {record.name}, at {record.filename}:{record.lineno}"
 
 
 def _causes(error: BaseException | None) -> list[dict[str, Any]]:
-    """Types and places. An error's own words are left out, since a driver's quote rows."""
+    """Exception types and stacks. Messages are left out, since a driver's can quote rows."""
     causes: list[dict[str, Any]] = []
     while error is not None and len(causes) < 10:
         frames = traceback.extract_tb(error.__traceback__)

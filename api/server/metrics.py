@@ -50,13 +50,13 @@ def add_metrics(app: FastAPI, ledger: Ledger) -> None:
     @app.get("/metrics", include_in_schema=False)
     def metrics(request: Request) -> Response:
         caller = ledger.principals.authenticate(bearer_token(request.headers))
-        of_the_ledger = _OfTheLedger(ledger.reports.figures(caller), ledger.clock.now())
-        text = generate_latest(of_the_ledger) + generate_latest(calls)
+        collector = _LedgerCollector(ledger.reports.figures(caller), ledger.clock.now())
+        text = generate_latest(collector) + generate_latest(calls)
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
 @dataclass(frozen=True)
-class _OfTheLedger:
+class _LedgerCollector:
     figures: Figures
     now: datetime
 
@@ -85,7 +85,7 @@ class _OfTheLedger:
 
 
 class _Observer:
-    """It names a call by its route's pattern, since a URL and its query can name people's data."""
+    """Times and logs requests by route pattern, since a URL can contain personal data."""
 
     def __init__(self, app: ASGIApp, seconds: Histogram) -> None:
         self._app, self._seconds = app, seconds

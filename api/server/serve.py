@@ -54,7 +54,7 @@ def serve_from_environment(host: str, port: int, workers: int) -> None:
 def observed_app(ledger: Ledger) -> FastAPI:
     app = create_app(ledger)
     add_metrics(app, ledger)
-    # A full collection would walk all that was imported, and stall one call in ten for it.
+    # Otherwise full garbage collections scan every imported object, and stall requests.
     gc.freeze()
     return app
 

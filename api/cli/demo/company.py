@@ -1,6 +1,6 @@
 """A made-up company's ledger: a month of work, and a queue with something of every kind.
 
-All of it goes through the real gate. Only the clock is played, so that there is a past to show.
+Everything goes through the real routes. Only the clock is faked, to give the ledger a past.
 """
 
 import random
@@ -31,7 +31,7 @@ FILES = {
 
 
 class Clock:
-    """The real time, less however long ago the scene is set."""
+    """The real time minus `ago`."""
 
     def __init__(self) -> None:
         self.ago = timedelta(days=DAYS + 14)

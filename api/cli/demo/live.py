@@ -22,9 +22,9 @@ HOST = "127.0.0.1"
 SECONDS_BETWEEN_PROPOSALS = 45
 
 
-def serve_showroom(port: int) -> None:
+def serve_demo(port: int) -> None:
     port, clock = _free(port), Clock()
-    # The server raises the signal again once it has stopped, and the folder must still go.
+    # Uvicorn re-raises SIGTERM after stopping. Exit normally so that the folder is removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     os.environ.setdefault("SAFETY_LEDGER_LOG_LEVEL", "warning")  # Or the link scrolls away.
     with (
@@ -47,7 +47,7 @@ def serve_showroom(port: int) -> None:
 
 
 def _free(port: int) -> int:
-    """Known before the link is printed. Port 0 becomes a real one."""
+    """Check the port before the link is printed, and resolve port 0 to a real one."""
     try:
         with socket.create_server((HOST, port)) as probe:
             return int(probe.getsockname()[1])

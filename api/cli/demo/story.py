@@ -1,4 +1,4 @@
-"""The whole story, through the same routes as a real agent and reviewer use."""
+"""The demo's walkthrough, using the same routes as a real agent and reviewer."""
 
 import shutil
 import tempfile

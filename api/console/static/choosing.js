@@ -23,7 +23,7 @@ function chooseActions(tray) {
     for (const box of boxes()) box.checked = box.dataset.like === like;
     show();
   });
-  // The form gets the digests that are on the screen now, beside the sentences that they are of.
+  // Copy each chosen action's current digest and summary into the form.
   document.addEventListener("opening", (event) => {
     event.target.querySelector("[data-chosen]")?.replaceChildren(...chosen().map((box) => {
       const line = element("li", { textContent: box.closest("li").querySelector(".title").text });
@@ -36,7 +36,7 @@ function chooseActions(tray) {
 }
 
 function untickItems(tray) {
-  // Kept for the tab, so that it lasts from one page of items to the next, and for one digest.
+  // Stored per browser tab and per digest, so that unticked items survive paging.
   const { preview } = document.getElementById("changes").dataset;
   const keys = new Set(JSON.parse(sessionStorage.getItem(preview) ?? "[]"));
 
@@ -47,7 +47,7 @@ function untickItems(tray) {
     }
     tray.hidden = !keys.size;
     tray.firstElementChild.textContent = `${keys.size} unticked`;
-    // These would act on the unticked items too.
+    // These buttons would act on the unticked items too.
     const whole = ["=approve", "=override", "=execute", "^=way-"].map((it) => `[data-opens${it}]`);
     for (const button of document.querySelectorAll(whole)) button.disabled = keys.size > 0;
     document.querySelector("[name=exclude]").value = JSON.stringify([...keys]);

@@ -27,7 +27,7 @@ showTimes();
 setInterval(showTimes, 20000);
 document.addEventListener("refreshed", showTimes);
 
-// On a phone these would fill the first screen.
+// Start folded on a phone, to keep the first screen free.
 for (const part of document.querySelectorAll("[data-folds]")) part.open = innerWidth > 760;
 
 document.querySelector("[data-theme-switch]")?.addEventListener("click", () => {

@@ -10,7 +10,7 @@ document.addEventListener("click", (event) => {
   dialog.showModal();
 });
 
-// Closing a dialog would not stop what it has sent, and must not look as if it did.
+// Stay open while sending, since closing would not cancel the request.
 document.addEventListener("cancel", (event) => {
   if (event.target.querySelector("[aria-busy]")) event.preventDefault();
 }, true);
@@ -29,7 +29,7 @@ document.addEventListener("submit", async (event) => {
     if (answer.location) return location.assign(answer.location);
     detail = answer.detail;
   } catch {
-    // The words above say all that is known.
+    // Keep the default message.
   }
   stopFollowing();
   setBusy(form, false);

@@ -1,4 +1,4 @@
-// Asks now and then whether the log has moved, and then brings the page's live parts up to date.
+// Polls for new events, and then refreshes the page's live parts.
 "use strict";
 
 const PULSE_MILLISECONDS = 2000;
@@ -24,7 +24,7 @@ function isDeciding() {
 }
 
 function thisPageAfresh() {
-  // Unlike a parser that is given a string, this needs no exception in the security policy.
+  // Unlike DOMParser, this needs no exception in the Content Security Policy.
   return new Promise((resolve, reject) => {
     const request = Object.assign(new XMLHttpRequest(), { responseType: "document" });
     request.onload = () => (request.status === 200 ? resolve(request.response) : reject());

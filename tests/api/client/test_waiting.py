@@ -10,7 +10,7 @@ from anyio.to_thread import current_default_thread_limiter
 from safety_ledger import Client, NoAnswer, NotFound
 from safety_ledger.api.client import waiting
 from safety_ledger.api.http import action_watcher
-from safety_ledger.api.mcp.routes import Routes
+from safety_ledger.api.mcp.routes import AsyncInProcess
 from safety_ledger.api.root import open_ledger
 from support.processes import eventually, free_port
 from support.served import BUMP
@@ -54,7 +54,7 @@ def test_a_decision_on_another_server_wakes_the_wait(
     monkeypatch.setattr(action_watcher, "EVENTS_AT_ONCE", events_at_once)
     action = world.propose("UPDATE customers SET n = 1 WHERE id = 3")
     with open_ledger(world.home, world.store_url) as other, ThreadPoolExecutor() as threads:
-        waited = threads.submit(Routes(other).client(world.tokens["agent"]).wait, action)
+        waited = threads.submit(AsyncInProcess(other).client(world.tokens["agent"]).wait, action)
         eventually(lambda: looks)
         world.approve(action)
         assert waited.result().status == "executed"
@@ -64,7 +64,7 @@ def test_a_decision_on_another_server_wakes_the_wait(
 
 def test_many_more_can_wait_than_there_are_threads(world, shop, looks):
     action = world.propose("UPDATE customers SET n = 1 WHERE id = 3")
-    client = Routes(world.ledger).client(world.tokens["agent"])
+    client = AsyncInProcess(world.ledger).client(world.tokens["agent"])
 
     async def crowd():
         current_default_thread_limiter().total_tokens = 2

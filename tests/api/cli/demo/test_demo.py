@@ -54,5 +54,5 @@ def test_a_port_that_is_taken_is_refused_before_a_link_is_printed(capsys):
         socket.create_server(("127.0.0.1", 0)) as taken,
         pytest.raises(InvalidSettings, match="--port"),
     ):
-        live.serve_showroom(taken.getsockname()[1])
+        live.serve_demo(taken.getsockname()[1])
     assert capsys.readouterr().out == ""
