@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from .copies import pair_up
 from .expunge import expunge, unshield
 from .messages import DELETED, MARKS, Message, Place, without
 from .move_history import MoveHistory
@@ -19,7 +20,7 @@ class MessageMissing(Exception):
     """A message is not in the planned folder, or lacks the planned flags."""
 
     def __init__(self, message: Message, *, gone: bool) -> None:
-        super().__init__("A message went astray.")
+        super().__init__("A message is not where it should be.")
         self.message, self.gone = message, gone
 
 
@@ -29,7 +30,7 @@ class Task(BaseModel):
     floor: Place | None = None
     """The folder to go to, with the lowest UID that the message can get there."""
     twin: Place | None = None
-    """A copy that is in that folder already, so that none needs to be made."""
+    """Its copy in that folder, once the server has named it or it has been found."""
     add: dict[str, list[str]] = {}
     remove: dict[str, list[str]] = {}
     """Both are keyed by `flags` and `labels`."""
@@ -67,6 +68,7 @@ class Runner:
     ) -> None:
         self._server, self._history, self._save_intent = server, history, save_intent
         self.moves = moves
+        self._saved: Any = None
 
     def start(self) -> list[Message]:
         self._save()
@@ -75,6 +77,21 @@ class Runner:
     def resume(self) -> list[Message]:
         unshield(self._server, self.moves.shielded, self._shield)
         return self._run(resumed=True)
+
+    def has_lost_track(self) -> bool:
+        """Whether a message that cannot be found may have been moved by this plan."""
+        server, found = self._server, self._locate()
+        known = {there.place for _, there in found if there}
+        for task, (here, there) in zip(self.moves.tasks, found, strict=True):
+            if task.floor and not here and not there and server.can("MOVE"):
+                folder, validity, first = task.floor
+                if task.twin or server.enter(folder) != validity:
+                    return True
+                if {
+                    Place(folder, validity, uid) for uid in server.uids_from(folder, first)
+                } - known:
+                    return True
+        return False
 
     def turn_round(self) -> list[Message]:
         """Replace the plan with its reverse. Returns the messages that are gone."""
@@ -128,24 +145,29 @@ class Runner:
             is_new = server.enter(floor.folder) == floor.uidvalidity and not server.gmail
             known = [tasks[n].message for n in going]
             arrivals = known and server.copies_of(known, floor.folder, floor.uid if is_new else 1)
-            # Servers keep the order of UIDs, which tells identical messages apart.
-            for n in sorted(going, key=lambda n: (here[n] is not None, tasks[n].message.place)):
-                same = (a for a in arrivals if a.fingerprint == tasks[n].message.fingerprint)
-                if arrival := next(same, None):
-                    arrivals.remove(arrival)
-                    there[n] = arrival
+            gone = [tasks[n].message for n in going if not here[n]]
+            staying = [tasks[n].message for n in going if here[n]]
+            unclaimed = [it for it in arrivals if it.place not in {t.twin for t in tasks}]
+            for original, copy in pair_up(server, gone, staying, unclaimed):
+                n = going[known.index(original)]
+                there[n] = copy
+                tasks[n].twin = None if server.gmail else copy.place
         return list(zip(here, there, strict=True))
 
     def _send(self, waiting: Sequence[tuple[Task, Message | None]]) -> None:
-        server, groups = self._server, dict[tuple[str, int, str, bool], list[int]]()
+        server, groups = self._server, dict[tuple[str, int, str, bool], list[Task]]()
         for task, there in waiting:
             moves = server.can("MOVE") and self._leaves(task)
             if task.floor and (there is None or (server.gmail and moves)):
-                folder, validity, uid = task.message.place
-                groups.setdefault((folder, validity, task.floor.folder, moves), []).append(uid)
-        for (folder, validity, destination, moves), uids in sorted(groups.items()):
+                folder, validity, _ = task.message.place
+                groups.setdefault((folder, validity, task.floor.folder, moves), []).append(task)
+        for (folder, validity, destination, moves), tasks in sorted(groups.items()):
             if server.enter(folder, write=True) == validity:
-                (server.client.move if moves else server.client.copy)(sorted(uids), destination)
+                places = server.transfer([t.message.uid for t in tasks], destination, move=moves)
+                for task in tasks:
+                    # Gmail's own IDs are surer: a message may have had that label already.
+                    task.twin = None if server.gmail else places.get(task.message.uid)
+                self._save()
         if server.can("MOVE") and not server.gmail and any(there for _, there in waiting):
             self._remove_originals()  # A MOVE that is cut off can leave a message in both places.
 
@@ -155,6 +177,7 @@ class Runner:
         for here, there in self._locate():
             if here and there:
                 groups.setdefault((here.folder, here.uidvalidity), []).append(here.uid)
+        self._save()  # Without its original, a copy is harder to tell.
         for (folder, validity), uids in groups.items():
             if self._server.enter(folder, write=True) == validity:
                 expunge(self._server, folder, uids, self._shield)
@@ -204,7 +227,9 @@ class Runner:
         self._save()
 
     def _save(self) -> None:
-        self._save_intent(self.moves.model_dump(mode="json"))
+        if (intent := self.moves.model_dump(mode="json")) != self._saved:
+            self._save_intent(intent)
+            self._saved = intent
 
 
 def _among(marks: Sequence[str], others: Sequence[str]) -> list[str]:

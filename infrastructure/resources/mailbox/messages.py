@@ -39,11 +39,15 @@ class Message(NamedTuple):
     message_id: str
     size: int
     fingerprint: str
-    """Stays the same when it moves: Gmail's own ID, or else a hash of its header and size."""
+    """Gmail's ID, or else a hash of its header and size, which a move changes on some servers."""
 
     @property
     def place(self) -> Place:
         return Place(self.folder, self.uidvalidity, self.uid)
+
+    @property
+    def envelope(self) -> tuple[str, ...]:
+        return self.sender, self.to, self.subject, self.message_id
 
 
 Shift = tuple[Message, Message]

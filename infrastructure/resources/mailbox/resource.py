@@ -43,6 +43,10 @@ LOST_TRACK = (
     "The action broke off, and a message was then moved or expunged, so nobody can tell whether "
     "the action had moved it first. Its other messages are as they were."
 )
+UNTRACED = (
+    "A message left its folder, and cannot be identified in the destination, so nobody can tell "
+    "where it is now. Look for it there. The action's other messages are as they were."
+)
 
 
 class MailboxResource(Resource):
@@ -76,15 +80,16 @@ class MailboxResource(Resource):
             tasks = [Task(message=t.message, floor=t.floor) if t.floor else t for t in tasks]
             try:
                 ends = self._run(server, attempt, MessageMoves(tasks=tasks, receipt=receipt))
-            except MessageMissing as astray:
-                if astray.gone:
+            except MessageMissing as missing:
+                if missing.gone:
                     raise StalePreview("Someone moved a message at the same moment.") from None
                 raise InvalidOperation(
                     "The mail server accepted the change but did not make it. Check that the "
                     "folder can be written to, and that it can hold these flags."
                 ) from None
             real = [(before, end) for (before, _), end in zip(it.shifts, ends, strict=True)]
-            with suppress(StoreUnavailable):  # This one adds the new UIDs, which the trail has too.
+            # This only adds the new UIDs, which undo can also find in the move history.
+            with suppress(StoreUnavailable):
                 receipt = keep(effect_of(real, destructive=it.destructive))
             return self.attempts.commit(attempt, receipt)
 
@@ -102,12 +107,12 @@ class MailboxResource(Resource):
             shifts = UndoPlanner(server, self._history(server)).plan(done)
             tasks = [task_for(server, now, wanted, floors) for now, wanted in shifts]
             for task, (before, _) in zip(tasks, done, strict=True):
-                # After a renumbering, the trail ends short of where the message was found.
+                # After a renumbering, the move history stops before the message's present place.
                 task.origin = None if server.gmail else self._history(server).end_of(before.place)
             try:
                 self._run(server, attempt, MessageMoves(tasks=tasks, receipt=UNDONE))
-            except MessageMissing as astray:
-                before, _ = done[[now for now, _ in shifts].index(astray.message)]
+            except MessageMissing as missing:
+                before, _ = done[[now for now, _ in shifts].index(missing.message)]
                 reason = f"The message '{before.subject[:80]}' did not come back as it was."
                 raise UndoConflict([Conflict(COLLECTION, str(before.place), reason)]) from None
             return self.attempts.commit(attempt, UNDONE)
@@ -180,9 +185,11 @@ class MailboxResource(Resource):
         try:
             return runner.start()
         except (MessageMissing, imaplib.IMAP4.error) as error:
-            if (isinstance(error, MessageMissing) or is_refusal(error)) and (
-                gone := runner.turn_round()
-            ):
+            if not isinstance(error, MessageMissing) and not is_refusal(error):
+                raise
+            if moves.receipt != UNDONE and runner.has_lost_track():
+                self.attempts.mark_unknown(attempt, UNTRACED)
+            if gone := runner.turn_round():
                 raise MessageMissing(gone[0], gone=True) from None
             raise
 

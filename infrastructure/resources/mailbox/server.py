@@ -1,6 +1,7 @@
 """The few things that the ledger asks of a mail server, in its own terms."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -14,6 +15,8 @@ from .messages import Message, Place, changed, header_text, without
 
 _FETCHED = ["FLAGS", "INTERNALDATE", "RFC822.SIZE", "BODY.PEEK[HEADER]"]
 _AT_ONCE = 500
+_UID_SET = rb"(\d{1,10}(?:[:,]\d{1,10})*)"
+_COPYUID = re.compile(rb"(\d{1,10}) %s %s" % (_UID_SET, _UID_SET))
 _IMPLIED = ("\\Trash", "\\Spam", "\\Starred")
 """Gmail labels that only repeat the folder or a flag."""
 
@@ -89,16 +92,52 @@ class Server:
             for message in self.messages(folder, uids)
         }
 
+    def resembles(self, known: Message, found: Message) -> bool:
+        """Whether it can be the same message, though its size or header may have changed."""
+        alike = (known.date, known.envelope) == (found.date, found.envelope)
+        return known.fingerprint == found.fingerprint or (alike and not self.gmail)
+
     def copies_of(self, known: Sequence[Message], folder: str, from_uid: int = 1) -> list[Message]:
-        """The messages in a folder that are the same as any of these, oldest UID first."""
+        """The messages in a folder that resemble any of these, oldest UID first."""
         if self.gmail:
             keys = {b"X-GM-MSGID %d" % int(message.fingerprint) for message in known}
         else:
             keys = {b"(LARGER %d SMALLER %d)" % (max(m.size - 1, 0), m.size + 1) for m in known}
-        criteria = [b"UID %d:*" % from_uid, *[b"OR"] * (len(keys) - 1), *sorted(keys)]
-        uids = sorted(uid for uid in self.search(folder, criteria) if uid >= from_uid)
-        wanted = {message.fingerprint for message in known}
-        return [found for found in self.messages(folder, uids) if found.fingerprint in wanted]
+        uids = set(self.uids_from(folder, from_uid, [*[b"OR"] * (len(keys) - 1), *sorted(keys)]))
+        if not self.gmail:
+            dates = {message.date for message in known}
+            dated = self._fetch(self.uids_from(folder, from_uid), ["INTERNALDATE"])
+            uids |= {uid for uid, data in dated.items() if _date(data) in dates}
+        found = sorted(self.messages(folder, sorted(uids)))
+        return [it for it in found if any(self.resembles(message, it) for message in known)]
+
+    def uids_from(self, folder: str, first: int, criteria: Sequence[bytes] = ()) -> list[int]:
+        # The range n:* takes in the last message even if its UID is below n.
+        return [
+            uid for uid in self.search(folder, [b"UID %d:*" % first, *criteria]) if uid >= first
+        ]
+
+    def transfer(self, uids: Sequence[int], folder: str, *, move: bool) -> dict[int, Place]:
+        """Moves or copies from the selected folder. Returns the new places that COPYUID names."""
+        answers = self.client._imap.untagged_responses
+        answers.pop("COPYUID", None)
+        (self.client.move if move else self.client.copy)(sorted(uids), folder)
+        places: dict[int, Place] = {}
+        for answer in answers.pop("COPYUID", []):
+            if parts := _COPYUID.fullmatch(answer or b""):
+                old, new = (_uid_set(part, len(uids)) for part in parts.groups()[1:])
+                if len(old) == len(new):
+                    there = (Place(folder, int(parts[1]), uid) for uid in new)
+                    places.update(zip(old, there, strict=True))
+        return places
+
+    def body_hash(self, message: Message) -> bytes | None:
+        """The same whatever its line endings. None if the message is gone."""
+        self.enter(message.folder)
+        data = self._fetch([message.uid], ["BODY.PEEK[TEXT]"]).get(message.uid, {})
+        if (body := data.get(b"BODY[TEXT]")) is None:
+            return None
+        return hashlib.sha256(body.replace(b"\r\n", b"\n")).digest()
 
     def source(self, message: Message, most: int) -> bytes:
         """The start of the message as it was sent. Reading it does not mark it as seen."""
@@ -132,6 +171,13 @@ def _atom(parsed: bytes | int | None) -> bytes:
 
 def _numbers(answer: list[Any]) -> list[int]:
     return [uid for line in answer if line for uid in parse_message_list([line])]
+
+
+def _uid_set(text: bytes, most: int) -> list[int]:
+    """Such as 4,7:9. Empty if it names more than `most`."""
+    ends = (sorted(map(int, part.split(b":"))) for part in text.split(b","))
+    ranges = [range(pair[0], pair[-1] + 1) for pair in ends]
+    return [uid for run in ranges for uid in run] if sum(map(len, ranges)) <= most else []
 
 
 def _date(data: dict[bytes, Any]) -> str:

@@ -40,15 +40,20 @@ class UndoPlanner:
         server = self._server
         if server.gmail:
             return [next(iter(server.copies_of([m], m.folder)), None) for _, m in done]
-        ends = [self._history.end_of((new if new.uid else old).place) for old, new in done]
+        starts = [(new if new.uid else old).place for old, new in done]
+        ends = [self._history.end_of(start) for start in starts]
         present, found = server.at(ends), list[Message | None]()
-        for (_, after), end in zip(done, ends, strict=True):
-            message = present.get(end)
-            if message is None and server.enter(end.folder) != end.uidvalidity:
+        for (_, after), start, end in zip(done, starts, ends, strict=True):
+            if message := present.get(end):
+                # A move of the ledger's own may have changed its date as well as its size.
+                followed = end != start and message.envelope == after.envelope
+                message = message if followed or server.resembles(after, message) else None
+            elif server.enter(end.folder) != end.uidvalidity:
                 # The folder was renumbered, so the message itself is all there is to go by.
-                same = server.copies_of([after], end.folder)
+                alike = server.copies_of([after], end.folder)
+                same = [it for it in alike if it.fingerprint == after.fingerprint] or alike
                 message = same[0] if len(same) == 1 and same[0] not in found else None
-            found.append(message if message and message.fingerprint == after.fingerprint else None)
+            found.append(message)
         return found
 
     def _conflict_reason(self, before: Message, after: Message, now: Message | None) -> str | None:
