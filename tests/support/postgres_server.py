@@ -16,18 +16,27 @@ from .processes import reserved_port
 PASSWORD = "owner-s3cret"
 
 
-def binaries():
+def binaries(version=None):
+    """The machine's own, or those of one major version, which POSTGRES_18_BIN or such can name."""
     folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda p: float(p.parent.name))
     if shutil.which("pg_config"):
-        asked = subprocess.run(["pg_config", "--bindir"], capture_output=True, text=True)
-        folders.append(Path(asked.stdout.strip()))
-    return need([folder for folder in folders if (folder / "initdb").exists()], "PostgreSQL")[-1]
+        folders.append(Path(_output("pg_config", "--bindir")))
+    if version and (named := os.environ.get(f"POSTGRES_{version}_BIN")):
+        folders.append(Path(named).resolve())
+    found = [folder for folder in folders if (folder / "initdb").exists()]
+    if version:
+        found = [it for it in found if f"(PostgreSQL) {version}." in _output(it / "initdb", "-V")]
+    return need(found, f"PostgreSQL {version}" if version else "PostgreSQL")[-1]
+
+
+def _output(*command):
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip()
 
 
 class PostgresServer:
-    def __init__(self, *, durable=False, prefix="test"):
+    def __init__(self, *, durable=False, prefix="test", version=None):
         """Only a `durable` server waits for the disk when it commits, as a real one does."""
-        self.bin, self._durable, self._held = binaries(), durable, ExitStack()
+        self.bin, self._durable, self._held = binaries(version), durable, ExitStack()
         self.port = self._held.enter_context(reserved_port())
         self.folder = Path(tempfile.mkdtemp(prefix="safety-ledger-pg-"))
         self._prefix, self._numbers = prefix, itertools.count(1)

@@ -4,11 +4,13 @@ Such a constraint spares the rows that are there, and holds for any row that und
 """
 
 import json
+from collections.abc import Sequence
 
 from .....application.ports.resource import NotPreviewable
 from .....domain.effect import Batch, Effect
 from ...sql.schema import quote
 from ..catalog.model import Catalog, Constraint
+from ..session.connection import Connection
 from ..session.errors import statement_errors
 from ..session.transactions import SPELLING, begin, timeouts
 from .runner import StatementRunner
@@ -21,12 +23,14 @@ def require_restorable(runner: StatementRunner, effect: Effect) -> None:
         if constraint.valid or (name := catalog.collection_of(constraint.relation)) not in changed:
             continue
         begin(db, catalog.agent_settings, SPELLING, timeouts(runner.config.limits), read_only=True)
+        bound = _partition_bound(db, catalog, constraint)
         for batch in effect.batches(name):
-            if not set(constraint.columns) <= set(batch.columns):
-                continue
+            # A generated column or a partition's bound can depend on any stored column.
+            is_plain = not bound and set(constraint.columns) <= set(batch.columns)
+            columns = constraint.columns if is_plain else batch.columns
             with statement_errors(runner.config):
-                query = _breaking(catalog, constraint, batch)
-                found = db.execute(query, [_earlier_rows(constraint, batch)]).fetchone()
+                query = _breaking(catalog, constraint, columns, bound)
+                found = db.execute(query, [_earlier_rows(constraint, batch, columns)]).fetchone()
             if found:
                 raise NotPreviewable(
                     "uncapturable",
@@ -36,23 +40,42 @@ def require_restorable(runner: StatementRunner, effect: Effect) -> None:
         db.execute("ROLLBACK")
 
 
-def _earlier_rows(constraint: Constraint, batch: Batch) -> str:
-    at = [batch.columns.index(column) for column in constraint.columns]
+def _partition_bound(db: Connection, catalog: Catalog, constraint: Constraint) -> str | None:
+    """The condition for a row to be under a constraint that is on one partition."""
+    if catalog.relations[constraint.relation].root == constraint.relation:
+        return None
+    query = "SELECT pg_catalog.pg_get_partition_constraintdef($1::bigint::oid)"
+    [(bound,)] = db.execute(query, [constraint.relation]).fetchall()
+    return str(bound) if bound else None
+
+
+def _earlier_rows(constraint: Constraint, batch: Batch, columns: Sequence[str]) -> str:
+    at = [batch.columns.index(column) for column in columns]
+    own = [n for n in at if batch.columns[n] in constraint.columns]
+    watched = own if len(own) == len(constraint.columns) else at
     return json.dumps(
         [
             [key, *(before[n] for n in at)]
             for key, before, after in batch.changes
             # An update is held to a foreign key only where it changes the reference.
-            if before and (constraint.check or not after or any(before[n] != after[n] for n in at))
+            if before
+            and (constraint.check or not after or any(before[n] != after[n] for n in watched))
         ]
     )
 
 
-def _breaking(catalog: Catalog, constraint: Constraint, batch: Batch) -> str:
-    typed = catalog.tables[batch.collection].typed
+def _breaking(
+    catalog: Catalog, constraint: Constraint, columns: Sequence[str], bound: str | None
+) -> str:
+    typed = catalog.tables[catalog.collection_of(constraint.relation)].typed
     cells = "".join(
         f", (cells->>{n})::{typed[name].bare_type} AS {quote(name)}"
-        for n, name in enumerate(constraint.columns, 1)
+        for n, name in enumerate(columns, 1)
+    )
+    generated = "".join(
+        f", ({column.default})::{column.type} AS {quote(column.name)}"
+        for column in catalog.relations[constraint.relation].columns
+        if column.generated and column.name in constraint.columns
     )
     holds = constraint.check
     if holds is None:
@@ -64,6 +87,7 @@ def _breaking(catalog: Catalog, constraint: Constraint, batch: Batch) -> str:
             f"WHERE ({theirs}) = ({', '.join(own)}))"
         )
     return (
-        f'SELECT "the key" FROM (SELECT cells->>0 AS "the key"{cells} '
-        f"FROM json_array_elements($1::json) cells) earlier WHERE NOT ({holds}) LIMIT 1"
+        f'SELECT "the key" FROM (SELECT *{generated} FROM (SELECT cells->>0 AS "the key"{cells} '
+        "FROM json_array_elements($1::json) cells) stored) earlier "
+        f"WHERE ({bound or 'true'}) AND NOT ({holds}) LIMIT 1"
     )

@@ -75,7 +75,7 @@ class Relation:
 
 @dataclass(frozen=True)
 class Constraint:
-    """A foreign key or a check."""
+    """An enforced foreign key or check. A NOT NULL that is NOT VALID counts as a check."""
 
     relation: int
     name: str
