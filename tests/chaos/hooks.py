@@ -12,6 +12,12 @@ RESOURCE_CLASSES = {
     "folder": "infrastructure.resources.folder.resource.FolderResource",
     "tool": "infrastructure.resources.tools.http_tools.HttpTools",
 }
+SQLITE_WRITER = "infrastructure.resources.sqlite.undo.writer.SqliteWriter"
+_UNDOS = {
+    "postgres": "infrastructure.resources.postgres.undo.writer.PostgresWriter.commit",
+    "sqlite": f"{SQLITE_WRITER}.commit",
+}
+"""What follows the claim of an undo. A database's rows are written before that."""
 SAVE = "infrastructure.store.store.SqlStore.save"
 _COMMITTER = "infrastructure.eventstore.group_commit.GroupCommit"
 
@@ -47,7 +53,10 @@ class Hooks:
     def install(self):
         for kind, resource in RESOURCE_CLASSES.items():
             wrap(f"{resource}.apply", functools.partial(self._apply, kind))
-            wrap(f"{resource}.undo", functools.partial(self._attempt, "compensation", kind))
+            wrap(
+                _UNDOS.get(kind, f"{resource}.undo"),
+                functools.partial(self._attempt, "compensation", kind),
+            )
             wrap(f"{resource}.outcome", functools.partial(self._outcome, kind))
         for target, before, after in _WITHIN_AN_ATTEMPT:
             self._around(f"resources.{target}", self._in_attempt, before, after)

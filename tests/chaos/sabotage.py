@@ -1,11 +1,9 @@
 """Ways to break the protocol in a server's process, each named for the check that must notice."""
 
 import threading
-from contextlib import nullcontext
 from hashlib import sha256
-from types import SimpleNamespace
 
-from .hooks import RESOURCE_CLASSES, SAVE, wrap
+from .hooks import RESOURCE_CLASSES, SAVE, SQLITE_WRITER, wrap
 
 _SQLITE = RESOURCE_CLASSES["sqlite"]
 
@@ -70,10 +68,9 @@ def _overlook_a_runs_first_action():
 
 
 def _record_an_undo_without_doing_it():
-    from safety_ledger.application.ports.rewrite import UNDONE, Marker
+    from safety_ledger.application.ports.rewrite import Rewritten
 
-    wrap(f"{_SQLITE}.undo", lambda *_: Marker(0, UNDONE))
-    wrap(f"{_SQLITE}.rehearsal", lambda *_: nullcontext(SimpleNamespace(undo=lambda _: None)))
+    wrap(f"{SQLITE_WRITER}.write", lambda *_: Rewritten())
 
 
 def _leave_the_state_out_of_the_hash():

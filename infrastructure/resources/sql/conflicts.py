@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 from ....domain.merge import Conflict, State
 
+REPLACED = "\0"
+"""Ends the name of a recorded column that is gone, and whose name another column has taken."""
+
 
 def table_gone(table: str) -> Conflict:
     return Conflict(table, None, f"The table '{table}' was dropped or renamed.")
@@ -55,6 +58,7 @@ def deleted_by_trigger(table: str, key: str, now: State | None) -> Conflict:
 
 
 def column_gone(table: str, key: str, column: str) -> Conflict:
+    column = column.removesuffix(REPLACED)
     reason = f"The column '{column}' of {table} was dropped or renamed, so row {key} would lose it."
     return Conflict(table, key, reason, column)
 

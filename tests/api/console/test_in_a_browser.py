@@ -12,6 +12,7 @@ from safety_ledger.api.cli.demo.crm import read, write
 from safety_ledger.application.rollback.compensate import Compensation
 from support.browsing import confirm, follow, press, rows
 from support.folder_oracle import Folder
+from support.sqlite_oracle import SqliteFile
 
 COLD = "DELETE FROM contacts WHERE status = 'cold'"
 MARKUP = '"><img src=x onerror="document.title=1"><b id=planted>{{7*7}}</b></textarea></title>'
@@ -232,9 +233,12 @@ def test_a_conflict_is_shown_side_by_side_and_can_be_skipped(world, crm, browse)
     assert [row[2] for row in read(crm)["contacts"][69:71]] == [None, "theirs"]
 
 
-def test_a_rollback_shows_its_progress(world, crm, browse, monkeypatch):
-    for contact in (70, 71, 72):
-        world.do(phone_of(contact))
+def test_a_rollback_shows_its_progress(world, crm, browse, monkeypatch, tmp_path):
+    world.do(phone_of(70))
+    for name in ("second", "third"):  # Each database is undone in one step.
+        database = SqliteFile(tmp_path / f"{name}.db", "CREATE TABLE t (id INTEGER PRIMARY KEY)")
+        world.admin.add_resource(name, database.url)
+        world.do("INSERT INTO t VALUES (1)", resource=name)
     turns, undo = Semaphore(1), Compensation.undo
     monkeypatch.setattr(Compensation, "undo", lambda *it: turns.acquire(timeout=90) and undo(*it))
     page = browse("reviewer", "/runs/run")

@@ -1,18 +1,21 @@
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from safety_ledger.application.actions.claims import Claims
 from safety_ledger.application.common.lookups import load_action
 from safety_ledger.application.ports.resource import InDoubt
-from safety_ledger.application.rollback import plan
 from safety_ledger.application.rollback.compensate import Compensation
 from safety_ledger.domain import errors
 from safety_ledger.infrastructure.resources.sqlite.resource import SqliteResource
+from safety_ledger.infrastructure.resources.sqlite.undo.writer import SqliteWriter
+from support.faults import at_step
 from support.processes import eventually, killed
+from support.sqlite_oracle import SqliteFile
 from support.world import ALL, counts
 
-UNDO = "infrastructure.resources.sqlite.resource:SqliteResource.undo"
+UNDO = "infrastructure.resources.sqlite.undo.writer:SqliteWriter.commit"
 
 
 @pytest.fixture
@@ -101,20 +104,23 @@ def test_skip_restores_the_rest_and_a_repeat_takes_what_is_left(world, shop, run
     assert world.agent.get_run("run").status == "rolled_back"
 
 
-def test_a_conflict_that_arises_midway_stops_it_as_partial(world, shop, run, monkeypatch):
-    undo = Compensation.undo
+def test_a_conflict_that_arises_after_the_check_stops_it_as_partial(world, shop, run, tmp_path):
+    second = SqliteFile(tmp_path / "second.db", "CREATE TABLE t (id INTEGER PRIMARY KEY)")
+    world.admin.add_resource("second", second.url)
+    world.do("INSERT INTO t VALUES (1)", resource="second")
+    theirs = partial(shop.write, "UPDATE customers SET name = 'theirs' WHERE id = 2")
+    with at_step(1, [(Compensation, "undo")], theirs):
+        report = world.roll_back()
+    assert (report.status, second.rows("SELECT * FROM t")) == ("partial", [])
+    assert outcomes(report) == ["compensated", "not_attempted", "conflict", "not_attempted"]
+    assert shop.rows("SELECT id, name FROM customers WHERE id < 3") == [(2, "theirs")]
 
-    def someone_writes_first(self, action, *more):
-        shop.write("UPDATE customers SET name = 'theirs' WHERE id = 2")
-        return undo(self, action, *more)
 
-    monkeypatch.setattr(Compensation, "undo", someone_writes_first)
-    report = world.roll_back()
-    assert (report.status, outcomes(report)) == (
-        "partial",
-        ["compensated", "conflict", "not_attempted"],
-    )
-    assert shop.one("SELECT name FROM customers WHERE id = 2") == "theirs"
+def test_nobody_sees_a_run_on_one_database_half_undone(world, shop, run):
+    now, seen = shop.dump(), []
+    with at_step(3, [(SqliteWriter, "write")], lambda: seen.append(shop.dump())):
+        assert world.roll_back().status == "rolled_back"
+    assert (seen, shop.dump()) == ([now], run[0])
 
 
 def test_the_markers_give_the_order_when_the_record_differs(world, shop, monkeypatch):
@@ -141,7 +147,7 @@ def test_racing_rollbacks_undo_each_action_once(world, shop, run):
 
 @pytest.mark.parametrize("after", [False, True], ids=["before a commit", "after a commit"])
 def test_recovery_resumes_it_after_a_kill(world, shop, run, after):
-    killed(world.environment("reviewer"), "client.rollback('run')", UNDO, after=after, call=2)
+    killed(world.environment("reviewer"), "client.rollback('run')", UNDO, after=after)
     assert world.agent.get_run("run").status == "rolling_back"
     eventually(
         lambda: (
@@ -207,20 +213,19 @@ def test_an_agent_undoes_only_its_own_unattended_work(world, shop, run):
 
 
 @pytest.fixture
-def one_large(world, shop, monkeypatch):
-    """The first state. The run's one executed action is undone with no rehearsal."""
-    monkeypatch.setattr(plan, "WORTH_NO_REHEARSAL", 3)
+def first_state(world, shop):
+    """The first state."""
     before = shop.dump()
     world.do("UPDATE customers SET n = 1")
     return before
 
 
-def test_one_large_action_is_undone_in_one_pass(world, shop, one_large, monkeypatch):
+def test_a_run_on_one_database_is_undone_in_one_pass(world, shop, first_state, monkeypatch):
     waiting = world.propose("DELETE FROM customers")
     assert world.roll_back(dry_run=True).status == "ready"
-    monkeypatch.delattr(plan.Planner, "check")
+    monkeypatch.delattr(Compensation, "check")
     report = world.roll_back()
-    assert (report.status, report.restored_count, shop.dump()) == ("rolled_back", 3, one_large)
+    assert (report.status, report.restored_count, shop.dump()) == ("rolled_back", 3, first_state)
     assert world.agent.action(waiting.id).status == "cancelled"
     assert world.agent.get_run("run").status == "rolled_back"
 
@@ -229,8 +234,8 @@ def test_one_large_action_is_undone_in_one_pass(world, shop, one_large, monkeypa
     ("on_conflict", "status", "run_status"),
     [("stop", "conflict", "open"), ("skip", "partial", "partial")],
 )
-def test_a_conflict_in_one_large_action_changes_nothing(
-    world, shop, one_large, on_conflict, status, run_status
+def test_a_conflict_in_one_pass_changes_nothing(
+    world, shop, first_state, on_conflict, status, run_status
 ):
     shop.write("UPDATE customers SET n = 2 WHERE id = 3")
     later = shop.dump()
@@ -244,31 +249,29 @@ def down(*_):
     raise errors.ResourceUnavailable("It is down.")
 
 
-def test_one_large_action_on_a_resource_that_is_down_can_be_tried_again(
-    world, shop, one_large, monkeypatch
+def test_a_rollback_on_a_resource_that_is_down_can_be_tried_again(
+    world, shop, first_state, monkeypatch
 ):
     with monkeypatch.context() as patch:
-        patch.setattr(SqliteResource, "undo", down)
+        patch.setattr(SqliteResource, "rewrite", down)
         with pytest.raises(errors.ResourceUnavailable):
             world.roll_back()
     assert world.agent.get_run("run").status == "open"
-    assert (world.roll_back().status, shop.dump()) == ("rolled_back", one_large)
+    assert (world.roll_back().status, shop.dump()) == ("rolled_back", first_state)
 
 
-def test_one_large_undo_that_ends_in_doubt_is_finished_by_recovery(
-    world, shop, one_large, monkeypatch
-):
-    def answer_lost(*arguments, undo=SqliteResource.undo):
-        undo(*arguments)
+def test_an_undo_that_ends_in_doubt_is_finished_by_recovery(world, shop, first_state, monkeypatch):
+    def answer_lost(*arguments, commit=SqliteWriter.commit):
+        commit(*arguments)
         raise InDoubt("The connection dropped.")
 
     world.propose("DELETE FROM customers")
     with monkeypatch.context() as patch:
-        patch.setattr(SqliteResource, "undo", answer_lost)
+        patch.setattr(SqliteWriter, "commit", answer_lost)
         patch.setattr(SqliteResource, "outcome", down)
         with pytest.raises(errors.ResourceUnavailable):
             world.roll_back()
     world.ledger.recovery.catch_up()
     run = world.agent.get_run("run")
     assert (run.status, run.counts) == ("rolled_back", {"cancelled": 1, "compensated": 1})
-    assert shop.dump() == one_large
+    assert shop.dump() == first_state

@@ -9,7 +9,7 @@ from typing import Any
 from .....application.ports.resource import UndoConflict
 from .....domain.effect import Batch
 from ...sql import conflicts
-from ...sql.undo.identity import Names, by_position, replaced
+from ...sql.undo.identity import Names, by_position
 from ..catalog.model import Catalog, PgTable
 
 
@@ -25,18 +25,19 @@ def layout_of(catalog: Catalog, table: PgTable) -> dict[str, Any]:
 
 def find_table(catalog: Catalog, batch: Batch) -> Names:
     table = _table(catalog, batch)
+    # If its name was taken, the application may well have moved on to a copy of its rows.
+    if catalog.tables.get(batch.collection, table) is not table:
+        raise UndoConflict([conflicts.table_replaced(batch.collection)])
     if table is None:
-        is_taken = batch.collection in catalog.tables
-        conflict = conflicts.table_replaced if is_taken else conflicts.table_gone
-        raise UndoConflict([conflict(batch.collection)])
+        raise UndoConflict([conflicts.table_gone(batch.collection)])
     if table.relation.oid != batch.layout["table"] or _was_restored(catalog, batch):
         return Names(table.name, by_position(batch.columns, table.stored))
     names = {column.number: name for name, column in table.typed.items()}
-    recorded = zip(batch.columns, batch.layout["numbers"], strict=True)
-    return Names(
-        table.name,
-        [names.get(n, replaced(name) if name in table.typed else name) for name, n in recorded],
-    )
+    columns = []
+    for name, number in zip(batch.columns, batch.layout["numbers"], strict=True):
+        is_taken = name in table.typed and table.typed[name].number != number
+        columns.append(name + conflicts.REPLACED if is_taken else names.get(number, name))
+    return Names(table.name, columns)
 
 
 def _was_restored(catalog: Catalog, batch: Batch) -> bool:

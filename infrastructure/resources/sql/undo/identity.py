@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from .....domain.effect import Batch, Effect
 from ....journal.packing import PackedEffect
+from ..conflicts import REPLACED
 from .effects import first_batches
 
 
@@ -15,34 +16,26 @@ class Names:
     table: str
     columns: Sequence[str]
     """One for each recorded column. For one that is gone, a name that the table does not have."""
-    unverified: str | None = None
-    """Why it cannot be known that this is the same table."""
-
-
-def replaced(column: str) -> str:
-    """Stands for a column that is gone, and whose name another column has taken."""
-    return f"{column} (the earlier one)"
 
 
 def by_position(recorded: Sequence[str], present: Sequence[str]) -> list[str]:
     """Where columns have no numbers that last. New ones come last, so an old one never moves on."""
     return [
-        replaced(name) if name in present and present.index(name) > at else name
+        name + REPLACED if name in present and present.index(name) > at else name
         for at, name in enumerate(recorded)
     ]
 
 
-def in_present_names(effect: Effect, find: Callable[[Batch], Names]) -> tuple[Effect, str | None]:
-    """The same object if nothing was renamed. The second is any doubt about a table."""
+def in_present_names(effect: Effect, find: Callable[[Batch], Names]) -> Effect:
+    """The same object if nothing was renamed."""
     firsts = first_batches(effect)
     names = {batch.collection: find(batch) for batch in firsts}
-    doubt = next((it.unverified for it in names.values() if it.unverified), None)
     if all(
         (it.table, list(it.columns)) == (batch.collection, list(batch.columns))
         for batch, it in zip(firsts, names.values(), strict=True)
     ):
-        return effect, doubt
-    return PackedEffect.of(_renamed(batch, names) for batch in effect.batches()), doubt
+        return effect
+    return PackedEffect.of(_renamed(batch, names) for batch in effect.batches())
 
 
 def _renamed(batch: Batch, names: Mapping[str, Names]) -> Batch:

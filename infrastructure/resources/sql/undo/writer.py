@@ -109,7 +109,7 @@ class RowWriter(ABC):
             given = PackedEffect.of(map(inverse, given.batches()))
         if not given.counts:
             return Rewritten(checks=("items",))
-        effect, doubt = in_present_names(given, self.find_table)
+        effect = in_present_names(given, self.find_table)
         if "now" in rewrite.choices.values():
             effect = PackedEffect.of(_without_kept(it, rewrite) for it in effect.batches())
         merger = Merger(self.schema, rewrite.choices)
@@ -119,7 +119,7 @@ class RowWriter(ABC):
         if merger.deviations or [id(it) for it in effects] != [id(given)]:
             batches = (batch for it in effects for batch in it.batches())
             real = PackedEffect.of(_as_written(batch, merger) for batch in batches)
-        return Rewritten(real, checks, doubt or unasked)
+        return Rewritten(real, checks, unasked)
 
     def _restore(self, effect: Effect, merger: Merger) -> tuple[list[Effect], bool, str | None]:
         """Gives the effects that it reversed, whether the triggers answered, and if not, why."""

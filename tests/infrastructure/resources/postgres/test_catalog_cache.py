@@ -3,6 +3,7 @@
 import pytest
 
 from safety_ledger.application.ports.resource import NotPreviewable, UndoConflict
+from safety_ledger.application.ports.rewrite import Rewrite
 from safety_ledger.domain.errors import InvalidOperation
 from safety_ledger.infrastructure.resources.postgres.session import connection
 
@@ -125,7 +126,7 @@ def test_writes_that_a_failed_statement_left_counted_are_not_held_against_the_ne
 
 
 @pytest.mark.parametrize("room", [100, 1])
-def test_undos_prepared_statements_follow_a_table_that_is_rebuilt(guarded, monkeypatch, room):
+def test_undos_prepared_statements_follow_a_table_that_is_altered(guarded, monkeypatch, room):
     monkeypatch.setattr(connection, "_MOST_PREPARED", room)
     db = guarded(
         "CREATE TABLE t (id int PRIMARY KEY, n numeric(5, 2)); INSERT INTO t VALUES (1, 0)"
@@ -133,13 +134,12 @@ def test_undos_prepared_statements_follow_a_table_that_is_rebuilt(guarded, monke
     for _ in range(7):  # PostgreSQL keeps a plan from the sixth use on.
         db.round_trip("UPDATE t SET n = n + 1")
     effect = db.do("UPDATE t SET n = 1.25")
-    db.write("ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old INCLUDING ALL)")
-    db.write("INSERT INTO t TABLE old")
+    db.write("ALTER TABLE t ALTER id TYPE bigint, ADD note text")
     db.undo(effect)
-    assert db.rows("SELECT t.n, old.n FROM t, old") == [(0, 1.25)]
+    assert db.rows("TABLE t") == [(1, 0, None)]
 
 
-def test_a_trigger_stays_off_in_a_rehearsal_even_after_a_conflict(guarded):
+def test_a_trigger_stays_off_in_a_dry_run_even_after_a_conflict(guarded):
     db = guarded("""
         CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0), (2, 0);
         CREATE FUNCTION more() RETURNS trigger LANGUAGE plpgsql AS
@@ -148,11 +148,14 @@ def test_a_trigger_stays_off_in_a_rehearsal_even_after_a_conflict(guarded):
     """)
     first, second, third = (db.do(f"UPDATE t SET n = n WHERE id = {id}") for id in (1, 1, 2))
     db.write("UPDATE t SET n = 5 WHERE id = 2")
-    with db.resource.rehearsal() as rehearsal:
+
+    def work(writer):
         with pytest.raises(UndoConflict):
-            rehearsal.undo(third)
-        rehearsal.undo(second)
-        rehearsal.undo(first)
+            writer.write(Rewrite(third))
+        writer.write(Rewrite(second))
+        writer.write(Rewrite(first))
+
+    db.resource.rewrite((), work, None)
     assert db.rows("UPDATE t SET n = 0 RETURNING n") == [(10,), (10,)]
 
 

@@ -126,7 +126,7 @@ def test_the_login_cannot_become_the_owner(shared):
         "SELECT * FROM {}.installation",
         "SELECT {}.mark('guess', 'next', 'forged')",
         "SELECT {}.mark(NULL, 'next', 'forged')",
-        "SELECT {}.changes('guess')",
+        "SELECT {}.changes('guess', 0)",
     ],
 )
 def test_a_statement_cannot_use_the_capture_or_the_markers(shared, command):

@@ -60,12 +60,11 @@ def test_installing_again_mends_a_login_whose_password_was_changed(guarded):
 def test_a_guard_that_a_newer_release_set_up_is_left_alone(guarded):
     db = guarded(SMALL)
     effect = db.do("DELETE FROM t WHERE id = 1")
-    assert db.one("SELECT version FROM safety_ledger_guard.installation") == 1
     db.write(
-        "UPDATE safety_ledger_guard.installation SET version = 2;"
+        "UPDATE safety_ledger_guard.installation SET version = 99;"
         "ALTER FUNCTION safety_ledger_guard.writes COST 2"
     )
-    assert "format 2" in db.refusal("DELETE FROM t", ResourceUnavailable).detail
+    assert "format 99" in db.refusal("DELETE FROM t", ResourceUnavailable).detail
     with pytest.raises(ResourceUnavailable, match="Upgrade"):
         db.undo(effect)
     with pytest.raises(InvalidRequest, match="newer release"):

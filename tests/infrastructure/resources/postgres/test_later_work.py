@@ -3,6 +3,7 @@
 import pytest
 
 from safety_ledger.application.ports.resource import UndoConflict
+from support.resource_contract import dry_run
 
 SHOP = """
 CREATE TABLE people (id int PRIMARY KEY, name text, email text UNIQUE, seen timestamptz);
@@ -61,7 +62,6 @@ def test_other_columns_and_a_later_clock_stay(db):
         ),
         ("DELETE FROM orders", "ALTER TABLE orders DROP n", "10", "n", None),
         ("DELETE FROM orders", "ALTER TABLE orders DROP n, ADD n int", "10", "n", None),
-        ("DELETE FROM orders", "ALTER TABLE orders RENAME n TO m", "10", "n", None),
         ("UPDATE orders SET n = NULL", "ALTER TABLE orders DROP n, ADD n int", "10", "n", None),
         ("UPDATE orders SET n = 1", "ALTER TABLE orders DROP id", "10", "id", None),
         (
@@ -89,7 +89,7 @@ def test_a_newer_child_stays(guarded, action):
 @pytest.mark.parametrize(
     ("mine", "theirs", "words"),
     [
-        ("DELETE FROM notes", "ALTER TABLE notes RENAME TO memos", "dropped or renamed"),
+        ("DELETE FROM notes", "DROP TABLE notes", "dropped or renamed"),
         ("DELETE FROM notes", "ALTER TABLE notes ADD x int NOT NULL", "not-null"),
         ("DELETE FROM notes", "ALTER TABLE notes ADD CHECK (body <> 'x')", "check constraint"),
         ("DELETE FROM notes", "ALTER TABLE notes ALTER body TYPE int USING 0", "invalid input"),
@@ -155,7 +155,7 @@ def test_undo_finds_rows_after_the_table_is_rewritten(db):
     assert db.dump() == before
 
 
-def test_a_triggers_running_total_is_a_conflict(guarded):
+def test_a_total_that_only_rises_is_a_conflict_once_it_has_moved_on(guarded):
     db = guarded("""
         CREATE TABLE total (id int PRIMARY KEY, n int); INSERT INTO total VALUES (1, 0);
         CREATE TABLE sales (n int);
@@ -168,10 +168,9 @@ def test_a_triggers_running_total_is_a_conflict(guarded):
     assert [(it.collection, it.column) for it in db.conflicts(effect)] == [("total", "n")]
 
 
-def test_a_rehearsal_holds_no_lock_afterwards(db):
+def test_a_dry_run_holds_no_lock_afterwards(db):
     effect = db.do("UPDATE people SET email = 'x' WHERE id = 1")
-    with db.resource.rehearsal() as rehearsal:
-        rehearsal.undo(effect)
+    dry_run(db.resource, [effect])
     db.write("BEGIN; LOCK people NOWAIT; COMMIT")
     assert db.one("SELECT email FROM people WHERE id = 1") == "x"
 

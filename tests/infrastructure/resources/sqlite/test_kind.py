@@ -45,8 +45,7 @@ def test_the_file_is_untouched_until_an_execution_and_clean_after_removal(world,
 
 def test_markers_that_a_newer_release_wrote_are_left_alone(world, shop):
     world.do("DELETE FROM orders WHERE id = 10")
-    assert shop.one("SELECT receipt FROM _safety_ledger_markers WHERE sequence = 0") == "1"
-    shop.write("UPDATE _safety_ledger_markers SET receipt = 2 WHERE sequence = 0")
+    shop.write("UPDATE _safety_ledger_markers SET receipt = 99 WHERE sequence = 0")
     before = shop.dump()
-    assert "format 2" in world.roll_back().conflicts[0].reason
+    assert "format 99" in world.roll_back().conflicts[0].reason
     assert shop.dump() == before

@@ -18,7 +18,7 @@ MERGES = {
     "a dropped column that the action left alone": (RENAME, "ALTER TABLE customers DROP n"),
     "a new trigger": (
         DELETE,
-        "CREATE TRIGGER t AFTER INSERT ON customers BEGIN DELETE FROM orders; END",
+        "CREATE TRIGGER t AFTER INSERT ON customers BEGIN INSERT INTO other VALUES (9, ''); END",
     ),
 }
 
@@ -134,7 +134,7 @@ def test_a_clock_that_ticked_again_keeps_the_later_time(world, guard, clock, sta
     assert db.rows(f"SELECT a, b, updated_at IS {clock} FROM t") == [(a, 1, 1)]
 
 
-def test_a_running_total_that_moved_on_is_a_conflict(world, guard):
+def test_a_total_that_only_rises_is_a_conflict_once_it_has_moved_on(world, guard):
     db = guard(TRIGGERED)
     world.do("INSERT INTO sales VALUES (5)")
     db.write("INSERT INTO sales VALUES (7)")
@@ -168,7 +168,7 @@ def test_a_value_that_the_table_would_now_alter_is_not_called_restored(world, gu
 def test_an_undo_that_misses_a_row_does_not_commit(world, shop, monkeypatch):
     world.do("UPDATE customers SET n = 1")
     now = shop.dump()
-    monkeypatch.setattr(restore._Restoration, "_update", lambda self: None)
+    monkeypatch.setattr(restore.Restoration, "_update", lambda self: None)
     assert (world.roll_back().status, shop.dump()) == ("conflict", now)
 
 
@@ -176,5 +176,5 @@ def test_an_undo_that_misses_a_row_does_not_commit(world, shop, monkeypatch):
 def test_a_time_that_was_the_whole_point_is_no_mere_clock(world, guard, also, status):
     db = guard(TRIGGERED)
     world.do(f"UPDATE t SET updated_at = datetime('now') {also}")
-    db.write("UPDATE t SET updated_at = datetime('now', '+7 days')")
+    db.write("UPDATE t SET a = 5; UPDATE t SET updated_at = datetime('now', '+7 days')")
     assert world.roll_back().status == status

@@ -1,0 +1,211 @@
+"""Generated runs on a database that moves on, judged by a model that recomputes what triggers keep.
+
+Each story draws its triggers. Between the runs and their rollbacks come the application's writes,
+renames and restores, and another writer works throughout each rollback. LIVE_SEEDS=100 plays more.
+"""
+
+import itertools
+import os
+import random
+import threading
+from collections import Counter
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from safety_ledger.domain.errors import InvalidOperation
+from support.live_database import Trigger, kept_by
+
+ROOMS = (1, 2, 3)
+THEIRS = 1_000
+"""The concurrent writer's keys and slots start here."""
+TAKEN = "EXISTS (SELECT 1 FROM bookings WHERE id <> NEW.id AND room = NEW.room AND slot = NEW.slot)"
+HIGHEST = "(SELECT max(price) FROM bookings WHERE room = rooms.id)"
+TRIGGERS = {
+    "rule": [Trigger(f"BEFORE {it}", "bookings", refuses_if=TAKEN) for it in ("INSERT", "UPDATE")],
+    "n": kept_by("bookings", "UPDATE rooms SET n = n {sign} 1 WHERE id = {row}.room"),
+    "total": kept_by("bookings", "UPDATE totals SET total = total {sign} {row}.price"),
+    "top": kept_by("bookings", f"UPDATE rooms SET top = {HIGHEST} WHERE id = {{row}}.room"),
+    "log": kept_by("bookings", "INSERT INTO log (what) VALUES ({row}.id)"),
+    "by_slot": kept_by(
+        "bookings",
+        "INSERT INTO by_slot VALUES ({row}.slot, {sign}1) "
+        "ON CONFLICT (slot) DO UPDATE SET n = by_slot.n + excluded.n; "
+        "DELETE FROM by_slot WHERE slot = {row}.slot AND n = 0",
+    ),
+    "prices": [
+        Trigger("AFTER INSERT", "bookings", "INSERT INTO prices VALUES (NEW.id, NEW.price)"),
+        Trigger("AFTER DELETE", "bookings", "DELETE FROM prices WHERE id = OLD.id"),
+        Trigger(
+            "AFTER UPDATE", "bookings", "UPDATE prices SET price = NEW.price WHERE id = NEW.id"
+        ),
+    ],
+}
+
+
+class Story:
+    def __init__(self, world, db, seed):
+        self.world, self.db, self.dice = world, db, random.Random(seed)
+        self.numbers, self.their_ids = itertools.count(10), itertools.count(THEIRS)
+        self.kept = [name for name in TRIGGERS if self.dice.random() < 0.7]
+        self.note, self.runs, self.backup = "note", {}, None
+        db.write(f"""
+            CREATE TABLE rooms (id int PRIMARY KEY, n int, top int, updated_at timestamp);
+            CREATE TABLE bookings (
+                id int PRIMARY KEY, room int REFERENCES rooms, slot int, price int, note int);
+            CREATE TABLE totals (total int); INSERT INTO totals VALUES (0);
+            CREATE TABLE by_slot (slot int PRIMARY KEY, n int);
+            CREATE TABLE prices (id int PRIMARY KEY, price int);
+            CREATE TABLE log (id {db.serial}, what int);
+            INSERT INTO rooms (id, n) VALUES (1, 0), (2, 0), (3, 0)
+        """)
+        db.compute("rooms", "updated_at", db.now())
+        db.add_triggers(*(it for name in self.kept for it in TRIGGERS[name]))
+        for _ in range(10):
+            self.someone_tries(self.insert())
+        world.admin.add_resource("db", db.url)
+
+    def insert(self):
+        pick, new = self.dice.choice, next(self.numbers)
+        cells = new, pick(ROOMS), pick(range(4)), self.price(), 0
+        return f"INSERT INTO bookings VALUES {cells}"
+
+    def price(self):
+        """Never the same twice, so that no later write looks like the run's own."""
+        return self.dice.randrange(9) * 1_000 + next(self.numbers)
+
+    def statement(self):
+        pick = self.dice.choice
+        id = pick([*self.bookings(), 0])
+        where = f"WHERE id < {THEIRS} AND " + pick([f"id = {id}"] * 3 + [f"room = {pick(ROOMS)}"])
+        note = f"{self.note} = {next(self.numbers)}"
+        change = pick([f"price = {self.price()}", note, f"slot = {pick(range(4))}, {note}"])
+        update = f"UPDATE bookings SET {change} {where}"
+        move = f"UPDATE bookings SET room = {pick(ROOMS)}, {note} {where}"
+        return pick([self.insert(), self.insert(), update, move, f"DELETE FROM bookings {where}"])
+
+    def someone_tries(self, statement):
+        with suppress(self.db.refusal):
+            self.db.write(statement)
+
+    def bookings(self):
+        rows = self.db.rows(f"SELECT * FROM bookings WHERE id < {THEIRS} ORDER BY id")
+        return {id: tuple(cells) for id, *cells in rows}
+
+    def run(self, name):
+        steps = []
+        for _ in range(self.dice.randint(1, 2)):
+            before = self.bookings()
+            with suppress(InvalidOperation):  # The rule refuses it.
+                action = self.world.propose(self.statement(), run=name)
+                if action.preview.affected_count:
+                    assert self.world.approve(action).status == "executed"
+                    steps.append((before, self.bookings()))
+        if steps:
+            self.runs[name] = {"steps": steps, "held": True, "note": self.note}
+
+    def move_on(self):
+        for _ in range(self.dice.randint(0, 3)):
+            self.someone_tries(self.statement())
+        event = self.dice.random()
+        if event < 0.06:
+            self.db.write(f"ALTER TABLE bookings RENAME {self.note} TO {self.note}x")
+            self.note += "x"
+        elif event < 0.2 and self.backup is None:
+            self.backup = self.db.backup(), set(self.runs), self.note
+        elif event < 0.3 and self.backup:
+            (dump, held, self.note), self.backup = self.backup, ()
+            self.db.restore(dump)
+            for name, run in self.runs.items():
+                run["held"] = name in held
+
+    def undone(self, run):
+        """The bookings without the run's work, or None if that would harm anyone else's."""
+        rows = self.bookings()
+        for before, after in reversed(run["steps"]):
+            for id in before.keys() | after.keys():
+                old, new, now = before.get(id), after.get(id), rows.get(id)
+                if old == new:
+                    continue
+                if old and new and now:
+                    cells = list(zip(old, new, now, strict=True))
+                    if any(a != b and b != c for a, b, c in cells):
+                        return None
+                    rows[id] = tuple(a if a != b else c for a, b, c in cells)
+                elif now != new:
+                    return None
+                elif old:
+                    rows[id] = old
+                else:
+                    del rows[id]
+            if "rule" in self.kept and len({row[:2] for row in rows.values()}) < len(rows):
+                return None
+        return rows if run["held"] else None
+
+    def check_what_triggers_keep(self):
+        db = self.db
+        rows = db.rows("SELECT id, room, slot, price FROM bookings ORDER BY id")
+        prices = [[price for _, room, _, price in rows if room == id] for id in ROOMS]
+        expected = {
+            "n": ("SELECT n FROM rooms", [(len(it),) for it in prices]),
+            "top": ("SELECT top FROM rooms", [(max(it, default=None),) for it in prices]),
+            "total": ("SELECT total FROM totals", [(sum(map(sum, prices)),)]),
+            "by_slot": ("SELECT * FROM by_slot", sorted(Counter(r[2] for r in rows).items())),
+            "prices": ("SELECT * FROM prices", [(id, price) for id, _, _, price in rows]),
+        }
+        for name in expected.keys() & self.kept:
+            query, values = expected[name]
+            order = "id" if "rooms" in query else "1"
+            assert db.rows(f"{query} ORDER BY {order}") == values, name
+        assert "rule" not in self.kept or len({row[1:3] for row in rows}) == len(rows)
+
+    @contextmanager
+    def another_writer(self):
+        stop, failures = threading.Event(), []
+
+        def work():
+            try:
+                while not stop.wait(0.02):
+                    id = next(self.their_ids)
+                    self.db.write(f"INSERT INTO bookings VALUES ({id}, {id % 3 + 1}, {id}, 5, 0)")
+            except Exception as failure:
+                failures.append(failure)
+
+        thread = threading.Thread(target=work)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+        assert failures == []
+
+    def roll_back(self, name):
+        run = self.runs.pop(name)
+        now, expected = self.bookings(), self.undone(run)
+        with self.another_writer():
+            report = self.world.roll_back(name)
+        if report.status == "conflict":
+            # SQLite cannot follow a column. The ledger also knows of a later run's same value.
+            excused = all(
+                (run["note"] != self.note and "renamed" in it.reason) or "same value" in it.reason
+                for it in report.conflicts
+            )
+            assert expected is None or excused, report.conflicts
+            expected = now
+        assert self.bookings() == expected, report
+        assert report.status == "conflict" or all(it.verified for it in report.actions), report
+        self.check_what_triggers_keep()
+        return report.status
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LIVE_SEEDS", 3))))
+def test_rollbacks_agree_with_the_model(world, db, seed):
+    story, outcomes = Story(world, db, seed), []
+    for n in range(8):
+        story.run(f"run-{n}")
+        story.move_on()
+        if story.runs and story.backup in (None, ()) and story.dice.random() < 0.7:
+            outcomes.append(story.roll_back(story.dice.choice(list(story.runs)[-2:])))
+    outcomes += [story.roll_back(name) for name in reversed([*story.runs])]
+    assert outcomes
