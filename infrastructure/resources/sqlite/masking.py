@@ -1,16 +1,20 @@
 """Works out which of a statement's values an approval cannot pin, by running it again."""
 
-from contextlib import suppress
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from ....application.ports.resource import NotPreviewable
+from ....domain.effect import Batch
 from ....domain.errors import InvalidOperation, TooLarge
-from ....domain.moments import moment_of
 from ..sql.approval import volatility
+from ..sql.approval.clock_pins import pin_clocks
+from ..sql.approval.clocks import RunTime, time_of
+from ..sql.approval.counters import DOUBLE_DIGITS, counters_in
 from ..sql.approval.digest import Mask
 from ..sql.approval.touched import touched
 from .runner import Outcome, StatementRunner
 
+Samples = dict[str, volatility.Sample]
 _TICK = timedelta(seconds=1, milliseconds=1)
 _NEXT_DAY = timedelta(days=1, hours=1, minutes=1)
 
@@ -25,22 +29,27 @@ class Masking:
         random = (
             self._runner.catalog.mentions_random or "random" in self._runner.statement.text.lower()
         )
-        if not (random or first.read_clock or first.next_keys):
+        writes = self._runner.statement.reach.writes
+        counts = any(via and verb != "DELETE" for verb, _, via in writes)
+        if not (random or first.read_clock or first.next_keys or counts):
             return mask
         samples = self._sample(first)
         if random:
             self._mask_random(mask, samples, self._sample(self._runner.dry_run(now)))
         if first.read_clock:
-            self._mask_clocks(mask, samples, now)
+            self._mask_clocks(mask, first, samples)
+        if counts:
+            self._mask_counters(mask, samples)
         self._mask_next_keys(mask, samples, first.next_keys)
         return mask
 
-    def _sample(self, outcome: Outcome) -> dict[str, volatility.Sample]:
-        return volatility.sample(touched(outcome.effect, outcome.idle, self._runner.catalog))
+    def _sample(self, outcome: Outcome) -> Samples:
+        return volatility.sample(self._touched(outcome))
 
-    def _mask_random(
-        self, mask: Mask, first: dict[str, volatility.Sample], again: dict[str, volatility.Sample]
-    ) -> None:
+    def _touched(self, outcome: Outcome) -> Iterable[Batch]:
+        return touched(outcome.effect, outcome.idle, self._runner.catalog)
+
+    def _mask_random(self, mask: Mask, first: Samples, again: Samples) -> None:
         volatility.require_same_rows(first, again)
         varying = volatility.differences(first, again)
         for table, column in sorted(varying):
@@ -48,33 +57,50 @@ class Masking:
             made_up = made_up and not first[table].is_partly_fixed(column, varying[table, column])
             (mask.generated if made_up else mask.unpinned).setdefault(table, []).append(column)
 
-    def _mask_clocks(self, mask: Mask, first: dict[str, volatility.Sample], now: datetime) -> None:
-        for (table, column), pairs in self._varying(mask, first, now + _TICK):
-            is_clock = volatility.moves_with_clock(pairs, _NEXT_DAY)
-            (mask.clocks if is_clock else mask.unpinned).setdefault(table, []).append(column)
+    def _mask_clocks(self, mask: Mask, first: Outcome, samples: Samples) -> None:
+        ran = RunTime(first.at.astimezone(), first.at)
+        self._compare(mask, first, samples, ran, _TICK)
         # A date, or a time to the minute, shows that it reads the clock only on another day.
-        unmasked_times = (
-            moment_of(next(taken.written(column), None))
-            for table, taken in first.items()
+        if any(
+            any(map(time_of, taken.written(column))) or any(map(ran.is_present, taken.kept(column)))
+            for table, taken in samples.items()
             for column in set(taken.columns) - mask.hidden(table)
-        )
-        if any(unmasked_times):
-            for (table, column), pairs in self._varying(mask, first, now + _NEXT_DAY):
-                if volatility.moves_with_clock(pairs, 2 * _NEXT_DAY):
-                    mask.clocks.setdefault(table, []).append(column)
+        ):
+            self._compare(mask, first, samples, ran, _NEXT_DAY)
 
-    def _varying(
-        self, mask: Mask, first: dict[str, volatility.Sample], later: datetime
-    ) -> list[tuple[tuple[str, str], volatility.Pairs]]:
-        """The columns not yet masked that a run at this later moment writes differently."""
-        with suppress(InvalidOperation, NotPreviewable, TooLarge):
-            found = volatility.differences(first, self._sample(self._runner.dry_run(later)))
-            return [(it, found[it]) for it in sorted(found) if it[1] not in mask.hidden(it[0])]
-        return []
-
-    def _mask_next_keys(
-        self, mask: Mask, samples: dict[str, volatility.Sample], next_keys: dict[str, range]
+    def _compare(
+        self, mask: Mask, first: Outcome, samples: Samples, ran: RunTime, later: timedelta
     ) -> None:
+        """Mask the further columns that a run so much later writes differently."""
+        try:
+            second = self._runner.dry_run(first.at + later)
+        except (InvalidOperation, NotPreviewable, TooLarge):
+            return
+        found, clocks = volatility.differences(samples, self._sample(second)), []
+        for table, column in sorted(found):
+            if column in mask.hidden(table):
+                continue
+            if volatility.moves_with_clock(found[table, column], later + _NEXT_DAY):
+                mask.clocks.setdefault(table, []).append(column)
+                clocks.append((table, column))
+            elif later == _TICK:
+                mask.unpinned.setdefault(table, []).append(column)
+        runs = self._touched(first), self._touched(second)
+        pin_clocks(mask, clocks, runs, ran, a_second_apart=True)
+
+    def _mask_counters(self, mask: Mask, samples: Samples) -> None:
+        for table, taken in samples.items():
+            numbers: dict[str, int | None] = {}
+            for column in taken.columns:
+                kinds = set(map(type, taken.written(column))) - {type(None)}
+                if column not in mask.hidden(table) and kinds <= {int, float}:
+                    numbers[column] = DOUBLE_DIGITS if float in kinds else None
+            assigned = {c for name, c in self._runner.statement.reach.assigned if name == table}
+            shape = self._runner.catalog.tables[table]
+            if found := dict(counters_in(taken, shape, numbers, assigned or None)):
+                mask.differences[table] = found
+
+    def _mask_next_keys(self, mask: Mask, samples: Samples, next_keys: dict[str, range]) -> None:
         def all_drawn(table: str, column: str, source: str) -> bool:
             cells = list(samples[table].written(column))
             return bool(cells) and all(type(c) is int and c in next_keys[source] for c in cells)

@@ -91,6 +91,7 @@ class StatementRunner:
             ticking=self.config.hints.ticking_columns,
             next_keys=outcome.next_keys,
             now=outcome.at,
+            began=outcome.at.astimezone(),
         )
 
     @contextmanager

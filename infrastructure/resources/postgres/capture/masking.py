@@ -2,19 +2,28 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from .....domain.effect import Cell
 from .....domain.moments import moment_of
 from ...sql.approval import volatility
+from ...sql.approval.clock_pins import pin_clocks
+from ...sql.approval.clocks import MINUTE, RunTime, time_of
+from ...sql.approval.counters import DOUBLE_DIGITS, SINGLE_DIGITS, counters_in, difference
 from ...sql.approval.digest import Mask
 from ...sql.approval.touched import touched
 from ...sql.approval.volatility import Pairs, Sample
 from ..catalog.model import Catalog
+from ..statements.reach import Reach
 from .runner import Outcome, StatementRunner
 
 Samples = dict[str, Sample]
 _SECOND = timedelta(seconds=1)
+_NUMBERS: dict[str, int | None] = {
+    **dict.fromkeys(("smallint", "integer", "bigint", "numeric", "money")),
+    "real": SINGLE_DIGITS,
+    "double precision": DOUBLE_DIGITS,
+}
 _COUNTER = re.compile(r"nextval\(|GENERATED .* IDENTITY$")
 _RANDOM_ID = re.compile(r"\b(gen_random_uuid|uuid_generate_v\w+|uuidv\d)\(")
 
@@ -72,12 +81,16 @@ def mask_of(
                 ticks = runner.reach.reads_clock and volatility.moves_with_clock(pairs, apart)
                 kind = mask.clocks if ticks else mask.unpinned
             elif runner.reach.reads_clock and _is_the_present(
-                _stamps(taken, column, type_name), one
+                _stamps(taken, column, type_name, runner.reach), one
             ):
                 kind = mask.clocks
             else:
                 continue
             kind.setdefault(table, []).append(column)
+    if runner.reach.runs_code:
+        _mask_counters(mask, runner, first)
+    if runner.reach.reads_clock:
+        _mask_times(mask, runner, one, first, two)
     return mask
 
 
@@ -86,8 +99,15 @@ def _moved(at: tuple[str, str], first: Samples, again: Samples) -> bool:
     one, other = first[at[0]], again[at[0]]
     place = one.columns.index(at[1])
     rows = [(one.updated[key], other.updated[key]) for key in one.updated if key in other.updated]
+
+    def is_no_clock(old: Cell, new: Cell, later_old: Cell, later_new: Cell) -> bool:
+        # A large total can pass for a Unix time, but it changes by the same amount in both runs.
+        by = difference(old, new, 3)
+        counts = by is not None and by == difference(later_old, later_new, 3)
+        return old == new or counts or not moment_of(new)
+
     return any(
-        a[0][place] != b[0][place] and (a[0][place] == a[1][place] or not moment_of(a[1][place]))
+        a[0][place] != b[0][place] and is_no_clock(*(image[place] for image in (*a, *b)))
         for a, b in rows
     )
 
@@ -105,28 +125,49 @@ def _is_made_up(
     return makes_up_values(column.default) or volatility.is_made_up_key(*at, varying, catalog)
 
 
-def _stamps(taken: Sample, column: str, kind: str) -> list[Cell]:
-    """A trigger that stamps a row twice in one second leaves no change to see."""
-    at = taken.columns.index(column)
-    kept = [new[at] for _, new in taken.updated.values()]
-    return list(taken.written(column)) or (kept if "time" in kind or "int" in kind else [])
+def _stamps(taken: Sample, column: str, kind: str, reach: Reach) -> list[Cell]:
+    """A trigger that stamps a row twice in one second, or one day, leaves no change to see."""
+    may_be_stamped = "time" in kind or "int" in kind or column in reach.names
+    return list(taken.written(column)) or (list(taken.kept(column)) if may_be_stamped else [])
 
 
 def _is_the_present(cells: Sequence[Cell], outcome: Outcome) -> bool:
-    """Whether all these are the second, the minute or the day of the run, in UTC or locally."""
-    spans = [
-        (outcome.began.astimezone(UTC), outcome.ended.astimezone(UTC)),
-        (outcome.began.replace(tzinfo=UTC), outcome.ended.replace(tzinfo=UTC)),
-    ]
+    """Whether all these are the run's second, minute, hour or day, in UTC or locally."""
+    return bool(cells) and all(map(RunTime(outcome.began, outcome.ended).is_present, cells))
 
-    def is_present(moment: datetime | None) -> bool:
-        return moment is not None and any(
-            start - _SECOND <= moment <= end + _SECOND
-            or volatility.is_coarse_clock([moment.isoformat()], start)
-            for start, end in spans
-        )
 
-    return bool(cells) and all(is_present(moment_of(cell)) for cell in set(cells))
+def _mask_counters(mask: Mask, runner: StatementRunner, samples: Samples) -> None:
+    reach = runner.reach
+    for name, taken in samples.items():
+        table = runner.catalog.tables[name]
+        numbers = {
+            column: _NUMBERS[kind]
+            for column in taken.columns
+            if (kind := table.typed[column].base_type.partition("(")[0]) in _NUMBERS
+            and column not in mask.hidden(name)
+        }
+        verbs = {verb for verb, root in reach.targets if root == table.relation.root}
+        assigned = None
+        if "update" in verbs and "delete" not in verbs and "execute" not in reach.own.names:
+            own = runner.statement.mentions.assigned
+            assigned = reach.own.names if reach.names_functions else own
+        if found := dict(counters_in(taken, table, numbers, assigned)):
+            mask.differences[name] = found
+
+
+def _mask_times(
+    mask: Mask, runner: StatementRunner, one: Outcome, first: Samples, two: Outcome
+) -> None:
+    """Two quick runs write `current_date + 7` alike, so any whole minute may be a clock's."""
+    places = [(table, column) for table, columns in mask.clocks.items() for column in columns]
+    for table, taken in first.items():
+        for column in taken.columns:
+            if column not in mask.hidden(table) and column not in mask.differences.get(table, ()):
+                times = filter(None, map(time_of, taken.written(column)))
+                places += [(table, column)] if any(it % MINUTE == 0 for it in times) else []
+    first_run, second_run = (touched(it.effect, it.idle, runner.catalog) for it in (one, two))
+    ran, apart = RunTime(one.began, one.ended), two.began - one.ended >= _SECOND
+    pin_clocks(mask, places, (first_run, second_run), ran, a_second_apart=apart)
 
 
 def mask_connection(mask: Mask, runner: StatementRunner, samples: Samples) -> None:

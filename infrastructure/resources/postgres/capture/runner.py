@@ -150,9 +150,9 @@ class StatementRunner:
 
     def digest(self, operation: Operation, outcome: Outcome, mask: Mask, salt: bytes) -> str:
         batches = touched(outcome.effect, outcome.idle, self.catalog, mask)
-        ticking = self.config.hints.ticking_columns
+        ticking, began, now = self.config.hints.ticking_columns, outcome.began, outcome.ended
         return digest_of(
-            operation, batches, self.catalog, mask, salt, ticking=ticking, now=outcome.ended
+            operation, batches, self.catalog, mask, salt, ticking=ticking, began=began, now=now
         )
 
     def _execute(self) -> None:

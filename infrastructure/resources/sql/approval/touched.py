@@ -1,6 +1,7 @@
 """The rows that a statement touched: those that it changed, and those that ended as they began."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from .....domain.effect import Batch, Change, Effect, Image
 from .....domain.merge import same
@@ -38,14 +39,25 @@ def changed_in_chunks(
 
 def touched(
     effect: Effect, idle: Idle, schema: Schema[Table], mask: Mask | None = None
-) -> Iterator[Batch]:
-    """With a mask, only the rows that a digest counts.
+) -> Iterable[Batch]:
+    """With a mask, only the rows that a digest counts. They can be read more than once.
 
     Whether a touched row shows a change can depend on the second, or on a random draw. So in
     tables with a masked column, every touched row counts.
     """
-    yield from effect.batches()
-    for table, rows in idle.grouped(lambda row: row[0]):
-        if mask is None or mask.hidden(table):
-            changes = [(key, image, image) for _, key, image in rows]
-            yield Batch(table, schema.tables[table].stored, changes)
+    return _Touched(effect, idle, schema, mask)
+
+
+@dataclass(frozen=True)
+class _Touched:
+    effect: Effect
+    idle: Idle
+    schema: Schema[Table]
+    mask: Mask | None
+
+    def __iter__(self) -> Iterator[Batch]:
+        yield from self.effect.batches()
+        for table, rows in self.idle.grouped(lambda row: row[0]):
+            if self.mask is None or self.mask.hidden(table):
+                changes = [(key, image, image) for _, key, image in rows]
+                yield Batch(table, self.schema.tables[table].stored, changes)

@@ -24,11 +24,17 @@ class Sample:
     inserted: list[Image] = field(default_factory=list)
     updated: dict[str, tuple[Image, Image]] = field(default_factory=dict)
     deleted: set[str] = field(default_factory=set)
+    by_trigger: set[str] = field(default_factory=set)
+    """The keys in `updated` of the rows that only a trigger wrote."""
 
     def written(self, column: str) -> Iterator[Cell]:
         at = self.columns.index(column)
         yield from (image[at] for image in self.inserted)
         yield from (new[at] for old, new in self.updated.values() if not same(old[at], new[at]))
+
+    def kept(self, column: str) -> Iterator[Cell]:
+        at = self.columns.index(column)
+        return (new[at] for old, new in self.updated.values() if same(old[at], new[at]))
 
     def is_partly_fixed(self, column: str, varying: Pairs) -> bool:
         """Masking a made-up key in such a column would hide a looked-up one beside it."""
@@ -48,6 +54,8 @@ def sample(batches: Iterable[Batch]) -> dict[str, Sample]:
                     taken.inserted.append(after)
             elif len(taken.updated) < SAMPLE_ROWS:
                 taken.updated[key] = before, after
+        keys = (batch.changes[at][0] for at in batch.by_trigger)
+        taken.by_trigger.update(key for key in keys if key in taken.updated)
     return samples
 
 
