@@ -175,7 +175,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         runs=RunQueries(store, periods, ages),
         tool_reports=ToolReports(store, clock, calls, execution),
         handlers=Handlers(store, clock, calls, registry, SqlCompensationQueue(db)),
-        rollbacks=Rollbacks(store, calls, runner),
+        rollbacks=Rollbacks(store, calls, rate_limits, runner),
         recovery=recovery,
         retention=retention,
         freezes=freezes,

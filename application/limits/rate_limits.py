@@ -1,11 +1,14 @@
-"""Limits an agent's proposals, waiting actions and refusals: the `flood` settings.
+"""Limits an agent's proposals, waiting actions, refusals and dry runs: the `flood` settings.
 
 Actions that are approved or run unattended leave the queue, so heavy honest use stays within them.
 """
 
 import math
-from dataclasses import dataclass
-from datetime import timedelta
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
 from ...domain.errors import RateLimited
 from ...domain.oversight.settings import OversightSettings
@@ -15,10 +18,20 @@ from ..ports.oversight_views import OversightViews
 
 
 @dataclass(frozen=True)
+class _DryRuns:
+    """By agent, for this process alone: a dry run leaves no event for the store to count."""
+
+    began: dict[str, list[datetime]] = field(default_factory=dict)
+    running: set[str] = field(default_factory=set)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+@dataclass(frozen=True)
 class RateLimits:
     clock: Clock
     settings: OversightSettings
     oversight_views: OversightViews
+    _dry_runs: _DryRuns = field(default_factory=_DryRuns, init=False)
 
     def recent(self, agent: str) -> Tally:
         period = timedelta(minutes=self.settings.of(agent).flood.minutes)
@@ -55,6 +68,46 @@ class RateLimits:
             "which is the limit. Stop, and read why they were.",
             retry_after=_seconds_after(flood.minutes),
         )
+
+    @contextmanager
+    def only_dry_run(self, agent: str) -> Iterator[None]:
+        """Refuses the agent another dry run until the block ends."""
+        with self._dry_runs.lock:
+            if agent in self._dry_runs.running:
+                raise RateLimited(
+                    "You have a dry run in progress, and may have one at a time. Wait for it.",
+                    retry_after=1,
+                )
+            self._dry_runs.running.add(agent)
+        try:
+            yield
+        finally:
+            with self._dry_runs.lock:
+                self._dry_runs.running.remove(agent)
+
+    def count_dry_run(self, agent: str) -> Callable[[], None]:
+        """Counts it beforehand, so that racing calls gain nothing. Returns how to refund it."""
+        flood, now = self.settings.of(agent).flood, self.clock.now()
+        if flood.dry_runs is None:
+            return lambda: None
+        period = timedelta(minutes=flood.minutes)
+        with self._dry_runs.lock:
+            began = self._dry_runs.began.setdefault(agent, [])
+            began[:] = [at for at in began if now < at + period]
+            if len(began) >= flood.dry_runs:
+                raise RateLimited(
+                    f"You have had {len(began):,} dry runs, or rollbacks that ended in a conflict, "
+                    f"within {flood.minutes:g} minutes, which is the limit. Wait, or ask a "
+                    "reviewer to roll this back.",
+                    retry_after=math.ceil((min(began, default=now) + period - now).total_seconds()),
+                )
+            began.append(now)
+
+        def refund() -> None:
+            with self._dry_runs.lock, suppress(ValueError):  # It may have left the period.
+                began.remove(now)
+
+        return refund
 
 
 def _seconds_after(minutes: float) -> int:

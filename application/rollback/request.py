@@ -1,12 +1,16 @@
 """The rollback that a caller asks for: check who may ask, then dry-run it or carry it out."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
-from ...domain.errors import Forbidden
+from ...domain.errors import Forbidden, Frozen
 from ...domain.principal import Caller
 from ...domain.run import Selection
 from ..access.calls import CallRecorder
 from ..common.lookups import load_caller, load_run
+from ..limits.rate_limits import RateLimits
 from ..messages.answers import RollbackReport
 from ..messages.requests import RollBack
 from ..ports.store import Store
@@ -17,6 +21,7 @@ from .runner import RollbackRunner
 class Rollbacks:
     store: Store
     calls: CallRecorder
+    rate_limits: RateLimits
     runner: RollbackRunner
 
     def roll_back(self, caller: Caller, run_id: str, request: RollBack) -> RollbackReport:
@@ -27,9 +32,11 @@ class Rollbacks:
             caller.require("agent", "reviewer", to="roll a run back")
             if caller.is_agent and request.on_conflict == "skip":
                 raise Forbidden("An agent cannot skip conflicts. Ask a reviewer to roll this back.")
-            if request.dry_run:
-                return self.runner.dry_run(caller, run_id, request.on_conflict, selection)
-            return self.runner.roll_back(caller, run_id, request.on_conflict, selection)
+            step = self.runner.dry_run if request.dry_run else self.runner.roll_back
+            call = partial(step, caller, run_id, request.on_conflict, selection)
+            if caller.is_agent:
+                return self._rate_limited(caller.name, call, dry_run=request.dry_run)
+            return call()
 
     def save_report(self, report: RollbackReport) -> str:
         """Returns a reference for `load_report`, which answers a repeat of the same call."""
@@ -37,3 +44,18 @@ class Rollbacks:
 
     def load_report(self, ref: str) -> RollbackReport:
         return RollbackReport.model_validate(self.store.journal.read(ref))
+
+    def _rate_limited(
+        self, agent: str, call: Callable[[], RollbackReport], *, dry_run: bool
+    ) -> RollbackReport:
+        """A rollback that ends in a conflict has taken the same locks as a dry run."""
+        with self.rate_limits.only_dry_run(agent) if dry_run else nullcontext():
+            refund = self.rate_limits.count_dry_run(agent)
+            try:
+                report = call()
+            except (Forbidden, Frozen):  # These come before any lock is taken.
+                refund()
+                raise
+        if not dry_run and (report.restored_count or not report.conflicts):
+            refund()
+        return report

@@ -71,8 +71,10 @@ class Flood(Table):
     """An agent's pending and blocked actions."""
     refusals: Ceiling = 2_000
     proposals: Ceiling = None
+    dry_runs: Ceiling = 60
+    """Of a rollback. One that was meant to go ahead and ended in a conflict counts too."""
     minutes: float = Field(default=10, gt=0, le=1_440, strict=True)
-    """The period for `refusals` and `proposals`."""
+    """The period for `refusals`, `proposals` and `dry_runs`."""
 
 
 class Anomalies(Table):

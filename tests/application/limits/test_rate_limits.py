@@ -72,3 +72,57 @@ def test_the_rate_of_proposals_can_be_limited_too(clock, world, bot):
     assert bot.insert(idempotency_key="first").id == first.id
     clock.tick(61)
     assert bot.insert().status == "executed"
+
+
+def test_an_agents_dry_runs_are_limited_and_nobody_elses(clock, world, bot, novice):
+    world.restart("[oversight.flood]\ndry_runs = 2\nminutes = 1")
+    bot.insert()
+    novice.insert(run="its")
+    for _ in range(2):
+        assert bot.client.rollback("run", dry_run=True).status == "ready"
+        clock.tick(20)
+
+    answer = world.http("bot").post("/v1/runs/run/rollback", json={"dry_run": True})
+
+    assert (answer.status_code, answer.json()["code"]) == (429, "RATE_LIMITED")
+    assert answer.headers["Retry-After"] == "20"
+    assert [world.roll_back(dry_run=True).status for _ in range(3)] == ["ready"] * 3
+    assert novice.client.rollback("its", dry_run=True).status == "ready"
+    clock.tick(20)
+    assert bot.client.rollback("run", dry_run=True).status == "ready"
+    with pytest.raises(errors.RateLimited):
+        bot.client.rollback("run", dry_run=True)
+
+
+def test_a_rollback_counts_as_a_dry_run_only_if_it_ends_in_conflict(world, db, bot):
+    world.restart("[oversight.flood]\ndry_runs = 2")
+    for run in "abc":
+        bot.insert(run=run)
+        assert bot.client.rollback(run).status == "rolled_back"
+    bot.insert()
+    db.write("UPDATE notes SET body = 'theirs'")
+    assert [bot.client.rollback("run").status for _ in range(2)] == ["conflict"] * 2
+    for dry_run in (False, True):
+        with pytest.raises(errors.RateLimited, match="2 dry runs"):
+            bot.client.rollback("run", dry_run=dry_run)
+    assert world.roll_back().status == "conflict"
+
+
+def test_an_agent_has_one_dry_run_at_a_time(world, bot, monkeypatch):
+    world.restart('[oversight.flood]\ndry_runs = "off"')
+    bot.insert()
+    planner = type(world.ledger.rollbacks.runner.planner)
+    check, answers = planner.check, []
+
+    def ask_meanwhile(*_):
+        monkeypatch.setattr(planner, "check", check)
+        for name in ("bot", "reviewer"):
+            answers.append(world.http(name).post("/v1/runs/run/rollback", json={"dry_run": True}))
+        raise errors.InvalidState("It broke off.")
+
+    monkeypatch.setattr(planner, "check", ask_meanwhile)
+    with pytest.raises(errors.InvalidState):
+        bot.client.rollback("run", dry_run=True)
+    assert [it.status_code for it in answers] == [429, 200]
+    assert answers[0].headers["Retry-After"] == "1"
+    assert bot.client.rollback("run", dry_run=True).status == "ready"
