@@ -208,6 +208,8 @@ class ResourceConfig:
     declared: Mapping[str, Any] = field(default_factory=dict)
     """The tools that the settings declare for it."""
     calls: CallLog | None = None
+    copied_guard: str | None = None
+    """The fingerprint of a guard that came with a copy. `install` makes it the copy's own."""
 
 
 @dataclass(frozen=True)

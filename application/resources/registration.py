@@ -1,14 +1,14 @@
 """Adding a resource to those that are guarded, and removing it."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from ...domain.action import IN_FLIGHT
 from ...domain.errors import InvalidRequest, InvalidState, LedgerError, ResourceUnavailable
 from ...domain.principal import Caller
 from ...domain.registration import Binding, Registration
 from ..access.calls import CallRecorder
-from ..common.lookups import load_action
 from ..common.retries import retry_on_conflict
 from ..messages.answers import ResourceAnswer
 from ..messages.requests import NewResource
@@ -16,6 +16,7 @@ from ..ports.clock import Clock
 from ..ports.resource import Installed
 from ..ports.store import ActionFilter, Store, VersionConflict, Window
 from .circuit_breakers import CircuitBreakers
+from .copies import CopyCheck
 from .registry import Connector, Registry
 
 
@@ -36,7 +37,11 @@ class Registrations:
 
     def script(self, caller: Caller, request: NewResource) -> str:
         caller.require(to="add a resource")
-        return self.connector.script(request.name, request.url)
+        name, url, copied = request.name, request.url, None
+        with suppress(InvalidRequest, ResourceUnavailable):  # The owner may have no way in yet.
+            if found := self.connector.examine(name, url):
+                copied = self._copies.copied_guard(name, url, found)
+        return self.connector.script(name, url, copied)
 
     def remove(self, caller: Caller, name: str) -> ResourceAnswer:
         with self.calls.recording(caller, "remove_resource") as subject:
@@ -55,6 +60,10 @@ class Registrations:
                 raise
         return ResourceAnswer(name=name, kind=added.kind)
 
+    @property
+    def _copies(self) -> CopyCheck:
+        return CopyCheck(self.store, self.registry, self.connector)
+
     def _add(self, caller: Caller, request: NewResource) -> ResourceAnswer:
         name, kind = request.name, self.connector.kind_of(request.url)
         registration = self.store.load(Registration, name) or Registration(name)
@@ -62,11 +71,11 @@ class Registrations:
             raise InvalidState(
                 f"There is already a resource '{name}'. If it has a new URL, use replace."
             )
-        installed = self.connector.install(name, request.url)
-        if registration.current:
-            self._require_same_data(request, registration.current, installed)
+        installed, restored = self._install(name, request.url, replacing=bool(registration.current))
         contents = self.store.journal.contents(None)
         connection = {"url": request.url, "identity": installed.identity, "setup": installed.setup}
+        if restored:
+            connection["restored"] = restored
         registration.add(self.clock.stamp(caller.name), kind, contents.note(connection))
 
         def not_guarded_already() -> None:
@@ -82,24 +91,20 @@ class Registrations:
         self.store.save(registration, *outages, contents=contents, guard=not_guarded_already)
         return ResourceAnswer(name=name, kind=kind)
 
-    def _require_same_data(self, request: NewResource, old: Binding, new: Installed) -> None:
-        """Stops a rollback from restoring into other data: the new URL needs the last marker."""
-        if self.store.journal.read(old.connection)["identity"] == new.identity:
-            return
-        standing = ActionFilter(resource=request.name, statuses=("executed",))
-        for _, id in self.store.views.actions(standing, Window(limit=1, newest_first=True)):
-            action = load_action(self.store, id)
-            if action.proposed.resource_generation != old.generation or not action.executed_in:
-                return
-            with closing(self.connector.open(request.name, request.url, new.setup)) as there:
-                if (
-                    action.proposed.executor == "caller"
-                    or there.outcome(action.executed_in) is None
-                ):
-                    raise InvalidRequest(
-                        f"That has no trace of action {id}, so it is not '{request.name}' at a new "
-                        "URL. Add it under another name, or remove the resource first."
-                    )
+    def _install(self, name: str, url: str, *, replacing: bool) -> tuple[Installed, Any]:
+        """A database is checked first, since installing can change a login that others share."""
+        copied = restored = None
+        try:
+            if found := self.connector.examine(name, url):
+                copied = self._copies.copied_guard(name, url, found)
+                if replacing:
+                    restored = self._copies.require_same_database(name, url, found)
+        except ResourceUnavailable as error:
+            raise InvalidRequest(error.detail) from None
+        installed = self.connector.install(name, url, copied)
+        if replacing and not found:
+            self._copies.require_same_markers(name, url, installed)
+        return installed, restored
 
     def _remove(self, caller: Caller, name: str, added: Binding) -> Registration:
         def nothing_in_flight() -> None:

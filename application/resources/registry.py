@@ -1,7 +1,8 @@
 """Reaches a guarded resource by its name, and keeps it open."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ...domain.action import Action
@@ -11,14 +12,38 @@ from ..ports.resource import Installed, Resource
 from ..ports.store import Store
 
 
+@dataclass(frozen=True)
+class Examined:
+    """What a database shows of its past, read without changing it."""
+
+    markers: Collection[str] = ()
+    """Those of the attempts asked about that committed there."""
+    latest: str | None = None
+    """The attempt that committed last."""
+    setup: Mapping[str, Any] = field(default_factory=dict)
+    """What `install` returned for the guard that is there. A copy has its original's."""
+    fingerprint: str | None = None
+    """Names that guard in this one database, and in no copy of it."""
+    borrows_login: bool = False
+    """Its login was made for another database, and one on the same server uses it."""
+
+
 class Connector(Protocol):
     """Finds the kind for a URL's scheme, and calls it. See `ResourceKind`."""
 
     def kind_of(self, url: str) -> str: ...
 
-    def install(self, name: str, url: str) -> Installed: ...
+    def examine(self, name: str, url: str, attempts: Collection[str] = ()) -> Examined | None:
+        """None for a kind that does not hold its own markers, as a database does."""
 
-    def script(self, name: str, url: str) -> str: ...
+    def is_same_database(
+        self, name: str, url: str, setup: Mapping[str, Any], new_url: str
+    ) -> bool | None:
+        """Whether the new URL reaches this very resource. None if it is down, and may have."""
+
+    def install(self, name: str, url: str, copied_guard: str | None) -> Installed: ...
+
+    def script(self, name: str, url: str, copied_guard: str | None) -> str: ...
 
     def open(self, name: str, url: str, setup: Mapping[str, Any]) -> Resource: ...
 

@@ -1,11 +1,13 @@
 """Finds each kind of resource by its URL scheme, among the installed entry points."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cache
+from importlib import import_module
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, cast
 from urllib.parse import quote
 
 from ...application.ports.resource import (
@@ -16,12 +18,25 @@ from ...application.ports.resource import (
     ResourceKind,
     Vault,
 )
+from ...application.resources.registry import Examined
 from ...domain.errors import InvalidRequest, ResourceUnavailable
 from ...domain.facts import Hints
 from ..settings.environment import with_variables
 from ..settings.file import Settings
 
 GROUP = "safety_ledger.resources"
+_DATABASES = {
+    "sqlite": ".sqlite.copies",
+    "postgres": ".postgres.install.copies",
+    "postgresql": ".postgres.install.copies",
+}
+"""The kinds whose markers are copied with their data. Each is imported only if it is used."""
+
+
+class _Copies(Protocol):
+    def examine(self, config: ResourceConfig, attempts: Collection[str]) -> Examined: ...
+
+    def is_same_database(self, known: ResourceConfig, new: ResourceConfig) -> bool | None: ...
 
 
 class EntryPointConnector:
@@ -42,11 +57,29 @@ class EntryPointConnector:
             raise InvalidRequest(f"A resource's URL starts with one of {schemes}.")
         return scheme.lower()
 
-    def install(self, name: str, url: str) -> Installed:
-        return self._kind(url).install(self._config(name, url, {}))
+    def examine(self, name: str, url: str, attempts: Collection[str] = ()) -> Examined | None:
+        config, copies = self._config(name, url, {}), self._copies(url)
+        return copies.examine(config, attempts) if copies else None
 
-    def script(self, name: str, url: str) -> str:
-        return self._kind(url).script(self._config(name, url, {}))
+    def is_same_database(
+        self, name: str, url: str, setup: Mapping[str, Any], new_url: str
+    ) -> bool | None:
+        try:
+            known = self._config(name, url, setup)
+        except ResourceUnavailable:  # Its URL names a variable that is not set.
+            return None
+        copies = self._copies(url)
+        if copies is None or copies is not self._copies(new_url):
+            return False
+        return copies.is_same_database(known, self._config(name, new_url, {}))
+
+    def install(self, name: str, url: str, copied_guard: str | None) -> Installed:
+        kind = self._kind(url)
+        return kind.install(replace(self._config(name, url, {}), copied_guard=copied_guard))
+
+    def script(self, name: str, url: str, copied_guard: str | None) -> str:
+        kind = self._kind(url)
+        return kind.script(replace(self._config(name, url, {}), copied_guard=copied_guard))
 
     def open(self, name: str, url: str, setup: Mapping[str, Any]) -> Resource:
         config = self._config(name, url, setup)
@@ -58,6 +91,10 @@ class EntryPointConnector:
     def _kind(self, url: str) -> ResourceKind:
         kind: ResourceKind = _installed_kinds()[self.kind_of(url)].load()()
         return kind
+
+    def _copies(self, url: str) -> _Copies | None:
+        module = _DATABASES.get(self.kind_of(url))
+        return cast(_Copies, import_module(module, __package__)) if module else None
 
     def _config(self, name: str, url: str, setup: Mapping[str, Any]) -> ResourceConfig:
         return ResourceConfig(

@@ -1,5 +1,7 @@
 """Sets up the guard's schema and login in a database, and takes them out again."""
 
+import hashlib
+import re
 import secrets
 from collections.abc import Mapping
 from contextlib import closing
@@ -26,6 +28,11 @@ OWN_DATABASE = (
     "That is the ledger's own database, which no agent may reach. Keep the ledger in a database "
     "of its own. The same server will do."
 )
+FINGERPRINT = (
+    "concat_ws('/', id, (SELECT oid FROM pg_database WHERE datname = current_database()), "
+    "extract(epoch FROM pg_postmaster_start_time()))"
+)
+"""Of a row of `installation`, as install.sql works it out. A physical copy has the same OID."""
 
 
 def login_of(setup: Mapping[str, Any]) -> dict[str, str]:
@@ -37,11 +44,12 @@ def script_for(config: ResourceConfig) -> str:
     if not owner:
         raise InvalidRequest("Name the tables' owner in the URL: postgresql://OWNER@HOST/DATABASE.")
     causes = ", ".join(map(text_literal, coverage.MENDABLE))
+    set_up = _set_up(str(owner), reset_login=True, copied=config.copied_guard)
     return (
         "-- Sets up Safety Ledger in the database that it is run in. It can be run again.\n"
         "-- Run it as a superuser, or as a member of the tables' owner who may create roles.\n"
         "-- Then run `safety-ledger resource add` again, without --print-sql.\n"
-        f"BEGIN;\nSET LOCAL lock_timeout = '5s';\n{_set_up(str(owner), reset_login=True)}\n"
+        f"BEGIN;\nSET LOCAL lock_timeout = '5s';\n{set_up}\n"
         f"SELECT count({SCHEMA}.cover(kind, id)) AS covered\n"
         f"FROM {SCHEMA}.gaps() WHERE cause IN ({causes});\nCOMMIT;"
     )
@@ -52,12 +60,22 @@ def install(owner: Connection, config: ResourceConfig) -> Installed:
         raise InvalidRequest(f"Guarding needs PostgreSQL {OLDEST_VERSION} or later.")
     if is_the_ledgers_own(owner, config):
         raise InvalidRequest(OWN_DATABASE)
-    installed = _run_set_up(owner, config, reset_login=False)
+    if one(owner, "SELECT pg_catalog.pg_is_in_recovery()"):
+        raise InvalidRequest("That is a standby, which takes no writes. Promote it first.")
+    installed = _run_set_up(owner, config, copied=config.copied_guard)
     try:
         faults = _try_login(config, installed)
-    except ResourceUnavailable:
+    except ResourceUnavailable as error:
         # Its password may have been changed, or the database restored on another server.
-        faults = _try_login(config, _run_set_up(owner, config, reset_login=True))
+        if not borrows_login(owner):
+            installed = _run_set_up(owner, config, reset_login=True)
+        elif "password authentication failed" in error.detail:
+            # A reset would lock out the other database that has a login of this name.
+            copied = one(owner, f"SELECT {FINGERPRINT} FROM {SCHEMA}.installation")
+            installed = _run_set_up(owner, config, copied=copied)
+        else:
+            raise
+        faults = _try_login(config, installed)
     if faults:
         raise InvalidRequest(faults[0])
     coverage.cover(owner, config.limits)
@@ -68,7 +86,10 @@ def uninstall(owner: Connection, config: ResourceConfig) -> None:
     if not one(owner, "SELECT pg_catalog.to_regnamespace($1) IS NOT NULL", [SCHEMA]):
         return
     begin(owner, timeouts(config.limits, OWN_WORK), CATALOG_ONLY)
-    login = quote(one(owner, f"SELECT login FROM {SCHEMA}.installation"))
+    # If another database was restored over this one, the guard names that one's login.
+    login = quote(
+        config.setup.get("login") or one(owner, f"SELECT login FROM {SCHEMA}.installation")
+    )
     owner.execute(script("uninstall"))
     owner.execute("COMMIT")
     try:
@@ -93,14 +114,36 @@ def migrate(owner: Connection, limits: Limits) -> None:
 
 
 def is_the_ledgers_own(owner: Connection, config: ResourceConfig) -> bool:
-    """Advisory locks are per database, so this sees through any alias, proxy or other user."""
     if not config.store_url:
         return False
-    take, token = "SELECT pg_catalog.pg_try_advisory_xact_lock($1)", [secrets.randbits(62)]
     with closing(connect(options_of(config.store_url), "The ledger's store")) as store:
-        store.execute("BEGIN")
-        store.execute(take, token)
-        return not one(owner, take, token)
+        return reach_one_database(store, owner)
+
+
+def reach_one_database(holder: Connection, other: Connection) -> bool:
+    """Advisory locks are per database, so this sees through any alias, proxy or other user."""
+    take, token = "SELECT pg_catalog.pg_try_advisory_xact_lock($1)", [secrets.randbits(62)]
+    holder.execute("BEGIN")
+    holder.execute(take, token)
+    is_held = not one(other, take, token)
+    holder.execute("ROLLBACK")
+    return is_held
+
+
+def borrows_login(owner: Connection) -> bool:
+    """Whether the login was made for another database, and one on this server has a use for it."""
+    [(database, id, login, is_shared)] = owner.execute(
+        "SELECT d.datname, i.id::text, i.login, EXISTS (SELECT FROM pg_catalog.pg_shdepend s "
+        "JOIN pg_catalog.pg_roles r ON r.oid = s.refobjid "
+        "WHERE r.rolname = i.login AND s.dbid NOT IN (0, d.oid)) "
+        f"FROM {SCHEMA}.installation i, pg_catalog.pg_database d "
+        "WHERE d.datname = pg_catalog.current_database()"
+    )
+    # The names that install.sql gives.
+    usual = f"safety_ledger_{database}"
+    if not re.fullmatch("[a-z0-9_]{1,63}", usual):
+        usual = f"safety_ledger_{hashlib.sha256(database.encode()).hexdigest()[:12]}"
+    return is_shared and login not in (usual, f"{usual[:54]}_{id[:8]}")
 
 
 def faults_of_login(agent: Connection) -> list[str]:
@@ -123,12 +166,13 @@ def faults_of_login(agent: Connection) -> list[str]:
     return faults
 
 
-def _set_up(owner: str, *, reset_login: bool) -> str:
+def _set_up(owner: str, *, reset_login: bool, copied: str | None = None) -> str:
     migrations = (_unless_done(*step) for step in enumerate(MIGRATIONS.steps, 1))
     return (
         f"SET LOCAL safety_ledger.owner = {text_literal(owner)};\n"
         f"SET LOCAL safety_ledger.version = {MIGRATIONS.latest};\n"
         f"SET LOCAL safety_ledger.reset_login = '{'on' if reset_login else 'off'}';\n"
+        f"SET LOCAL safety_ledger.copied = {text_literal(copied or '')};\n"
         f"{script('install')}{''.join(migrations)}{script('functions')}{script('coverage')}"
     )
 
@@ -141,10 +185,17 @@ def _unless_done(version: int, sql: str) -> str:
     )
 
 
-def _run_set_up(owner: Connection, config: ResourceConfig, *, reset_login: bool) -> Installed:
+def _run_set_up(
+    owner: Connection,
+    config: ResourceConfig,
+    *,
+    reset_login: bool = False,
+    copied: str | None = None,
+) -> Installed:
     try:
         begin(owner, timeouts(config.limits, OWN_WORK))
-        owner.execute(_set_up(one(owner, "SELECT current_user"), reset_login=reset_login))
+        user = one(owner, "SELECT current_user")
+        owner.execute(_set_up(user, reset_login=reset_login, copied=copied))
         [(identity, login, password, key)] = owner.execute(
             "SELECT concat_ws('/', i.id, d.oid), login, password, key "
             f"FROM {SCHEMA}.installation i, pg_database d WHERE d.datname = current_database()"

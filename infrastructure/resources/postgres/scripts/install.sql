@@ -8,8 +8,11 @@ DECLARE
     owner_name text := current_setting('safety_ledger.owner');
     login_name text := 'safety_ledger_' || current_database();
     this_version int := current_setting('safety_ledger.version');
+    here oid := (SELECT oid FROM pg_database WHERE datname = current_database());
     kept record;
+    copied_login name;
     fresh boolean := false;
+    command text;
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('safety_ledger_guard'));
     IF login_name !~ '^[a-z0-9_]{1,63}$' THEN
@@ -37,6 +40,24 @@ BEGIN
         RAISE EXCEPTION 'a newer release of Safety Ledger has set it up already, so upgrade'
             USING ERRCODE = 'SL003';
     END IF;
+    -- A copy starts afresh. The fingerprint fits no other database, should this be run in one.
+    IF current_setting('safety_ledger.copied')
+        = concat_ws('/', kept.id, here, extract(epoch FROM pg_postmaster_start_time()))
+    THEN
+        copied_login := kept.login;
+        UPDATE safety_ledger_guard.installation
+            SET id = DEFAULT, login = login_name, password = DEFAULT, key = DEFAULT
+            RETURNING * INTO kept;
+        fresh := true;
+    END IF;
+    -- A login that is left over is used again, but never one that another database has.
+    IF fresh AND (kept.login = copied_login OR EXISTS (
+        SELECT FROM pg_shdepend s JOIN pg_roles r ON r.oid = s.refobjid
+        WHERE r.rolname = kept.login AND s.dbid NOT IN (0, here)
+    )) THEN
+        UPDATE safety_ledger_guard.installation
+            SET login = left(login, 54) || '_' || left(id::text, 8) RETURNING * INTO kept;
+    END IF;
     BEGIN
         IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = kept.login) THEN
             EXECUTE format('CREATE ROLE %I LOGIN PASSWORD %L', kept.login, kept.password);
@@ -47,6 +68,52 @@ BEGIN
         -- Raised afresh, because the first error quotes the statement and so the password.
         RAISE EXCEPTION USING MESSAGE = SQLERRM, ERRCODE = SQLSTATE;
     END;
+    -- In a copy, the new login takes the old one's place in each grant and policy.
+    FOR command IN
+        WITH copied AS (
+            SELECT oid FROM pg_roles WHERE rolname = copied_login
+        ), objects (prefix, columns, object, list, holder) AS (
+            SELECT '', '', 'TABLE ' || oid::regclass, relacl, relowner FROM pg_class
+            UNION ALL SELECT
+                '', format('(%I)', attname), 'TABLE ' || c.oid::regclass, attacl, relowner
+                FROM pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE NOT attisdropped
+            UNION ALL SELECT '', '', 'ROUTINE ' || oid::regprocedure, proacl, proowner FROM pg_proc
+            UNION ALL SELECT '', '', 'TYPE ' || oid::regtype, typacl, typowner FROM pg_type
+            UNION ALL SELECT '', '', 'SCHEMA ' || oid::regnamespace, nspacl, nspowner
+                FROM pg_namespace
+            UNION ALL SELECT '', '', 'DATABASE ' || quote_ident(datname), datacl, datdba
+                FROM pg_database WHERE oid = here
+            UNION ALL SELECT
+                concat('ALTER DEFAULT PRIVILEGES FOR ROLE ', defaclrole::regrole,
+                    ' IN SCHEMA ' || nullif(defaclnamespace, 0)::regnamespace),
+                '', CASE defaclobjtype WHEN 'r' THEN 'TABLES' WHEN 'S' THEN 'SEQUENCES'
+                    WHEN 'f' THEN 'ROUTINES' WHEN 'T' THEN 'TYPES' WHEN 'n' THEN 'SCHEMAS'
+                    ELSE 'LARGE OBJECTS' END,
+                defaclacl, defaclrole FROM pg_default_acl
+        )
+        SELECT format('%1$s GRANT %2$s ON %3$s TO %4$I; %1$s REVOKE %2$s ON %3$s FROM %5$I CASCADE',
+            prefix, acl.privilege_type || columns, object, kept.login, copied_login)
+        FROM copied, objects, aclexplode(list) acl
+        WHERE acl.grantee = copied.oid AND pg_has_role(holder, 'USAGE')
+        UNION ALL
+        SELECT format('ALTER POLICY %I ON %s TO %s', polname, polrelid::regclass, (
+            SELECT string_agg(
+                CASE role WHEN copied.oid THEN quote_ident(kept.login) ELSE role::regrole::text END,
+                ', ')
+            FROM unnest(polroles) role))
+        FROM copied, pg_policy JOIN pg_class c ON c.oid = polrelid
+        WHERE copied.oid = ANY (polroles) AND pg_has_role(relowner, 'USAGE')
+    LOOP
+        EXECUTE command;
+    END LOOP;
+    IF copied_login IS NOT NULL THEN
+        BEGIN
+            -- On a server of the copy's own, it would go on accepting the original's password.
+            EXECUTE format('DROP ROLE IF EXISTS %I', copied_login);
+        EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN
+            NULL;
+        END;
+    END IF;
     IF NOT has_database_privilege(kept.login, current_database(), 'CONNECT') THEN
         EXECUTE format('GRANT CONNECT ON DATABASE %I TO %I', current_database(), kept.login);
     END IF;

@@ -1,0 +1,40 @@
+"""Finds a resource's latest commits in the log, so that a copy can be checked for their markers."""
+
+from collections.abc import Iterator
+
+from ...domain.action_events import Compensated, CompensationStarted, Executed, ExecutionStarted
+from ..common.lookups import load_action
+from ..ports.store import EventFilter, LoggedEvent, Store, Window
+
+_TOPICS = [it.TOPIC for it in (ExecutionStarted, Executed, CompensationStarted, Compensated)]
+
+
+def latest_commits(store: Store, resource: str, generation: int) -> dict[str, str]:
+    """Each attempt that may have been the last to commit, with words that name it.
+
+    Sequences cannot say which that is: the log has none for an undo, and a restore from a backup
+    sets them back. But whatever was recorded before an attempt was claimed committed before it,
+    so the highest sequence is among those recorded since the last claim that led to a commit.
+    """
+    commits: dict[str, str] = {}
+    for logged in _newest_first(store, resource):
+        event = logged.event
+        if isinstance(event, ExecutionStarted | CompensationStarted):
+            if event.attempt in commits:
+                break
+            continue
+        action = load_action(store, logged.action_id or "")
+        if action.proposed.resource_generation != generation:
+            break
+        if isinstance(event, Compensated) and action.claim:
+            commits[action.claim.attempt] = f"the undo of action {action.id}"
+        elif action.executed_in:
+            commits[action.executed_in] = f"action {action.id}"
+    return commits
+
+
+def _newest_first(store: Store, resource: str) -> Iterator[LoggedEvent]:
+    where, after = EventFilter(resource=resource, types=_TOPICS), None
+    while page := store.views.events(where, Window(after, limit=50, newest_first=True)):
+        yield from page
+        after = page[-1].position
