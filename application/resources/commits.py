@@ -6,7 +6,8 @@ from ...domain.action_events import Compensated, CompensationStarted, Executed, 
 from ..common.lookups import load_action
 from ..ports.store import EventFilter, LoggedEvent, Store, Window
 
-_TOPICS = [it.TOPIC for it in (ExecutionStarted, Executed, CompensationStarted, Compensated)]
+_CLAIMS = (ExecutionStarted, CompensationStarted)
+_TOPICS = [it.TOPIC for it in (*_CLAIMS, Executed, Compensated)]
 
 
 def latest_commits(store: Store, resource: str, generation: int) -> dict[str, str]:
@@ -19,17 +20,17 @@ def latest_commits(store: Store, resource: str, generation: int) -> dict[str, st
     commits: dict[str, str] = {}
     for logged in _newest_first(store, resource):
         event = logged.event
-        if isinstance(event, ExecutionStarted | CompensationStarted):
+        if isinstance(event, _CLAIMS):
             if event.attempt in commits:
                 break
             continue
         action = load_action(store, logged.action_id or "")
         if action.proposed.resource_generation != generation:
             break
-        if isinstance(event, Compensated) and action.claim:
-            commits[action.claim.attempt] = f"the undo of action {action.id}"
-        elif action.executed_in:
-            commits[action.executed_in] = f"action {action.id}"
+        earlier = action.history[: action.history.index(event)]
+        if claims := [it for it in earlier if isinstance(it, _CLAIMS)]:
+            undo = "the undo of " if isinstance(event, Compensated) else ""
+            commits[claims[-1].attempt] = f"{undo}action {action.id}"
     return commits
 
 
