@@ -38,16 +38,16 @@ class Database(Protocol):
 class Guard:
     def __init__(self, ledger: Any, db: Database) -> None:
         self._db = db
-        self._admin = InProcess(ledger, Caller.built_in("os:benchmark")).client()
+        self.admin = InProcess(ledger, Caller.built_in("os:benchmark")).client()
         self._agent = InProcess(ledger, Caller.built_in("local")).client()
-        self._admin.add_resource("db", db.url)
+        self.admin.add_resource("db", db.url)
 
-    def propose(self, statement: str) -> Any:
-        return self._agent.propose("db", "sql", {"statement": statement})
+    def propose(self, statement: str, run_id: str | None = None) -> Any:
+        return self._agent.propose("db", "sql", {"statement": statement}, run_id=run_id)
 
     def execute(self, action: Any) -> None:
         blocked = action.status == "blocked"
-        done = self._admin.approve(action.id, action.preview.digest, message="Go", override=blocked)
+        done = self.admin.approve(action.id, action.preview.digest, message="Go", override=blocked)
         if done.status != "executed":
             sys.exit(f"An action is {done.status}, so this measures nothing.")
 
@@ -55,7 +55,7 @@ class Guard:
         """The seconds that it took. The table must differ from `contents` before, and not after."""
         if self._db.contents() == contents:
             sys.exit("The run changed nothing, so this measures nothing.")
-        report, seconds = timed(lambda: self._admin.rollback(run_id))
+        report, seconds = timed(lambda: self.admin.rollback(run_id))
         if report.restored_count != rows or self._db.contents() != contents:
             sys.exit(f"The rows did not come back: the rollback ended as {report.status}.")
         return seconds

@@ -5,6 +5,7 @@ import subprocess
 from contextlib import closing
 from typing import NamedTuple
 
+import apsw
 import psycopg
 
 from .postgres_oracle import PostgresDatabase
@@ -36,6 +37,12 @@ class LiveSqlite(SqliteFile):
         change = f"UPDATE {table} SET {column} = {expression} WHERE id = NEW.id"
         self.add_triggers(*(Trigger(f"AFTER {it}", table, change) for it in ("INSERT", "UPDATE")))
 
+    def write_meanwhile(self, statement):
+        """Two copies of SQLite in one process do not see each other's locks, so use the ledger's."""
+        with closing(apsw.Connection(str(self.path))) as db:
+            db.set_busy_timeout(30_000)
+            db.execute(f"PRAGMA synchronous = 0; {statement}")
+
     def now(self):
         return "strftime('%Y-%m-%d %H:%M:%f', 'now')"
 
@@ -65,6 +72,9 @@ class LivePostgres(PostgresDatabase):
 
     def compute(self, table, column, expression):
         self.add_triggers(Trigger("BEFORE INSERT OR UPDATE", table, f"NEW.{column} = {expression}"))
+
+    def write_meanwhile(self, statement):
+        self.write(statement)
 
     def now(self):
         return "now()"

@@ -1,12 +1,13 @@
-"""Puts a great many deleted rows back with COPY, so that the server writes while we unpack.
+"""Undoes a great many deletes or updates with COPY, so that the server works while we unpack.
 
 This is only a short cut. It explains no conflict, so after any failure undo takes the usual way.
 """
 
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 
 from .....application.ports.resource import UndoConflict
-from .....domain.effect import Batch, Effect
+from .....domain.effect import Batch, Cell, ChangeCount, Effect
 from ...sql import conflicts
 from ...sql.schema import quote
 from ..capture.write_counts import Writes
@@ -14,6 +15,7 @@ from ..catalog.model import Catalog, PgTable
 from ..session.connection import Connection
 from ..session.records import copy_lines
 from ..session.transactions import one
+from .stage import spelt
 from .writes import miscounted
 
 MANY_ROWS = 20_000
@@ -31,8 +33,8 @@ def bulk_order(db: Connection, catalog: Catalog, effect: Effect) -> list[PgTable
     bulk = {
         count.collection
         for count in effect.counts
-        if count.total == count.deleted >= MANY_ROWS
-        and _suits(db, catalog, next(effect.batches(count.collection)), count.deleted)
+        if count.total >= MANY_ROWS
+        and _suits(db, catalog, next(effect.batches(count.collection)), count)
     }
     node = {c.collection: c.collection if c.collection in bulk else None for c in effect.counts}
     order = TopologicalSorter[str | None]()
@@ -47,6 +49,59 @@ def bulk_order(db: Connection, catalog: Catalog, effect: Effect) -> list[PgTable
 
 def copy_back(db: Connection, catalog: Catalog, effect: Effect, table: PgTable) -> None:
     """Raises `UndoConflict` unless exactly these rows were written, and read back the same."""
+    is_update = any(it.updated for it in effect.counts if it.collection == table.name)
+    (_change_back if is_update else _put_back)(db, catalog, effect, table)
+
+
+def _change_back(db: Connection, catalog: Catalog, effect: Effect, table: PgTable) -> None:
+    """For rows that nobody has touched since, and in which the same columns changed."""
+    stored, batches = table.stored, effect.batches(table.name)
+    first, unverified = next(batches), UndoConflict([conflicts.unverified(table.name)])
+    olds, news = _columns(first)
+    changed = [at for at in range(len(stored)) if olds[at] != news[at]]
+    now = [f"s.now{at}" for at in range(len(stored))]
+    earlier = {at: f"s.earlier{at}" for at in changed}
+    steps = f"pg_temp.safety_ledger_changes_{table.relation.oid}"
+    names = ", ".join(f"{name[2:]} text" for name in (*now, *earlier.values()))
+    db.run(f"CREATE TEMP TABLE {steps} ({names})")
+    rows = 0
+    with db.cursor().copy(f"COPY {steps} FROM STDIN") as copy:
+        for batch in chain([first], batches):
+            olds, news = _columns(batch)
+            if any(olds[at] != news[at] for at in range(len(stored)) if at not in earlier):
+                raise unverified
+            copy.write(copy_lines(list(zip(*news, *(olds[at] for at in changed), strict=True))))
+            rows += len(batch.changes)
+
+    def cast(cell: str, column: str) -> str:
+        return f"{cell}::{table.typed[column].bare_type}"
+
+    values = ", ".join(
+        f"{quote(stored[at])} = {cast(it, stored[at])}" for at, it in earlier.items()
+    )
+    same_key = " AND ".join(f"t.{quote(c)} = {cast(now[stored.index(c)], c)}" for c in table.key)
+    written = spelt(table, "t", (stored[at] for at in changed))
+    before = Writes.so_far(db)
+    # IS NOT FALSE keeps the planner from joining by the text of whole rows.
+    [[restored]] = db.rows(
+        f"WITH w AS (UPDATE {table.relation.own_rows} t SET {values} FROM {steps} s "
+        f"WHERE {same_key} AND ({spelt(table, 't', stored)} = ROW({', '.join(now)})::text) IS NOT FALSE "
+        f"RETURNING {written} = ROW({', '.join(earlier.values())})::text AS ok) "
+        "SELECT count(*) FROM w WHERE ok"
+    )
+    meant = {table.name: (rows, rows)}
+    if int(restored) != rows or miscounted(Writes.so_far(db).since(before), catalog, meant):
+        raise unverified
+    db.run(f"DROP TABLE {steps}")
+
+
+def _columns(batch: Batch) -> tuple[list[tuple[Cell, ...]], list[tuple[Cell, ...]]]:
+    """Each column's cells before, and each column's cells after."""
+    _, befores, afters = zip(*batch.changes, strict=True)
+    return list(zip(*befores, strict=True)), list(zip(*afters, strict=True))
+
+
+def _put_back(db: Connection, catalog: Catalog, effect: Effect, table: PgTable) -> None:
     columns = ", ".join(map(quote, table.stored))
     earlier, rows, balance = Writes.so_far(db), 0, 0
     with db.cursor().copy(f"COPY {table.sql_name} ({columns}) FROM STDIN") as copy:
@@ -61,10 +116,14 @@ def copy_back(db: Connection, catalog: Catalog, effect: Effect, table: PgTable) 
         raise UndoConflict([conflicts.unverified(table.name)])
 
 
-def _suits(db: Connection, catalog: Catalog, first: Batch, rows: int) -> bool:
+def _suits(db: Connection, catalog: Catalog, first: Batch, count: ChangeCount) -> bool:
     table = catalog.tables[first.collection]
     if list(table.stored) != list(first.columns):
         return False
+    if count.total == count.updated:
+        return bool(table.key) and list(table.key) == list(first.layout["key"])
+    if count.total != count.deleted:
+        return False
     family = ",".join(str(relation.oid) for relation in catalog.family(table.relation))
     held = one(db, f"SELECT sum(reltuples) FROM pg_class WHERE relkind = 'r' AND oid IN ({family})")
-    return bool(table.stored) and (held or 0) <= rows * _SCANNED_PER_ROW
+    return bool(table.stored) and (held or 0) <= count.total * _SCANNED_PER_ROW

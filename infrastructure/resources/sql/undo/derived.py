@@ -90,8 +90,9 @@ class Revision:
             if all(c in before and alike(before[c], cell) for c, cell in cells.items()):
                 return False
             return self._write(seen, {**probed, **before, **cells})
-        if now is None:
-            return False
+        if now is None:  # It has been emptied and removed since, and they start it afresh.
+            is_derived = self._again is not None and self._again.find(table, probed or {})
+            return bool(is_derived and before is not None) and self._write(seen, probed)
         if probed is None:  # They took out a row that they had made, or that is now empty.
             return now != after and self._comes_back(seen) and self._write(seen, None)
         cells = self._derived_cells(seen)

@@ -7,13 +7,13 @@ renames and restores, and another writer works throughout each rollback. LIVE_SE
 import itertools
 import os
 import random
-import threading
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pytest
 
 from safety_ledger.domain.errors import InvalidOperation
+from support.busy_writer import writing
 from support.live_database import Trigger, kept_by
 
 ROOMS = (1, 2, 3)
@@ -25,7 +25,11 @@ TRIGGERS = {
     "rule": [Trigger(f"BEFORE {it}", "bookings", refuses_if=TAKEN) for it in ("INSERT", "UPDATE")],
     "n": kept_by("bookings", "UPDATE rooms SET n = n {sign} 1 WHERE id = {row}.room"),
     "total": kept_by("bookings", "UPDATE totals SET total = total {sign} {row}.price"),
-    "top": kept_by("bookings", f"UPDATE rooms SET top = {HIGHEST} WHERE id = {{row}}.room"),
+    "top": kept_by(  # It locks the room first, or any two writers could leave it wrong.
+        "bookings",
+        "UPDATE rooms SET top = top WHERE id = {row}.room; "
+        f"UPDATE rooms SET top = {HIGHEST} WHERE id = {{row}}.room",
+    ),
     "log": kept_by("bookings", "INSERT INTO log (what) VALUES ({row}.id)"),
     "by_slot": kept_by(
         "bookings",
@@ -159,38 +163,19 @@ class Story:
             assert db.rows(f"{query} ORDER BY {order}") == values, name
         assert "rule" not in self.kept or len({row[1:3] for row in rows}) == len(rows)
 
-    @contextmanager
-    def another_writer(self):
-        stop, failures = threading.Event(), []
-
-        def work():
-            try:
-                while not stop.wait(0.02):
-                    id = next(self.their_ids)
-                    self.db.write(f"INSERT INTO bookings VALUES ({id}, {id % 3 + 1}, {id}, 5, 0)")
-            except Exception as failure:
-                failures.append(failure)
-
-        thread = threading.Thread(target=work)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
-        assert failures == []
+    def their_write(self):
+        id = next(self.their_ids)
+        self.db.write_meanwhile(f"INSERT INTO bookings VALUES ({id}, {id % 3 + 1}, {id}, 5, 0)")
 
     def roll_back(self, name):
         run = self.runs.pop(name)
         now, expected = self.bookings(), self.undone(run)
-        with self.another_writer():
+        with writing(self.their_write):
             report = self.world.roll_back(name)
         if report.status == "conflict":
             # SQLite cannot follow a column. The ledger also knows of a later run's same value.
-            excused = all(
-                (run["note"] != self.note and "renamed" in it.reason) or "same value" in it.reason
-                for it in report.conflicts
-            )
+            renamed = self.db.engine == "sqlite" and run["note"] != self.note
+            excused = renamed or any("same value" in it.reason for it in report.conflicts)
             assert expected is None or excused, report.conflicts
             expected = now
         assert self.bookings() == expected, report

@@ -1,9 +1,10 @@
 """Undo respects the rules and the derived values that triggers keep."""
 
-import threading
+import itertools
 
 import pytest
 
+from support.busy_writer import writing
 from support.live_database import Trigger, kept_by
 
 BLOG = """
@@ -94,23 +95,15 @@ def test_a_maximum_is_right_afterwards(world, live, undone, ours, theirs, top):
 
 
 def test_a_count_is_right_while_comments_keep_arriving(world, live, undone):
-    db, stop = live(BLOG, *COUNT), threading.Event()
-    world.do(DELETE)
-
-    def comment():
-        for id in range(10, 10_000):
-            db.write(f"INSERT INTO comments VALUES ({id}, 1, 0)")
-            if stop.wait(0.03):
-                return
-
-    db.write("INSERT INTO comments VALUES (9, 1, 0)")
-    application = threading.Thread(target=comment)
-    application.start()
-    try:
+    db, ids = live(BLOG, *COUNT), itertools.count(10)
+    with writing(
+        lambda: db.write_meanwhile(f"INSERT INTO comments VALUES ({next(ids)}, 1, 0)")
+    ) as wait:
+        action = world.propose(DELETE)
+        wait()
+        assert world.approve(action).status == "executed"
+        wait()
         undone()
-    finally:
-        stop.set()
-        application.join()
     assert db.one("SELECT n FROM posts WHERE id = 1") == db.one("SELECT count(*) FROM comments")
     assert db.one("SELECT score FROM comments WHERE id = 2") == 90
 
