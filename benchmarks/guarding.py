@@ -21,7 +21,14 @@ STATEMENTS = {
     "delete": "DELETE FROM {} WHERE id > 0",
     "update": "UPDATE {} SET amount = amount + 1 WHERE id > 0",
 }
-SETTINGS = "[limits]\nstatement_seconds = 600\n"
+SETTINGS = """
+[limits]
+statement_seconds = 600
+rollback_seconds = 6000
+
+[oversight.triggers]
+recovery_requests.response = "notify"
+"""
 
 
 class Database(Protocol):

@@ -5,7 +5,6 @@ import subprocess
 from contextlib import closing
 from typing import NamedTuple
 
-import apsw
 import psycopg
 
 from .postgres_oracle import PostgresDatabase
@@ -36,12 +35,6 @@ class LiveSqlite(SqliteFile):
         """Keeps a column of each row that is written. The expression may use NEW."""
         change = f"UPDATE {table} SET {column} = {expression} WHERE id = NEW.id"
         self.add_triggers(*(Trigger(f"AFTER {it}", table, change) for it in ("INSERT", "UPDATE")))
-
-    def write_meanwhile(self, statement):
-        """Two copies of SQLite in one process do not see each other's locks, so use the ledger's."""
-        with closing(apsw.Connection(str(self.path))) as db:
-            db.set_busy_timeout(30_000)
-            db.execute(f"PRAGMA synchronous = 0; {statement}")
 
     def now(self):
         return "strftime('%Y-%m-%d %H:%M:%f', 'now')"

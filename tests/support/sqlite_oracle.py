@@ -5,6 +5,8 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+import apsw
+
 
 class SqliteFile:
     def __init__(self, path, script=""):
@@ -19,6 +21,12 @@ class SqliteFile:
             db.executescript(
                 f"PRAGMA synchronous = 0; PRAGMA foreign_keys = {foreign_keys}; {script}"
             )
+
+    def write_meanwhile(self, statement):
+        """Through the ledger's copy of SQLite: two in one process miss each other's locks."""
+        with closing(apsw.Connection(str(self.path))) as db:
+            db.set_busy_timeout(30_000)
+            db.execute(f"PRAGMA synchronous = 0; {statement}")
 
     def rows(self, query):
         with closing(sqlite3.connect(self.path)) as db:

@@ -81,11 +81,12 @@ def _change_back(db: Connection, catalog: Catalog, effect: Effect, table: PgTabl
     )
     same_key = " AND ".join(f"t.{quote(c)} = {cast(now[stored.index(c)], c)}" for c in table.key)
     written = spelt(table, "t", (stored[at] for at in changed))
+    untouched = f"{spelt(table, 't', stored)} = ROW({', '.join(now)})::text"
     before = Writes.so_far(db)
     # IS NOT FALSE keeps the planner from joining by the text of whole rows.
     [[restored]] = db.rows(
         f"WITH w AS (UPDATE {table.relation.own_rows} t SET {values} FROM {steps} s "
-        f"WHERE {same_key} AND ({spelt(table, 't', stored)} = ROW({', '.join(now)})::text) IS NOT FALSE "
+        f"WHERE {same_key} AND ({untouched}) IS NOT FALSE "
         f"RETURNING {written} = ROW({', '.join(earlier.values())})::text AS ok) "
         "SELECT count(*) FROM w WHERE ok"
     )

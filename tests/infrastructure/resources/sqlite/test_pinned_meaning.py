@@ -168,7 +168,7 @@ def test_any_other_change_to_a_number_is_stale(world, guard, ours, theirs):
 
 def test_a_comment_is_deleted_on_one_approval_while_others_arrive(world, guard):
     db = guard(f"{BLOG} UPDATE posts SET n = 1")
-    with writing(lambda: db.write(COMMENT)) as wait_for_a_write:
+    with writing(lambda: db.write_meanwhile(COMMENT)) as wait_for_a_write:
         action = world.propose("DELETE FROM comments WHERE id = 1")
         wait_for_a_write()
         assert world.approve(action).status == "executed"
