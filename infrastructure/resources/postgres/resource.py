@@ -51,7 +51,9 @@ class PostgresResource(RelationalResource):
         def work(lost: int) -> Preview:
             with self._agents.connection() as db:
                 runner = self._runner(db, operation)
-                return preview.preview(runner, self._owners, operation, salt, lost)
+                made = preview.preview(runner, self._owners, operation, salt, lost)
+            self.previewed_in[made.effect] = runner.catalog
+            return made
 
         return retried(self.config, work)
 

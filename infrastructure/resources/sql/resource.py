@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 from ....application.ports.resource import InScope, Resource, ResourceConfig
 from ....domain.effect import Cell, Effect
@@ -25,6 +26,8 @@ class RelationalResource(Resource):
 
     def __init__(self, config: ResourceConfig) -> None:
         self.config = config
+        self.previewed_in = WeakKeyDictionary[Effect, Schema[Table]]()
+        """The schema that each dry run saw, which `inspect` then need not ask for again."""
 
     @abstractmethod
     def schema(self) -> Schema[Table]:
@@ -83,6 +86,8 @@ class RelationalResource(Resource):
         target = StatementTarget(self, self.DIALECT, operation)
         if effect is None:
             return facts_without_effect(target, now)
+        if schema := self.previewed_in.get(effect):
+            target.schema = schema
         return facts_of_effect(target, effect, now)
 
     def narrow(self, operation: Operation, keys: Sequence[str]) -> Operation:

@@ -58,6 +58,7 @@ class SqliteResource(RelationalResource):
             for batch in references.linked_batches(runner.catalog, outcome.effect):
                 for found in references.dangling(db, runner.catalog, batch):
                     dangling.setdefault(batch.collection, set()).add(found.name)
+        self.previewed_in[outcome.effect] = runner.catalog
         return Preview(
             outcome.effect,
             runner.digest(operation, outcome, mask, salt),

@@ -51,6 +51,7 @@ CREATE OR REPLACE FUNCTION safety_ledger_guard.changes(key text, skipped bigint)
 RETURNS TABLE (relation oid, old_place text, new_place text, old_row text, new_row text, depth int)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan
 AS $$
 BEGIN
     PERFORM safety_ledger_guard.require_key(key);
@@ -132,11 +133,12 @@ BEGIN
 END $$;
 
 -- Differs after any change to what the ledger remembers of the schema, since a catalog row that is
--- written gets a new xmin. A change of default shows in pg_attribute. Each action asks three times,
--- so a catalog is only read if some table has a use for it.
+-- written gets a new xmin. A change of default shows in pg_attribute. Each action asks several
+-- times, so a catalog is only read if some table has a use for it.
 CREATE OR REPLACE FUNCTION safety_ledger_guard.schema_version() RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     written xid[];
