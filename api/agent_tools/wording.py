@@ -72,6 +72,8 @@ def about_rollback(report: RollbackReport) -> str:
     ]
     if unverified := sum(it.outcome == "compensated" and not it.verified for it in report.actions):
         lines.append(f"Actions whose undo the ledger could not verify: {unverified}.")
+    doubts = (it.verification for it in report.actions if it.verification and not it.verified)
+    lines += [f"Not verified: {why}" for why in list(dict.fromkeys(doubts))[:LISTED]]
     for it in report.conflicts[:LISTED]:
         where = f"{it.collection} {quoted(it.key, 200)}" if it.key else f"action {it.action_id}"
         lines.append(f"In the way, at {where}: {it.reason}")

@@ -1,5 +1,7 @@
 """A rollback's report."""
 
+from collections import Counter
+
 from ...application.messages.answers import RollbackReport, UndoAnswer
 from .output import counted, say, table
 
@@ -20,6 +22,13 @@ def print_report(report: RollbackReport) -> None:
         table(["Action", "Outcome", "Undo"], rows, whole="Action")
     for conflict in report.conflicts[:_SHOWN]:
         say(f"Conflict in {conflict.action_id}: {conflict.reason}", "red")
+    doubts = Counter(
+        it.verification for it in report.actions if it.verification and not it.verified
+    )
+    for why, actions in list(doubts.items())[:_SHOWN]:
+        say(f"Not verified, for {counted(actions, 'action')}: {why}", "yellow")
+    for note in report.notes:
+        say(note, "yellow")
     if max(len(report.actions), len(report.conflicts)) > _SHOWN:
         say(f"Only the first {_SHOWN} are shown. --json has them all.", "dim")
     if report.status == "conflict" and not report.restored_count:
