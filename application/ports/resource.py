@@ -128,9 +128,12 @@ class Resource(ABC):
         never once it has called `commit`.
         """
 
-    def lost_undos(self, undone: Sequence[Commit]) -> set[str]:
-        """The IDs of those actions that stand again, because a backup has been restored."""
-        return set()
+    def standing(self, commits: Sequence[Commit]) -> set[str]:
+        """The IDs of those actions that it holds and has not undone, whatever was restored since.
+
+        A resource with no history of its own takes the ledger's word.
+        """
+        return {commit.action_id for commit in commits if commit.undone_in is None}
 
     @abstractmethod
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:

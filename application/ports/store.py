@@ -119,7 +119,13 @@ class Views(Protocol):
         """The run's actions that executed or may have, in the order in which that was recorded."""
 
     def executed_since(
-        self, resource: str, sequence: int, not_in_run: str = "", limit: int = 2**62
+        self,
+        resource: str,
+        sequence: int,
+        not_in_run: str = "",
+        limit: int = 2**62,
+        *,
+        even_undone: bool = False,
     ) -> list[str]:
         """The actions that committed later and still stand, latest first."""
 

@@ -46,8 +46,7 @@ class Compensation:
     def check(self, plan: Plan, on_conflict: OnConflict) -> None:
         """Dry-run every undo, in order, and note the conflicts in the plan."""
         for actions in plan.by_resource():
-            later = LaterWork.since(self.store, actions)
-            written = self._rewrite(actions, later, on_conflict, None, lambda *_: None)
+            written = self._rewrite(actions, on_conflict, None, lambda *_: None)
             self._note(plan, written)
 
     def undo(
@@ -66,10 +65,7 @@ class Compensation:
                     go_ahead()
                     self._commit(plan, writer, written, actor, attempt)
 
-            # Only an atomic resource comes here without a check, which has seen the later work.
-            atomic = self.is_atomic(actions[0])
-            later = LaterWork.since(self.store, actions) if atomic else LaterWork()
-            self._note(plan, self._rewrite(actions, later, on_conflict, attempt, commit))
+            self._note(plan, self._rewrite(actions, on_conflict, attempt, commit))
 
     def is_atomic(self, action: Action) -> bool:
         try:
@@ -82,7 +78,6 @@ class Compensation:
     def _rewrite(
         self,
         actions: Sequence[Action],
-        later: LaterWork,
         on_conflict: OnConflict,
         attempt: str | None,
         then: Callable[[Writer, Written], None],
@@ -100,6 +95,9 @@ class Compensation:
         changes = (it for action in actions if action.executed for it in action.executed.changes)
         try:
             resource = self.registry.resource_of(actions[0])
+            # Any other resource has just had its check, which saw the later work.
+            is_new = resource.atomic or attempt is None
+            later = LaterWork.since(self.store, resource, actions) if is_new else LaterWork()
             return resource.rewrite([it.inverse() for it in changes], work, attempt)
         except LedgerError as error:
             must_stop = isinstance(error, ResourceUnavailable) and on_conflict == "stop"
@@ -137,6 +135,8 @@ class Compensation:
                 self._refuse(actions, refusal.conflicts)
             except LedgerError as error:
                 self._refuse(actions, obstacle(error.detail).conflicts)
+                if isinstance(error, ResourceUnavailable) and self.is_atomic(actions[0]):
+                    raise  # The run stays claimed, for recovery or the next call to finish.
             except Unknowable as why:
                 for action in actions:
                     self.claims.record_unknown(action, why)

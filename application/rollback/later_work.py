@@ -9,7 +9,8 @@ from ...domain.action import Action
 from ...domain.effect import Batch, Change, Effect
 from ...domain.errors import ContentsUnavailable
 from ...domain.merge import Conflict, same
-from ..ports.resource import MAX_CONFLICTS
+from ..actions.claims import commit_of
+from ..ports.resource import MAX_CONFLICTS, Resource
 from ..ports.store import Store
 from .undo_data import ACTIONS_AT_ONCE, with_undo_data_ahead
 
@@ -25,12 +26,13 @@ class LaterWork:
         """By the hash of a write, the sequence number and the run of the latest to make it."""
 
     @classmethod
-    def since(cls, store: Store, undoing: Sequence[Action]) -> "LaterWork":
+    def since(cls, store: Store, resource: Resource, undoing: Sequence[Action]) -> "LaterWork":
         found, exact = cls(), [it for it in undoing if _is_exact(it)]
         if not exact:
             return found
         collections = {name for action in exact for name in _collections(action)}
-        ids = store.views.executed_since(exact[0].proposed.resource, min(map(_sequence, exact)))
+        since = min(map(_sequence, exact))
+        ids = store.views.executed_since(exact[0].proposed.resource, since, even_undone=True)
         own = {action.id for action in undoing}
         ids = [id for id in ids if id not in own]
         for start in range(0, len(ids), ACTIONS_AT_ONCE):
@@ -41,6 +43,8 @@ class LaterWork:
                 if it.proposed.resource_generation == exact[0].proposed.resource_generation
                 and collections & _collections(it)
             ]
+            standing = resource.standing([commit_of(it) for it in some]) if some else set()
+            some = [it for it in some if it.id in standing]
             for action, journal in with_undo_data_ahead(store, some):
                 with suppress(ContentsUnavailable):
                     if action.executed:
@@ -53,7 +57,7 @@ class LaterWork:
     def add(self, action: Action, effect: Effect) -> None:
         author = _sequence(action), action.run_id
         for batch, (key, before, after) in _own_changes(effect):
-            written = [hash((batch.collection, key))] if before is None else []
+            written = [hash((batch.collection, key, after is None))]
             if before is not None and after is not None:
                 written = [
                     hash((batch.collection, key, column, new))
@@ -76,8 +80,11 @@ class LaterWork:
         for batch, (key, before, after) in _own_changes(effect):
             name = batch.collection
             if after is None:
+                if run_id := later_run(name, key, True):
+                    reason = f"Item {key} of {name} was made again since, and removed again."
+                    yield Conflict(name, key, reason, run_id=run_id)
                 continue
-            if run_id := later_run(name, key):
+            if run_id := later_run(name, key, False):
                 reason = (
                     f"Item {key} of {name} was removed since, and another was made in its place."
                 )

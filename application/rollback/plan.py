@@ -124,7 +124,7 @@ class Planner:
     def _confirm(self, plan: Plan, undone: Sequence[Action]) -> None:
         try:
             resource = self.registry.resource_of(undone[0])
-            plan.standing_again |= resource.lost_undos([commit_of(action) for action in undone])
+            plan.standing_again |= resource.standing([commit_of(action) for action in undone])
         except (InvalidOperation, ResourceUnavailable) as error:
             why = f"It was undone, but whether it still is could not be checked. {error.detail}"
             plan.unconfirmed |= {action.id: why for action in undone}

@@ -79,13 +79,20 @@ class SqlViews:
         )
 
     def executed_since(
-        self, resource: str, sequence: int, not_in_run: str = "", limit: int = 2**62
+        self,
+        resource: str,
+        sequence: int,
+        not_in_run: str = "",
+        limit: int = 2**62,
+        *,
+        even_undone: bool = False,
     ) -> list[str]:
         later = (
             "SELECT id FROM actions WHERE resource = ? AND sequence > ? AND run_id <> ? "
-            "AND status <> 'compensated' ORDER BY sequence DESC LIMIT ?"
+            "AND status <> ? ORDER BY sequence DESC LIMIT ?"
         )
-        return self._db.scalars(later, resource, sequence, not_in_run, limit)
+        unless = "" if even_undone else "compensated"
+        return self._db.scalars(later, resource, sequence, not_in_run, unless, limit)
 
     def runs(self, owner: str | None, window: Window) -> list[tuple[int, str]]:
         return paged(self._db, "SELECT position, id FROM runs", {"owner": owner}, window)

@@ -90,10 +90,10 @@ class PostgresResource(RelationalResource):
 
         return retried(self.config, in_a_transaction)
 
-    def lost_undos(self, undone: Sequence[Commit]) -> set[str]:
+    def standing(self, commits: Sequence[Commit]) -> set[str]:
         with own_errors(self.config), self._owners.connection() as db:
             installation.migrate(db, self.config.limits)
-            return markers.standing(db, undone)
+            return markers.standing(db, commits)
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         read = Operation("query", dict(params)).typed(Read)

@@ -50,6 +50,12 @@ class Table:
     def stored(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns if not column.generated)
 
+    @property
+    def makes_up_keys(self) -> bool:
+        """Whether the database fills the key in, if an insert leaves it out."""
+        defaults = (self.column(name).default for name in self.key)
+        return len(self.key) == 1 and all(defaults)
+
     def column(self, name: str) -> Column:
         return _find({column.name: column for column in self.columns}, name, "column", self.name)
 

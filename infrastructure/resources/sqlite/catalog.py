@@ -27,6 +27,10 @@ class SqliteTable(Table):
     has_virtual_columns: bool
 
     @property
+    def makes_up_keys(self) -> bool:
+        return self.key_is_rowid or super().makes_up_keys
+
+    @property
     def hidden_rowid(self) -> bool:
         return not (self.without_rowid or self.key_is_rowid)
 

@@ -53,7 +53,7 @@ class SqliteResource(RelationalResource):
             outcome = runner.dry_run(now)
             mask = Masking(runner).mask(outcome, now)
             runner.require_indexes_restorable(now)
-            trial = runner.trial(outcome.effect, now)
+            trial = runner.trial(outcome.effect, mask, now)
             dangling: dict[str, set[str]] = {}
             for batch in references.linked_batches(runner.catalog, outcome.effect):
                 for found in references.dangling(db, runner.catalog, batch):
@@ -99,9 +99,9 @@ class SqliteResource(RelationalResource):
                 markers.require_unused(db, attempt)
                 return work(SqliteWriter(db, self._catalog(db), self.config, attempt, fatal_probes))
 
-    def lost_undos(self, undone: Sequence[Commit]) -> set[str]:
+    def standing(self, commits: Sequence[Commit]) -> set[str]:
         with self._writing() as db:
-            return markers.standing(db, undone)
+            return markers.standing(db, commits)
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         read = Operation("query", dict(params)).typed(Read)

@@ -83,18 +83,24 @@ class StatementRunner:
                     "would not take back.",
                 )
 
-    def trial(self, effect: Effect, now: datetime) -> Trial:
+    def trial(self, effect: Effect, mask: Mask, now: datetime) -> Trial:
         """Runs the statement once more, if its triggers could refuse or misread a reversal."""
         found = triggers_of(effect, partial(triggers_on, self.db, self.catalog))
         if not needs_a_trial(found):
             return Trial(fingerprint=found.fingerprint)
         with self._thrown_away(), time_limit(self.db, self.config):
             effect = self.run(now, self.layout_of).effect
-            return try_reversal(effect, found, partial(trial_probe, self.db, self.catalog))
+            return try_reversal(
+                effect,
+                self.catalog,
+                mask.clocks,
+                found,
+                partial(trial_probe, self.db, self.catalog, now),
+            )
 
     def layout_of(self, table: str) -> dict[str, Any]:
         """What undo needs to know about a table, as far as a dry run knows it too."""
-        layout: dict[str, Any] = {"identity": identity_of(self.catalog, table)}
+        layout: dict[str, Any] = {"identity": identity_of(self.db, self.catalog, table)}
         if self.catalog.tables[table].hidden_rowid:
             layout["schema_version"] = self.db.pragma("schema_version")
         return layout

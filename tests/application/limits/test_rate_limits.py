@@ -111,16 +111,16 @@ def test_a_rollback_counts_as_a_dry_run_only_if_it_ends_in_conflict(world, db, b
 def test_an_agent_has_one_dry_run_at_a_time(world, bot, monkeypatch):
     world.restart('[oversight.flood]\ndry_runs = "off"')
     bot.insert()
-    planner = type(world.ledger.rollbacks.runner.planner)
-    check, answers = planner.check, []
+    compensation = type(world.ledger.rollbacks.runner.compensation)
+    check, answers = compensation.check, []
 
     def ask_meanwhile(*_):
-        monkeypatch.setattr(planner, "check", check)
+        monkeypatch.setattr(compensation, "check", check)
         for name in ("bot", "reviewer"):
             answers.append(world.http(name).post("/v1/runs/run/rollback", json={"dry_run": True}))
         raise errors.InvalidState("It broke off.")
 
-    monkeypatch.setattr(planner, "check", ask_meanwhile)
+    monkeypatch.setattr(compensation, "check", ask_meanwhile)
     with pytest.raises(errors.InvalidState):
         bot.client.rollback("run", dry_run=True)
     assert [it.status_code for it in answers] == [429, 200]

@@ -215,9 +215,8 @@ class TestOnBothStores:
             world.environment("bot"),
             "client.propose('db', 'delete', {'table': 'records', 'ids': [9]}, run_id='run')",
             "application.actions.claims.Claims.record_undone",
-            call=2,
         )
-        assert db.one(COUNT) == 1205
+        assert db.dump() == before
         with pytest.raises(errors.Frozen):
             bot.insert()
-        assert (db.dump(), bot.card.triggers[0].rollbacks[0].restored_count) == (before, 3)
+        assert (db.dump(), bot.card.triggers[0].rollbacks[0].restored_count) == (before, 0)

@@ -40,7 +40,7 @@ def preview(
             again = runner.run()
             mask = masking.mask_of(runner, outcome, samples, again, same_data=bool(snapshot))
             masking.mask_connection(mask, runner, samples)
-    trial = _trial(runner, outcome.effect)
+    trial = _trial(runner, outcome.effect, mask)
     require_restorable(runner, outcome.effect)
     notifies = (
         "pg_notify" in runner.reach.calls
@@ -56,7 +56,7 @@ def preview(
     )
 
 
-def _trial(runner: StatementRunner, effect: Effect) -> Trial:
+def _trial(runner: StatementRunner, effect: Effect, mask: Mask) -> Trial:
     """Runs the statement once more, if its triggers could refuse or misread a reversal."""
     db, catalog = runner.db, runner.catalog
     found = triggers_of(effect, partial(triggers_on, catalog))
@@ -67,7 +67,13 @@ def _trial(runner: StatementRunner, effect: Effect) -> Trial:
     db.written = None
     db.run(setting(SPELLING, UNDOING, {"row_security": catalog.agent_settings["row_security"]}))
     merger = Merger(catalog, edited_rows="write what merges")
-    trial = try_reversal(effect, found, lambda it: probe(db, catalog, runner.config, it, merger))
+    trial = try_reversal(
+        effect,
+        catalog,
+        mask.clocks,
+        found,
+        lambda it: probe(db, catalog, runner.config, it, merger, as_owner=False),
+    )
     db.reset()
     return trial
 

@@ -126,6 +126,8 @@ class Catalog(Schema[PgTable]):
     version: str
     lineage: str
     """Stays the same for as long as the database's OIDs do: a dump and restore changes it."""
+    guard_made: int
+    """The OID of an index of the guard. A restore makes all of its tables before any index."""
     deadlock_seconds: float
     """How long a session waits for a lock before it looks for a deadlock."""
     settings: Mapping[str, str]

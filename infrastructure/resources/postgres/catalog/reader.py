@@ -45,6 +45,7 @@ def read_catalog(owner: Connection, limits: Limits) -> Catalog:
         _tables(relations, constraints, indexes),
         str(found["version"]),
         found["lineage"],
+        found["guard_made"],
         found["deadlock_seconds"],
         settings,
         relations,

@@ -32,6 +32,7 @@ SELECT json_build_object(
         SELECT concat(oid, '/', 'safety_ledger_guard.markers'::regclass::oid) FROM pg_database
         WHERE datname = current_database()
     ),
+    'guard_made', 'safety_ledger_guard.markers_pkey'::regclass::oid::bigint,
     'deadlock_seconds', extract(epoch FROM current_setting('deadlock_timeout')::interval)::float8,
     'relations', (
         SELECT json_agg(json_build_object(

@@ -94,22 +94,27 @@ DECLARE
     login name := (SELECT i.login FROM safety_ledger_guard.installation i);
     capture oid := 'safety_ledger_guard.capture()'::regprocedure;
     watcher name;
+    replacing boolean;
 BEGIN
     IF kind = 'table' THEN
         SELECT tgname INTO watcher FROM pg_trigger
         WHERE tgrelid = id AND tgfoid = capture AND tgparentid = 0
             AND NOT safety_ledger_guard.is_current(oid);
-        IF FOUND THEN
+        -- Replacing it, which version 13 cannot, does not have to wait for the table's readers.
+        replacing := FOUND AND current_setting('server_version_num')::int >= 140000;
+        IF watcher IS NOT NULL AND NOT replacing THEN
             EXECUTE format('DROP TRIGGER %I ON %s', watcher, id::regclass);
         END IF;
-        IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = id AND tgfoid = capture) THEN
+        IF replacing
+            OR NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = id AND tgfoid = capture) THEN
             -- No statement can change session_user, and other writers pay only for this test.
             -- Undo runs as the owner, and sets the variable to see what other triggers write.
             -- The name is the table's identity, which a rename and a dump and restore both keep.
             EXECUTE format(
-                'CREATE TRIGGER %I AFTER INSERT OR UPDATE OR DELETE ON %s FOR EACH ROW '
+                'CREATE %s TRIGGER %I AFTER INSERT OR UPDATE OR DELETE ON %s FOR EACH ROW '
                 'WHEN (session_user = %L OR current_setting(%L, true) = %L) '
                 'EXECUTE FUNCTION safety_ledger_guard.capture()',
+                CASE WHEN replacing THEN 'OR REPLACE' END,
                 coalesce(watcher, 'safety_ledger_' || id), id::regclass,
                 login, 'safety_ledger.capture', 'on');
         END IF;

@@ -9,7 +9,7 @@ from typing import Any
 from .....application.ports.resource import UndoConflict
 from .....domain.effect import Batch
 from ...sql import conflicts
-from ...sql.undo.identity import Names, by_position
+from ...sql.undo.identity import Names, by_position, may_be_another
 from ..catalog.model import Catalog, PgTable
 
 
@@ -31,7 +31,9 @@ def find_table(catalog: Catalog, batch: Batch) -> Names:
     if table is None:
         raise UndoConflict([conflicts.table_gone(batch.collection)])
     if table.relation.oid != batch.layout["table"] or _was_restored(catalog, batch):
-        return Names(table.name, by_position(batch.columns, table.stored))
+        is_known = _watcher(batch) in table.relation.watchers
+        doubt = None if is_known else may_be_another(table.name)
+        return Names(table.name, by_position(batch.columns, table.stored), doubt)
     names = {column.number: name for name, column in table.typed.items()}
     columns = []
     for name, number in zip(batch.columns, batch.layout["numbers"], strict=True):
@@ -40,17 +42,27 @@ def find_table(catalog: Catalog, batch: Batch) -> Names:
     return Names(table.name, columns)
 
 
+def _watcher(batch: Batch) -> str:
+    return str(batch.layout.get("watcher") or f"safety_ledger_{batch.layout['table']}")
+
+
 def _was_restored(catalog: Catalog, batch: Batch) -> bool:
     return bool(batch.layout.get("lineage", catalog.lineage) != catalog.lineage)
 
 
 def _table(catalog: Catalog, batch: Batch) -> PgTable | None:
     oid, named = batch.layout["table"], catalog.tables.get(batch.collection)
-    watcher = batch.layout.get("watcher") or f"safety_ledger_{oid}"
     if named and named.relation.oid == oid and not _was_restored(catalog, batch):
         return named
-    watched = [it for it in catalog.tables.values() if watcher in it.relation.watchers]
-    if batch.layout.get("lineage") == catalog.lineage:
-        # The same trigger under another OID is this one table, loaded from a backup.
-        return next((it for it in watched if it.relation.oid == oid), None)
-    return named if named in watched else watched[0] if len(watched) == 1 else None
+    watched = [it for it in catalog.tables.values() if _watcher(batch) in it.relation.watchers]
+    if named and not watched and "watcher" not in batch.layout:
+        watched = [named]  # Release 0.1.0 did not record it, and an earlier restore changed OIDs.
+    # With another OID, it must have come in one restore with the markers, and not from a backup
+    # of its own.
+    may_have_moved = batch.layout.get("lineage") != catalog.lineage
+    found = [
+        it
+        for it in watched
+        if it.relation.oid == oid or (may_have_moved and it.relation.oid < catalog.guard_made)
+    ]
+    return named if named in found else found[0] if len(found) == 1 else None

@@ -51,7 +51,8 @@ class Planner:
                     cells = before if as_recorded else self._widened(columns, before)
                     steps.append((PUT_BACK, key, None, None, None, *cells))
             elif at not in found:
-                yield self._missing(key)
+                if not self._merger.is_spent(batch, at):
+                    yield self._missing(key)
             elif as_recorded and before is not None and found[at][2] == after:
                 # Nobody has touched it since, so the merge is the row as it was.
                 self._turn += 1
@@ -85,7 +86,8 @@ class Planner:
         written = dict(zip(batch.columns, after, strict=True))
         if before is None:
             refusal = self._merger.removal(batch, key, written, now, self._filled_in(now))
-            return refusal or (REMOVE, key, None, relation, place, *[None] * len(now))
+            self._turn += 1
+            return refusal or (REMOVE, key, str(self._turn), relation, place, *[None] * len(now))
         earlier = dict(zip(batch.columns, before, strict=True))
         merged = self._merger.update(batch, key, earlier, written, now)
         if isinstance(merged, Conflict):

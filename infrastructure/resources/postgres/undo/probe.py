@@ -2,17 +2,18 @@
 
 import psycopg
 
-from .....application.ports.resource import ResourceConfig
+from .....application.ports.resource import ResourceConfig, UndoConflict
 from .....domain.effect import Batch, Effect
-from .....domain.errors import TooLarge
+from .....domain.errors import ResourceUnavailable, TooLarge
+from .....domain.merge import Conflict
 from ....journal.packing import PackedEffect
 from ...sql.approval.touched import changed_in_chunks
 from ...sql.undo.merging import Merger
-from ...sql.undo.triggers import Refused, Triggers
+from ...sql.undo.triggers import Refused, Triggers, compares
 from ..capture.rows import CAPTURED_COUNT, Capture
 from ..capture.write_counts import Writes
 from ..catalog.model import Catalog
-from ..install.coverage import why_unguarded
+from ..install.coverage import MENDABLE, why_unguarded
 from ..session.connection import Connection
 from ..session.errors import is_passing, message_of
 from ..session.transactions import SPELLING, setting
@@ -30,7 +31,13 @@ def triggers_on(catalog: Catalog, name: str) -> Triggers:
 
 
 def probe(
-    db: Connection, catalog: Catalog, config: ResourceConfig, effect: Effect, merger: Merger
+    db: Connection,
+    catalog: Catalog,
+    config: ResourceConfig,
+    effect: Effect,
+    merger: Merger,
+    *,
+    as_owner: bool,
 ) -> Effect:
     """The caller has switched the capture on, and throws the writes away."""
     # Triggers may cut times into days, which they must do as they do for the application.
@@ -41,7 +48,7 @@ def probe(
         earlier, [skipped] = Writes.so_far(db, after=local), db.ask(CAPTURED_COUNT)
         write_unchecked(db, stages)
         writes = Writes.so_far(db, after=setting(SPELLING)).since(earlier)
-        _require_guarded(catalog, writes)
+        _require_captured(catalog, writes, as_owner)
         capture.read(db, writes.touches, skipped)
         return PackedEffect.of(
             Batch(table.name, table.stored, chunk, layout_of(catalog, table), by_trigger=by_trigger)
@@ -56,12 +63,18 @@ def probe(
         raise Refused(error.detail.rstrip(".")) from None
 
 
-def _require_guarded(catalog: Catalog, writes: Writes) -> None:
+def _require_captured(catalog: Catalog, writes: Writes, as_owner: bool) -> None:
     for relation in filter(None, map(catalog.relations.get, writes.by_table)):
         gap = relation.gap or catalog.relations[relation.root].gap
-        if relation.own and gap not in (None, "ungranted"):
-            why = why_unguarded("table", relation.collection, str(gap)).rstrip(".")
-            raise Refused(f"what the triggers would write cannot be seen. {why}")
+        if not relation.own or gap in (None, "ungranted") or (gap == "outdated" and not as_owner):
+            continue
+        why = why_unguarded("table", relation.collection, str(gap))
+        if gap == "outdated":
+            raise ResourceUnavailable(f"{why} It was too busy for that just now.", retry_after=30)
+        if as_owner and gap in MENDABLE:
+            reason = f"Undo cannot see what the triggers would write. {why}"
+            raise UndoConflict([Conflict(relation.collection, None, reason)])
+        raise Refused(f"what the triggers would write cannot be seen. {why.rstrip('.')}")
 
 
 def _read(catalog: Catalog, name: str) -> Triggers:
@@ -88,6 +101,12 @@ def _read(catalog: Catalog, name: str) -> Triggers:
     return Triggers(
         frozenset(texts),
         frozenset(catalog.collection_of(it.oid) for _, it in written),
+        frozenset(catalog.collection_of(it.oid) for verb, it in written if verb == "insert"),
+        compares=any(
+            compares(it)
+            for it in texts
+            if not it.startswith("CREATE TRIGGER") and mentions_in(it).writes
+        ),
         reads=is_dynamic or not found.sources.isdisjoint(catalog.named),
         updates=any(verb != "insert" or it.hooks for verb, it in written),
         raises=not found.names.isdisjoint(("raise", "assert")),

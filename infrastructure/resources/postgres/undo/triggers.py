@@ -9,10 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import psycopg
+
 from .....domain.effect import ChangeCount
 from ...sql.schema import quote
 from ..catalog.model import Catalog, Constraint, Hook, PgTable, Relation
 from ..session.connection import Connection
+from ..session.errors import is_passing
 from ..session.scripts import text_literal
 
 # The ALTER changes nothing. It keeps a migration from replacing the function after we have read it.
@@ -38,6 +41,8 @@ class Switches:
     functions: set[int] = field(default_factory=set)
     disabled: dict[tuple[int, str, str], Hook] = field(default_factory=dict)
     """Rules, and triggers whose functions cannot be replaced. By table, kind and name."""
+    unreplaceable: set[int] = field(default_factory=set)
+    """Functions that turned out to be such that the owner could not create them again."""
     exclusive: set[int] = field(default_factory=set)
     """Tables whose foreign keys have to be set aside."""
 
@@ -47,7 +52,7 @@ class Switches:
         for relation, hook in _hooks(
             catalog, [it for it in writes if it.collection in catalog.tables]
         ):
-            if hook.function:
+            if hook.function and hook.function not in self.unreplaceable:
                 self.functions.add(hook.function)
             else:
                 self.disabled[relation.oid, hook.kind, hook.name] = hook
@@ -66,7 +71,15 @@ class Switches:
             off.append(f"{table} DISABLE {what}")
             on.append(f"{table} ENABLE {'ALWAYS ' if hook.state == 'A' else ''}{what}")
         for oid in sorted(self.functions):
-            [[name, definition]] = db.rows(_TAKE_FUNCTION.format(oid=oid))
+            try:
+                [[name, definition]] = db.rows(_TAKE_FUNCTION.format(oid=oid))
+                db.run(f"{_DOES_NOTHING.format(name=name)}; {definition}")
+            except psycopg.Error as error:
+                if is_passing(error):
+                    raise
+                self.functions.remove(oid)
+                self.unreplaceable.add(oid)
+                raise NeedsSwitches from None
             off.append(_DOES_NOTHING.format(name=name))
             on.append(definition)
         if off:

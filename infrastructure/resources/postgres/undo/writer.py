@@ -2,8 +2,8 @@
 
 PostgreSQL aborts whichever session finds a deadlock, and a session looks once, when it has waited
 for `deadlock_timeout`. So the ledger waits for a lock only for a small part of that time, and
-then lets go of everything and starts again. Once its transaction is old enough for someone to
-have waited for it that long, it does not wait for a row at all.
+then lets go of everything and starts again. Once someone could have waited for it nearly that
+long, it does not wait for a row at all.
 """
 
 import random
@@ -16,10 +16,10 @@ import psycopg
 
 from .....application.ports.resource import ResourceConfig
 from .....application.ports.rewrite import Commit, Marker, Rewrite, Rewritten, Writer
-from .....domain.effect import Batch, ChangeCount, Effect
+from .....domain.effect import Batch, ChangeCount, Effect, affected_count
 from .....domain.errors import InvalidState
 from .....domain.merge import State
-from ....journal.packing import PackedEffect
+from ....journal.packing import BATCH_ITEMS, PackedEffect
 from ...sql.undo.history import Place
 from ...sql.undo.identity import Names
 from ...sql.undo.merging import Merger
@@ -28,6 +28,7 @@ from ...sql.undo.writer import RowWriter, held_too_long
 from .. import markers
 from ..catalog.model import Catalog
 from ..catalog_cache import CachedCatalog, CatalogCache
+from ..install import coverage
 from ..session.connection import Connection
 from ..session.errors import own_errors
 from ..session.transactions import opening, savepoint, setting
@@ -39,7 +40,12 @@ from .triggers import NeedsSwitches, Switches
 T = TypeVar("T")
 
 _PART_OF_DEADLOCK_TIMEOUT = 1 / 20
+_SAFE_PART = 0.8
 _TRIES_OF_A_WRITE = 5
+_IS_AWAITED = (
+    "EXISTS (SELECT FROM pg_catalog.pg_locks WHERE NOT granted "
+    "AND pg_catalog.pg_backend_pid() = ANY (pg_catalog.pg_blocking_pids(pid)))"
+)
 _MAKE_WAY = ("55P03", "40P01")
 
 
@@ -53,6 +59,11 @@ def rewrite(
 ) -> T:
     """It goes on trying for a busy table or row for `lock_wait_seconds`."""
     switches, version, deadline = Switches(), None, None
+    if any(
+        it.gap == "outdated"
+        for it in catalogs.current(db, as_owner=True).catalog.relations.values()
+    ):
+        coverage.cover(db, config.limits, ["outdated"])  # Those that the migration found busy.
     while True:
         try:
             settled = "false" if attempt is None else markers.is_settled(attempt)
@@ -62,7 +73,7 @@ def rewrite(
             markers.require_unused(is_settled)
             if known.catalog.version != version:
                 switches, version = Switches(), known.catalog.version
-                switches.add(known.catalog, expected)
+            switches.add(known.catalog, expected)
             return work(PostgresWriter(db, known.catalog, config, attempt, switches))
         except NeedsSwitches:
             db.run("ROLLBACK")
@@ -79,14 +90,23 @@ def rewrite(
 
 def _opening(known: CachedCatalog, config: ResourceConfig, expected: Sequence[ChangeCount]) -> str:
     """The lock is only that of a reader. It keeps migrations of these tables out."""
-    catalog, limits = known.catalog, config.limits
-    patience = min(catalog.deadlock_seconds * _PART_OF_DEADLOCK_TIMEOUT, limits.lock_wait_seconds)
-    times = {"lock_timeout": patience, "statement_timeout": limits.rollback_seconds}
-    own = setting({name: str(max(1, round(it * 1000))) for name, it in times.items()})
+    catalog, longest = known.catalog, config.limits.rollback_seconds
+    times = {"lock_timeout": _patience(catalog, config), "statement_timeout": longest}
+    own = setting({name: _milliseconds(seconds) for name, seconds in times.items()})
     sql = f"{opening(known.undo_settings)}; {own}; SET CONSTRAINTS ALL IMMEDIATE"
     tables = sorted(catalog.tables.keys() & {count.collection for count in expected})
     names = ", ".join(catalog.tables[name].relation.own_rows for name in tables)
     return f"{sql}; LOCK {names} IN ACCESS SHARE MODE" if names else sql
+
+
+def _patience(catalog: Catalog, config: ResourceConfig) -> float:
+    return min(
+        catalog.deadlock_seconds * _PART_OF_DEADLOCK_TIMEOUT, config.limits.lock_wait_seconds
+    )
+
+
+def _milliseconds(seconds: float) -> str:
+    return str(max(1, round(seconds * 1000)))
 
 
 class PostgresWriter(RowWriter):
@@ -102,19 +122,29 @@ class PostgresWriter(RowWriter):
         self._db, self._catalog, self._attempt, self._switches = db, catalog, attempt, switches
         self._switch_on = switches.switch_off(db, catalog)
         self.notes += switches.notes(catalog)
-        db.waits_for_rows_until = self.began + catalog.deadlock_seconds * 0.8
+        db.waits_for_rows_until = self.began + catalog.deadlock_seconds * _SAFE_PART
 
     def write(self, rewrite: Rewrite) -> Rewritten:
         """A row that is busy for a moment does not cost all the work before it."""
+        if time.monotonic() > self._db.waits_for_rows_until:
+            self._choose_how_to_wait(rewrite.effect)
         for _ in range(_TRIES_OF_A_WRITE - 1):
-            began = time.monotonic()
             try:
                 return super().write(rewrite)
-            except psycopg.errors.LockNotAvailable:
-                if time.monotonic() - began > 0.01:  # It has waited, perhaps for one who waits.
+            except psycopg.errors.LockNotAvailable as error:
+                if error.diag.source_function == "ProcessInterrupts":  # It waited: no NOWAIT.
                     raise
                 time.sleep(random.uniform(0, 0.02))
         return super().write(rewrite)
+
+    def _choose_how_to_wait(self, effect: Effect) -> None:
+        """While nobody waits for this transaction, nobody is about to look for a deadlock in it."""
+        began, wait = time.monotonic(), _patience(self._catalog, self.config)
+        if self._db.ask(_IS_AWAITED) == [False]:
+            self._db.waits_for_rows_until = began + self._catalog.deadlock_seconds * _SAFE_PART
+        elif affected_count(effect.counts) <= BATCH_ITEMS:
+            wait = 0  # Keys' checks take no NOWAIT. A large write must wait to extend its files.
+        self._db.run(setting({"lock_timeout": _milliseconds(wait)}))
 
     def commit(self, receipt: str) -> Marker:
         if self._attempt is None:
@@ -152,7 +182,7 @@ class PostgresWriter(RowWriter):
                 self._db.run("ROLLBACK TO probe; RELEASE probe")
 
     def probe(self, effect: Effect, merger: Merger) -> Effect:
-        return probe.probe(self._db, self._catalog, self.config, effect, merger)
+        return probe.probe(self._db, self._catalog, self.config, effect, merger, as_owner=True)
 
     def restore(self, effect: Effect, merger: Merger) -> None:
         if self._switches.add(self._catalog, [count.inverse() for count in effect.counts]):

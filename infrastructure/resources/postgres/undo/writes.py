@@ -81,9 +81,10 @@ def _removal(stage: Stage, afresh: bool) -> tuple[str, str] | None:
     kinds = REMOVE + CHANGE if afresh else REMOVE
     if not any(stage.counts[kind] for kind in kinds):
         return None
+    steps = f"SELECT * FROM {stage.name} s WHERE {stage.among(kinds)} ORDER BY turn DESC OFFSET 0"
     return (
-        f"DELETE FROM {stage.table.relation.own_rows} t USING {stage.name} s "
-        f"WHERE {stage.among(kinds)} AND {stage.holds('t')} RETURNING ''::text AS image",
+        f"DELETE FROM {stage.table.relation.own_rows} t USING ({steps}) s "
+        f"WHERE {stage.holds('t')} RETURNING ''::text AS image",
         _intended(stage, kinds, "''::text"),
     )
 

@@ -17,8 +17,8 @@ from ....journal.packing import PackedEffect
 from .. import conflicts
 from .effects import first_batches, inverse, subset
 from .merging import Merger
-from .probed_rows import ProbedRows, Row, alike, identifying_columns, rows_of
-from .triggers import Trial
+from .probed_rows import ProbedRows, Row, alike, identifying_columns, residuals, rows_of
+from .triggers import Trial, Triggers
 
 _EMPTY = (None, 0, "", "0", "{}", "[]")
 
@@ -29,6 +29,7 @@ class Revision:
 
     effect: Effect
     merger: Merger
+    triggers: Triggers
     trial: Trial
     is_tried: bool
     """Whether the trial went through, with the triggers that there are now."""
@@ -39,6 +40,9 @@ class Revision:
     widened: list[tuple[Batch, dict[int, State]]] = field(default_factory=list)
     """Rows that the probe put back, each with what the triggers put in columns added since."""
 
+    doubt: str | None = None
+    """Why a value that is restored from its image may not be right."""
+
     def apply(self, back: Effect, again: Effect | None) -> None:
         """Raises `UndoConflict` where the triggers' answer is not certain."""
         identifying = identifying_columns(self.effect, back)
@@ -46,14 +50,19 @@ class Revision:
         self._again = None if again is None else ProbedRows(again, identifying)
         self._targets: dict[int, tuple[Batch, dict[int, State | None]]] = {}
         self._conflicts: list[Conflict] = []
-        self._is_revised = False
+        self._is_revised = self._has_edited_rows = False
+        self._passed_over: set[str] = set()
+        left = residuals(self.effect, back, self.merger.schema, self.trial.clocks)
+        self._quiet = {
+            it for it in left if self.is_tried and left[it] == self.trial.residuals.get(it)
+        }
         self._trigger_deleted: dict[str, list[State]] = {}
         kept = PackedEffect.of(
             subset(batch, [row.at for row in rows_of(batch) if not self._supersedes(row)])
             for batch in self.effect.batches()
         )
         for row in self._back.left():
-            if row.by_trigger:
+            if row.by_trigger and row.batch.collection not in self._quiet:
                 self._only_in_probe(row)
         if self._conflicts:
             raise UndoConflict(self._conflicts)
@@ -71,18 +80,20 @@ class Revision:
         """Whether what the triggers did to this row replaces the action's own change to it."""
         table, before, after = row.batch.collection, row.before, row.after
         seen = self._back.take(table, after or before or {})
+        if row.by_trigger:
+            self._note_doubt(row)
+            if table in self._quiet:
+                return False
         if seen is None:
-            if after is None and before is not None and row.by_trigger:
-                self._trigger_deleted.setdefault(table, []).append(before)
-            return False
+            return row.by_trigger and self._is_left_alone(row)
         now, probed = seen.before, seen.after
+        if not row.by_trigger:
+            self._has_edited_rows |= now != after
         if before is not None and after is not None and now is not None and probed is not None:
             return self._updated(row, seen)
         if not row.by_trigger:
-            if before and probed and now is None and (added := probed.keys() - before.keys()):
-                if not self.widened or self.widened[-1][0] is not seen.batch:
-                    self.widened.append((seen.batch, {}))
-                self.widened[-1][1][seen.at] = {column: probed[column] for column in added}
+            if before and probed and now is None:
+                self._put_back(row, seen)
             return False
         if before is not None and after is None and now is None and probed is not None:
             # The triggers made the row again, and later work may belong in it.
@@ -94,12 +105,63 @@ class Revision:
             is_derived = self._again is not None and self._again.find(table, probed or {})
             return bool(is_derived and before is not None) and self._write(seen, probed)
         if probed is None:  # They took out a row that they had made, or that is now empty.
-            return now != after and self._comes_back(seen) and self._write(seen, None)
+            is_kept = self._comes_back(seen) or self.trial.residuals.get(table) == 0
+            return now != after and is_kept and self._write(seen, None)
+        if self.is_tried and self.trial.residuals.get(table) == 0 and now != probed:
+            return self._write(seen, probed)
         cells = self._derived_cells(seen)
         if before is None and after is not None and self._is_emptied(seen, after, cells):
             return False
         # They had made or deleted the row, and later work has a part in what is there now.
         return bool(cells or self._keeps(seen)) and self._write(seen, {**now, **cells})
+
+    def _is_left_alone(self, row: Row) -> bool:
+        """For a row that the triggers wrote for the action, and do not write for its reversal.
+
+        If they did at the trial, later work is the reason, and the row is right as it is.
+        """
+        table, before, after = row.batch.collection, row.before, row.after
+        if before is not None and after is not None:
+            ignored = {*self.trial.misread.get(table, ()), *row.batch.layout.get("clocks", ())}
+            changed = {column for column in after if not same(before[column], after[column])}
+            were_kept = bool(changed - ignored) and table in self.trial.residuals
+        else:
+            were_kept = self.trial.residuals.get(table) == 0
+        if were_kept and self.is_tried:
+            self._passed_over.add(table)
+            self._is_revised = True
+            return True
+        if before is None and table in self.trial.leftovers:
+            self._passed_over.add(table)
+        if self.are_new and table in self.triggers.writes and before and after:
+            self._conflicts.append(conflicts.uncertain(table, row.key, None))
+        if after is None and before is not None:
+            self._trigger_deleted.setdefault(table, []).append(before)
+        return False
+
+    def _note_doubt(self, row: Row) -> None:
+        table, before, after = row.batch.collection, row.before, row.after
+        if before and after and self.triggers.may_hide_later_work:
+            misread = set(self.trial.misread.get(table, ())) - set(self.trial.clocks.get(table, ()))
+            for column in sorted(misread & after.keys()):
+                if not same(before[column], after[column]) and not moment_of(after[column]):
+                    self.doubt = (
+                        f"The triggers do not take back '{column}' of {table}, so it has its "
+                        "earlier value, which may leave later work out."
+                    )
+
+    def _put_back(self, row: Row, seen: Row) -> None:
+        """One of the statement's own rows, as the triggers would fill it in now."""
+        table, before, probed = row.batch.collection, row.before or {}, seen.after or {}
+        if added := probed.keys() - before.keys():
+            if not self.widened or self.widened[-1][0] is not seen.batch:
+                self.widened.append((seen.batch, {}))
+            self.widened[-1][1][seen.at] = {column: probed[column] for column in added}
+        # A copy of its parent's name should follow that, and a copy of the day's price should not.
+        for column in before if self.is_tried or self.are_new else ():
+            is_stamp = column in self.trial.misread.get(table, ()) or moment_of(probed.get(column))
+            if column in probed and not (is_stamp or alike(before[column], probed[column])):
+                self._conflicts.append(conflicts.uncertain(table, row.key, column))
 
     def _updated(self, row: Row, seen: Row) -> bool:
         before, after = dict(row.before or {}), row.after or {}
@@ -118,8 +180,9 @@ class Revision:
         if not is_edited and all(same(cell, before.get(c, now[c])) for c, cell in cells.items()):
             return False
         clocks = row.batch.layout.get("clocks", ())
-        if row.by_trigger:  # Its stamp stands for the later work too.
-            cells = {c: now[c] for c in clocks if c in now and is_edited} | cells
+        if row.by_trigger:  # Its time stamp or version stands for the later work too.
+            stamps = [c for c in now if c in clocks or (cells and not same(now[c], probed[c]))]
+            cells = {c: now[c] for c in stamps if is_edited} | cells
         elif not cells:
             return False
         before |= {column: after[column] for column in cells if column in after}
@@ -133,7 +196,11 @@ class Revision:
     def _only_in_probe(self, seen: Row) -> None:
         """The action did not change this row, but its reversal does."""
         table, now, probed = seen.batch.collection, seen.before, seen.after
-        if now is not None and probed is not None:
+        is_rebuilt = self.is_tried and self.trial.residuals.get(table) == 0
+        if table in self._passed_over and now != probed and not self._has_edited_rows:
+            # The same rows now count elsewhere, as under another day.
+            self._conflicts.append(conflicts.uncertain(table, seen.key, None))
+        elif now is not None and probed is not None:
             cells = self._derived_cells(seen)
             for column in now:
                 if column not in cells and not same(now[column], probed[column]):
@@ -142,6 +209,8 @@ class Revision:
                 self._write(seen, {**now, **cells})
         elif table in self.trial.logs and not self.are_new:
             return
+        elif is_rebuilt:
+            self._write(seen, probed)
         elif probed is not None:
             if self._again is None:
                 self._conflicts.append(conflicts.uncertain(table, seen.key, None))
@@ -211,11 +280,11 @@ class Revision:
     def _unexplained(self, seen: Row, column: str) -> None:
         """The reversal moves a value that redoing the action does not move back.
 
-        The action's own triggers left it alone, so it is left alone now. Of newer ones, nothing
-        says whether it should count the restored row.
+        Unless it is a stamp, or the trial showed the same, nothing says whether it should move.
         """
         table, cell = seen.batch.collection, (seen.after or {})[column]
-        if self.are_new and not (moment_of(cell) or column in self.trial.misread.get(table, ())):
+        is_known = moment_of(cell) or column in self.trial.misread.get(table, ())
+        if (self.are_new or self.is_tried) and not is_known:
             self._conflicts.append(conflicts.uncertain(table, seen.key, column))
 
     def _write(self, seen: Row, target: State | None) -> bool:

@@ -16,6 +16,15 @@ class Names:
     table: str
     columns: Sequence[str]
     """One for each recorded column. For one that is gone, a name that the table does not have."""
+    doubt: str | None = None
+    """Why it cannot be known that this is the same table."""
+
+
+def may_be_another(table: str) -> str:
+    return (
+        f"The table '{table}' was rebuilt or restored since, and nothing shows that it holds the "
+        "same rows as when the action ran."
+    )
 
 
 def by_position(recorded: Sequence[str], present: Sequence[str]) -> list[str]:
@@ -26,16 +35,17 @@ def by_position(recorded: Sequence[str], present: Sequence[str]) -> list[str]:
     ]
 
 
-def in_present_names(effect: Effect, find: Callable[[Batch], Names]) -> Effect:
-    """The same object if nothing was renamed."""
+def in_present_names(effect: Effect, find: Callable[[Batch], Names]) -> tuple[Effect, str | None]:
+    """The same object if nothing was renamed. The second is any doubt about a table."""
     firsts = first_batches(effect)
     names = {batch.collection: find(batch) for batch in firsts}
+    doubt = next((it.doubt for it in names.values() if it.doubt), None)
     if all(
         (it.table, list(it.columns)) == (batch.collection, list(batch.columns))
         for batch, it in zip(firsts, names.values(), strict=True)
     ):
-        return effect
-    return PackedEffect.of(_renamed(batch, names) for batch in effect.batches())
+        return effect, doubt
+    return PackedEffect.of(_renamed(batch, names) for batch in effect.batches()), doubt
 
 
 def _renamed(batch: Batch, names: Mapping[str, Names]) -> Batch:

@@ -60,12 +60,21 @@ class Merger:
     ) -> Conflict | None:
         """For a row that the action inserted. `filled_in` is a newer column that has a value."""
         column = edited_column(after, now) or filled_in
-        if column is None:
+        if column is None or self.edited_rows == "write what merges":
             return None
         if self.choices.get((batch.collection, key)) == "before":
             self.deviations[batch.collection, key] = now, None
             return None
         return conflicts.edited(batch.collection, key, column, now)
+
+    def is_spent(self, batch: Batch, at: int) -> bool:
+        """For a row that is gone: whether a trigger had added it, as to an outbox since emptied."""
+        key, before, after = batch.changes[at]
+        if before is not None or not batch.layout["key"] or at not in batch.by_trigger:
+            return False
+        state = dict(zip(batch.columns, after or (), strict=True))
+        self.deviations[batch.collection, key] = state, state
+        return True
 
     def _is_another_row(self, batch: Batch, before: State, after: State, now: State) -> bool:
         """Whether the row was probably deleted, and its key given to a new one."""

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import blake2b
 from math import isclose
 
 from .....domain.effect import Batch, Cell, Effect, Image
 from .....domain.merge import State, same
+from ..schema import Schema, Table
 from .effects import state_of
 
 
@@ -37,16 +39,41 @@ def rows_of(batch: Batch) -> Iterator[Row]:
 
 
 def alike(one: Cell, other: Cell) -> bool:
-    """The same, but for the rounding that adding and subtracting a fraction leaves."""
+    """The same, but for the rounding that adding and subtracting a float leaves."""
     if same(one, other):
         return True
-    if isinstance(one, str) and isinstance(other, str) and "." not in one + other:
+    if isinstance(one, str) and isinstance(other, str):
+        if len(one.partition(".")[2]) == len(other.partition(".")[2]):
+            return False  # Integers, or decimals of one scale, which are exact.
+    elif not (isinstance(one, float) and isinstance(other, float)):
         return False
     try:
-        fractions = not (isinstance(one, int) and isinstance(other, int))
-        return fractions and isclose(float(one), float(other), rel_tol=1e-14, abs_tol=1e-11)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
+        return isclose(float(one), float(other), rel_tol=1e-12, abs_tol=1e-8)
+    except ValueError:
         return False
+
+
+def residuals(
+    effect: Effect, probed: Effect, schema: Schema[Table], clocks: Mapping[str, list[str]]
+) -> dict[str, int]:
+    """For each table that triggers wrote, a sum of what the probe did not take back. 0 is nothing.
+
+    Clocks do not count, and nor does a key that the database makes up for the triggers' rows.
+    """
+    remade = {it.collection for it in effect.counts if it.inserted or it.deleted}
+    sums: dict[str, int] = {}
+    for batch in (it for source in (effect, probed) for it in source.batches() if it.by_trigger):
+        table = schema.tables[batch.collection]
+        ignored = set(clocks.get(table.name, ()))
+        if table.name in remade and table.makes_up_keys:
+            ignored.update(table.key)
+        places = [at for at, name in enumerate(batch.columns) if name not in ignored]
+        for _, *images in (batch.changes[at] for at in batch.by_trigger):
+            for sign, image in zip((-1, 1), images, strict=True):
+                if image is not None:
+                    digest = blake2b(ascii([image[at] for at in places]).encode(), digest_size=6)
+                    sums[table.name] = sums.get(table.name, 0) + sign * int(digest.hexdigest(), 16)
+    return sums
 
 
 def identifying_columns(*effects: Effect) -> dict[str, list[str]]:

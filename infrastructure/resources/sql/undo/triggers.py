@@ -3,15 +3,17 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from .....application.ports.resource import UndoConflict
 from .....domain.effect import Effect
+from ....journal.packing import PackedEffect
+from ..schema import Schema, Table
 from .effects import own_changes
-from .probed_rows import ProbedRows, alike, identifying_columns, rows_of
+from .probed_rows import ProbedRows, alike, identifying_columns, residuals, rows_of
 
 _MOST_LEFTOVERS = 8
 
@@ -23,9 +25,13 @@ class Triggers:
     definitions: frozenset[str] = frozenset()
     writes: frozenset[str] = frozenset()
     """The tables that they write, apart from the row that set them off."""
+    inserts: frozenset[str] = frozenset()
+    """Those of them that they insert into."""
     reads: bool = False
     updates: bool = False
     """They do more to other rows than to add to a log."""
+    compares: bool = False
+    """What they write may depend on an order, as a maximum does."""
     raises: bool = False
     escape: str | None = None
     """Why they must not be run just to see what they do."""
@@ -36,8 +42,10 @@ class Triggers:
         return cls(
             frozenset().union(*(it.definitions for it in every)),
             frozenset().union(*(it.writes for it in every)),
+            frozenset().union(*(it.inserts for it in every)),
             any(it.reads for it in every),
             any(it.updates for it in every),
+            any(it.compares for it in every),
             any(it.raises for it in every),
             next((it.escape for it in every if it.escape), None),
         )
@@ -48,9 +56,21 @@ class Triggers:
         return self.reads or self.updates
 
     @property
+    def may_hide_later_work(self) -> bool:
+        """Whether a value that they keep can stay the same though later work bears on it."""
+        return self.reads or (self.updates and self.compares)
+
+    @property
     def fingerprint(self) -> str:
         text = "\0".join(sorted(self.definitions))
         return hashlib.sha256(text.encode()).hexdigest()[:16] if text else ""
+
+
+def compares(definition: str) -> bool:
+    """For `Triggers.compares`."""
+    return bool(
+        re.search(r"(?i)\b(greatest|least|max|min)\b|[<>]", re.sub("<>|->>?|=>", "", definition))
+    )
 
 
 class Refused(Exception):
@@ -81,6 +101,10 @@ class Trial(BaseModel):
     leftovers: dict[str, dict[str, list[str]]] = Field(default_factory=dict)
     """What stayed in a row that the triggers had made, such as a count of 0. By `repr`."""
 
+    residuals: dict[str, int] = Field(default_factory=dict)
+    """See `residuals`. A probe that leaves the same has met no later work in that table."""
+    clocks: dict[str, list[str]] = Field(default_factory=dict)
+
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True)
 
@@ -106,6 +130,19 @@ def needs_a_trial(triggers: Triggers) -> bool:
     return (triggers.look_beyond_the_row or triggers.raises) and not triggers.escape
 
 
+def with_cascades_as_own(effect: Effect, triggers: Triggers) -> Effect:
+    """Rows that a trigger deleted, and that none would insert again, are in effect a cascade."""
+    cascades = {it.collection for it in effect.counts if it.deleted} & triggers.writes
+    if not (cascades := cascades - triggers.inserts):
+        return effect
+    return PackedEffect.of(
+        replace(it, by_trigger=[at for at in it.by_trigger if it.changes[at][2] is not None])
+        if it.collection in cascades
+        else it
+        for it in effect.batches()
+    )
+
+
 def reverse(own: Effect, probe: Probe) -> Effect:
     """As `probe`. A trigger that silently skips a row has refused it too."""
     written = probe(own)
@@ -120,14 +157,22 @@ def reverse(own: Effect, probe: Probe) -> Effect:
     return written
 
 
-def try_reversal(effect: Effect, triggers: Triggers, probe: Probe) -> Trial:
+def try_reversal(
+    effect: Effect,
+    schema: Schema[Table],
+    clocks: Mapping[str, list[str]],
+    triggers: Triggers,
+    probe: Probe,
+) -> Trial:
     """Call it straight after the statement that had this effect, in a dry run."""
-    trial = Trial(fingerprint=triggers.fingerprint)
+    trial = Trial(fingerprint=triggers.fingerprint, clocks=dict(clocks))
+    effect = with_cascades_as_own(effect, triggers)
     try:
         written = reverse(own_changes(effect), probe)
     except (Refused, UndoConflict) as refusal:
         trial.refusal = str(refusal)
         return trial
+    trial.residuals = residuals(effect, written, schema, clocks)
     probed = ProbedRows(written, identifying_columns(effect, written))
     misread: set[tuple[str, str]] = set()
     for row in (row for batch in effect.batches() for row in rows_of(batch)):
@@ -135,17 +180,19 @@ def try_reversal(effect: Effect, triggers: Triggers, probe: Probe) -> Trial:
         seen = probed.take(table, after or before or {})
         left = seen.after if seen else after
         if before is None and left is not None and after is not None:
+            if trial.residuals.get(table) == 0:
+                continue
             for column in (c for c in left if not alike(left[c], after[c])):
                 values = trial.leftovers.setdefault(table, {}).setdefault(column, [])
                 if repr(left[column]) not in values and len(values) < _MOST_LEFTOVERS:
                     values.append(repr(left[column]))
-        elif before is not None and left is not None and (after is not None or row.by_trigger):
+        elif before is not None and left is not None:
             misread |= {(table, c) for c in before if not alike(before[c], left[c])}
     for row in probed.left():
         table, before, after = row.batch.collection, row.before, row.after
         if before is not None and after is not None:
             misread |= {(table, c) for c in before if not alike(before[c], after[c])}
-        elif table not in trial.logs:
+        elif trial.residuals.get(table) != 0 and table not in trial.logs:
             trial.logs.append(table)
     for table, column in sorted(misread):
         trial.misread.setdefault(table, []).append(column)

@@ -25,7 +25,7 @@ from .history import Place
 from .identity import Names, in_present_names
 from .merging import Merger, RowEdited
 from .probed_rows import rows_of
-from .triggers import Refused, Trial, Triggers, reverse, triggers_of
+from .triggers import Refused, Trial, Triggers, reverse, triggers_of, with_cascades_as_own
 
 _ALREADY = (
     "The database shows that an earlier rollback undid this action. The ledger has no record of "
@@ -109,7 +109,7 @@ class RowWriter(ABC):
             given = PackedEffect.of(map(inverse, given.batches()))
         if not given.counts:
             return Rewritten(checks=("items",))
-        effect = in_present_names(given, self.find_table)
+        effect, doubt = in_present_names(given, self.find_table)
         if "now" in rewrite.choices.values():
             effect = PackedEffect.of(_without_kept(it, rewrite) for it in effect.batches())
         merger = Merger(self.schema, rewrite.choices)
@@ -119,7 +119,7 @@ class RowWriter(ABC):
         if merger.deviations or [id(it) for it in effects] != [id(given)]:
             batches = (batch for it in effects for batch in it.batches())
             real = PackedEffect.of(_as_written(batch, merger) for batch in batches)
-        return Rewritten(real, checks, unasked)
+        return Rewritten(real, checks, doubt or unasked)
 
     def _restore(self, effect: Effect, merger: Merger) -> tuple[list[Effect], bool, str | None]:
         """Gives the effects that it reversed, whether the triggers answered, and if not, why."""
@@ -132,7 +132,7 @@ class RowWriter(ABC):
             self.restore(effect, merger)
             return [effect], False, f"The triggers could not be asked. {triggers.escape}"
         are_new = trial is not None and trial.fingerprint != triggers.fingerprint
-        marked = effect if trial else self._guess_origins(effect)
+        marked = with_cascades_as_own(effect if trial else self._guess_origins(effect), triggers)
         if are_new or triggers.look_beyond_the_row:
             own = own_changes(marked)
         else:
@@ -145,7 +145,7 @@ class RowWriter(ABC):
         except Refused as refusal:
             return [effect], False, self._overrule(refusal, effect, own, merger, trial, triggers)
         is_tried = trial is not None and trial.refusal is None and not are_new
-        revision = Revision(marked, merger, trial or Trial(), is_tried, are_new)
+        revision = Revision(marked, merger, triggers, trial or Trial(), is_tried, are_new)
         revision.apply(back, again)
         effects = [effect if it is marked else it for it in revision.effects]
         for it in effects:
@@ -154,7 +154,7 @@ class RowWriter(ABC):
         if filled.counts:
             self.restore(filled, merger)
             effects.append(filled)
-        return effects, True, None
+        return effects, True, revision.doubt
 
     def _ask(self, effect: Effect, own: Effect, merger: Merger) -> tuple[Effect, Effect | None]:
         """Reverse the statement's own changes with the triggers on, and make them again.
@@ -200,10 +200,10 @@ class RowWriter(ABC):
         """Write the images if the triggers refuse any reversal. Returns any doubt that leaves."""
         if trial and refusal.is_like(trial.refusal):
             self.restore(effect, merger)
-            if not triggers.reads:
+            if not triggers.may_hide_later_work:
                 return None
-        elif trial is None and not any(count.deleted for count in own.counts):
-            self.restore(effect, merger)  # With no trial, nothing tells a rule from a flat refusal.
+        elif trial is None and not triggers.reads:
+            self.restore(effect, merger)  # It looks at no other row, so it is no rule about those.
         else:
             with suppress(_Fits), self.savepoint():
                 self.restore(own, merger)  # A key that is in use again says more than any trigger.
@@ -220,7 +220,8 @@ class RowWriter(ABC):
         """For an action of release 0.1.0, whose capture did not say what triggers wrote."""
         names = [count.collection for count in effect.counts]
         written = {it for name in names for it in self.triggers(name).writes if it != name}
-        written -= {names[0]} if written.issuperset(names) else set()
+        if written.issuperset(names) or effect.counts[0].inserted < effect.counts[0].total:
+            written.discard(names[0])  # The statement's table comes first, unless a log does.
         return PackedEffect.of(
             replace(it, by_trigger=list(range(len(it.changes)))) if it.collection in written else it
             for it in effect.batches()

@@ -2,52 +2,92 @@
 
 SQLite keeps no lasting identifier. A table keeps its row in the schema table through a rename,
 and the rows keep their order through VACUUM. The marker table's own row shows whether the file
-was rebuilt.
+was rebuilt. A table that is new but still begins with the same row was probably copied, as
+migration tools do to alter one.
 """
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
+
+import apsw
 
 from .....application.ports.resource import UndoConflict
 from .....domain.effect import Batch
 from ...sql import conflicts
-from ...sql.undo.identity import Names, by_position
+from ...sql.schema import quote
+from ...sql.undo.identity import Names, by_position, may_be_another
 from .. import markers
-from ..catalog import Catalog
+from ..catalog import Catalog, SqliteTable
 
 
-def identity_of(catalog: Catalog, table: str) -> dict[str, Any]:
+def identity_of(db: apsw.Connection, catalog: Catalog, name: str) -> dict[str, Any]:
     """For a batch's layout. `twins` are the other tables that have the same columns."""
+    table = catalog.tables[name]
     return {
-        "place": catalog.places[table][0],
+        "place": catalog.places[name][0],
         "markers": catalog.places.get(markers.TABLE),
-        "twins": _with_columns(catalog, catalog.tables[table].stored, table),
+        "twins": _with_columns(catalog, table.stored, name),
+        "first_row": _first_row(db, table, table.stored),
+        "version": db.pragma("schema_version") if name == list(catalog.places)[-1] else None,
     }
 
 
-def find_table(catalog: Catalog, batch: Batch) -> Names:
-    name = batch.collection
+def find_table(db: apsw.Connection, catalog: Catalog, batch: Batch) -> Names:
+    name, recorded = batch.collection, batch.layout.get("identity")
     if name not in catalog.tables:
         raise UndoConflict([conflicts.table_gone(name)])
-    if (recorded := batch.layout.get("identity")) and _is_replaced(catalog, batch, recorded):
+    table, doubt = catalog.tables[name], None
+    if _was_set_aside(catalog, batch, recorded):
         raise UndoConflict([conflicts.table_replaced(name)])
-    return Names(name, by_position(batch.columns, catalog.tables[name].stored))
+    if recorded:
+        is_new = _is_new(catalog, name, recorded)
+        # The newest table, dropped and made again, gets the same place.
+        could_be_new = recorded["version"] not in (None, db.pragma("schema_version"))
+        if is_new or (could_be_new and name == list(catalog.places)[-1]):
+            first_row = _first_row(db, table, batch.columns)
+            is_copy = first_row is not None and first_row == recorded["first_row"]
+            if is_new and not is_copy:
+                raise UndoConflict([conflicts.table_replaced(name)])
+            doubt = may_be_another(name) if is_new or not is_copy else None
+    return Names(name, by_position(batch.columns, table.stored), doubt)
 
 
-def _is_replaced(catalog: Catalog, batch: Batch, recorded: dict[str, Any]) -> bool:
-    name, places = batch.collection, {it: place[0] for it, place in catalog.places.items()}
-    # A dump can list the tables by name, after which their order says nothing of their age.
-    is_sorted = list(places) == sorted(places)
-    was_rebuilt = [*catalog.places.get(markers.TABLE, ())] != [*(recorded["markers"] or ())]
-    set_aside = set(_with_columns(catalog, batch.columns, name)) - set(recorded["twins"])
-    if any(places[it] < places[name] or (is_sorted and was_rebuilt) for it in set_aside):
-        return True
-    if recorded["markers"] is None or (is_sorted and was_rebuilt):
+def _was_set_aside(catalog: Catalog, batch: Batch, recorded: dict[str, Any] | None) -> bool:
+    """Whether there is one more table with these columns, which may be the older of the two."""
+    name, order = batch.collection, list(catalog.places)
+    twins = _with_columns(catalog, batch.columns, name)
+    if recorded is None:  # Release 0.1.0 recorded nothing, but its marker table came after it.
+        older = order[: order.index(markers.TABLE)]
+        return name not in older and not _is_sorted(catalog, name) and bool({*twins} & {*older})
+    if len(twins) <= len(recorded["twins"]):
         return False
-    if not was_rebuilt and not is_sorted and places[name] > recorded["place"]:
-        return True
+    has_no_ages = _was_rebuilt(catalog, recorded) and order == sorted(order)
+    return any(
+        has_no_ages or order.index(it) < order.index(name) for it in {*twins} - {*recorded["twins"]}
+    )
+
+
+def _is_new(catalog: Catalog, name: str, recorded: dict[str, Any]) -> bool:
+    place = catalog.places[name][0]
+    if recorded["markers"] is None:
+        return False
+    if not _was_rebuilt(catalog, recorded):
+        return bool(place > recorded["place"])
     was_before_markers = recorded["place"] < recorded["markers"][0]
-    return bool(was_before_markers and places[name] > places.get(markers.TABLE, places[name]))
+    is_after_markers = place > catalog.places[markers.TABLE][0]
+    return bool(was_before_markers and is_after_markers and not _is_sorted(catalog, name))
+
+
+def _was_rebuilt(catalog: Catalog, recorded: dict[str, Any]) -> bool:
+    return [*catalog.places[markers.TABLE]] != [*(recorded["markers"] or ())]
+
+
+def _is_sorted(catalog: Catalog, up_to: str) -> bool:
+    """A dump can list the tables by name, after which their order says nothing of their age."""
+    order = list(catalog.places)
+    first = order[: order.index(up_to) + 1]
+    return first == sorted(first)
 
 
 def _with_columns(catalog: Catalog, columns: Sequence[str], besides: str) -> list[str]:
@@ -56,3 +96,12 @@ def _with_columns(catalog: Catalog, columns: Sequence[str], besides: str) -> lis
         for name, table in catalog.tables.items()
         if name != besides and table.stored[: len(columns)] == tuple(columns)
     ]
+
+
+def _first_row(db: apsw.Connection, table: SqliteTable, columns: Sequence[str]) -> str | None:
+    """A short hash of the start of each of its cells."""
+    if not set(columns) <= set(table.stored):
+        return None
+    cells = ", ".join(f"substr(CAST({quote(name)} AS BLOB), 1, 64)" for name in columns)
+    rows = db.execute(f"SELECT {cells} FROM {table.sql_name} NOT INDEXED LIMIT 1").fetchall()
+    return hashlib.sha256(repr(rows).encode()).hexdigest()[:8] if rows else None

@@ -37,7 +37,8 @@ class Planner:
         dropped = [column for column in columns if column not in self._table.stored]
         added = self._defaults([column for column in self._table.stored if column not in columns])
         rowids = batch.layout.get("rowids") or [(None, None)] * len(batch.changes)
-        for (key, before, after), (old_rowid, new_rowid) in zip(batch.changes, rowids, strict=True):
+        for at, (key, before, after) in enumerate(batch.changes):
+            old_rowid, new_rowid = rowids[at]
             earlier = dict(zip(columns, before, strict=True)) if before else None
             if after is None:
                 if dropped:
@@ -48,7 +49,8 @@ class Planner:
             written = dict(zip(columns, after, strict=True))
             found = self._find(batch, key, written, new_rowid)
             if isinstance(found, Conflict):
-                yield found
+                if found.column or not self._merger.is_spent(batch, at):
+                    yield found
                 continue
             identity, now = found
             if earlier is None:

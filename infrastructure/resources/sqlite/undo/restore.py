@@ -81,6 +81,7 @@ class Restoration:
 
     def _remove_and_plan(self, effect: Effect) -> None:
         planners: dict[str, Planner] = {}
+        planned: list[tuple[SqliteTable, Step]] = []
         for batch in effect.batches():
             table = self._catalog.tables[batch.collection]
             self._columns[table.name] = [c for c in batch.columns if c in table.stored]
@@ -88,8 +89,13 @@ class Restoration:
             for step in planner.steps(batch):
                 if isinstance(step, Conflict):
                     self._note(step)
+                elif self._with_triggers and step.now is not None:
+                    planned.append((table, step))
                 else:
                     self._take(table, step)
+        # Last first, so that the triggers pass back through the states that they came through.
+        for table, step in reversed(planned):
+            self._take(table, step)
 
     def _take(self, table: SqliteTable, step: Step) -> None:
         name = table.name

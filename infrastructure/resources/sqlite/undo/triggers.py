@@ -1,7 +1,7 @@
 """What a table's triggers can do, and a reversal with them switched on."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from itertools import pairwise
 
 import apsw
@@ -11,14 +11,12 @@ from .....domain.effect import Effect
 from ....journal.packing import PackedEffect
 from ...sql.dialect import SQLITE
 from ...sql.undo.merging import Merger
-from ...sql.undo.triggers import Refused, Triggers
+from ...sql.undo.triggers import Refused, Triggers, compares
 from .. import clock
 from ..capture import Capture
 from ..catalog import Catalog
 from ..search_indexes import sync_triggers
 from .restore import Restoration
-
-_ANOTHER_TIME = timedelta(days=1, hours=1, minutes=1, seconds=1)
 
 
 def triggers_on(db: apsw.Connection, catalog: Catalog, table: str) -> Triggers:
@@ -49,9 +47,8 @@ def probe(db: apsw.Connection, catalog: Catalog, effect: Effect, merger: Merger)
         raise Refused(str(error)[:500].rstrip(".")) from None
 
 
-def trial_probe(db: apsw.Connection, catalog: Catalog, effect: Effect) -> Effect:
-    """On another day, so that no stamp comes out right by chance."""
-    with clock.held_at(datetime.now(UTC) + _ANOTHER_TIME):
+def trial_probe(db: apsw.Connection, catalog: Catalog, now: datetime, effect: Effect) -> Effect:
+    with clock.held_at(now):
         return probe(db, catalog, effect, Merger(catalog, edited_rows="write what merges"))
 
 
@@ -61,7 +58,7 @@ def _read(catalog: Catalog, table: str, sql: str) -> Triggers:
     names = {name.lower(): name for name in catalog.kinds}
     key = "|".join(map(re.escape, ("rowid", *(it.lower() for it in catalog.tables[table].key))))
     own_row = re.compile(rf"where (\S+ \. )?({key}) (=|is) (new|old) \. ({key})$")
-    writes, updates = set[str](), False
+    writes, inserts, updates = set[str](), set[str](), False
     for statement in " ".join(words).split(" ; "):
         write = re.search(r"\b(into|update|delete from) (or \w+ )?(.*)", statement, re.DOTALL)
         if write is None:
@@ -71,6 +68,7 @@ def _read(catalog: Catalog, table: str, sql: str) -> Triggers:
         if target == table and write[1] == "update" and own_row.search(statement.strip()):
             continue
         writes.add(target)
+        inserts |= {target} if write[1] == "into" else set()
         adds_only = write[1] == "into" and not re.search(
             r"\b(replace|conflict|ignore)\b", statement
         )
@@ -82,4 +80,12 @@ def _read(catalog: Catalog, table: str, sql: str) -> Triggers:
         word == "from" and earlier not in ("delete", "distinct")
         for earlier, word in pairwise(words)
     )
-    return Triggers(frozenset([sql]), frozenset(writes), reads, updates, "raise" in words)
+    return Triggers(
+        frozenset([sql]),
+        frozenset(writes),
+        frozenset(inserts),
+        reads,
+        updates,
+        updates and compares(sql),
+        "raise" in words,
+    )

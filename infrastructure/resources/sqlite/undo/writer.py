@@ -70,7 +70,7 @@ class SqliteWriter(RowWriter):
         return markers.mark_undone(self._db, commit, self._attempt or "a dry run")
 
     def find_table(self, batch: Batch) -> Names:
-        return identity.find_table(self._catalog, batch)
+        return identity.find_table(self._db, self._catalog, batch)
 
     def triggers(self, table: str) -> Triggers:
         return triggers.triggers_on(self._db, self._catalog, table)

@@ -233,7 +233,7 @@ def test_on_a_quiet_database_the_result_is_identical(world, db, live, triggers):
     world.do(DELETE)
     report = world.roll_back()
     assert (report.status, report.conflicts, db.dump()) == ("rolled_back", [], before)
-    # Only where a trigger that reads other rows could not be asked is that left unverified.
+    # A maximum that the triggers cannot take back could have hidden later work.
     doubts = [it.verification for it in report.actions if not it.verified]
-    assert len(doubts) == (triggers is QUIET["scores only rise"])
-    assert all("refuse a reversal" in it for it in doubts)
+    assert len(doubts) == (triggers in (QUIET["scores only rise"], QUIET["a record"]))
+    assert all("later work" in it for it in doubts)
