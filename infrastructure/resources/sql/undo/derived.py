@@ -181,7 +181,9 @@ class Revision:
             return False
         clocks = row.batch.layout.get("clocks", ())
         if row.by_trigger:  # Its time stamp or version stands for the later work too.
-            stamps = [c for c in now if c in clocks or (cells and not same(now[c], probed[c]))]
+            is_recounted = any(not same(cell, now[c]) for c, cell in cells.items())
+            moved_too = {c for c in now if is_recounted and not same(now[c], probed[c])}
+            stamps = [c for c in now if c in clocks or c in moved_too]
             cells = {c: now[c] for c in stamps if is_edited} | cells
         elif not cells:
             return False
