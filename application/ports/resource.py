@@ -6,7 +6,7 @@ as after a connection lost during a commit, the method raises `InDoubt` and the 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -135,6 +135,10 @@ class Resource(ABC):
         """
         return {commit.action_id for commit in commits if commit.undone_in is None}
 
+    def renaming(self) -> Callable[[Effect], Effect]:
+        """Gives effects the names that their collections and columns have now, where it can."""
+        return lambda effect: effect
+
     @abstractmethod
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         """A bounded read that can change nothing, as JSON with `columns`, `rows`, `truncated`.
@@ -220,6 +224,22 @@ class Installed:
     """JSON to keep, such as a login that was made. It goes in the journal, never in an event."""
 
 
+@dataclass(frozen=True)
+class Examined:
+    """What a database shows of its past, read without changing it."""
+
+    markers: Collection[str] = ()
+    """Those of the attempts asked about that committed there."""
+    latest: str | None = None
+    """The attempt that committed last."""
+    setup: Mapping[str, Any] = field(default_factory=dict)
+    """What `install` returned for the guard that is there. A copy has its original's."""
+    fingerprint: str | None = None
+    """Names that guard in this one database, and in no copy of it."""
+    borrows_login: bool = False
+    """Its login was made for another database, and one on the same server uses it."""
+
+
 class ResourceKind(ABC):
     """One kind of resource, found by URL scheme in the `safety_ledger.resources` entry points."""
 
@@ -233,6 +253,14 @@ class ResourceKind(ABC):
 
     def uninstall(self, config: ResourceConfig) -> None:  # noqa: B027
         """Take out everything that guarding put in."""
+
+    def examine(self, config: ResourceConfig, attempts: Collection[str]) -> Examined | None:
+        """None for a kind whose markers are not copied along with its data."""
+        return None
+
+    def is_same_database(self, known: ResourceConfig, new: ResourceConfig) -> bool | None:
+        """Whether both reach one live database, and not a copy. None if that cannot be told."""
+        return False
 
     def script(self, config: ResourceConfig) -> str:
         """What `install` would do, for an administrator to run instead."""

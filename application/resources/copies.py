@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...domain.errors import InvalidRequest, ResourceUnavailable
-from ..ports.resource import Installed, Unknowable
+from ..ports.resource import Examined, Installed, Unknowable
 from ..ports.store import Store
 from .commits import latest_commits
-from .registry import Connector, Examined, Registry
+from .registry import Connector, Registry
 
 
 @dataclass(frozen=True)

@@ -2,30 +2,13 @@
 
 import threading
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ...domain.action import Action
 from ...domain.errors import InvalidOperation, NotFound
 from ...domain.registration import Binding, Registration
-from ..ports.resource import Installed, Resource
+from ..ports.resource import Examined, Installed, Resource
 from ..ports.store import Store
-
-
-@dataclass(frozen=True)
-class Examined:
-    """What a database shows of its past, read without changing it."""
-
-    markers: Collection[str] = ()
-    """Those of the attempts asked about that committed there."""
-    latest: str | None = None
-    """The attempt that committed last."""
-    setup: Mapping[str, Any] = field(default_factory=dict)
-    """What `install` returned for the guard that is there. A copy has its original's."""
-    fingerprint: str | None = None
-    """Names that guard in this one database, and in no copy of it."""
-    borrows_login: bool = False
-    """Its login was made for another database, and one on the same server uses it."""
 
 
 class Connector(Protocol):

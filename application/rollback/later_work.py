@@ -1,7 +1,7 @@
 """Later actions that wrote what an earlier one wrote. The values alone would not show them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -21,42 +21,47 @@ _NAMED_BY_CONTENTS = re.compile(r"#[0-9a-f]{12}(-\d+)?")
 class LaterWork:
     """The writes of the actions that will still stand when one resource's actions are undone."""
 
-    def __init__(self, writes: dict[int, tuple[int, str]] | None = None) -> None:
-        self._writes = writes or {}
+    def __init__(self, renamed: Callable[[Effect], Effect] = lambda effect: effect) -> None:
+        self._renamed = renamed
+        self._writes: dict[int, tuple[int, str]] = {}
         """By the hash of a write, the sequence number and the run of the latest to make it."""
 
     @classmethod
     def since(cls, store: Store, resource: Resource, undoing: Sequence[Action]) -> "LaterWork":
-        found, exact = cls(), [it for it in undoing if _is_exact(it)]
-        if not exact:
-            return found
-        collections = {name for action in exact for name in _collections(action)}
-        since = min(map(_sequence, exact))
-        ids = store.views.executed_since(exact[0].proposed.resource, since, even_undone=True)
-        own = {action.id for action in undoing}
-        ids = [id for id in ids if id not in own]
+        if not (exact := [it for it in undoing if _is_exact(it)]):
+            return cls()
+        first, own = exact[0].proposed, {action.id for action in undoing}
+        ids = store.views.executed_since(
+            first.resource, min(map(_sequence, exact)), even_undone=True
+        )
+        if not (ids := [id for id in ids if id not in own]):
+            return cls()
+        found, collections = cls(resource.renaming()), set[str]()
+        for action, effect in _with_effects(store, exact):
+            collections |= _collections(action) | {
+                it.collection for it in found._renamed(effect).counts
+            }
         for start in range(0, len(ids), ACTIONS_AT_ONCE):
-            some = store.load_many(Action, ids[start : start + ACTIONS_AT_ONCE])
             some = [
                 it
-                for it in some
-                if it.proposed.resource_generation == exact[0].proposed.resource_generation
+                for it in store.load_many(Action, ids[start : start + ACTIONS_AT_ONCE])
+                if it.proposed.resource_generation == first.resource_generation
                 and collections & _collections(it)
             ]
             standing = resource.standing([commit_of(it) for it in some]) if some else set()
-            some = [it for it in some if it.id in standing]
-            for action, journal in with_undo_data_ahead(store, some):
+            for action, effect in _with_effects(store, [it for it in some if it.id in standing]):
                 with suppress(ContentsUnavailable):
-                    if action.executed:
-                        found.add(action, journal.read_effect(action.executed.effect))
+                    found.add(action, effect)
         return found
 
     def copy(self) -> "LaterWork":
-        return LaterWork(dict(self._writes))
+        twin = LaterWork(self._renamed)
+        twin._writes = dict(self._writes)
+        return twin
 
     def add(self, action: Action, effect: Effect) -> None:
         author = _sequence(action), action.run_id
-        for batch, (key, before, after) in _own_changes(effect):
+        for batch, (key, before, after) in _own_changes(self._renamed(effect)):
             written = [hash((batch.collection, key, after is None))]
             if before is not None and after is not None:
                 written = [
@@ -70,7 +75,9 @@ class LaterWork:
     def conflicts(self, action: Action, effect: Effect) -> list[Conflict]:
         if not (self._writes and _is_exact(action)):
             return []
-        return list(islice(self._conflicts(_sequence(action), effect), MAX_CONFLICTS))
+        return list(
+            islice(self._conflicts(_sequence(action), self._renamed(effect)), MAX_CONFLICTS)
+        )
 
     def _conflicts(self, sequence: int, effect: Effect) -> Iterator[Conflict]:
         def later_run(*write: object) -> str | None:
@@ -98,6 +105,14 @@ class LaterWork:
                     now = dict(zip(batch.columns, after, strict=True))
                     yield Conflict(name, key, reason, column, now, run_id=run_id)
                     break
+
+
+def _with_effects(store: Store, actions: Sequence[Action]) -> Iterator[tuple[Action, Effect]]:
+    """Those whose undo data is still kept."""
+    for action, journal in with_undo_data_ahead(store, actions):
+        with suppress(ContentsUnavailable):
+            if action.executed:
+                yield action, journal.read_effect(action.executed.effect)
 
 
 def _own_changes(effect: Effect) -> Iterator[tuple[Batch, Change]]:

@@ -6,11 +6,7 @@ from functools import cached_property
 
 from ...domain.action import Action
 from ...domain.effect import affected_count
-from ...domain.errors import (
-    InvalidOperation,
-    InvalidRequest,
-    ResourceUnavailable,
-)
+from ...domain.errors import InvalidOperation, InvalidRequest, ResourceUnavailable
 from ...domain.run import RollbackStatus, Selection
 from ..actions.claims import commit_of
 from ..actions.presenting import counted

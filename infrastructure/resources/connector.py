@@ -4,39 +4,26 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cache
-from importlib import import_module
 from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any
 from urllib.parse import quote
 
 from ...application.ports.resource import (
     CallLog,
+    Examined,
     Installed,
     Resource,
     ResourceConfig,
     ResourceKind,
     Vault,
 )
-from ...application.resources.registry import Examined
 from ...domain.errors import InvalidRequest, ResourceUnavailable
 from ...domain.facts import Hints
 from ..settings.environment import with_variables
 from ..settings.file import Settings
 
 GROUP = "safety_ledger.resources"
-_DATABASES = {
-    "sqlite": ".sqlite.copies",
-    "postgres": ".postgres.install.copies",
-    "postgresql": ".postgres.install.copies",
-}
-"""The kinds whose markers are copied with their data. Each is imported only if it is used."""
-
-
-class _Copies(Protocol):
-    def examine(self, config: ResourceConfig, attempts: Collection[str]) -> Examined: ...
-
-    def is_same_database(self, known: ResourceConfig, new: ResourceConfig) -> bool | None: ...
 
 
 class EntryPointConnector:
@@ -58,8 +45,7 @@ class EntryPointConnector:
         return scheme.lower()
 
     def examine(self, name: str, url: str, attempts: Collection[str] = ()) -> Examined | None:
-        config, copies = self._config(name, url, {}), self._copies(url)
-        return copies.examine(config, attempts) if copies else None
+        return self._kind(url).examine(self._config(name, url, {}), attempts)
 
     def is_same_database(
         self, name: str, url: str, setup: Mapping[str, Any], new_url: str
@@ -68,10 +54,10 @@ class EntryPointConnector:
             known = self._config(name, url, setup)
         except ResourceUnavailable:  # Its URL names a variable that is not set.
             return None
-        copies = self._copies(url)
-        if copies is None or copies is not self._copies(new_url):
+        kind = self._kind(url)
+        if type(kind) is not type(self._kind(new_url)):
             return False
-        return copies.is_same_database(known, self._config(name, new_url, {}))
+        return kind.is_same_database(known, self._config(name, new_url, {}))
 
     def install(self, name: str, url: str, copied_guard: str | None) -> Installed:
         kind = self._kind(url)
@@ -91,10 +77,6 @@ class EntryPointConnector:
     def _kind(self, url: str) -> ResourceKind:
         kind: ResourceKind = _installed_kinds()[self.kind_of(url)].load()()
         return kind
-
-    def _copies(self, url: str) -> _Copies | None:
-        module = _DATABASES.get(self.kind_of(url))
-        return cast(_Copies, import_module(module, __package__)) if module else None
 
     def _config(self, name: str, url: str, setup: Mapping[str, Any]) -> ResourceConfig:
         return ResourceConfig(

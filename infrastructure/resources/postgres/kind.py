@@ -1,10 +1,17 @@
 """The `postgresql://` and `postgres://` schemes."""
 
+from collections.abc import Collection
 from contextlib import closing
 
-from ....application.ports.resource import Installed, Resource, ResourceConfig, ResourceKind
+from ....application.ports.resource import (
+    Examined,
+    Installed,
+    Resource,
+    ResourceConfig,
+    ResourceKind,
+)
 from ....domain.errors import InvalidRequest, ResourceUnavailable
-from .install import installation
+from .install import copies, installation
 from .resource import PostgresResource
 from .session.errors import own_errors
 from .session.pool import connect, options_of
@@ -30,6 +37,12 @@ class PostgresKind(ResourceKind):
                 f"The resource is removed, but its triggers and login are still there. "
                 f"{error.detail} To take them out, add it again and remove it."
             ) from None
+
+    def examine(self, config: ResourceConfig, attempts: Collection[str]) -> Examined:
+        return copies.examine(config, attempts)
+
+    def is_same_database(self, known: ResourceConfig, new: ResourceConfig) -> bool | None:
+        return copies.is_same_database(known, new)
 
     def script(self, config: ResourceConfig) -> str:
         return installation.script_for(config)

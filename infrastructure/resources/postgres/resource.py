@@ -5,12 +5,20 @@ call that needs both takes the login's connection first, so the two pools cannot
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
-from ....application.ports.resource import Approval, InScope, Keep, Preview, ResourceConfig
+from ....application.ports.resource import (
+    Approval,
+    InScope,
+    Keep,
+    Preview,
+    ResourceConfig,
+    UndoConflict,
+)
 from ....application.ports.rewrite import Commit, Marker, Writer
-from ....domain.effect import Cell, ChangeCount
+from ....domain.effect import Cell, ChangeCount, Effect
 from ....domain.errors import InvalidOperation, StalePreview
 from ....domain.operation import Operation
 from ..sql.approval.digest import Mask
@@ -19,6 +27,7 @@ from ..sql.keys import key_cells
 from ..sql.operations import Read, Statement, Update
 from ..sql.resource import RelationalResource
 from ..sql.schema import Column, Schema, Table, quote
+from ..sql.undo.identity import in_present_names
 from . import markers
 from .capture import preview
 from .capture.runner import StatementRunner
@@ -34,6 +43,7 @@ from .session.pool import ResourcePool
 from .session.transactions import opening
 from .statements.vetting import vet_read, vet_write
 from .undo import writer
+from .undo.identity import find_table
 
 T = TypeVar("T")
 
@@ -94,6 +104,16 @@ class PostgresResource(RelationalResource):
         with own_errors(self.config), self._owners.connection() as db:
             installation.migrate(db, self.config.limits)
             return markers.standing(db, commits)
+
+    def renaming(self) -> Callable[[Effect], Effect]:
+        find = partial(find_table, self.schema())
+
+        def renamed(effect: Effect) -> Effect:
+            with suppress(UndoConflict):
+                return in_present_names(effect, find)[0]
+            return effect
+
+        return renamed
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         read = Operation("query", dict(params)).typed(Read)

@@ -1,8 +1,15 @@
 """The `sqlite://` scheme."""
 
+from collections.abc import Collection
 from pathlib import Path
 
-from ....application.ports.resource import Installed, Resource, ResourceConfig, ResourceKind
+from ....application.ports.resource import (
+    Examined,
+    Installed,
+    Resource,
+    ResourceConfig,
+    ResourceKind,
+)
 from ....domain.errors import InvalidRequest, ResourceUnavailable
 from ..common.local_paths import path_of
 from . import markers
@@ -24,6 +31,17 @@ class SqliteKind(ResourceKind):
 
     def open(self, config: ResourceConfig) -> Resource:
         return SqliteResource(_path(config), config)
+
+    def examine(self, config: ResourceConfig, attempts: Collection[str]) -> Examined:
+        commits = f"SELECT attempt FROM {markers.TABLE} WHERE receipt NOT NULL AND sequence > 0"
+        with connect(_path(config), config, read_only=True) as db:
+            if not db.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", (markers.TABLE,)).get:
+                return Examined()
+            held = {it for it in attempts if db.execute(f"{commits} AND attempt = ?", (it,)).get}
+            return Examined(held, db.execute(f"{commits} ORDER BY sequence DESC LIMIT 1").get)
+
+    def is_same_database(self, known: ResourceConfig, new: ResourceConfig) -> bool:
+        return _path(known).resolve() == _path(new).resolve()
 
     def uninstall(self, config: ResourceConfig) -> None:
         if _path(config).exists():

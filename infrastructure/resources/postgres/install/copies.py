@@ -5,8 +5,7 @@ from contextlib import closing, suppress
 
 import psycopg
 
-from .....application.ports.resource import ResourceConfig
-from .....application.resources.registry import Examined
+from .....application.ports.resource import Examined, ResourceConfig
 from .....domain.errors import InvalidRequest, ResourceUnavailable
 from ..session.errors import message_of, own_errors
 from ..session.pool import connect, options_of

@@ -7,7 +7,7 @@ else, such as a stamp or a log, is restored from the action's images like any ot
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from .....application.ports.resource import UndoConflict
 from .....domain.effect import Batch, Cell, Effect
@@ -23,43 +23,50 @@ from .triggers import Trial, Triggers
 _EMPTY = (None, 0, "", "0", "{}", "[]")
 
 
-@dataclass
-class Revision:
-    """The action's effect as it must be reversed now. `apply` gives that, in `effects`."""
-
-    effect: Effect
-    merger: Merger
-    triggers: Triggers
-    trial: Trial
-    is_tried: bool
-    """Whether the trial went through, with the triggers that there are now."""
-    are_new: bool
-    """Whether the triggers are known to have changed since."""
-    effects: list[Effect] = field(default_factory=list)
-    """To be reversed in turn. The second is for tables that have other columns by now."""
-    widened: list[tuple[Batch, dict[int, State]]] = field(default_factory=list)
+@dataclass(frozen=True)
+class Revised:
+    effects: list[Effect]
+    """To be reversed in turn. A second is for tables that have other columns by now."""
+    new_columns: list[tuple[Batch, dict[int, State]]]
     """Rows that the probe put back, each with what the triggers put in columns added since."""
-
-    doubt: str | None = None
+    doubt: str | None
     """Why a value that is restored from its image may not be right."""
 
-    def apply(self, back: Effect, again: Effect | None) -> None:
-        """Raises `UndoConflict` where the triggers' answer is not certain."""
-        identifying = identifying_columns(self.effect, back)
+
+class Revision:
+    def __init__(
+        self,
+        effect: Effect,
+        back: Effect,
+        again: Effect | None,
+        merger: Merger,
+        triggers: Triggers,
+        trial: Trial | None,
+    ) -> None:
+        self._effect, self._merger, self._triggers = effect, merger, triggers
+        self._trial = trial or Trial()
+        self._are_new = triggers.differ_from(trial)
+        self._is_tried = trial is not None and trial.refusal is None and not self._are_new
+        identifying = identifying_columns(effect, back)
         self._back = ProbedRows(back, identifying)
         self._again = None if again is None else ProbedRows(again, identifying)
-        self._targets: dict[int, tuple[Batch, dict[int, State | None]]] = {}
-        self._conflicts: list[Conflict] = []
-        self._is_revised = self._has_edited_rows = False
+        left = residuals(effect, back, merger.schema, self._trial.clocks) if self._is_tried else {}
+        self._quiet = {table for table in left if left[table] == self._trial.residuals.get(table)}
+        """Tables in which the triggers did just what they did at the trial."""
         self._passed_over: set[str] = set()
-        left = residuals(self.effect, back, self.merger.schema, self.trial.clocks)
-        self._quiet = {
-            it for it in left if self.is_tried and left[it] == self.trial.residuals.get(it)
-        }
+        """Tables with a row that they took back at the trial, and do not touch now."""
         self._trigger_deleted: dict[str, list[State]] = {}
+        self._targets: dict[int, tuple[Batch, dict[int, State | None]]] = {}
+        self._new_columns: list[tuple[Batch, dict[int, State]]] = []
+        self._conflicts: list[Conflict] = []
+        self._doubt: str | None = None
+        self._is_revised = self._has_edited_rows = False
+
+    def result(self) -> Revised:
+        """The action's effect as it must be reversed now. Raises `UndoConflict` if uncertain."""
         kept = PackedEffect.of(
             subset(batch, [row.at for row in rows_of(batch) if not self._supersedes(row)])
-            for batch in self.effect.batches()
+            for batch in self._effect.batches()
         )
         for row in self._back.left():
             if row.by_trigger and row.batch.collection not in self._quiet:
@@ -67,14 +74,15 @@ class Revision:
         if self._conflicts:
             raise UndoConflict(self._conflicts)
         if not self._is_revised:
-            self.effects = [self.effect]
-            return
+            return Revised([self._effect], self._new_columns, self._doubt)
         columns = {batch.collection: list(batch.columns) for batch in first_batches(kept)}
         new = list(self._corrections())
         fit = [it for it in new if columns.get(it.collection, [*it.columns]) == [*it.columns]]
         together = PackedEffect.of(it for part in (kept.batches(), fit) for it in part)
         apart = PackedEffect.of(it for it in new if not any(it is other for other in fit))
-        self.effects = [it for it in (together, apart) if it.counts]
+        return Revised(
+            [it for it in (together, apart) if it.counts], self._new_columns, self._doubt
+        )
 
     def _supersedes(self, row: Row) -> bool:
         """Whether what the triggers did to this row replaces the action's own change to it."""
@@ -105,9 +113,9 @@ class Revision:
             is_derived = self._again is not None and self._again.find(table, probed or {})
             return bool(is_derived and before is not None) and self._write(seen, probed)
         if probed is None:  # They took out a row that they had made, or that is now empty.
-            is_kept = self._comes_back(seen) or self.trial.residuals.get(table) == 0
+            is_kept = self._comes_back(seen) or self._trial.residuals.get(table) == 0
             return now != after and is_kept and self._write(seen, None)
-        if self.is_tried and self.trial.residuals.get(table) == 0 and now != probed:
+        if self._is_tried and self._trial.residuals.get(table) == 0 and now != probed:
             return self._write(seen, probed)
         cells = self._derived_cells(seen)
         if before is None and after is not None and self._is_emptied(seen, after, cells):
@@ -122,18 +130,18 @@ class Revision:
         """
         table, before, after = row.batch.collection, row.before, row.after
         if before is not None and after is not None:
-            ignored = {*self.trial.misread.get(table, ()), *row.batch.layout.get("clocks", ())}
+            ignored = {*self._trial.misread.get(table, ()), *row.batch.layout.get("clocks", ())}
             changed = {column for column in after if not same(before[column], after[column])}
-            were_kept = bool(changed - ignored) and table in self.trial.residuals
+            were_kept = bool(changed - ignored) and table in self._trial.residuals
         else:
-            were_kept = self.trial.residuals.get(table) == 0
-        if were_kept and self.is_tried:
+            were_kept = self._trial.residuals.get(table) == 0
+        if were_kept and self._is_tried:
             self._passed_over.add(table)
             self._is_revised = True
             return True
-        if before is None and table in self.trial.leftovers:
+        if before is None and table in self._trial.leftovers:
             self._passed_over.add(table)
-        if self.are_new and table in self.triggers.writes and before and after:
+        if self._are_new and table in self._triggers.writes and before and after:
             self._conflicts.append(conflicts.uncertain(table, row.key, None))
         if after is None and before is not None:
             self._trigger_deleted.setdefault(table, []).append(before)
@@ -141,11 +149,13 @@ class Revision:
 
     def _note_doubt(self, row: Row) -> None:
         table, before, after = row.batch.collection, row.before, row.after
-        if before and after and self.triggers.may_hide_later_work:
-            misread = set(self.trial.misread.get(table, ())) - set(self.trial.clocks.get(table, ()))
+        if before and after and self._triggers.may_hide_later_work:
+            misread = set(self._trial.misread.get(table, ())) - set(
+                self._trial.clocks.get(table, ())
+            )
             for column in sorted(misread & after.keys()):
                 if not same(before[column], after[column]) and not moment_of(after[column]):
-                    self.doubt = (
+                    self._doubt = (
                         f"The triggers do not take back '{column}' of {table}, so it has its "
                         "earlier value, which may leave later work out."
                     )
@@ -154,12 +164,12 @@ class Revision:
         """One of the statement's own rows, as the triggers would fill it in now."""
         table, before, probed = row.batch.collection, row.before or {}, seen.after or {}
         if added := probed.keys() - before.keys():
-            if not self.widened or self.widened[-1][0] is not seen.batch:
-                self.widened.append((seen.batch, {}))
-            self.widened[-1][1][seen.at] = {column: probed[column] for column in added}
+            if not self._new_columns or self._new_columns[-1][0] is not seen.batch:
+                self._new_columns.append((seen.batch, {}))
+            self._new_columns[-1][1][seen.at] = {column: probed[column] for column in added}
         # A copy of its parent's name should follow that, and a copy of the day's price should not.
-        for column in before if self.is_tried or self.are_new else ():
-            is_stamp = column in self.trial.misread.get(table, ()) or moment_of(probed.get(column))
+        for column in before if self._is_tried or self._are_new else ():
+            is_stamp = column in self._trial.misread.get(table, ()) or moment_of(probed.get(column))
             if column in probed and not (is_stamp or alike(before[column], probed[column])):
                 self._conflicts.append(conflicts.uncertain(table, row.key, column))
 
@@ -171,7 +181,7 @@ class Revision:
             is_as_left = column in after and same(now[column], after[column])
             written = before[column] if is_as_left and not row.by_trigger else now[column]
             moved = not same(probed[column], written)
-            if (moved or (row.by_trigger and self.is_tried)) and self._is_derived(seen, column):
+            if (moved or (row.by_trigger and self._is_tried)) and self._is_derived(seen, column):
                 quiet = is_as_left and alike(probed[column], before[column])
                 cells[column] = before[column] if quiet else probed[column]
             elif moved and row.by_trigger and same(before.get(column), after.get(column)):
@@ -188,17 +198,17 @@ class Revision:
         elif not cells:
             return False
         before |= {column: after[column] for column in cells if column in after}
-        merged = self.merger.update(row.batch, row.key, before, after, now)
+        merged = self._merger.update(row.batch, row.key, before, after, now)
         if isinstance(merged, Conflict):
             self._conflicts.append(merged)
             return False
-        self.merger.deviations.pop((row.batch.collection, row.key), None)
+        self._merger.deviations.pop((row.batch.collection, row.key), None)
         return self._write(seen, {**now, **merged, **cells})
 
     def _only_in_probe(self, seen: Row) -> None:
         """The action did not change this row, but its reversal does."""
         table, now, probed = seen.batch.collection, seen.before, seen.after
-        is_rebuilt = self.is_tried and self.trial.residuals.get(table) == 0
+        is_rebuilt = self._is_tried and self._trial.residuals.get(table) == 0
         if table in self._passed_over and now != probed and not self._has_edited_rows:
             # The same rows now count elsewhere, as under another day.
             self._conflicts.append(conflicts.uncertain(table, seen.key, None))
@@ -209,7 +219,7 @@ class Revision:
                     self._unexplained(seen, column)
             if cells:
                 self._write(seen, {**now, **cells})
-        elif table in self.trial.logs and not self.are_new:
+        elif table in self._trial.logs and not self._are_new:
             return
         elif is_rebuilt:
             self._write(seen, probed)
@@ -220,7 +230,7 @@ class Revision:
                 self._write(seen, probed)
         elif self._comes_back(seen):
             self._write(seen, None)
-        elif self.are_new or self.is_tried:
+        elif self._are_new or self._is_tried:
             self._conflicts.append(conflicts.deleted_by_trigger(table, seen.key, now))
 
     def _is_put_back(self, seen: Row) -> bool:
@@ -246,17 +256,17 @@ class Revision:
 
     def _keeps(self, seen: Row) -> bool:
         """Whether the triggers looked at the row, and found it right as it is."""
-        return self.is_tried and seen.before == seen.after
+        return self._is_tried and seen.before == seen.after
 
     def _is_derived(self, seen: Row, column: str) -> bool:
         table, now, probed = seen.batch.collection, seen.before, seen.after or {}
-        if column in self.trial.misread.get(table, ()):
+        if column in self._trial.misread.get(table, ()):
             return False
         if self._again is None:
-            return self.is_tried and not moment_of(probed[column])
+            return self._is_tried and not moment_of(probed[column])
         second = self._again.find(table, probed)
         if now is None:
-            return second is not None and self.is_tried and not moment_of(probed[column])
+            return second is not None and self._is_tried and not moment_of(probed[column])
         last = second.after if second else probed
         return last is not None and alike(last[column], now[column])
 
@@ -269,8 +279,8 @@ class Revision:
         now = seen.before or {}
         if any(not same(now[column], cell) for column, cell in after.items() if column in now):
             return False
-        leftovers = self.trial.leftovers.get(seen.batch.collection)
-        if not self.is_tried:
+        leftovers = self._trial.leftovers.get(seen.batch.collection)
+        if not self._is_tried:
             return all(cell in _EMPTY for cell in cells.values())
         probed = seen.after or {}
         return all(
@@ -285,8 +295,8 @@ class Revision:
         Unless it is a stamp, or the trial showed the same, nothing says whether it should move.
         """
         table, cell = seen.batch.collection, (seen.after or {})[column]
-        is_known = moment_of(cell) or column in self.trial.misread.get(table, ())
-        if (self.are_new or self.is_tried) and not is_known:
+        is_known = moment_of(cell) or column in self._trial.misread.get(table, ())
+        if (self._are_new or self._is_tried) and not is_known:
             self._conflicts.append(conflicts.uncertain(table, seen.key, column))
 
     def _write(self, seen: Row, target: State | None) -> bool:

@@ -60,6 +60,10 @@ class Triggers:
         """Whether a value that they keep can stay the same though later work bears on it."""
         return self.reads or (self.updates and self.compares)
 
+    def differ_from(self, trial: "Trial | None") -> bool:
+        """Whether they are known to have changed since the trial."""
+        return trial is not None and trial.fingerprint != self.fingerprint
+
     @property
     def fingerprint(self) -> str:
         text = "\0".join(sorted(self.definitions))

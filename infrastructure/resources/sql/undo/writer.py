@@ -131,9 +131,8 @@ class RowWriter(ABC):
         if triggers.escape:
             self.restore(effect, merger)
             return [effect], False, f"The triggers could not be asked. {triggers.escape}"
-        are_new = trial is not None and trial.fingerprint != triggers.fingerprint
         marked = with_cascades_as_own(effect if trial else self._guess_origins(effect), triggers)
-        if are_new or triggers.look_beyond_the_row:
+        if triggers.differ_from(trial) or triggers.look_beyond_the_row:
             own = own_changes(marked)
         else:
             with suppress(RowEdited):
@@ -144,17 +143,15 @@ class RowWriter(ABC):
             back, again = self._ask(marked, own, merger)
         except Refused as refusal:
             return [effect], False, self._overrule(refusal, effect, own, merger, trial, triggers)
-        is_tried = trial is not None and trial.refusal is None and not are_new
-        revision = Revision(marked, merger, triggers, trial or Trial(), is_tried, are_new)
-        revision.apply(back, again)
-        effects = [effect if it is marked else it for it in revision.effects]
+        revised = Revision(marked, back, again, merger, triggers, trial).result()
+        effects = [effect if it is marked else it for it in revised.effects]
         for it in effects:
             self.restore(it, merger)
-        filled = PackedEffect.of(self._with_new_columns(*it) for it in revision.widened)
+        filled = PackedEffect.of(self._with_new_columns(*it) for it in revised.new_columns)
         if filled.counts:
             self.restore(filled, merger)
             effects.append(filled)
-        return effects, True, revision.doubt
+        return effects, True, revised.doubt
 
     def _ask(self, effect: Effect, own: Effect, merger: Merger) -> tuple[Effect, Effect | None]:
         """Reverse the statement's own changes with the triggers on, and make them again.

@@ -181,3 +181,16 @@ def test_a_table_that_is_made_after_a_restore_is_no_conflict(world, live, undone
     db.write("CREATE TABLE audit (n int)")
     undone()
     assert db.one("SELECT state FROM ev") == "open"
+
+
+@on_postgres
+@pytest.mark.parametrize(
+    ("rename", "theirs"), [("TO e", "e SET state"), ("state TO s", "ev SET s")]
+)
+def test_later_work_is_followed_through_a_rename(world, live, refused, rename, theirs):
+    db = live(EV)
+    world.do(CLOSE)
+    db.write(f"ALTER TABLE ev RENAME {rename}")
+    for state in ("review", "closed"):
+        world.do(f"UPDATE {theirs} = '{state}'", run="later")
+    assert refused().other_run_id == "later"
