@@ -69,7 +69,7 @@ class Hooks:
             self._around(target, self._reach, None, step)
         wrap(SAVE, self._save)
         wrap(f"{_COMMITTER}._append_all", self._add_all)
-        wrap(f"{_COMMITTER}._confirm", self._committed)
+        wrap(f"{_COMMITTER}._write", self._write)
 
     def _around(self, target, reach, before, after):
         def announced(original, *args, **kwargs):
@@ -122,6 +122,7 @@ class Hooks:
         self._reach(steps.IN_THE_STORE)
         return known
 
-    def _committed(self, original, committer, known, group):
+    def _write(self, original, committer, take, **options):
+        group = []
+        original(committer, lambda: group.extend(saves := take()) or saves, **options)
         self._reach(steps.GROUP if len(group) > 1 else None)
-        original(committer, known, group)

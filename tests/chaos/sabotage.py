@@ -37,7 +37,9 @@ def _answer_before_recording_a_refusal():
 
 
 def _recover_without_asking_for_the_marker():
+    """Nor do markers name their actions, which would stop the second execution."""
     wrap(f"{_SQLITE}.outcome", lambda *_: None)
+    wrap("infrastructure.resources.sqlite.markers.write", lambda write, *it: write(*it[:3]))
 
 
 def _delete_without_keeping_the_contents():

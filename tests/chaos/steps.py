@@ -22,7 +22,7 @@ _OF_ONE_RESOURCE = (
 )
 BEFORE_SAVING = {
     "action.proposed": "proposal: previewed, not recorded",
-    "run.rollback_went_ahead": "rollback: rehearsed",
+    "run.rollback_went_ahead": "rollback: checked",
     "run.rollback_finished": "rollback: all undone, not recorded",
     "run.contents_archived": "archive: copied, not recorded",
 }

@@ -35,7 +35,7 @@ class SqliteKind(ResourceKind):
     def examine(self, config: ResourceConfig, attempts: Collection[str]) -> Examined:
         commits = f"SELECT attempt FROM {markers.TABLE} WHERE receipt NOT NULL AND sequence > 0"
         with connect(_path(config), config, read_only=True) as db:
-            if not db.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", (markers.TABLE,)).get:
+            if not markers.exist(db):
                 return Examined()
             held = {it for it in attempts if db.execute(f"{commits} AND attempt = ?", (it,)).get}
             return Examined(held, db.execute(f"{commits} ORDER BY sequence DESC LIMIT 1").get)

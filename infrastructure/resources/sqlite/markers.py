@@ -17,10 +17,15 @@ TABLE = "_safety_ledger_markers"
 MIGRATIONS = sql_migrations(Path(__file__).with_name("migrations"))
 
 
+def exist(db: apsw.Connection) -> bool:
+    """Unlike `table_exists`, it sees a table that was made after this connection was opened."""
+    return bool(db.execute("SELECT 1 FROM sqlite_schema WHERE name = ?", (TABLE,)).get)
+
+
 def migrate(db: apsw.Connection) -> None:
     """Create or upgrade the table, inside the caller's write transaction."""
     stored = f"SELECT receipt FROM {TABLE} WHERE sequence = 0"
-    current = int(db.execute(stored).get) if db.table_exists("main", TABLE) else 0
+    current = int(db.execute(stored).get) if exist(db) else 0
     for version, sql in MIGRATIONS.after(current, f"The table {TABLE}", ResourceUnavailable):
         db.execute(sql).fetchall()
         db.execute(f"UPDATE {TABLE} SET receipt = ? WHERE sequence = 0", (str(version),))

@@ -219,4 +219,4 @@ class TestOnBothStores:
         assert db.dump() == before
         with pytest.raises(errors.Frozen):
             bot.insert()
-        assert (db.dump(), bot.card.triggers[0].rollbacks[0].restored_count) == (before, 0)
+        assert (db.dump(), bot.card.triggers[0].rollbacks[0].restored_count) == (before, 3)

@@ -1,6 +1,7 @@
 import pytest
 
 from safety_ledger.domain import errors
+from safety_ledger.domain.errors import ResourceUnavailable
 from support.sqlite_oracle import SqliteFile
 
 
@@ -47,5 +48,6 @@ def test_markers_that_a_newer_release_wrote_are_left_alone(world, shop):
     world.do("DELETE FROM orders WHERE id = 10")
     shop.write("UPDATE _safety_ledger_markers SET receipt = 99 WHERE sequence = 0")
     before = shop.dump()
-    assert "format 99" in world.roll_back().conflicts[0].reason
+    with pytest.raises(ResourceUnavailable, match="format 99"):
+        world.roll_back()
     assert shop.dump() == before

@@ -1,5 +1,9 @@
 """The marker table is migrated in the transaction of the first action or undo that uses it."""
 
+from contextlib import closing
+
+import apsw
+
 from safety_ledger.infrastructure.migrations import Migrations
 from safety_ledger.infrastructure.resources.sqlite import markers
 from safety_ledger.infrastructure.resources.sqlite import resource as resource_module
@@ -22,3 +26,14 @@ def test_it_is_migrated_once_and_not_by_an_attempt_that_is_killed(world, shop, m
     assert (world.roll_back().status, shop.dump()) == ("rolled_back", before)
     assert shop.one(VERSION) == str(later.latest)
     assert shop.one(f"SELECT count(note) FROM {markers.TABLE}") == 0
+
+
+def test_a_table_that_another_process_has_just_made_is_not_made_again(shop):
+    with (
+        closing(apsw.Connection(str(shop.path))) as first,
+        closing(apsw.Connection(str(shop.path))) as second,
+    ):
+        second.execute("SELECT * FROM customers").fetchall()  # It has read the schema.
+        markers.migrate(first)
+        markers.migrate(second)
+    assert shop.one(VERSION) == str(markers.MIGRATIONS.latest)
