@@ -28,10 +28,10 @@ from ..sql.operations import Read, Statement, Update
 from ..sql.resource import RelationalResource
 from ..sql.schema import Column, Schema, Table, quote
 from ..sql.undo.identity import in_present_names
-from . import markers
-from .capture import preview
+from . import markers, preview
 from .capture.runner import StatementRunner
 from .capture.write_counts import Writes, earlier_writes
+from .catalog.identity import find_table
 from .catalog.model import Catalog
 from .catalog_cache import CatalogCache
 from .install import coverage, installation
@@ -43,7 +43,6 @@ from .session.pool import ResourcePool
 from .session.transactions import opening
 from .statements.vetting import vet_read, vet_write
 from .undo import writer
-from .undo.identity import find_table
 
 T = TypeVar("T")
 

@@ -15,6 +15,7 @@ from ...sql.approval.digest import Mask, digest_of
 from ...sql.approval.touched import Idle, changed_in_chunks, touched
 from ...sql.resource import too_many_rows
 from ...sql.undo.triggers import layout_from
+from ..catalog.identity import layout_of
 from ..catalog.model import PgTable, Relation
 from ..catalog_cache import SCHEMA_VERSION, CachedCatalog
 from ..session.connection import Connection
@@ -24,7 +25,6 @@ from ..session.scripts import SCHEMA, text_literal
 from ..session.transactions import OWN_WORK, opening, streamed, timeouts
 from ..session.values import bound
 from ..statements.vetting import Vetted
-from ..undo.identity import layout_of
 from .rows import CAPTURED_COUNT, Capture
 from .write_counts import (
     WRITES,

@@ -12,6 +12,7 @@ from ...sql.undo.merging import Merger
 from ...sql.undo.triggers import Refused, Triggers, compares
 from ..capture.rows import CAPTURED_COUNT, Capture
 from ..capture.write_counts import Writes
+from ..catalog.identity import layout_of
 from ..catalog.model import Catalog
 from ..install.coverage import MENDABLE, why_unguarded
 from ..session.connection import Connection
@@ -19,7 +20,6 @@ from ..session.errors import is_passing, message_of
 from ..session.transactions import SPELLING, setting
 from ..statements.mentions import VERBS, Mentions, mentions_in
 from ..statements.reach import Reach
-from .identity import layout_of
 from .restore import plan
 from .writes import write_unchecked
 

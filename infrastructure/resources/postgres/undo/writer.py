@@ -26,13 +26,14 @@ from ...sql.undo.merging import Merger
 from ...sql.undo.triggers import Triggers
 from ...sql.undo.writer import RowWriter, held_too_long
 from .. import markers
+from ..catalog import identity
 from ..catalog.model import Catalog
 from ..catalog_cache import CachedCatalog, CatalogCache
 from ..install import coverage
 from ..session.connection import Connection
 from ..session.errors import own_errors
 from ..session.transactions import opening, savepoint, setting
-from . import identity, probe
+from . import probe
 from .plan import Planner
 from .restore import restore
 from .triggers import NeedsSwitches, Switches

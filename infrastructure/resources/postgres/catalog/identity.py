@@ -10,7 +10,7 @@ from .....application.ports.resource import UndoConflict
 from .....domain.effect import Batch
 from ...sql import conflicts
 from ...sql.undo.identity import Names, by_position, may_be_another
-from ..catalog.model import Catalog, PgTable
+from .model import Catalog, PgTable
 
 
 def layout_of(catalog: Catalog, table: PgTable) -> dict[str, Any]:

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from .....application.ports.resource import Preview
-from .....domain.effect import Effect
-from .....domain.operation import Operation
-from ...sql.approval.digest import Mask
-from ...sql.undo.merging import Merger
-from ...sql.undo.triggers import Trial, needs_a_trial, triggers_of, try_reversal
-from ..session.pool import ResourcePool
-from ..session.transactions import OWN_WORK, SPELLING, UNDOING, opening, setting, timeouts
-from ..undo.probe import probe, triggers_on
-from . import masking
-from .runner import StatementRunner
-from .unvalidated import require_restorable
+from ....application.ports.resource import Preview
+from ....domain.effect import Effect
+from ....domain.operation import Operation
+from ..sql.approval.digest import Mask
+from ..sql.undo.merging import Merger
+from ..sql.undo.triggers import Trial, needs_a_trial, triggers_of, try_reversal
+from .capture import masking
+from .capture.runner import StatementRunner
+from .capture.unvalidated import require_restorable
+from .session.pool import ResourcePool
+from .session.transactions import OWN_WORK, SPELLING, UNDOING, opening, setting, timeouts
+from .undo.probe import probe, triggers_on
 
 _NOTIFIES = (
     "A trigger or a function sends a notification when this commits. Undo restores the rows, and "
