@@ -54,10 +54,10 @@ from ..application.review.comparisons import Comparisons
 from ..application.review.queue import Queue
 from ..application.review.sessions import Sessions
 from ..application.rollback.compensate import Compensation
-from ..application.rollback.conflict_attribution import ConflictAttribution
 from ..application.rollback.handler_compensation import HandlerCompensation
 from ..application.rollback.plan import Planner
 from ..application.rollback.request import Rollbacks
+from ..application.rollback.run_claims import RunClaims
 from ..application.rollback.runner import RollbackRunner
 from ..application.tools.handlers import Handlers
 from ..application.tools.reporting import ToolReports
@@ -116,12 +116,12 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
     # Rollback comes first, since a trigger can start one after any call.
     freeze_check = FreezeCheck(store, clock)
     claims = Claims(store, clock, limits, registry)
-    attribution = ConflictAttribution(store)
+    run_claims = RunClaims(store, clock, limits)
     planner = Planner(store, registry)
-    compensation = Compensation(store, clock, registry, claims, attribution)
+    compensation = Compensation(store, clock, registry, claims)
     by_handlers = HandlerCompensation(store, clock, limits)
     runner = RollbackRunner(
-        store, clock, limits, periods, freeze_check, claims, planner, compensation, by_handlers
+        store, clock, periods, freeze_check, claims, run_claims, planner, compensation, by_handlers
     )
 
     baselines = Baselines(oversight, views)
@@ -177,7 +177,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         runs=RunQueries(store, periods, ages),
         tool_reports=ToolReports(store, clock, calls, execution),
         handlers=Handlers(store, clock, calls, registry, SqlCompensationQueue(db)),
-        rollbacks=Rollbacks(store, calls, rate_limits, runner),
+        rollbacks=Rollbacks(store, clock, calls, rate_limits, runner),
         recovery=recovery,
         retention=retention,
         freezes=freezes,

@@ -1,9 +1,10 @@
 """The life of an action: one proposed operation, from proposal to compensation."""
 
 from datetime import timedelta
+from typing import Literal
 
 from . import action_events as events
-from .action_state import IN_FLIGHT, UNDECIDED, WAITING, ActionState, Status
+from .action_state import IN_FLIGHT, UNDECIDED, WAITING, ActionState, Status, counts_of
 from .aggregate import Envelope, Ref, Stamp
 from .effect import ChangeCount, affected_count
 from .errors import Blocked, ConfirmationRequired, InvalidState, SelfApproval, StalePreview
@@ -169,38 +170,51 @@ class Action(ActionState):
         self._require("executed", to="be undone")
         self._record(events.CompensationRequested(**self._next(stamp)))
 
+    def lose_compensation(self, stamp: Stamp) -> None:
+        self._require("executed", "compensated", to="stand again")
+        self._record(events.CompensationLost(**self._next(stamp)))
+
     def start_compensation(self, stamp: Stamp, attempt: str) -> None:
-        """An undone action is undone again if its resource was restored to before that undo."""
-        self._require("executed", "compensated", to="be undone")
+        self._require("executed", to="be undone")
         self._record(events.CompensationStarted(**self._next(stamp), attempt=attempt))
 
-    def finish_compensation(
-        self,
-        stamp: Stamp,
-        *,
-        verified: bool,
-        message: Ref | None = None,
-        checks: tuple[events.UndoCheck, ...] = (),
-        unverified: Ref | None = None,
-        effect: Ref | None = None,
-    ) -> None:
+    def start_redo(self, stamp: Stamp, attempt: str) -> None:
+        self._require("executed", "compensated", to="be redone")
+        if not self.undone:
+            raise InvalidState("Nothing of this action is undone, so it cannot be redone.")
+        self._record(events.RedoStarted(**self._next(stamp), attempt=attempt))
+
+    def finish_rewrite(self, stamp: Stamp, outcome: events.Outcome) -> None:
+        """Of the undo or the redo that was claimed."""
         self._require("compensating", "unknown", to="finish being undone")
-        count = affected_count(self.executed.changes if self.executed else ())
-        self._record(
-            events.Compensated(
-                **self._next(stamp),
-                restored_count=count,
-                verified=verified,
-                message=message,
-                checks=checks,
-                unverified=unverified,
-                effect=effect,
+        fields = {**self._next(stamp), **dict(outcome)}
+        if isinstance(self.claim, events.RedoStarted):
+            self._record(events.Redone(**fields))
+        else:
+            self._record(
+                (events.PartlyCompensated if outcome.left else events.Compensated)(**fields)
             )
-        )
+
+    def finish_compensation(
+        self, stamp: Stamp, *, verified: bool, message: Ref | None = None
+    ) -> None:
+        """All that stood was undone, and nothing more is known of how."""
+        count = affected_count(counts_of(self.standing))
+        outcome = events.Outcome(restored_count=count, verified=verified, message=message)
+        self.finish_rewrite(stamp, outcome)
 
     def refuse_compensation(self, stamp: Stamp, conflicts: Ref) -> None:
+        """The undo or the redo that was claimed changed nothing."""
         self._require("compensating", "unknown", to="stop being undone")
-        self._record(events.CompensationRefused(**self._next(stamp), conflicts=conflicts))
+        if isinstance(self.claim, events.RedoStarted):
+            status: Literal["executed", "compensated"] = (
+                "compensated" if self.compensated else "executed"
+            )
+            self._record(
+                events.RedoRefused(**self._next(stamp), conflicts=conflicts, status=status)
+            )
+        else:
+            self._record(events.CompensationRefused(**self._next(stamp), conflicts=conflicts))
 
     def _approve(
         self,

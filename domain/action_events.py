@@ -174,23 +174,69 @@ class CompensationStarted(Event):
 UndoCheck = Literal["history", "triggers", "items"]
 
 
-class Compensated(Event):
-    TOPIC = "action.compensated"
-    SCHEMA = 2
+class Changes(BaseModel):
+    """An effect in the journal, with its counts."""
+
+    model_config = ConfigDict(frozen=True)
+
+    effect: EffectRef
+    counts: tuple[ChangeCount, ...]
+
+
+class Outcome(BaseModel):
+    """What an undo or a redo came to."""
+
     restored_count: int
     verified: bool
     message: Ref | None = None
     checks: tuple[UndoCheck, ...] = ()
     unverified: Ref | None = None
     """Why the result cannot be known to be right."""
-    effect: EffectRef | None = None
-    """What the undo really wrote, where that is not simply the inverse of the action's effect."""
+    written: Changes | None = None
+    """What it really wrote, where that is not simply the inverse of what it set out to reverse."""
+    left: Changes | None = None
+    """What it set out to reverse, and left because of a conflict."""
+    left_count: int = 0
+    """The items in that, apart from rows that only triggers wrote."""
+    sequence: int | None = None
+    """Its marker's."""
+
+
+class Compensated(Outcome, Event):
+    TOPIC = "action.compensated"
+    SCHEMA = 2
 
     @classmethod
     def upcast(cls, fields: dict[str, Any], schema: int) -> dict[str, Any]:
         return fields  # Version 2 only adds fields that have defaults.
 
 
+class PartlyCompensated(Outcome, Event):
+    TOPIC = "action.partly_compensated"
+
+
 class CompensationRefused(Event):
     TOPIC = "action.compensation_refused"
     conflicts: Ref
+
+
+class CompensationLost(Event):
+    """The resource was restored to before the action's first undo, so all of it stands again."""
+
+    TOPIC = "action.compensation_lost"
+
+
+class RedoStarted(Event):
+    TOPIC = "action.redo_started"
+    attempt: str
+
+
+class Redone(Outcome, Event):
+    TOPIC = "action.redone"
+
+
+class RedoRefused(Event):
+    TOPIC = "action.redo_refused"
+    conflicts: Ref
+    status: Literal["executed", "compensated"]
+    """The one that the action returns to."""

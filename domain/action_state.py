@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from . import action_events as events
-from .aggregate import Aggregate, Event
+from .aggregate import Aggregate, EffectRef, Event
+from .effect import ChangeCount, summed
 
 Status = Literal[
     "pending", "blocked", "approved", "rejected", "superseded", "expired", "cancelled",
@@ -20,6 +21,22 @@ OPINION_LOST_AFTER = timedelta(minutes=5)
 """After this long, the process that asked the model is presumed dead, and another asks."""
 
 
+class Part(NamedTuple):
+    """Changes that were really made: by the action, by an undo of it, or by a redo."""
+
+    effect: EffectRef
+    counts: tuple[ChangeCount, ...]
+    inverted: bool = False
+    """They were the exact inverse of that effect."""
+
+    def inverse(self) -> "Part":
+        return Part(self.effect, tuple(it.inverse() for it in self.counts), not self.inverted)
+
+
+def counts_of(parts: tuple[Part, ...]) -> tuple[ChangeCount, ...]:
+    return summed(count for part in parts for count in part.counts)
+
+
 @dataclass
 class ActionState(Aggregate):
     TOPIC = "action"
@@ -30,11 +47,23 @@ class ActionState(Aggregate):
     held: events.Held | None = None
     endorsements: tuple[events.Endorsed, ...] = ()
     approval: events.Approved | None = None
-    claim: events.ExecutionStarted | events.CompensationStarted | None = None
+    claim: events.ExecutionStarted | events.CompensationStarted | events.RedoStarted | None = None
     executed: events.Executed | None = None
     executed_in: str | None = None
     """The attempt that committed."""
     compensated: events.Compensated | None = None
+    standing: tuple[Part, ...] = ()
+    """What is in effect of it, oldest first. A rollback reverses this."""
+    undone: tuple[Part, ...] = ()
+    """What its undos wrote, oldest first. A redo reverses this."""
+    rewritten: events.Outcome | None = None
+    """Of its latest undo or redo."""
+    rewritten_in: str | None = None
+    undone_by: events.CompensationStarted | None = None
+    undone_at: int | None = None
+    """The sequence of its latest undo's marker."""
+    sequence: int | None = None
+    """That of the commit since which it stands: its execution, or a redo of all of it."""
     last: Event = field(init=False)
     history: tuple[Event, ...] = field(default=(), repr=False)
     stale_preview: events.PreviewSummary | None = None
@@ -52,6 +81,19 @@ class ActionState(Aggregate):
     @property
     def preview(self) -> events.PreviewSummary | None:
         return self.validated.preview
+
+    @property
+    def whole(self) -> tuple[Part, ...]:
+        """What it did when it executed."""
+        return (Part(self.executed.effect, self.executed.changes),) if self.executed else ()
+
+    @property
+    def is_partly_undone(self) -> bool:
+        return self.compensated is None and bool(counts_of(self.undone))
+
+    @property
+    def was_redone(self) -> bool:
+        return any(isinstance(event, events.Redone) for event in self.history)
 
     @property
     def unseen(self) -> bool:
@@ -102,7 +144,9 @@ class ActionState(Aggregate):
             case events.Approved():
                 self.approval, self.held = event, None
             case events.ExecutionStarted() | events.CompensationStarted():
-                self.claim, self.awaits_handler, self.compensated = event, False, None
+                self.claim, self.awaits_handler = event, False
+            case events.RedoStarted():
+                self.claim = event
             case events.CompensationRequested():
                 self.awaits_handler = True
             case events.DeferredDeleteSettled():
@@ -115,13 +159,36 @@ class ActionState(Aggregate):
             case events.Executed():
                 self.executed, self.owes_deferred_delete = event, self.proposed.has_sequel
                 self.executed_in = self.claim.attempt if self.claim else None
-            case events.Compensated():
-                self.compensated = event
+                self.standing, self.sequence = self.whole, event.sequence
+            case events.Compensated() | events.PartlyCompensated():
+                self.compensated = event if isinstance(event, events.Compensated) else None
+                self.standing, self.undone = self._moved(event, self.standing, self.undone)
+                self.undone_at = event.sequence
+                if isinstance(self.claim, events.CompensationStarted):
+                    self.undone_by = self.claim
+            case events.Redone():
+                self.sequence = event.sequence if self.compensated else self.sequence
+                self.undone, self.standing = self._moved(event, self.undone, self.standing)
+                self.compensated = None
+            case events.CompensationLost():
+                self.standing, self.undone, self.compensated = self.whole, (), None
+                self.rewritten = self.rewritten_in = None
+
+    def _moved(
+        self, outcome: events.Outcome, side: tuple[Part, ...], other: tuple[Part, ...]
+    ) -> tuple[tuple[Part, ...], tuple[Part, ...]]:
+        """What is left of the side that was reversed, and the other side with what was written."""
+        self.rewritten, self.rewritten_in = outcome, self.claim.attempt if self.claim else None
+        left, written = outcome.left, outcome.written
+        new = [Part(written.effect, written.counts)] if written else [it.inverse() for it in side]
+        return (Part(left.effect, left.counts),) if left else (), (*other, *new)
 
 
 def status_after(status: Status, event: Event) -> Status:
     if type(event) is events.Validated:
         return "blocked" if event.level == "blocked" else "pending"
+    if type(event) is events.RedoRefused:
+        return event.status
     return _STATUS_AFTER.get(type(event), status)
 
 
@@ -140,5 +207,9 @@ _STATUS_AFTER: dict[type[Event], Status] = {
     events.Executed: "executed",
     events.CompensationStarted: "compensating",
     events.Compensated: "compensated",
+    events.PartlyCompensated: "executed",
     events.CompensationRefused: "executed",
+    events.CompensationLost: "executed",
+    events.RedoStarted: "compensating",
+    events.Redone: "executed",
 }

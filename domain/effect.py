@@ -84,6 +84,17 @@ def affected_count(counts: Iterable[ChangeCount]) -> int:
     return sum(count.total for count in counts)
 
 
+def summed(counts: Iterable[ChangeCount]) -> tuple[ChangeCount, ...]:
+    """One for each collection."""
+    sums: dict[str, ChangeCount] = {}
+    for count in counts:
+        if earlier := sums.get(count.collection):
+            numbers = {k: v + getattr(earlier, k) for k, v in count if k != "collection"}
+            count = count.model_copy(update=numbers)
+        sums[count.collection] = count
+    return tuple(sums.values())
+
+
 class Effect(ABC):
     @property
     @abstractmethod

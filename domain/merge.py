@@ -27,6 +27,12 @@ class Conflict:
     """The collection and key of another item that is in the way, such as a newer child row."""
     run_id: str | None = None
     """The run whose later work this is, if that is known already."""
+    before: State | None = None
+    after: State | None = None
+    choices: tuple[Take, ...] = ()
+    """What a person can choose for it. Nothing, unless it is about one of the action's items."""
+    fingerprint: str = ""
+    """Of the part of `now` that a choice would keep or overwrite."""
 
 
 def same(one: Cell, other: Cell) -> bool:
@@ -35,12 +41,17 @@ def same(one: Cell, other: Cell) -> bool:
 
 
 def merge_update(
-    before: State, after: State, now: State, clocks: Collection[str] = ()
+    before: State,
+    after: State,
+    now: State,
+    clocks: Collection[str] = (),
+    *,
+    accept_restored: bool = False,
 ) -> dict[str, Cell] | str:
     """The cells to put back, or else the name of a column that someone has changed since.
 
     Columns that the action left alone keep whatever they hold now, and a clock that has ticked
-    again keeps the later time.
+    again keeps the later time. With `accept_restored`, so does a cell that someone has put back.
     """
     restore: dict[str, Cell] = {}
     for column, written in after.items():
@@ -48,6 +59,8 @@ def merge_update(
             continue
         if column in now and same(now[column], written):
             restore[column] = before[column]
+        elif accept_restored and column in now and same(now[column], before[column]):
+            continue
         elif not (column in clocks and is_later(now.get(column), written)):
             return column
     return restore

@@ -5,15 +5,17 @@ Proposing an action adds no event to its run, so a run costs the same to load at
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from .aggregate import Aggregate, Event, Ref, Stamp
 from .errors import Forbidden, InvalidRequest, InvalidState
+from .merge import Take
 
-OnConflict = Literal["stop", "skip"]
+OnConflict = Literal["stop", "skip", "skip_items"]
 RollbackStatus = Literal["rolled_back", "partial", "conflict", "ready"]
+RedoStatus = Literal["redone", "partial", "conflict", "ready"]
 RunStatus = Literal["open", "rolling_back", "rolled_back", "partial", "expired", "purged"]
 
 
@@ -26,6 +28,8 @@ class Selection(BaseModel):
     after: str | None = None
     unattended_only: bool = False
     since: datetime | None = None
+    until: datetime | None = None
+    resource: str | None = None
 
     @property
     def is_whole_run(self) -> bool:
@@ -55,10 +59,31 @@ class RollbackStarted(Event):
     """From here until it ends, none of the run's actions can start executing."""
 
     TOPIC = "run.rollback_started"
+    SCHEMA = 2
     attempt: str
+    """Runs that are rolled back as one share it."""
     on_conflict: OnConflict
     selection: Selection
     resumes: bool
+    is_redo: bool = False
+    """It takes earlier rollbacks back."""
+    confirmation: Ref | None = None
+    """What must still hold when it goes ahead."""
+    choices: tuple[Ref, ...] = ()
+    """Those of the `ConflictsSettled` that it resumes from."""
+
+    @classmethod
+    def upcast(cls, fields: dict[str, Any], schema: int) -> dict[str, Any]:
+        return fields  # Version 2 only adds fields that have defaults.
+
+
+class ConflictsSettled(Event):
+    """A reviewer's choices, for the rollback or the redo that is under way."""
+
+    TOPIC = "run.conflicts_settled"
+    counts: dict[Take, int]
+    choices: tuple[Ref, ...]
+    """Pages of the conflicts as they were shown, each with what was chosen."""
 
 
 class RollbackWentAhead(Event):
@@ -74,6 +99,16 @@ class RollbackFinished(Event):
     restored_count: int
     conflict_count: int
     report: Ref
+
+
+class RedoFinished(Event):
+    TOPIC = "run.redo_finished"
+    status: RedoStatus
+    restored_count: int
+    conflict_count: int
+    report: Ref
+    reopens_run: bool
+    """Nothing of the run is undone any more."""
 
 
 class RollbackAbandoned(Event):
@@ -107,6 +142,10 @@ class Run(Aggregate):
     """The rollback under way."""
     went_ahead: bool = False
     """Whether that rollback may already have changed something."""
+    confirmation: Ref | None = None
+    choices: tuple[Ref, ...] = ()
+    is_closing: bool = False
+    """That rollback covers the whole run."""
     closed: bool = False
     fully_undone: bool = False
     removed: ContentsRemoved | None = None
@@ -156,7 +195,15 @@ class Run(Aggregate):
         return it if it and not self.allowance_withdrawn and now < it.expires_at else None
 
     def start_rollback(
-        self, stamp: Stamp, attempt: str, on_conflict: OnConflict, selection: Selection
+        self,
+        stamp: Stamp,
+        attempt: str,
+        on_conflict: OnConflict,
+        selection: Selection,
+        *,
+        is_redo: bool = False,
+        confirmation: Ref | None = None,
+        choices: tuple[Ref, ...] = (),
     ) -> None:
         self._record(
             RollbackStarted(
@@ -165,12 +212,19 @@ class Run(Aggregate):
                 on_conflict=on_conflict,
                 selection=selection,
                 resumes=self.rollback is not None,
+                is_redo=is_redo,
+                confirmation=confirmation,
+                choices=choices,
             )
         )
 
-    def go_ahead(self, stamp: Stamp) -> None:
-        closes = self.rollback is not None and self.rollback.selection.is_whole_run
-        self._record(RollbackWentAhead(**self._next(stamp), closes_run=closes))
+    def settle_conflicts(
+        self, stamp: Stamp, counts: dict[Take, int], choices: tuple[Ref, ...]
+    ) -> None:
+        self._record(ConflictsSettled(**self._next(stamp), counts=counts, choices=choices))
+
+    def go_ahead(self, stamp: Stamp, *, closes_run: bool) -> None:
+        self._record(RollbackWentAhead(**self._next(stamp), closes_run=closes_run))
 
     def finish_rollback(
         self, stamp: Stamp, status: RollbackStatus, restored: int, conflicts: int, report: Ref
@@ -182,6 +236,27 @@ class Run(Aggregate):
                 restored_count=restored,
                 conflict_count=conflicts,
                 report=report,
+            )
+        )
+
+    def finish_redo(
+        self,
+        stamp: Stamp,
+        status: RedoStatus,
+        restored: int,
+        conflicts: int,
+        report: Ref,
+        *,
+        reopens_run: bool,
+    ) -> None:
+        self._record(
+            RedoFinished(
+                **self._next(stamp),
+                status=status,
+                restored_count=restored,
+                conflict_count=conflicts,
+                report=report,
+                reopens_run=reopens_run,
             )
         )
 
@@ -208,12 +283,20 @@ class Run(Aggregate):
             case AllowanceWithdrawn():
                 self.allowance_withdrawn = True
             case RollbackStarted():
-                self.rollback = event
+                self.rollback, self.is_closing = event, event.selection.is_whole_run
+                self.confirmation, self.choices = event.confirmation, event.choices
+            case ConflictsSettled():
+                self.choices = event.choices
             case RollbackWentAhead():
                 self.went_ahead, self.closed = True, self.closed or event.closes_run
+                self.is_closing, self.confirmation = event.closes_run, None
+                self.fully_undone &= not (self.rollback and self.rollback.is_redo)
             case RollbackFinished():
-                if self.rollback and self.rollback.selection.is_whole_run:
+                if self.is_closing:
                     self.fully_undone = event.status == "rolled_back"
+                self.rollback, self.went_ahead = None, False
+            case RedoFinished():
+                self.closed &= not event.reopens_run
                 self.rollback, self.went_ahead = None, False
             case RollbackAbandoned():
                 self.rollback, self.went_ahead = None, False

@@ -101,3 +101,9 @@ class RollBackRun(Shape):
 
     run_id: str
     dry_run: bool = Field(default=False, description="Only say what would be undone.")
+    with_runs: tuple[str, ...] = Field(
+        default=(), description="More runs of yours, to undo as one."
+    )
+    digest: str | None = Field(
+        default=None, description="A dry run's, to undo only what it showed."
+    )

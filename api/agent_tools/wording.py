@@ -77,6 +77,10 @@ def about_rollback(report: RollbackReport) -> str:
     for it in report.conflicts[:LISTED]:
         where = f"{it.collection} {quoted(it.key, 200)}" if it.key else f"action {it.action_id}"
         lines.append(f"In the way, at {where}: {it.reason}")
+    if report.conflict_count > LISTED:
+        lines.append(f"Conflicts in all: {report.conflict_count:,}.")
+    if report.status == "ready":
+        lines.append(f"digest: {report.digest}")
     if report.conflicts:
         lines.append("Next: tell the user. Do not undo it by hand: that may destroy later work.")
     return "\n".join(map(_one_line, lines))

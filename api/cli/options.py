@@ -13,6 +13,10 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. It needs a t
 Message = Annotated[str | None, typer.Option("--message", "-m", help="For the record.")]
 Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
 ActionId = Annotated[str, typer.Argument(metavar="ACTION_ID")]
+Principal = Annotated[str | None, typer.Option(help="Only this agent's or person's.")]
+Resource = Annotated[str | None, typer.Option(help="Only on this resource.")]
+Since = Annotated[str | None, typer.Option(help="A time, or a span back from now such as 1h.")]
+Until = Annotated[str | None, typer.Option(help="The same, and not including it.")]
 
 NO_REASON = "No reason was given."
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}

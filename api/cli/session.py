@@ -54,16 +54,19 @@ class Session:
     def will_ask(self, *, yes: bool, always: bool = False) -> bool:
         return self._must_ask(yes, always) and _at_a_terminal()
 
-    def confirm(self, question: str, *, yes: bool, always: bool = False) -> None:
-        """`always` asks even with a token, for what is hard to take back."""
+    def confirm(
+        self, question: str, *, yes: bool, always: bool = False, or_answer: str = "yes"
+    ) -> str:
+        """Returns the answer. `always` asks even with a token, for what is hard to take back."""
         if not self._must_ask(yes, always):
-            return
+            return "yes"
         if not _at_a_terminal():
             way = "Add --yes" if self._has_token else "Set SAFETY_LEDGER_TOKEN"
             raise ConfirmationRequired(f"Nothing was done. {way}, or run this at a terminal.")
         print(f"{printable(question)} Type yes to go ahead: ", end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        if (answer := sys.stdin.readline().strip().lower()) not in ("y", "yes", or_answer):
             raise ConfirmationRequired("Nothing was done.")
+        return answer
 
     def confirmed(self, question: str, *, yes: bool, always: bool = False) -> "Client":
         self.confirm(question, yes=yes, always=always)

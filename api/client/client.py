@@ -10,20 +10,19 @@ from ...application.messages.answers import (
     FreezeAnswer,
     PrincipalAnswer,
     ResourceAnswer,
-    RollbackReport,
     RunAnswer,
 )
 from ...domain.action import Status
 from ...domain.action_events import ExecuteMode
 from ...domain.grants import Grant
 from ...domain.principal import Role, Stage
-from ...domain.run import OnConflict
 from .audit import AuditCalls
 from .connection import segment
 from .errors import NoAnswer
 from .makers import MakerCalls
 from .oversight import OversightCalls
 from .parsing import parse
+from .rollbacks import RollbackCalls
 from .run import Run, awaiting_answer, current_run
 from .tools import ToolCalls
 from .waiting import WaitingCalls
@@ -31,7 +30,7 @@ from .waiting import WaitingCalls
 Grants = Sequence[Grant | Mapping[str, Any]]
 
 
-class Client(AuditCalls, MakerCalls, OversightCalls, ToolCalls, WaitingCalls):
+class Client(RollbackCalls, AuditCalls, MakerCalls, OversightCalls, ToolCalls, WaitingCalls):
     def run(self, goal: str, *, run_id: str | None = None, roll_back_on_error: bool = True) -> Run:
         """For a `with` block, whose proposals and guarded calls all join the run."""
         return Run(self, goal, run_id, roll_back_on_error)
@@ -113,18 +112,6 @@ class Client(AuditCalls, MakerCalls, OversightCalls, ToolCalls, WaitingCalls):
 
     def runs(self, **filters: Any) -> Iterator[RunAnswer]:
         return self.pages(RunAnswer, "/v1/runs", **filters)
-
-    def rollback(
-        self,
-        run_id: str,
-        *,
-        dry_run: bool = False,
-        on_conflict: OnConflict = "stop",
-        only: str | None = None,
-        after: str | None = None,
-    ) -> RollbackReport:
-        body = {"dry_run": dry_run, "on_conflict": on_conflict, "only": only, "after": after}
-        return parse(RollbackReport, self.post(f"/v1/runs/{segment(run_id)}/rollback", body))
 
     def purge(self, run_id: str) -> None:
         self.post(f"/v1/runs/{segment(run_id)}/purge", {})

@@ -1,28 +1,34 @@
-"""Runs: a timeline, and a rollback with its dry run first."""
+"""Runs: finding one, its timeline, and its allowance."""
 
-from collections.abc import Sequence
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import get_args
 
 from starlette.responses import Response
 
-from ...application.messages.answers import ConflictAnswer, RollbackReport
-from ...application.messages.requests import RollBack
 from ...application.oversight.messages import Allow, Withdraw
-from ...application.ports.store import EventFilter
-from ...application.review.comparisons import Item
-from ...domain.run import RollbackFinished
-from . import differences, wording
+from ...application.ports.store import EventFilter, RunFilter
+from ...domain.action_events import PartlyCompensated
+from ...domain.errors import InvalidRequest
+from ...domain.run import RedoFinished, RollbackFinished, RunStatus
+from . import wording
 from .auth import Pages
 from .page_context import PageContext, or_none
 from .rendering import run_address
+from .rollbacks import load_report, report_context
 
 pages = Pages()
 
 RUNS, EVENTS = 50, 200
-MOST_SHOWN = 25
-"""The most actions, and the most conflicts, shown from a rollback report."""
+SPANS = {
+    "1": "The last hour",
+    "6": "The last 6 hours",
+    "24": "The last 24 hours",
+    "168": "The last 7 days",
+}
+"""By hours."""
 
 _ROUTINE = {"action.held", "action.execution_started", "action.compensation_started"}
+_ROUTINE |= {"action.redo_started"}
 _ROUTINE |= {"run.rollback_went_ahead", "run.contents_copied"}
 _SHOWN_TYPES = ("action.", "run.", "refusal.")
 """Makers' events are left out of the timeline, since the page summarises them."""
@@ -30,9 +36,22 @@ _SHOWN_TYPES = ("action.", "run.", "refusal.")
 
 @pages.get("/runs")
 def runs(ctx: PageContext) -> Response:
-    mark = ctx.position(EventFilter())
-    found = ctx.ledger.runs.list(ctx.caller, ctx.query("cursor"), RUNS, "newest")
-    return ctx.page("runs.html", mark=mark, runs=found)
+    mark, where = ctx.position(EventFilter()), _filter(ctx)
+    found = ctx.ledger.runs.list(ctx.caller, ctx.query("cursor"), RUNS, "newest", where)
+    undoable = [it.run_id for it in found.items if it.undoable_until and it.counts.get("executed")]
+    times = {"since": where.since, "until": where.until}
+    narrowing = [(name, it.isoformat()) for name, it in times.items() if it]
+    narrowing += [("resource", where.resource)] if where.resource else []
+    return ctx.page(
+        "runs.html",
+        mark=mark,
+        runs=found,
+        is_filtered=where != RunFilter(),
+        undoable=undoable,
+        scope=[*(("among", id) for id in undoable), *narrowing],
+        statuses=get_args(RunStatus),
+        spans=SPANS,
+    )
 
 
 @pages.get("/runs/{run_id:path}")
@@ -43,9 +62,11 @@ def run(ctx: PageContext, run_id: str) -> Response:
         it for it in timeline.items if it.type.startswith(_SHOWN_TYPES) and it.type not in _ROUTINE
     ]
     proposed = [it.action_id for it in events if it.action_id and it.type == "action.proposed"]
-    finished = EventFilter(run_id, types=[RollbackFinished.TOPIC])
+    finished = EventFilter(run_id, types=[RollbackFinished.TOPIC, RedoFinished.TOPIC])
     last = ledger.actions.events(caller, finished, None, 1, "newest").items
-    report = or_none(lambda: ledger.rollbacks.load_report(last[0].data["report"])) if last else None
+    is_redo = bool(last) and last[0].type == RedoFinished.TOPIC
+    report = or_none(lambda: load_report(ctx, last[0].data["report"], is_redo)) if last else None
+    partly = EventFilter(run_id, types=[PartlyCompensated.TOPIC])
     run, progress = ledger.runs.get(caller, run_id), ledger.makers.progress.of_run(caller, run_id)
     return ctx.page(
         "run.html",
@@ -58,25 +79,12 @@ def run(ctx: PageContext, run_id: str) -> Response:
         coordination=progress.coordination,
         plan=progress.plan,
         finished=last[0] if last else None,
-        **_report_context(ctx, report),
+        can_redo=bool(
+            run.counts.get("compensated")
+            or ledger.actions.events(caller, partly, None, 1, "newest").items
+        ),
+        **report_context(report),
     )
-
-
-@pages.post("/rollback/check")
-def check(ctx: PageContext) -> Response:
-    """A POST, since a dry run takes locks on the resource."""
-    run_id, only = ctx.field("run_id"), ctx.text("only")
-    report = ctx.ledger.rollbacks.roll_back(ctx.caller, run_id, RollBack(dry_run=True, only=only))
-    run = ctx.ledger.runs.get(ctx.caller, run_id)
-    return ctx.page("rollback.html", run=run, only=only, **_report_context(ctx, report))
-
-
-@pages.post("/rollback")
-def roll_back(ctx: PageContext) -> Response:
-    run_id, skips = ctx.field("run_id"), ctx.field("on_conflict") == "skip"
-    request = RollBack(on_conflict="skip" if skips else "stop", only=ctx.text("only"))
-    ctx.ledger.rollbacks.roll_back(ctx.caller, run_id, request)
-    return ctx.redirect(run_address(run_id))  # That page has the report.
 
 
 @pages.post("/allowance")
@@ -95,35 +103,29 @@ def withdraw(ctx: PageContext) -> Response:
     return ctx.flash(run_address(request.run_id), "The allowance is withdrawn.")
 
 
-def _report_context(ctx: PageContext, report: RollbackReport | None) -> dict[str, Any]:
-    if report is None:
-        return {"report": None}
-    conflicts = report.conflicts[:MOST_SHOWN]
-    # Conflicts first, so that truncation never hides them.
-    undos = sorted(report.actions, key=lambda it: it.outcome != "conflict")[:MOST_SHOWN]
-    return {
-        "report": report,
-        "undos": [it for it in report.actions if it in undos],
-        "conflicts": _side_by_side(ctx, conflicts),
-    }
+def _filter(ctx: PageContext) -> RunFilter:
+    hours, status = ctx.query("hours"), ctx.query("status")
+    if hours not in (None, *SPANS) or status not in (None, *get_args(RunStatus)):
+        raise InvalidRequest("Choose the time and the status from their lists.")
+    starts = [
+        _time(ctx, "since"),
+        ctx.ledger.clock.now() - timedelta(hours=int(hours)) if hours else None,
+    ]
+    return RunFilter(
+        owner=ctx.query("principal"),
+        statuses=tuple(it for it in get_args(RunStatus) if it == status),
+        resource=ctx.query("resource"),
+        collection=ctx.query("table"),
+        since=max(filter(None, starts), default=None),
+        until=_time(ctx, "until"),
+    )
 
 
-def _side_by_side(ctx: PageContext, conflicts: Sequence[ConflictAnswer]) -> list[dict[str, Any]]:
-    def item(conflict: ConflictAnswer) -> Item:
-        return conflict.collection or "", conflict.key or ""
-
-    def changes(action_id: str) -> Any:
-        wanted = {item(it) for it in conflicts if it.action_id == action_id}
-        comparing = ctx.ledger.comparisons
-        return or_none(lambda: comparing.executed(ctx.caller, action_id, wanted)) or {}
-
-    made = {id: changes(id) for id in {it.action_id for it in conflicts if it.key is not None}}
-    laid_out = []
-    for conflict in conflicts:
-        change = made.get(conflict.action_id, {}).get(item(conflict))
-        states = {"Before": change.before, "After the action": change.after} if change else {}
-        if conflict.now:
-            states["Now"] = conflict.now
-        rows = differences.side_by_side(*states.values())
-        laid_out.append({"it": conflict, "headings": list(states), "rows": rows})
-    return laid_out
+def _time(ctx: PageContext, name: str) -> datetime | None:
+    if (text := ctx.query(name)) is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(text)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise InvalidRequest(f"Give a date and a time for '{name}'.") from None

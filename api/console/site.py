@@ -4,10 +4,10 @@ from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
 
 from ...application.ledger import Ledger
-from . import actions, agents, audit, decisions, freezes, makers, queue, runs, sign_in
+from . import actions, agents, audit, decisions, freezes, makers, queue, rollbacks, runs, sign_in
 from .rendering import STATIC
 
-AREAS = (sign_in, queue, actions, decisions, runs, makers, freezes, agents, audit)
+AREAS = (sign_in, queue, actions, decisions, runs, rollbacks, makers, freezes, agents, audit)
 
 
 def add_console(app: FastAPI, ledger: Ledger) -> None:

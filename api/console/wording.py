@@ -3,7 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from ...application.messages.answers import ActionAnswer, Count, RollbackReport
+from ...application.messages.answers import (
+    ActionAnswer,
+    Count,
+    RedoReport,
+    RewriteReport,
+    RunChange,
+)
 
 _LABELS = {
     "requires_review": "Needs review",
@@ -34,6 +40,7 @@ _TONES = {
     "bad": ("blocked", "critical", "failed", "unknown", "conflict"),
     "info": (
         *("executing", "compensating", "compensated", "already_compensated"),
+        *("redone", "already_redone"),
         *("rolling_back", "rolled_back", "monitored", "in_progress", "proposed"),
     ),
 }
@@ -43,6 +50,11 @@ ALTERNATIVES = {
     "soft_delete": "Archive now, delete later",
     "schedule": "Run it later",
     "delete_rows": "Use DELETE instead",
+}
+CHOICES = {
+    "now": "Keep the later work",
+    "before": "Overwrite it",
+    "difference": "Take off the difference",
 }
 STAGES = {
     "supervised": "Every action waits for a person.",
@@ -128,15 +140,31 @@ def undoing(counts: Sequence[Count]) -> str:
     return text[0].upper() + text[1:]
 
 
-def headline(report: RollbackReport) -> str:
+def changed(changes: Sequence[RunChange]) -> str:
+    """What a run did, such as "Updated 50 contacts in crm"."""
+    by_resource: dict[str, list[str]] = {}
+    for it in changes[:_MOST_NAMED]:
+        numbers = {"deleted": it.deleted, "updated": it.updated, "added": it.inserted}
+        parts = (f"{verb} {_things(n, it.collection)}" for verb, n in numbers.items() if n)
+        by_resource.setdefault(it.resource, []).extend(parts)
+    clauses = [f"{_listed(parts)} on {resource}" for resource, parts in by_resource.items()]
+    if more := sum(it.deleted + it.updated + it.inserted for it in changes[_MOST_NAMED:]):
+        clauses.append(f"changed {more:,} more")
+    text = "; ".join(clauses) or "nothing"
+    return text[0].upper() + text[1:]
+
+
+def headline(report: RewriteReport) -> str:
     items = counted(report.restored_count, "item")
-    conflicts = counted(len(report.conflicts), "conflict")
+    conflicts = counted(report.conflict_count, "conflict")
+    verb, done, restored = "roll back", "rolled back", "restored"
+    if isinstance(report, RedoReport):
+        verb, done, restored = "redo", "redone", "written again"
     return {
-        "ready": f"Ready to roll back: {items} would be restored",
-        "rolled_back": f"Rolled back: {items} restored",
-        "partial": f"Only partly rolled back: {items} restored, {conflicts}",
+        "ready": f"Ready to {verb}: {items} would be {restored}",
+        "partial": f"Only partly {done}: {items} {restored}, {conflicts}",
         "conflict": f"{conflicts} in the way, so nothing was changed",
-    }[report.status]
+    }.get(report.status, f"{done.capitalize()}: {items} {restored}")
 
 
 def happening(type: str) -> str:
@@ -148,6 +176,8 @@ def happening(type: str) -> str:
         "action.endorsed": "Approved, with more needed",
         "action.compensation_started": "Undo started",
         "action.compensation_refused": "Undo refused",
+        "action.partly_compensated": "Partly undone",
+        "action.compensation_lost": "Undo lost to a restore",
         "action.compensation_requested": "Undo requested",
         "run.contents_copied": "Undo data copied to the archive",
         "refusal.recorded": "Refused",

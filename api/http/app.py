@@ -14,6 +14,7 @@ from . import (
     oversight,
     principals,
     resources,
+    rollbacks,
     runs,
     tools,
     waiting,
@@ -24,7 +25,8 @@ from .document import DocumentedApi
 from .problems import answer_errors_as_problems
 
 AREAS = (
-    actions, waiting, tools, oversight, makers, runs, resources, principals, freezes, audit, health
+    actions, waiting, tools, oversight, makers, runs, rollbacks, resources, principals, freezes,
+    audit, health,
 )  # fmt: skip
 
 

@@ -54,9 +54,12 @@ class Agent:
         return self._about(self.client.cancel(asked.action_id))
 
     def roll_back(self, asked: shapes.RollBackRun) -> types.CallToolResult:
-        report = self.client.rollback(asked.run_id, dry_run=asked.dry_run)
+        report = self.client.rollback(
+            asked.run_id, dry_run=asked.dry_run, with_runs=asked.with_runs, digest=asked.digest
+        )
         if report.status in ("rolled_back", "partial"):
-            self._proposer.rolled_back(asked.run_id)
+            for run_id in (asked.run_id, *asked.with_runs):
+                self._proposer.rolled_back(run_id)
         return text_result(
             about_rollback(report), is_error=report.status in ("conflict", "partial")
         )

@@ -17,6 +17,7 @@ from ...domain.action import Action
 from ...domain.errors import IdempotencyMismatch, InvalidState
 from ...domain.principal import Caller
 from ..common.retries import poll_with_backoff
+from ..messages.requests import Request
 from ..ports.clock import Clock
 from ..ports.store import Store
 from ..settings import Limits
@@ -40,7 +41,11 @@ class IdempotencyKey:
     ) -> Self | None:
         if not key:
             return None
-        body = request.model_dump(mode="json") if request else None
+        body = (
+            request.for_fingerprint()
+            if isinstance(request, Request)
+            else request and request.model_dump(mode="json")
+        )
         return cls(_hash(caller.name, key), _hash(key, call, body))
 
     @property

@@ -5,33 +5,23 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-from pydantic import BaseModel
-
 from ...domain.action import Action
-from ...domain.action_events import CompensationRefused, OutcomeUnknown, UndoCheck
+from ...domain.action_events import CompensationRefused, Outcome, OutcomeUnknown, RedoRefused
 from ...domain.action_state import IN_FLIGHT
-from ...domain.aggregate import Ref
 from ...domain.effect import Effect
 from ...domain.errors import InvalidState, ResourceUnavailable
+from ...domain.merge import Conflict
 from ..common.lookups import load_action
 from ..common.retries import poll_with_backoff
-from ..messages.answers import ConflictAnswer
 from ..ports.clock import Clock
 from ..ports.resource import InDoubt, Unknowable
 from ..ports.rewrite import UNDONE, UNVERIFIED, Commit, Marker
 from ..ports.store import ActionFilter, Store, VersionConflict, Window
 from ..resources.registry import Registry
 from ..settings import Limits
+from .presenting import conflict_answer
 
 INTERRUPTED = "INTERRUPTED"
-
-
-class UndoResult(BaseModel):
-    """The receipt of an undo's marker names a journal entry, which has one for each action."""
-
-    checks: tuple[UndoCheck, ...] = ()
-    effect: Ref | None = None
-    unverified: Ref | None = None
 
 
 @dataclass(frozen=True)
@@ -47,23 +37,23 @@ class Claims:
         return action
 
     def record_undone(self, actions: Sequence[Action], marker: Marker) -> None:
-        results = {}
-        if marker.receipt not in (UNDONE, UNVERIFIED):
-            results = self.store.journal.read(marker.receipt)
+        """Or redone. The receipt names a journal entry, which has each action's outcome."""
+        ref = marker.receipt.removeprefix(UNVERIFIED).strip()
+        outcomes = {} if ref in ("", UNDONE) else self.store.journal.read(ref)
+        is_sure = not marker.receipt.startswith(UNVERIFIED)
         for action in actions:
-            it = UndoResult.model_validate(results.get(action.id, {}))
-            action.finish_compensation(
-                self.clock.stamp(),
-                verified=marker.receipt != UNVERIFIED and it.unverified is None,
-                checks=it.checks,
-                unverified=it.unverified,
-                effect=it.effect,
-            )
+            if action.id not in outcomes:
+                action.finish_compensation(self.clock.stamp(), verified=is_sure)
+                continue
+            it = outcomes[action.id]
+            known = {"verified": is_sure and it["verified"], "sequence": marker.sequence}
+            action.finish_rewrite(self.clock.stamp(), Outcome.model_validate(it | known))
         self.store.save(*actions)
 
-    def record_undo_refused(self, action: Action, conflicts: Sequence[ConflictAnswer]) -> Action:
+    def record_undo_refused(self, action: Action, conflicts: Sequence[Conflict]) -> Action:
         contents = self.store.journal.contents(action.run_id)
-        action.refuse_compensation(self.clock.stamp(), contents.note(conflicts))
+        answers = [conflict_answer(action.id, it) for it in conflicts]
+        action.refuse_compensation(self.clock.stamp(), contents.note(answers))
         self.store.save(action, contents=contents)
         return action
 
@@ -96,7 +86,7 @@ class Claims:
                 self.record_undone([action], marker)
                 return action
             reason = "The undo broke off, and changed nothing."
-            return self.record_undo_refused(action, [whole_action_conflict(action, reason)])
+            return self.record_undo_refused(action, [Conflict(None, None, reason)])
         if marker:
             return self.record_executed(
                 action, marker, self.store.journal.read_effect(marker.receipt)
@@ -140,18 +130,17 @@ class Claims:
 
 
 def commit_of(action: Action) -> Commit:
-    undo = action.claim if action.compensated else None
-    return Commit(action.id, action.executed_in, undo.attempt if undo else None)
+    latest = action.rewritten_in
+    return Commit(action.id, action.executed_in, latest if action.compensated else None, latest)
 
 
-def recorded_conflicts(store: Store, action: Action) -> list[ConflictAnswer]:
-    """Why the action's latest undo did not go through."""
-    if isinstance(action.last, CompensationRefused):
-        return [ConflictAnswer(**it) for it in store.journal.read(action.last.conflicts)]
+def recorded_conflicts(store: Store, action: Action) -> list[Conflict]:
+    """Why the action's latest undo or redo did not go through."""
+    if isinstance(action.last, CompensationRefused | RedoRefused):
+        return [
+            Conflict(it["collection"], it["key"], it["reason"], it.get("column"), it.get("now"))
+            for it in store.journal.read(action.last.conflicts)
+        ]
     if isinstance(action.last, OutcomeUnknown):
-        return [whole_action_conflict(action, store.journal.read(action.last.detail))]
+        return [Conflict(None, None, store.journal.read(action.last.detail))]
     return []
-
-
-def whole_action_conflict(action: Action, reason: str) -> ConflictAnswer:
-    return ConflictAnswer(action_id=action.id, collection=None, key=None, reason=reason)

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from ...domain import action_events as events
 from ...domain.action import Action
-from ...domain.effect import ChangeCount, affected_count
+from ...domain.action_state import Part, counts_of
+from ...domain.effect import ChangeCount, affected_count, shown
 from ...domain.errors import ContentsUnavailable
+from ...domain.merge import Conflict, State
 from ...domain.tool_call import result_in
 from ...domain.verdict import Risk, Verdict
 from ..common.lookups import GONE, read_if_kept
 from ..messages.answers import (
     ActionAnswer,
     ApprovalAnswer,
+    ConflictAnswer,
     Count,
     ErrorAnswer,
     PreviewAnswer,
@@ -138,6 +142,7 @@ def _result(journal: Journal, action: Action) -> ResultAnswer | None:
         changes=counted(executed.changes),
         executed_at=executed.timestamp,
         output=output,
+        left_count=left_count(action, action.standing) if action.is_partly_undone else None,
     )
 
 
@@ -152,3 +157,33 @@ def _error(journal: Journal, action: Action) -> ErrorAnswer | None:
                 code=code, detail="The last attempt changed nothing. It can run again."
             )
     return None
+
+
+def conflict_answer(
+    action_id: str, conflict: Conflict, run_id: str | None = None
+) -> ConflictAnswer:
+    """`run_id` is that of the run that caused it."""
+
+    def cells(state: State | None) -> dict[str, Any] | None:
+        return {c.rstrip("\0"): shown(cell) for c, cell in state.items()} if state else None
+
+    return ConflictAnswer(
+        action_id=action_id,
+        collection=conflict.collection,
+        key=conflict.key,
+        reason=conflict.reason + (f" The run '{run_id}' did that." if run_id else ""),
+        column=conflict.column,
+        other_run_id=run_id,
+        now=cells(conflict.now),
+        before=cells(conflict.before),
+        after=cells(conflict.after),
+        choices=list(conflict.choices),
+    )
+
+
+def left_count(action: Action, parts: tuple[Part, ...]) -> int:
+    """The items in these parts, without the rows that triggers added for items that are left."""
+    latest = action.rewritten
+    if latest and latest.left and [it.effect for it in parts] == [latest.left.effect]:
+        return latest.left_count
+    return affected_count(counts_of(parts))

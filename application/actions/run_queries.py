@@ -1,14 +1,14 @@
 """Reading runs, and how long each stays undoable. An agent sees only its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...domain.principal import Caller
 from ..common.lookups import load_run
 from ..common.paging import page_of_ids, window
-from ..messages.answers import Page, RunAnswer
+from ..messages.answers import Page, RunAnswer, RunChange
 from ..messages.requests import Order
 from ..ports.retention import Ages
-from ..ports.store import Store
+from ..ports.store import RunFilter, Store
 from ..settings import Periods
 
 
@@ -32,8 +32,18 @@ class RunQueries:
             counts={str(status): count for status, count in counts.items()},
             tier="removed" if run.removed else "archive" if archived else "journal",
             undoable_until=None if run.removed else active_at + periods.in_archive,
+            changes=[
+                RunChange(resource=resource, **vars(count))
+                for resource, changes in self.store.views.run_changes(run_id).items()
+                for count in changes
+            ],
         )
 
-    def list(self, caller: Caller, cursor: str | None, limit: int, order: Order) -> Page[RunAnswer]:
-        rows = self.store.views.runs(caller.agent_name, window(cursor, limit, order))
+    def list(
+        self, caller: Caller, cursor: str | None, limit: int, order: Order, where: RunFilter
+    ) -> Page[RunAnswer]:
+        if where.owner and not caller.may_see(where.owner):
+            return Page(items=[])
+        where = replace(where, owner=caller.agent_name or where.owner)
+        rows = self.store.views.runs(where, window(cursor, limit, order))
         return page_of_ids(rows, limit, lambda id: self.get(caller, id))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ...domain.action import Action
-from ...domain.action_events import CompensationStarted
+from ...domain.action_events import Compensated, PartlyCompensated
 from ...domain.audit.record import compact_json
 from ...domain.errors import InvalidRequest, NotFound
 from ...domain.principal import Caller
@@ -68,8 +68,12 @@ def _answer(journal: Journal, item: Item, touch: Touch, action: Action) -> Blame
     change = next((change_answer(*it) for it in changes), None)
     if change is None or (change.collection, change.key) != (item.collection, item.key):
         return None
-    proposal, undone = read_if_kept(journal, action.proposed.proposal) or {}, action.compensated
-    undoer = action.claim if isinstance(action.claim, CompensationStarted) else undone
+    proposal = read_if_kept(journal, action.proposed.proposal) or {}
+    undos = (
+        it for it in reversed(action.history) if isinstance(it, Compensated | PartlyCompensated)
+    )
+    undone = next(undos, None) if _is_undone(journal, action, item) else None
+    undoer = action.undone_by or undone
     return BlameAnswer(
         action_id=action.id,
         run_id=action.run_id,
@@ -87,6 +91,15 @@ def _answer(journal: Journal, item: Item, touch: Touch, action: Action) -> Blame
         undone_at=undone.timestamp if undone else None,
         undone_by=undoer.actor if undone and undoer else None,
     )
+
+
+def _is_undone(journal: Journal, action: Action, item: Item) -> bool:
+    """Of an action that is partly undone, only the items that an undo wrote are."""
+    if not action.is_partly_undone:
+        return action.compensated is not None
+    effects = (journal.read_effect(part.effect) for part in action.undone)
+    batches = (batch for effect in effects for batch in effect.batches(item.collection))
+    return any(key == item.key for batch in batches for key, _, _ in batch.changes)
 
 
 def _spellings(key: str) -> list[str]:

@@ -8,6 +8,12 @@ from ...domain.refusal import Refused
 from ..common.lookups import read_if_kept
 from ..ports.store import Journal
 
+_CHOSEN = {
+    "now": "kept the later work in {:,}",
+    "before": "overwrote it in {:,}",
+    "difference": "took off the difference in {:,}",
+}
+
 
 def summary(event: Event) -> str:
     match event:
@@ -32,6 +38,21 @@ def summary(event: Event) -> str:
         case action.Compensated():
             verified = "verified" if event.verified else "not verified"
             return f"Undone: {event.restored_count:,} restored, {verified}"
+        case action.PartlyCompensated():
+            return f"Partly undone: {event.restored_count:,} restored, {event.left_count:,} left"
+        case action.Redone():
+            verified = "verified" if event.verified else "not verified"
+            left = f", {event.left_count:,} left" if event.left else ""
+            return f"Redone: {event.restored_count:,} written again{left}, {verified}"
+        case run.RollbackStarted(is_redo=True):
+            return "Redo started"
+        case run.ConflictsSettled():
+            return "Settled conflicts: " + ", ".join(
+                _CHOSEN[take].format(count) for take, count in event.counts.items()
+            )
+        case run.RedoFinished():
+            counts = f"{event.restored_count:,} written again, {event.conflict_count:,} in conflict"
+            return f"Redo ended as {event.status}: {counts}"
         case run.RollbackFinished():
             counts = f"{event.restored_count:,} restored, {event.conflict_count:,} in conflict"
             return f"Rollback ended as {event.status}: {counts}"

@@ -1,17 +1,19 @@
 """What callers get back. The HTTP routes and the client share these shapes."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from ...domain.action import Status
 from ...domain.action_events import ExecuteMode, Executor
 from ...domain.effect import ChangeKind, Reversibility
 from ...domain.grants import Grant
+from ...domain.merge import Take
 from ...domain.principal import Role, Stage
 from ...domain.routing import HeldBy
-from ...domain.run import RollbackStatus, RunStatus
+from ...domain.run import RedoStatus, RollbackStatus, RunStatus
 from ...domain.verdict import Alternative, Level, Risk
 
 T = TypeVar("T")
@@ -78,6 +80,8 @@ class ResultAnswer(Answer):
     executed_at: datetime
     output: Any = None
     """What a tool returned."""
+    left_count: int | None = None
+    """For an action that is partly undone, how many of its items are still in effect."""
 
 
 class ErrorAnswer(Answer):
@@ -135,33 +139,90 @@ class ConflictAnswer(Answer):
     other_run_id: str | None = None
     """The run whose later work is in the way, where that went through the ledger."""
     now: dict[str, Any] | None = None
+    """The item as it stands. None if it is not there, or the conflict is about no one item."""
+    before: dict[str, Any] | None = None
+    """The state that would be restored."""
+    after: dict[str, Any] | None = None
+    """The state that the action left or, in a redo, that the rollback left."""
+    choices: list[Take] = []
+    """What a resolution can take for it."""
 
 
 UndoOutcome = Literal["compensated", "already_compensated", "ready", "conflict", "not_attempted"]
+RedoOutcome = Literal["redone", "already_redone", "ready", "conflict", "not_attempted"]
 
 
-class UndoAnswer(Answer):
+class RewriteAnswer(Answer):
     action_id: str
     resource: str
-    outcome: UndoOutcome
+    outcome: str
     verified: bool
     restored_count: int
     changes: list[Count]
     """What undoing it does: rows that the action deleted are `inserted` here."""
     verification: str | None = None
     """For an action that is undone: what was checked, or else why `verified` is false."""
+    run_id: str | None = None
+    left_count: int = 0
 
 
-class RollbackReport(Answer):
+class UndoAnswer(RewriteAnswer):
+    outcome: UndoOutcome
+
+
+class RedoAnswer(RewriteAnswer):
+    outcome: RedoOutcome
+
+
+class RewriteReport(Answer):
     run_id: str
-    status: RollbackStatus
+    """The first of `run_ids`."""
+    status: str
     dry_run: bool
     restored_count: int
     conflicts: list[ConflictAnswer]
-    actions: list[UndoAnswer]
-    """In the order of undoing: last committed first."""
+    """The first 1,000, and at least the first 100 of each action."""
+    actions: Sequence[RewriteAnswer]
     notes: list[str] = []
     """Such as which tables it had to lock."""
+    run_ids: list[str] = []
+    conflict_count: int = 0
+    conflicts_cursor: str | None = None
+    """For `GET /v1/rollbacks/conflicts`, which lists them all."""
+    left_count: int = 0
+    """The items that are still not restored or, for a dry run, would not be."""
+    restorable_count: int = 0
+    """Of those, the ones that have no conflict, and that `skip_items` would restore."""
+    kept_count: int = 0
+    """The items for which a reviewer chose to keep the later work."""
+    runs_in_the_way: list[str] = []
+    """Other runs that would have to go too. Pass them as `with_runs`."""
+    digest: str | None = None
+    """Names the actions that are left and their conflicts."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _count_conflicts(cls, fields: Any) -> Any:
+        """Release 0.1.0 stored its reports with no count."""
+        if isinstance(fields, dict) and "conflict_count" not in fields:
+            return {**fields, "conflict_count": len(fields.get("conflicts", ()))}
+        return fields
+
+
+class RollbackReport(RewriteReport):
+    status: RollbackStatus
+    actions: list[UndoAnswer]
+    """In the order of undoing: last committed first."""
+
+
+class RedoReport(RewriteReport):
+    status: RedoStatus
+    actions: list[RedoAnswer]
+    """First committed first."""
+
+
+class RunChange(Count):
+    resource: str
 
 
 class RunAnswer(Answer):
@@ -175,6 +236,8 @@ class RunAnswer(Answer):
     tier: Literal["journal", "archive", "removed"] = "journal"
     """Where its undo data is."""
     undoable_until: datetime | None = None
+    changes: list[RunChange] = []
+    """What its actions changed when they executed."""
 
 
 class PurgeAnswer(Answer):

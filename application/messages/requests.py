@@ -1,6 +1,6 @@
 """What callers send. The HTTP routes and the client share these shapes."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +17,7 @@ from pydantic import (
 from ...domain.action_events import ExecuteMode
 from ...domain.errors import InvalidRequest
 from ...domain.grants import Grant
+from ...domain.merge import Take
 from ...domain.plain_data import MAX_FAULTS_READ, explain, require_plain
 from ...domain.principal import Role, Stage
 from ...domain.run import OnConflict
@@ -43,6 +44,13 @@ Moment = Annotated[AwareDatetime, AfterValidator(_within_reason)]
 
 class Request(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    ADDED_SINCE_0_1: ClassVar[tuple[str, ...]] = ()
+
+    def for_fingerprint(self) -> dict[str, Any]:
+        """A call that an earlier release answered must still be known when it is repeated."""
+        unused = {name for name in self.ADDED_SINCE_0_1 if not getattr(self, name)}
+        return self.model_dump(mode="json", exclude=unused)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -99,9 +107,60 @@ class Execute(Request):
     confirm: StrictBool = False
 
 
-class RollBack(Request):
+MOST_RUNS = 1_000
+
+
+class Resolution(Request):
+    """A reviewer's choice for one conflict."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    action_id: str = Field(max_length=64)
+    collection: str
+    key: str
+    take: Take = Field(
+        description="`now` keeps the later work, `before` overwrites it, and `difference` takes "
+        "the action's change off the present number."
+    )
+
+
+class RollbackOptions(Request):
+    ADDED_SINCE_0_1 = ("digest", "resolutions", "resolve_all", "with_runs")
+
     dry_run: StrictBool = False
     on_conflict: OnConflict = "stop"
+    digest: str | None = Field(
+        default=None, max_length=200, description="A report's. Do only what that showed."
+    )
+    resolutions: tuple[Resolution, ...] = Field(default=(), fail_fast=True)
+    resolve_all: Take | None = Field(
+        default=None, description="The choice for every other conflict that offers it."
+    )
+    with_runs: tuple[RunId, ...] = Field(
+        default=(), max_length=MOST_RUNS, description="Whole runs to take as well."
+    )
+
+
+class RollBackRuns(RollbackOptions):
+    run_ids: tuple[RunId, ...] | None = Field(default=None, min_length=1, max_length=MOST_RUNS)
+    principal: str | None = Field(default=None, min_length=1, max_length=80)
+    resource: Name | None = None
+    since: Moment | None = Field(default=None, description="Of an action's execution.")
+    until: Moment | None = None
+
+    @model_validator(mode="after")
+    def _one_selection(self) -> Self:
+        has_filter = any((self.principal, self.resource, self.since, self.until))
+        if has_filter == (self.run_ids is not None):
+            raise ValueError(
+                "give either 'run_ids', or any of 'principal', 'resource', 'since' and 'until'"
+            )
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("'since' must be before 'until'")
+        return self
+
+
+class RollBack(RollbackOptions):
     only: str | None = Field(default=None, max_length=64, description="Undo just this action.")
     after: str | None = Field(
         default=None, max_length=64, description="Undo what followed this action."

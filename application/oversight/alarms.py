@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import cast
 from uuid import uuid4
 
 from ...domain.action import IN_FLIGHT
@@ -18,10 +19,11 @@ from ..common.lookups import action_ids, load_action, load_caller, load_run
 from ..common.paging import page_of_ids, window
 from ..common.retries import retried_next_round
 from ..limits.demotion import demoted
-from ..messages.answers import Page
+from ..messages.answers import Page, RollbackReport
 from ..ports.clock import Clock
 from ..ports.oversight_views import OversightViews, RunMeasure
 from ..ports.store import Store, VersionConflict
+from ..rollback.job import Job
 from ..rollback.runner import RollbackRunner
 from .messages import RunOutcome, TriggerAnswer
 
@@ -128,7 +130,9 @@ class Alarms:
 
     def _undo_run(self, run_id: str, selection: Selection, in_the_way: set[str]) -> RunUndone:
         ledger = load_caller(self.store, LEDGER)
-        report = self.rollback_runner.roll_back(ledger, run_id, "stop", selection)
+        report = cast(
+            RollbackReport, self.rollback_runner.carry_out(ledger, Job({run_id: selection}))
+        )
         in_the_way.update(it.other_run_id for it in report.conflicts if it.other_run_id)
         # Include what an earlier attempt restored, since it may have died before counting.
         undone = (it for it in report.actions if it.outcome.endswith("compensated"))

@@ -24,9 +24,6 @@ from .rewrite import Commit, Marker, Writer
 
 T = TypeVar("T")
 
-MAX_CONFLICTS = 100
-"""The most conflicts that are listed for one action."""
-
 InScope = Callable[[str], bool]
 """Whether the caller may see a table, path, mail folder or tool of this name."""
 
@@ -75,9 +72,16 @@ class NotPreviewable(Exception):
 class UndoConflict(Exception):
     """Undo would destroy later work, or could not be verified. Nothing was changed."""
 
-    def __init__(self, conflicts: Sequence[Conflict]) -> None:
+    def __init__(self, conflicts: Sequence[Conflict], left_count: int = 0) -> None:
         super().__init__(conflicts[0].reason)
-        self.conflicts = tuple(conflicts[:MAX_CONFLICTS])
+        self.conflicts = conflicts
+        """There can be too many to hold in memory, so do not copy it."""
+        self.left_count = left_count
+        """As in `Rewritten`, if that is all of the items."""
+
+
+class RewritesLost(UndoConflict):
+    """The resource holds the action, and none of the undos that the ledger knows of."""
 
 
 class InDoubt(Exception):

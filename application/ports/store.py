@@ -8,7 +8,8 @@ from typing import Any, Protocol, TypeVar
 
 from ...domain.action import Status
 from ...domain.aggregate import Aggregate, Event, Ref
-from ...domain.effect import Effect
+from ...domain.effect import ChangeCount, Effect
+from ...domain.run import RunStatus
 from ...domain.verdict import Category, Level
 
 A = TypeVar("A", bound=Aggregate)
@@ -87,6 +88,20 @@ class EventFilter(Facets):
     """Only what this principal may see as an agent."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class RunFilter:
+    """The resource, the collection and the times must all hold for one of the run's actions."""
+
+    owner: str | None = None
+    statuses: Sequence[RunStatus] = ()
+    resource: str | None = None
+    collection: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    executed: bool = False
+    """Only an action's execution counts, and not its proposal."""
+
+
 @dataclass(frozen=True)
 class Window:
     """A page of a list, by position in the log."""
@@ -115,21 +130,23 @@ class Views(Protocol):
 
     def due_actions(self, now: datetime) -> list[str]: ...
 
-    def executions(self, run_id: str) -> list[str]:
-        """The run's actions that executed or may have, in the order in which that was recorded."""
+    def executions(self, *run_ids: str) -> list[str]:
+        """The runs' actions that executed or may have, in the order in which that was recorded."""
 
     def executed_since(
         self,
         resource: str,
         sequence: int,
-        not_in_run: str = "",
         limit: int = 2**62,
         *,
         even_undone: bool = False,
     ) -> list[str]:
-        """The actions that committed later and still stand, latest first."""
+        """The actions that committed then or later and still stand, latest first."""
 
-    def runs(self, owner: str | None, window: Window) -> list[tuple[int, str]]: ...
+    def runs(self, where: RunFilter, window: Window) -> list[tuple[int, str]]: ...
+
+    def run_changes(self, run_id: str) -> dict[str, tuple[ChangeCount, ...]]:
+        """By resource, what its actions changed when they executed."""
 
     def run_counts(self, run_id: str) -> dict[Status, int]: ...
 

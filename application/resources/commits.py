@@ -2,12 +2,20 @@
 
 from collections.abc import Iterator
 
-from ...domain.action_events import Compensated, CompensationStarted, Executed, ExecutionStarted
+from ...domain.action_events import (
+    Compensated,
+    CompensationStarted,
+    Executed,
+    ExecutionStarted,
+    PartlyCompensated,
+    Redone,
+    RedoStarted,
+)
 from ..common.lookups import load_action
 from ..ports.store import EventFilter, LoggedEvent, Store, Window
 
-_CLAIMS = (ExecutionStarted, CompensationStarted)
-_TOPICS = [it.TOPIC for it in (*_CLAIMS, Executed, Compensated)]
+_CLAIMS = (ExecutionStarted, CompensationStarted, RedoStarted)
+_TOPICS = [it.TOPIC for it in (*_CLAIMS, Executed, Compensated, PartlyCompensated, Redone)]
 
 
 def latest_commits(store: Store, resource: str, generation: int) -> dict[str, str]:
@@ -29,7 +37,7 @@ def latest_commits(store: Store, resource: str, generation: int) -> dict[str, st
             break
         earlier = action.history[: action.history.index(event)]
         if claims := [it for it in earlier if isinstance(it, _CLAIMS)]:
-            undo = "the undo of " if isinstance(event, Compensated) else ""
+            undo = {Executed: "", Redone: "the redo of "}.get(type(event), "the undo of ")
             commits[claims[-1].attempt] = f"{undo}action {action.id}"
     return commits
 

@@ -69,13 +69,6 @@ class Comparisons:
         drift.earlier = [earlier[item] for item in altered]
         return drift
 
-    def executed(
-        self, caller: Caller, action_id: str, items: Collection[Item]
-    ) -> dict[Item, ChangeAnswer]:
-        """What the action did to each of these items, if it touched them."""
-        executed = self._action(caller, action_id).executed
-        return _picked(self.store.journal.read_effect(executed.effect), items) if executed else {}
-
     def _action(self, caller: Caller, action_id: str) -> Action:
         caller.require("reviewer", "auditor", to="compare an action's items")
         return load_action(self.store, action_id, caller)

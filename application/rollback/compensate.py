@@ -1,38 +1,34 @@
-"""Undoes some actions on one resource, once: write, claim, commit with a marker, record.
+"""Undoes or redoes some actions on one resource, once: write, claim, commit with a marker, record.
 
 A dry run is the same writing, thrown away.
 """
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache, partial
 
 from ...domain.action import Action
+from ...domain.action_events import Changes, Outcome
+from ...domain.action_state import counts_of
+from ...domain.effect import Effect, affected_count
 from ...domain.errors import ContentsUnavailable, LedgerError, ResourceUnavailable, StoreUnavailable
 from ...domain.merge import Conflict
-from ...domain.run import OnConflict
-from ..actions.claims import Claims, UndoResult, commit_of, recorded_conflicts
+from ..actions.claims import Claims, commit_of, recorded_conflicts
 from ..common.lookups import load_action, load_run
 from ..ports.clock import Clock
-from ..ports.resource import UndoConflict, Unknowable
-from ..ports.rewrite import Rewrite, Rewritten, Writer
+from ..ports.resource import RewritesLost, UndoConflict, Unknowable
+from ..ports.rewrite import Commit, Rewrite, Rewritten, Writer, Written
 from ..ports.store import Store, VersionConflict
 from ..resources.registry import Registry
-from .conflict_attribution import ConflictAttribution
+from .choices import Choices
 from .later_work import LaterWork
-from .plan import Plan
+from .plan import Plan, Result
 from .undo_data import obstacle, undo_data, with_undo_data_ahead
 
 log = logging.getLogger(__name__)
 
-
-@dataclass
-class Written:
-    """What one pass over the actions came to."""
-
-    done: list[tuple[Action, Rewritten]] = field(default_factory=list)
-    refused: list[tuple[Action, Sequence[Conflict]]] = field(default_factory=list)
-    notes: Sequence[str] = ()
+Done = list[tuple[Action, Rewritten]]
 
 
 @dataclass(frozen=True)
@@ -41,31 +37,30 @@ class Compensation:
     clock: Clock
     registry: Registry
     claims: Claims
-    attribution: ConflictAttribution
 
-    def check(self, plan: Plan, on_conflict: OnConflict) -> None:
-        """Dry-run every undo, in order, and note the conflicts in the plan."""
+    def check(self, plan: Plan, choices: Choices) -> None:
+        """Try every action, in order, and note the results in the plan."""
         for actions in plan.by_resource():
-            written = self._rewrite(actions, on_conflict, None, lambda *_: None)
-            self._note(plan, written)
+            self._rewrite(plan, actions, choices, None, lambda *_: None)
 
-    def undo(
+    def carry_out(
         self,
         plan: Plan,
         actions: Sequence[Action],
+        choices: Choices,
         actor: str,
-        on_conflict: OnConflict,
         go_ahead: Callable[[], None],
     ) -> None:
         """In one transaction. `go_ahead` is called once it is sure that something will commit."""
         with self.store.leases.attempt() as attempt:
 
-            def commit(writer: Writer, written: Written) -> None:
-                if written.done and not (written.refused and on_conflict == "stop"):
+            def commit(writer: Writer, done: Done) -> None:
+                must_stop = plan.job.on_conflict == "stop" and any(map(plan.conflicts_of, actions))
+                if done and not must_stop:
                     go_ahead()
-                    self._commit(plan, writer, written, actor, attempt)
+                    self._commit(plan, writer, done, actor, attempt)
 
-            self._note(plan, self._rewrite(actions, on_conflict, attempt, commit))
+            self._rewrite(plan, actions, choices, attempt, commit)
 
     def is_atomic(self, action: Action) -> bool:
         try:
@@ -77,57 +72,92 @@ class Compensation:
 
     def _rewrite(
         self,
+        plan: Plan,
         actions: Sequence[Action],
-        on_conflict: OnConflict,
+        choices: Choices,
         attempt: str | None,
-        then: Callable[[Writer, Written], None],
-    ) -> Written:
+        then: Callable[[Writer, Done], None],
+    ) -> None:
         """A resource that is down is an error, unless conflicts are to be skipped."""
         is_written = False
 
-        def work(writer: Writer) -> Written:
+        def work(writer: Writer) -> None:
             nonlocal is_written
-            written = self._write(writer, actions, later.copy())
+            done = self._write(plan, writer, actions, choices, later.copy())
             is_written = True
-            then(writer, written)
-            return written
+            then(writer, done)
 
-        changes = (it for action in actions if action.executed for it in action.executed.changes)
+        changes = [it.inverse() for action in actions for it in counts_of(plan.parts_of(action))]
         try:
             resource = self.registry.resource_of(actions[0])
-            # Any other resource has just had its check, which saw the later work.
-            is_new = resource.atomic or attempt is None
-            later = LaterWork.since(self.store, resource, actions) if is_new else LaterWork()
-            return resource.rewrite([it.inverse() for it in changes], work, attempt)
+            # Any other resource has just had its check, which saw whether there is later work.
+            is_new = resource.atomic or attempt is None or choices or plan.conflicts_of(actions[0])
+            later = LaterWork.since(self.store, resource, plan, actions) if is_new else LaterWork()
+            resource.rewrite(changes, work, attempt)
         except LedgerError as error:
-            must_stop = isinstance(error, ResourceUnavailable) and on_conflict == "stop"
+            must_stop = isinstance(error, ResourceUnavailable) and plan.job.on_conflict == "stop"
             if must_stop or is_written or isinstance(error, StoreUnavailable):
                 raise
-            return Written(refused=[(it, obstacle(error.detail).conflicts) for it in actions])
+            refused = Result(obstacle(error.detail).conflicts, is_refused=True)
+            plan.results |= {action.id: refused for action in actions}
 
-    def _write(self, writer: Writer, actions: Sequence[Action], later: LaterWork) -> Written:
-        written, run = Written(), load_run(self.store, actions[0].run_id)
-        for action, journal in with_undo_data_ahead(self.store, actions):
-            effect = None
+    def _write(
+        self,
+        plan: Plan,
+        writer: Writer,
+        actions: Sequence[Action],
+        choices: Choices,
+        later: LaterWork,
+    ) -> Done:
+        done: Done = []
+        job, choose = plan.job, choices.for_one_try(later)
+        run_named = cache(partial(load_run, self.store))
+        for action, journal in with_undo_data_ahead(self.store, actions, plan.parts_of):
+            left: list[Written] = []
             try:
-                effect = undo_data(action, run, journal)
-                known = later.conflicts(action, effect)
-                rewrite = Rewrite(effect, undoes=commit_of(action), known_conflicts=known)
-                written.done.append((action, writer.write(rewrite)))
+                while True:
+                    is_lost = action.id in plan.standing_again
+                    parts = plan.parts_of(action)
+                    left = undo_data(action, parts, run_named(action.run_id), journal)
+                    rewrite = Rewrite(
+                        left,
+                        job.is_redo,
+                        skips_items=job.on_conflict != "skip",  # To stop, it counts them all.
+                        choose=choose(action),
+                        history=Commit(action.id, action.executed_in)
+                        if is_lost
+                        else commit_of(action),
+                        known_conflicts=partial(later.conflicts, action, left, is_redo=job.is_redo),
+                    )
+                    try:
+                        it = writer.write(rewrite)
+                        break
+                    except RewritesLost:
+                        if is_lost or job.is_redo:
+                            raise
+                        plan.standing_again.add(action.id)
+                restored = counts_of(parts) if it.restored is None else it.restored
+                plan.results[action.id] = Result(
+                    it.conflicts, restored, it.kept_count, it.left_count
+                )
+                plan.found_undone |= {action.id} if it.already_undone else set()
+                done.append((action, it))
+                left = [Written(it.left)] if it.left else []
             except UndoConflict as refusal:
-                written.refused.append((action, refusal.conflicts))
-                if effect is not None and action is not actions[-1]:
-                    later.add(action, effect)
+                plan.results[action.id] = Result(
+                    refusal.conflicts, left_count=refusal.left_count, is_refused=True
+                )
             except ContentsUnavailable as error:
-                written.refused.append((action, obstacle(error.detail).conflicts))
-        written.notes = writer.notes
-        return written
+                plan.results[action.id] = Result(obstacle(error.detail).conflicts, is_refused=True)
+                left = []
+            if left and action is not actions[-1]:
+                later.add_left(action, left)
+        plan.notes += [note for note in writer.notes if note not in plan.notes]
+        return done
 
-    def _commit(
-        self, plan: Plan, writer: Writer, written: Written, actor: str, attempt: str
-    ) -> None:
-        actions = [action for action, _ in written.done]
-        receipt = self._claim(written, actor, attempt)
+    def _commit(self, plan: Plan, writer: Writer, done: Done, actor: str, attempt: str) -> None:
+        actions = [action for action, _ in done]
+        receipt = self._claim(plan, done, actor, attempt)
         try:
             try:
                 marker = writer.commit(receipt)
@@ -141,7 +171,7 @@ class Compensation:
                 for action in actions:
                     self.claims.record_unknown(action, why)
             except Exception:
-                log.exception("Undoing the run %s ended in doubt.", plan.run_id)
+                log.exception("Undoing the run %s ended in doubt.", actions[0].run_id)
                 for action in actions:
                     self.claims.settle(action)
             else:
@@ -149,32 +179,51 @@ class Compensation:
         except VersionConflict:  # Recovery has recorded some of the outcomes first.
             actions = [load_action(self.store, action.id) for action in actions]
             actions = [self.claims.settle(a) if a.status == "compensating" else a for a in actions]
-        for action, (_, result) in zip(actions, written.done, strict=True):
-            conflicts = recorded_conflicts(self.store, action)
-            plan.record(action, conflicts, by_this_call=not result.already_undone)
+        for action, (_, written) in zip(actions, done, strict=True):
+            if conflicts := recorded_conflicts(self.store, action):
+                plan.refuse(action, conflicts)
+            else:
+                plan.record(action, by_this_call=not written.already_undone)
 
-    def _claim(self, written: Written, actor: str, attempt: str) -> str:
+    def _claim(self, plan: Plan, done: Done, actor: str, attempt: str) -> str:
         """Also journals what was written. Returns the receipt by which recovery would find that."""
-        contents = self.store.journal.contents(written.done[0][0].run_id)
-        results = {}
-        for action, it in written.done:
-            action.start_compensation(self.clock.stamp(actor), attempt)
-            results[action.id] = UndoResult(
+        journal, first = self.store.journal, done[0][0]
+        contents, outcomes = journal.contents(first.run_id), {}
+
+        def kept(
+            action: Action, effect: Effect | None, *, has_files: bool = False
+        ) -> Changes | None:
+            if effect is None:
+                return None
+            if action.run_id == first.run_id and not has_files:
+                return Changes(effect=contents.effect(effect), counts=effect.counts)
+            ref = journal.keep(action.run_id, effect, action.whole[0].effect)
+            return Changes(effect=ref, counts=effect.counts)
+
+        def note(action: Action, words: str) -> str:
+            is_own = action.run_id == first.run_id
+            return contents.note(words) if is_own else journal.keep_note(action.run_id, words)
+
+        for action, it in done:
+            stamp, doubt = self.clock.stamp(actor), it.unverified
+            if action.id in plan.standing_again:
+                action.lose_compensation(stamp)
+            (action.start_redo if plan.job.is_redo else action.start_compensation)(stamp, attempt)
+            outcomes[action.id] = Outcome(
+                restored_count=affected_count(plan.results[action.id].restored),
+                verified=doubt is None,
                 checks=it.checks,
-                effect=None if it.effect is None else contents.effect(it.effect),
-                unverified=None if it.unverified is None else contents.note(it.unverified),
+                unverified=None if doubt is None else note(action, doubt),
+                written=kept(
+                    action, it.effect, has_files=bool(it.effect) and not self.is_atomic(action)
+                ),
+                left=kept(action, it.left),
+                left_count=it.left_count,
             )
-        receipt = contents.note(results)
-        self.store.save(*(action for action, _ in written.done), contents=contents)
+        receipt = contents.note(outcomes)
+        self.store.save(*(action for action, _ in done), contents=contents)
         return receipt
 
     def _refuse(self, actions: Sequence[Action], conflicts: Sequence[Conflict]) -> None:
         for action in actions:
-            self.claims.record_undo_refused(action, self.attribution.explain(action, conflicts))
-
-    def _note(self, plan: Plan, written: Written) -> None:
-        """After the transaction, since finding who is behind a conflict takes time."""
-        plan.notes += [note for note in written.notes if note not in plan.notes]
-        for action, conflicts in written.refused:
-            plan.conflicts[action.id] = self.attribution.explain(action, conflicts)
-        plan.found_undone |= {action.id for action, it in written.done if it.already_undone}
+            self.claims.record_undo_refused(action, conflicts)

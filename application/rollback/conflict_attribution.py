@@ -1,86 +1,95 @@
-"""Says who is behind a conflict: the later run that touched the item, where the ledger knows."""
+"""Says who is behind a conflict: the later runs that touched the item, where the ledger knows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from ...domain.action import Action
-from ...domain.effect import shown
+from ...domain.effect import Effect
 from ...domain.errors import ContentsUnavailable
 from ...domain.merge import Conflict
-from ..common.lookups import load_action
-from ..messages.answers import ConflictAnswer
 from ..ports.store import Store
+from .later_work import Author, first_sequence
+from .plan import Plan
+from .undo_data import collections_of, in_chunks, kept_effects
 
-LATER_ACTIONS_SEARCHED = 500
+LATER_ACTIONS_SEARCHED = 5_000
 
-Item = tuple[str, str, str | None]
-"""A collection, a key and, where only a change to it counts, a column."""
+Touch = tuple[Author, str, frozenset[str] | None]
+"""An action, its ID, and the columns that it changed. None if it made or removed the item."""
 
 
-@dataclass(frozen=True)
-class ConflictAttribution:
-    store: Store
+class Attribution:
+    def __init__(self, store: Store, plan: Plan) -> None:
+        self._store, self._plan = store, plan
+        self._touches: dict[tuple[str, int], list[Touch]] = {}
+        """By resource and the hash of an item, latest first."""
+        for actions in plan.by_resource():
+            if in_conflict := [it for it in actions if plan.conflicts_of(it)]:
+                self._search(in_conflict)
 
-    def explain(self, action: Action, conflicts: Sequence[Conflict]) -> list[ConflictAnswer]:
-        """Add to each conflict the run that caused it, where the ledger knows."""
-        items = {item for conflict in conflicts for item in _items(conflict)}
-        runs = self._runs_that_touched(action, items) if items else {}
-        answers = []
-        for conflict in conflicts:
-            found = (runs[item] for item in _items(conflict) if item in runs)
-            run_id = conflict.run_id or next(found, None)
-            answers.append(
-                ConflictAnswer(
-                    action_id=action.id,
-                    collection=conflict.collection,
-                    key=conflict.key,
-                    reason=conflict.reason + (f" The run '{run_id}' did that." if run_id else ""),
-                    column=conflict.column,
-                    other_run_id=run_id,
-                    now={c: shown(v) for c, v in conflict.now.items()} if conflict.now else None,
-                )
-            )
-        return answers
+    def run_behind(self, action: Action, conflict: Conflict) -> str | None:
+        others = (it for it, _ in self._later(action, conflict) if it != action.run_id)
+        return conflict.run_id or next(others, None)
 
-    def _runs_that_touched(self, action: Action, items: set[Item]) -> dict[Item, str]:
-        found: dict[Item, str] = {}
-        since = (action.executed.sequence if action.executed else None) or 0
-        later_ids = self.store.views.executed_since(
-            action.proposed.resource, since, action.run_id, LATER_ACTIONS_SEARCHED
-        )
-        for later_id in later_ids:
-            later = load_action(self.store, later_id)
-            wanted = items - found.keys()
-            if not wanted:
-                break
-            try:
-                found |= dict.fromkeys(self._touched(later, wanted), later.run_id)
-            except ContentsUnavailable:
+    def runs_in_the_way(self) -> list[str]:
+        """Those that have later work on a conflict's item, and that the plan does not cover."""
+        planned = {action.id for action in self._plan.actions}
+        found = {
+            run_id
+            for action in (self._plan.left if self._touches else ())
+            for conflict in self._plan.conflicts_of(action)
+            for run_id, later_id in self._later(action, conflict)
+            if later_id not in planned
+        }
+        return sorted(found)
+
+    def _later(self, action: Action, conflict: Conflict) -> Iterator[tuple[str, str]]:
+        collection, key = conflict.obstacle or (conflict.collection, conflict.key)
+        column = None if conflict.obstacle else conflict.column
+        touches = self._touches.get((action.proposed.resource, hash((collection, key))), ())
+        for author, id, columns in touches:
+            is_later = author.is_later_than(action, is_redo=self._plan.job.is_redo)
+            if is_later and (column is None or columns is None or columns & _at_stake(conflict)):
+                yield author.run_id, id
+
+    def _search(self, actions: Sequence[Action]) -> None:
+        wanted, collections = set[int](), set[str | None]()
+        for conflict in (it for action in actions for it in self._plan.conflicts_of(action)):
+            item = conflict.obstacle or (conflict.collection, conflict.key)
+            if item[1] is not None:
+                wanted.add(hash(item))
+                collections.add(item[0])
+        resource = actions[0].proposed.resource
+        sequence = first_sequence(actions, is_redo=self._plan.job.is_redo)
+        most = LATER_ACTIONS_SEARCHED + len(self._plan.actions)
+        ids = self._store.views.executed_since(resource, sequence, most) if wanted else []
+        is_alone = len(actions) == 1
+        for loaded in in_chunks(
+            self._store, [id for id in ids if not (is_alone and id == actions[0].id)]
+        ):
+            some = [it for it in loaded if collections & collections_of(it)]
+            for later, (effect, _) in kept_effects(self._store, some, lambda it: it.standing):
+                author = Author.of(later)
+                with suppress(ContentsUnavailable):
+                    for name, columns in _touched(effect, wanted):
+                        self._touches.setdefault((resource, name), []).append(
+                            (author, later.id, columns)
+                        )
+
+
+def _touched(effect: Effect, wanted: set[int]) -> Iterator[tuple[int, frozenset[str] | None]]:
+    shared: dict[frozenset[str], frozenset[str]] = {}
+    for batch in effect.batches():
+        for key, before, after in batch.changes:
+            if (name := hash((batch.collection, key))) not in wanted:
                 continue
-        return found
-
-    def _touched(self, action: Action, wanted: set[Item]) -> set[Item]:
-        if action.executed is None:
-            return set()
-        touched: set[Item] = set()
-        changed = {count.collection for count in action.executed.changes}
-        for collection in changed & {item[0] for item in wanted}:
-            by_key: dict[str, list[Item]] = {}
-            for item in wanted:
-                if item[0] == collection:
-                    by_key.setdefault(item[1], []).append(item)
-            for batch in self.store.journal.read_effect(action.executed.effect).batches(collection):
-                for key, before, after in batch.changes:
-                    for item in by_key.get(key, ()):
-                        at = batch.columns.index(item[2]) if item[2] in batch.columns else None
-                        if at is None or not (before and after) or before[at] != after[at]:
-                            touched.add(item)
-        return touched
+            cells = zip(batch.columns, before or (), after or (), strict=False)
+            changed = frozenset(column for column, old, new in cells if old != new)
+            yield name, shared.setdefault(changed, changed) if before and after else None
 
 
-def _items(conflict: Conflict) -> list[Item]:
-    if conflict.obstacle:
-        return [(*conflict.obstacle, None)]
-    if conflict.collection is None or conflict.key is None:
-        return []
-    return [(conflict.collection, conflict.key, conflict.column)]
+def _at_stake(conflict: Conflict) -> set[str]:
+    """The columns in which a later change is in the action's way."""
+    before, after = conflict.before, conflict.after or {}
+    changed = {c for c in after if before is None or before[c] != after[c]}
+    return changed | {conflict.column or ""}

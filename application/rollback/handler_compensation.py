@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ...domain.action import Action
 from ...domain.action_events import CompensationRefused
-from ..actions.claims import recorded_conflicts, whole_action_conflict
+from ...domain.merge import Conflict
+from ..actions.claims import recorded_conflicts
 from ..common.lookups import load_action
 from ..common.retries import poll_with_backoff
 from ..ports.clock import Clock
@@ -35,6 +36,8 @@ class HandlerCompensation:
             if action.status == "unknown":
                 reason = "Its handler does not know whether it compensated."
                 break
-            if action.status == "compensated" or isinstance(action.last, CompensationRefused):
-                return plan.record(action, recorded_conflicts(self.store, action))
-        return plan.record(action, [whole_action_conflict(action, reason)])
+            if action.status == "compensated":
+                return plan.record(action)
+            if isinstance(action.last, CompensationRefused):
+                return plan.refuse(action, recorded_conflicts(self.store, action))
+        return plan.refuse(action, [Conflict(None, None, reason)])

@@ -3,19 +3,43 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from typing import NamedTuple
 
 from ...domain.action import Action
-from ...domain.effect import Batch, Change, Effect
+from ...domain.effect import Batch, Change, Effect, Image
 from ...domain.errors import ContentsUnavailable
 from ...domain.merge import Conflict, same
 from ..actions.claims import commit_of
-from ..ports.resource import MAX_CONFLICTS, Resource
+from ..ports.resource import Resource
+from ..ports.rewrite import Written
 from ..ports.store import Store
-from .undo_data import ACTIONS_AT_ONCE, with_undo_data_ahead
+from .plan import Plan, commit_order
+from .undo_data import collections_of, in_chunks, kept_effects
 
 _NAMED_BY_CONTENTS = re.compile(r"#[0-9a-f]{12}(-\d+)?")
 """The key of a row that has none. Its twins share it."""
+
+
+class Author(NamedTuple):
+    order: tuple[int, int]
+    run_id: str
+
+    @classmethod
+    def of(cls, action: Action) -> "Author":
+        return cls(commit_order(action), action.run_id)
+
+    def is_later_than(self, action: Action, *, is_redo: bool) -> bool:
+        """Than the writes that are to be reversed: the action's, or for a redo its undo's."""
+        if is_redo:
+            return action.undone_at is not None and self.order[1] > action.undone_at
+        if self.run_id == action.run_id:
+            return self.order[1] > commit_order(action)[1]
+        return self.order > commit_order(action)
+
+
+def first_sequence(actions: Sequence[Action], *, is_redo: bool) -> int:
+    """No later work on these has a lower one."""
+    return min((it.undone_at or 0) if is_redo else commit_order(it)[1] for it in actions)
 
 
 class LaterWork:
@@ -23,116 +47,145 @@ class LaterWork:
 
     def __init__(self, renamed: Callable[[Effect], Effect] = lambda effect: effect) -> None:
         self._renamed = renamed
-        self._writes: dict[int, tuple[int, str]] = {}
-        """By the hash of a write, the sequence number and the run of the latest to make it."""
+        self._writes: dict[int, Author] = {}
+        """By the hash of a write, the latest action to make it."""
+        self._left: dict[int, str] = {}
+        """By the hash of an item or a cell that this rollback has had to leave, its run."""
 
     @classmethod
-    def since(cls, store: Store, resource: Resource, undoing: Sequence[Action]) -> "LaterWork":
+    def since(
+        cls, store: Store, resource: Resource, plan: Plan, undoing: Sequence[Action]
+    ) -> "LaterWork":
         if not (exact := [it for it in undoing if _is_exact(it)]):
             return cls()
-        first, own = exact[0].proposed, {action.id for action in undoing}
-        ids = store.views.executed_since(
-            first.resource, min(map(_sequence, exact)), even_undone=True
-        )
+        first, own, is_redo = exact[0].proposed, {it.id for it in undoing}, plan.job.is_redo
+        sequence = first_sequence(exact, is_redo=is_redo)
+        ids = store.views.executed_since(first.resource, sequence, even_undone=True)
         if not (ids := [id for id in ids if id not in own]):
             return cls()
         found, collections = cls(resource.renaming()), set[str]()
-        for action, effect in _with_effects(store, exact):
-            collections |= _collections(action) | {
-                it.collection for it in found._renamed(effect).counts
-            }
-        for start in range(0, len(ids), ACTIONS_AT_ONCE):
+        for action, (effect, _) in kept_effects(store, exact, plan.parts_of):
+            collections |= collections_of(action)
+            collections |= {it.collection for it in found._renamed(effect).counts}
+        for loaded in in_chunks(store, ids):
             some = [
                 it
-                for it in store.load_many(Action, ids[start : start + ACTIONS_AT_ONCE])
+                for it in loaded
                 if it.proposed.resource_generation == first.resource_generation
-                and collections & _collections(it)
+                and collections & collections_of(it)
             ]
-            standing = resource.standing([commit_of(it) for it in some]) if some else set()
-            for action, effect in _with_effects(store, [it for it in some if it.id in standing]):
+            held = resource.standing([commit_of(it) for it in some]) if some else set()
+            standing = [it for it in some if it.id in held]
+            for action, written in kept_effects(
+                store, standing, lambda it: it.standing or it.whole
+            ):
                 with suppress(ContentsUnavailable):
-                    found.add(action, effect)
+                    found._add(Author.of(action), written)
+                    is_later = all(
+                        Author.of(action).is_later_than(it, is_redo=False) for it in exact
+                    )
+                    if not is_redo and plan.conflicts_of(action) and is_later:
+                        found.add_left(action, [written])
         return found
 
     def copy(self) -> "LaterWork":
         twin = LaterWork(self._renamed)
-        twin._writes = dict(self._writes)
+        twin._writes, twin._left = self._writes, dict(self._left)
         return twin
 
-    def add(self, action: Action, effect: Effect) -> None:
-        author = _sequence(action), action.run_id
-        for batch, (key, before, after) in _own_changes(self._renamed(effect)):
-            written = [hash((batch.collection, key, after is None))]
+    def add_left(self, action: Action, left: Sequence[Written]) -> None:
+        """Whatever comes next must leave these too, or reversing them later would bring it back."""
+        for batch, (key, before, after) in (it for part in left for it in self._changes(part)):
+            columns = _changed(batch, before, after) if before and after else ["*"]
+            for cell in ((), *((column,) for column in columns)):
+                self._left[hash((batch.collection, key, *cell))] = action.run_id
+
+    def is_left(self, collection: str | None, key: str | None) -> bool:
+        return hash((collection, key)) in self._left
+
+    def conflicts(
+        self, action: Action, parts: Sequence[Written], *, is_redo: bool
+    ) -> Iterator[Conflict]:
+        if not ((self._writes or self._left) and _is_exact(action)):
+            return
+
+        def later_run(*write: object) -> str | None:
+            author = self._writes.get(hash(write))
+            return (
+                author.run_id if author and author.is_later_than(action, is_redo=is_redo) else None
+            )
+
+        for batch, change in (it for part in parts for it in self._changes(part)):
+            if found := _written_again(batch, change, later_run) or self._behind(batch, change):
+                yield found
+
+    def _behind(self, batch: Batch, change: Change) -> Conflict | None:
+        name, (key, before, after) = batch.collection, change
+        if not self.is_left(name, key):
+            return None
+        cells = [(c,) for c in ("*", *_changed(batch, before, after))] if before and after else [()]
+        for cell in cells:
+            if run_id := self._left.get(hash((name, key, *cell))):
+                reason = f"Another action's change to {key} in {name} has to be settled first."
+                return Conflict(name, key, reason, run_id=run_id)
+        return None
+
+    def _add(self, author: Author, written: Written) -> None:
+        for batch, (key, before, after) in self._changes(written):
+            writes = [hash((batch.collection, key, after is None))]
             if before is not None and after is not None:
-                written = [
+                writes = [
                     hash((batch.collection, key, column, new))
                     for column, old, new in zip(batch.columns, before, after, strict=True)
                     if not same(old, new)
                 ]
-            for write in written:
+            for write in writes:
                 self._writes[write] = max(author, self._writes.get(write, author))
 
-    def conflicts(self, action: Action, effect: Effect) -> list[Conflict]:
-        if not (self._writes and _is_exact(action)):
-            return []
-        return list(
-            islice(self._conflicts(_sequence(action), self._renamed(effect)), MAX_CONFLICTS)
-        )
-
-    def _conflicts(self, sequence: int, effect: Effect) -> Iterator[Conflict]:
-        def later_run(*write: object) -> str | None:
-            later, run_id = self._writes.get(hash(write), (sequence, None))
-            return run_id if later > sequence else None
-
-        for batch, (key, before, after) in _own_changes(effect):
-            name = batch.collection
-            if after is None:
-                if run_id := later_run(name, key, True):
-                    reason = f"Item {key} of {name} was made again since, and removed again."
-                    yield Conflict(name, key, reason, run_id=run_id)
-                continue
-            if run_id := later_run(name, key, False):
-                reason = (
-                    f"Item {key} of {name} was removed since, and another was made in its place."
-                )
-                yield Conflict(name, key, reason, run_id=run_id)
-                continue
-            for at, (column, new) in enumerate(zip(batch.columns, after, strict=True)):
-                if before is not None and same(before[at], new):
-                    continue
-                if run_id := later_run(name, key, column, new):
-                    reason = f"The '{column}' of {key} in {name} was set again, to the same value."
-                    now = dict(zip(batch.columns, after, strict=True))
-                    yield Conflict(name, key, reason, column, now, run_id=run_id)
-                    break
+    def _changes(self, written: Written) -> Iterator[tuple[Batch, Change]]:
+        """What triggers wrote is theirs to put right, however often it has changed since."""
+        for batch in self._renamed(written.effect).batches():
+            by_trigger = set(batch.by_trigger)
+            for at, (key, before, after) in enumerate(batch.changes):
+                if at not in by_trigger and not _NAMED_BY_CONTENTS.fullmatch(key):
+                    yield batch, (key, after, before) if written.inverted else (key, before, after)
 
 
-def _with_effects(store: Store, actions: Sequence[Action]) -> Iterator[tuple[Action, Effect]]:
-    """Those whose undo data is still kept."""
-    for action, journal in with_undo_data_ahead(store, actions):
-        with suppress(ContentsUnavailable):
-            if action.executed:
-                yield action, journal.read_effect(action.executed.effect)
+def _written_again(
+    batch: Batch, change: Change, later_run: Callable[..., str | None]
+) -> Conflict | None:
+    name, (key, before, after) = batch.collection, change
+    if after is None:
+        if run_id := later_run(name, key, True):
+            reason = f"Item {key} of {name} was made again since, and removed again."
+        elif run_id := later_run(name, key, False):
+            reason = f"Item {key} of {name} was made again since."
+        else:
+            return None
+        return Conflict(name, key, reason, run_id=run_id)
+    if run_id := later_run(name, key, False):
+        reason = f"Item {key} of {name} was removed since, and another was made in its place."
+        return Conflict(name, key, reason, run_id=run_id)
+    for at, (column, new) in enumerate(zip(batch.columns, after, strict=True)):
+        if before is not None and same(before[at], new):
+            continue
+        if run_id := later_run(name, key, column, new):
+            reason = f"The '{column}' of {key} in {name} was set again, to the same value."
+            return Conflict(name, key, reason, column, run_id=run_id)
+        # Rolling that run back would bring this action's value back.
+        if before is not None and (run_id := later_run(name, key, column, before[at])):
+            reason = f"The '{column}' of {key} in {name} was set back since."
+            return Conflict(name, key, reason, column, run_id=run_id)
+    return None
 
 
-def _own_changes(effect: Effect) -> Iterator[tuple[Batch, Change]]:
-    """What triggers wrote is theirs to put right, however often it has changed since."""
-    for batch in effect.batches():
-        by_trigger = set(batch.by_trigger)
-        for at, change in enumerate(batch.changes):
-            if at not in by_trigger and not _NAMED_BY_CONTENTS.fullmatch(change[0]):
-                yield batch, change
+def _changed(batch: Batch, before: Image, after: Image) -> list[str]:
+    stamps = batch.layout.get("stamps", ())
+    cells = zip(batch.columns, before, after, strict=True)
+    return [column for column, old, new in cells if not same(old, new) and column not in stamps]
 
 
 def _is_exact(action: Action) -> bool:
     """A tool call's key names the call, and no item that another call could share."""
     exact = action.preview is not None and action.preview.reversibility == "exact"
     return exact and action.executed is not None
-
-
-def _sequence(action: Action) -> int:
-    return (action.executed.sequence if action.executed else None) or 0
-
-
-def _collections(action: Action) -> set[str]:
-    return {count.collection for count in action.executed.changes} if action.executed else set()

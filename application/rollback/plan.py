@@ -1,29 +1,51 @@
-"""What a rollback would undo, in which order, and what stands in its way."""
+"""What a rollback or a redo would reverse, in which order, and what stands in its way."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...domain.action import Action
-from ...domain.effect import affected_count
-from ...domain.errors import InvalidOperation, InvalidRequest, ResourceUnavailable
-from ...domain.run import RollbackStatus, Selection
+from ...domain.action_state import Part
+from ...domain.effect import ChangeCount
+from ...domain.errors import (
+    InvalidOperation,
+    InvalidRequest,
+    InvalidState,
+    ResourceUnavailable,
+    StalePreview,
+)
+from ...domain.merge import Conflict
+from ...domain.run import Selection
 from ..actions.claims import commit_of
-from ..actions.presenting import counted
-from ..messages.answers import ConflictAnswer, RollbackReport, UndoAnswer, UndoOutcome
-from ..ports.store import Journal, Store
+from ..ports.store import Store
 from ..resources.registry import Registry
-from .verification import verification_of
+from .job import Job
+
+
+@dataclass(frozen=True)
+class Result:
+    """What reversing one action came to, or would."""
+
+    conflicts: Sequence[Conflict] = ()
+    restored: tuple[ChangeCount, ...] = ()
+    kept_count: int = 0
+    left_count: int = 0
+    is_refused: bool = False
+    """None of it can be written."""
 
 
 @dataclass
 class Plan:
-    run_id: str
+    job: Job
     actions: list[Action]
-    """Last committed first."""
-    conflicts: dict[str, list[ConflictAnswer]] = field(default_factory=dict)
-    undone: set[str] = field(default_factory=set)
-    """By this call."""
+    """In the order of writing: last committed first, or for a redo, first."""
+    whole_runs: set[str]
+    """Those of which the selection leaves nothing out."""
+    results: dict[str, Result] = field(default_factory=dict)
+    """Of each action's latest try."""
+    written: set[str] = field(default_factory=set)
+    """The actions whose results this call has committed."""
     found_undone: set[str] = field(default_factory=set)
     """The resource holds them as undone, though the ledger did not."""
     standing_again: set[str] = field(default_factory=set)
@@ -31,66 +53,66 @@ class Plan:
     unconfirmed: dict[str, str] = field(default_factory=dict)
     """Undone ones whose resource could not be asked whether they still are, and why."""
     notes: list[str] = field(default_factory=list)
+    first_digest: str | None = None
+    """From before anything was chosen or written."""
 
     @property
     def left(self) -> list[Action]:
-        return [action for action in self.actions if not self._is_undone(action)]
+        return [action for action in self.actions if not self.is_done(action)]
+
+    @property
+    def has_conflicts(self) -> bool:
+        return any(it.conflicts for it in self.results.values())
+
+    def conflicts_of(self, action: Action) -> Sequence[Conflict]:
+        return self.results[action.id].conflicts if action.id in self.results else ()
+
+    def parts_of(self, action: Action) -> tuple[Part, ...]:
+        """What is to be reversed."""
+        if self.job.is_redo:
+            return action.undone
+        return action.whole if action.id in self.standing_again else action.standing
+
+    def is_done(self, action: Action) -> bool:
+        if self.job.is_redo:
+            return not action.undone
+        return action.status == "compensated" and action.id not in self.standing_again
 
     def by_resource(self) -> list[list[Action]]:
         return _by_resource(self.left)
 
-    def record(
-        self, action: Action, conflicts: list[ConflictAnswer], *, by_this_call: bool = True
-    ) -> None:
-        """Take in how an action's undo ended."""
+    def record(self, action: Action, *, by_this_call: bool = True) -> None:
+        """Take in an action whose result was committed."""
         self.actions[self._places[action.id]] = action
         self.standing_again.discard(action.id)
-        if action.status != "compensated":
-            self.conflicts[action.id] = conflicts
-        elif by_this_call:
-            self.undone.add(action.id)
+        if by_this_call:
+            self.written.add(action.id)
 
-    def report(
-        self, status: RollbackStatus, journal: Journal, *, dry_run: bool, restoring: bool
-    ) -> RollbackReport:
-        """`restoring` is false where a conflict stops everything."""
-        actions = [self._outcome(action, journal, dry_run) for action in self.actions]
-        counts = (a.restored_count for a in actions if a.outcome in ("compensated", "ready"))
-        return RollbackReport(
-            run_id=self.run_id,
-            status=status,
-            dry_run=dry_run,
-            restored_count=sum(counts) if restoring else 0,
-            conflicts=[c for action in self.actions for c in self.conflicts.get(action.id, ())],
-            actions=actions,
-            notes=self.notes,
-        )
+    def refuse(self, action: Action, conflicts: Sequence[Conflict]) -> None:
+        self.record(action, by_this_call=False)
+        self.results[action.id] = Result(conflicts, is_refused=True)
+
+    def digest(self) -> str:
+        """Conflicts can be met in any order, so their hashes are added up."""
+        total = _number(self.job.is_redo)
+        for action in self.left:
+            total += _number(action.id, [it.effect for it in self.parts_of(action)])
+            for it in self.conflicts_of(action):
+                total += _number(action.id, it.collection, it.key, it.fingerprint)
+        return f"{total % 2**256:064x}"
+
+    def confirm(self) -> None:
+        """Call it once every action has been tried. Only the first call counts."""
+        self.first_digest = self.first_digest or self.digest()
+        if self.job.digest not in (None, self.first_digest):
+            raise StalePreview(
+                "The actions or their conflicts have changed since that report, so nothing was "
+                "done. Make a new dry run, and look at it."
+            )
 
     @cached_property
     def _places(self) -> dict[str, int]:
         return {action.id: at for at, action in enumerate(self.actions)}
-
-    def _is_undone(self, action: Action) -> bool:
-        return action.status == "compensated" and action.id not in self.standing_again
-
-    def _outcome(self, action: Action, journal: Journal, dry_run: bool) -> UndoAnswer:
-        outcome: UndoOutcome = "ready" if dry_run else "not_attempted"
-        undo = action.compensated if self._is_undone(action) else None
-        if undo or action.id in self.found_undone:
-            outcome = "compensated" if action.id in self.undone else "already_compensated"
-        elif action.id in self.conflicts:
-            outcome = "conflict"
-        changes = action.executed.changes if action.executed else ()
-        doubt = self.unconfirmed.get(action.id)
-        return UndoAnswer(
-            action_id=action.id,
-            resource=action.proposed.resource,
-            outcome=outcome,
-            verified=undo is not None and undo.verified and doubt is None,
-            restored_count=affected_count(changes) if outcome in ("compensated", "ready") else 0,
-            changes=counted(change.inverse() for change in changes),
-            verification=doubt or (verification_of(undo, journal) if undo else None),
-        )
 
 
 @dataclass(frozen=True)
@@ -98,21 +120,30 @@ class Planner:
     store: Store
     registry: Registry
 
-    def plan(self, run_id: str, selection: Selection) -> Plan:
-        """Replay the run's actions from their events."""
-        ids = self.store.views.executions(run_id)
-        actions = list(in_commit_order(self.store.load_many(Action, ids)))
-        named = selection.after if selection.only is None else selection.only
-        if named is not None:
-            at = next((n for n, action in enumerate(actions) if action.id == named), None)
-            if at is None:
-                raise InvalidRequest(f"'{named}' is not an executed action of the run '{run_id}'.")
-            actions = actions[at : at + 1] if selection.only else actions[at + 1 :]
-        if selection.unattended_only:
-            actions = [action for action in actions if action.unattended]
-        if since := selection.since:
-            actions = [it for it in actions if not it.executed or it.executed.timestamp >= since]
-        plan = Plan(run_id, actions[::-1])
+    def plan(self, job: Job) -> Plan:
+        """Replay the runs' actions from their events."""
+        ids = self.store.views.executions(*job.runs)
+        every = list(in_commit_order(self.store.load_many(Action, ids)))
+        by_run: dict[str, list[Action]] = {run_id: [] for run_id in job.runs}
+        for action in every:
+            by_run[action.run_id].append(action)
+        chosen = {
+            action.id
+            for run_id, selection in job.runs.items()
+            for action in _selected(run_id, by_run[run_id], selection)
+        }
+        actions = [action for action in every if action.id in chosen]
+        passed_over = {
+            it.run_id for it in every if it.id not in chosen and (it.undone or not job.is_redo)
+        }
+        whole_runs = job.runs.keys() - passed_over
+        if job.is_redo:
+            if not (actions := [it for it in actions if it.rewritten]):
+                raise InvalidState(
+                    "None of that has been rolled back, so there is nothing to redo."
+                )
+            return Plan(job, actions, whole_runs)
+        plan = Plan(job, actions[::-1], whole_runs)
         for undone in _by_resource([it for it in actions if it.status == "compensated"]):
             self._confirm(plan, undone)
         return plan
@@ -134,18 +165,47 @@ def _by_resource(actions: Sequence[Action]) -> list[list[Action]]:
     return list(groups.values())
 
 
+def _selected(run_id: str, actions: list[Action], selection: Selection) -> Iterator[Action]:
+    named = selection.after if selection.only is None else selection.only
+    if named is not None:
+        at = next((n for n, action in enumerate(actions) if action.id == named), None)
+        if at is None:
+            raise InvalidRequest(f"'{named}' is not an executed action of the run '{run_id}'.")
+        actions = actions[at : at + 1] if selection.only else actions[at + 1 :]
+    since, until = selection.since, selection.until
+    for action in actions:
+        ran_at = (action.executed or action.last).timestamp
+        if (
+            (action.unattended or not selection.unattended_only)
+            and selection.resource in (None, action.proposed.resource)
+            and (since is None or ran_at >= since)
+            and (until is None or ran_at < until)
+        ):
+            yield action
+
+
+def _number(*values: object) -> int:
+    return int.from_bytes(hashlib.sha256(ascii(values).encode()).digest())
+
+
+def commit_order(action: Action) -> tuple[int, int]:
+    """Among one resource's actions. Those that one redo wrote keep the order that they had."""
+    return action.sequence or 0, (action.executed.sequence if action.executed else None) or 0
+
+
 def in_commit_order(as_recorded: Sequence[Action]) -> Iterator[Action]:
     """On each resource by its markers, which racing workers can record out of order.
 
-    Between resources, which share no sequence, the order of the record stands.
+    A redo moves a run's actions behind other runs', and never past each other. Between resources,
+    which share no sequence, the order of the record stands.
     """
-    marked = {
-        action.id: action.executed.sequence
-        for action in as_recorded
-        if action.executed and action.executed.sequence is not None
-    }
-    queues: dict[str, list[Action]] = {}
-    for action in sorted((a for a in as_recorded if a.id in marked), key=lambda a: -marked[a.id]):
-        queues.setdefault(action.proposed.resource, []).append(action)
+    marked = [it for it in as_recorded if commit_order(it)[1] > 0]
+    turns: dict[str, list[str]] = {}
+    for action in sorted(marked, key=commit_order, reverse=True):
+        turns.setdefault(action.proposed.resource, []).append(action.run_id)
+    queues: dict[tuple[str, str], list[Action]] = {}
+    for action in sorted(marked, key=lambda it: -commit_order(it)[1]):
+        queues.setdefault((action.proposed.resource, action.run_id), []).append(action)
     for action in as_recorded:
-        yield queues[action.proposed.resource].pop() if action.id in marked else action
+        resource, is_marked = action.proposed.resource, commit_order(action)[1] > 0
+        yield queues[resource, turns[resource].pop()].pop() if is_marked else action

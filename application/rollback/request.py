@@ -1,53 +1,162 @@
-"""The rollback that a caller asks for: check who may ask, then dry-run it or carry it out."""
+"""The rollback or redo that a caller asks for: check who may, then dry-run it or carry it out."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
-from ...domain.errors import Forbidden, Frozen
+from ...domain.errors import Forbidden, Frozen, InvalidRequest, NotFound
 from ...domain.principal import Caller
 from ...domain.run import Selection
-from ..access.calls import CallRecorder
+from ..access.calls import CallRecorder, Subject
 from ..common.lookups import load_caller, load_run
 from ..limits.rate_limits import RateLimits
-from ..messages.answers import RollbackReport
-from ..messages.requests import RollBack
-from ..ports.store import Store
+from ..messages.answers import ConflictAnswer, Page, RedoReport, RewriteReport, RollbackReport
+from ..messages.requests import MOST_RUNS, RollBack, RollbackOptions, RollBackRuns
+from ..ports.clock import Clock
+from ..ports.store import RunFilter, Store, Window
+from .conflict_pages import ConflictPages
+from .job import Job
+from .report import LISTED
 from .runner import RollbackRunner
 
 
 @dataclass(frozen=True)
 class Rollbacks:
     store: Store
+    clock: Clock
     calls: CallRecorder
     rate_limits: RateLimits
     runner: RollbackRunner
 
     def roll_back(self, caller: Caller, run_id: str, request: RollBack) -> RollbackReport:
-        selection = Selection(only=request.only, after=request.after)
+        runs = {run_id: Selection(only=request.only, after=request.after)}
         with self.calls.recording(caller, "rollback") as subject:
-            owner = load_caller(self.store, load_run(self.store, run_id, caller).opened.owner)
-            subject.run_id, subject.agent = run_id, owner.name if owner.is_agent else None
-            caller.require("agent", "reviewer", to="roll a run back")
-            if caller.is_agent and request.on_conflict == "skip":
-                raise Forbidden("An agent cannot skip conflicts. Ask a reviewer to roll this back.")
-            step = self.runner.dry_run if request.dry_run else self.runner.roll_back
-            call = partial(step, caller, run_id, request.on_conflict, selection)
-            if caller.is_agent:
-                return self._rate_limited(caller.name, call, dry_run=request.dry_run)
-            return call()
+            return cast(RollbackReport, self._run(caller, subject, runs, request))
 
-    def save_report(self, report: RollbackReport) -> str:
+    def roll_back_runs(
+        self, caller: Caller, request: RollBackRuns, among: Sequence[str] = ()
+    ) -> RollbackReport:
+        """Many runs as one. A filter takes only the actions that it matches, `among` any given."""
+        with self.calls.recording(caller, "rollback") as subject:
+            caller.require("agent", "reviewer", to="roll a run back")
+            runs = self._matching(caller, request, among)
+            return cast(RollbackReport, self._run(caller, subject, runs, request))
+
+    def redo(self, caller: Caller, run_id: str, request: RollBack) -> RedoReport:
+        runs = {run_id: Selection(only=request.only, after=request.after)}
+        with self.calls.recording(caller, "redo") as subject:
+            return cast(RedoReport, self._run(caller, subject, runs, request, is_redo=True))
+
+    def conflicts(self, caller: Caller, cursor: str, limit: int) -> Page[ConflictAnswer]:
+        """All of a report's conflicts, as they were then."""
+        caller.require("reviewer", "auditor", to="list a report's conflicts")
+        return ConflictPages(self.store.journal).page(cursor, limit)
+
+    def save_report(self, report: RewriteReport) -> str:
         """Returns a reference for `load_report`, which answers a repeat of the same call."""
+        if len(report.run_ids) > 1:  # One run's contents must not be kept with another's.
+            report = report.model_copy(update={"conflicts": []})
         return self.store.journal.keep_note(report.run_id, report)
 
     def load_report(self, ref: str) -> RollbackReport:
-        return RollbackReport.model_validate(self.store.journal.read(ref))
+        return RollbackReport.model_validate(self._stored(ref))
+
+    def load_redo_report(self, ref: str) -> RedoReport:
+        return RedoReport.model_validate(self._stored(ref))
+
+    def _stored(self, ref: str) -> object:
+        fields = self.store.journal.read(ref)
+        if not (isinstance(fields, dict) and "conflicts" in fields):
+            raise NotFound("There is no such report.")
+        if (cursor := fields.get("conflicts_cursor")) and not fields["conflicts"]:
+            fields["conflicts"] = ConflictPages(self.store.journal).page(cursor, LISTED).items
+        return fields
+
+    def _matching(
+        self, caller: Caller, request: RollBackRuns, among: Sequence[str]
+    ) -> dict[str, Selection]:
+        if request.run_ids:
+            return dict.fromkeys(request.run_ids, Selection())
+        if request.principal and not caller.may_see(request.principal):
+            raise Forbidden("An agent can roll back only its own runs.")
+        shared = {"resource": request.resource, "since": request.since, "until": request.until}
+        selection = Selection.model_validate(shared)
+        if among:
+            return dict.fromkeys(among, selection)
+        where = RunFilter(
+            owner=caller.agent_name or request.principal,
+            resource=request.resource,
+            since=request.since,
+            until=request.until,
+            executed=True,
+        )
+        if not (found := self.store.views.runs(where, Window(limit=MOST_RUNS + 1))):
+            given = {"principal": request.principal, **shared}.items()
+            raise InvalidRequest(
+                "No executed action matches "
+                f"{', '.join(f'{name} {value}' for name, value in given if value)}, so nothing "
+                "was done. `safety-ledger runs` takes the same filters."
+            )
+        if len(found) > MOST_RUNS:
+            raise InvalidRequest(
+                f"Over {MOST_RUNS:,} runs match. Take the latest first, with 'since'."
+            )
+        return {run_id: selection for _, run_id in found}
+
+    def _run(
+        self,
+        caller: Caller,
+        subject: Subject,
+        selected: Mapping[str, Selection],
+        request: RollbackOptions,
+        *,
+        is_redo: bool = False,
+    ) -> RewriteReport:
+        runs = {**selected, **dict.fromkeys(request.with_runs, Selection())}
+        for run_id in reversed(runs):
+            owner = load_caller(self.store, load_run(self.store, run_id, caller).opened.owner)
+            subject.run_id, subject.agent = run_id, owner.name if owner.is_agent else None
+        job = Job(
+            runs,
+            request.on_conflict,
+            is_redo,
+            request.digest,
+            request.resolutions,
+            request.resolve_all,
+        )
+        if is_redo:
+            caller.require("reviewer", to="redo a run")
+        caller.require("agent", "reviewer", to="roll a run back")
+        step = self.runner.dry_run if request.dry_run else self.runner.carry_out
+        if caller.is_agent:
+            if job.on_conflict != "stop" or job.has_choices:
+                raise Forbidden(
+                    "An agent cannot skip or settle conflicts. Ask a reviewer to roll this back."
+                )
+            call = partial(step, caller, job)
+            return self._rate_limited(caller.name, call, dry_run=request.dry_run)
+        if job.has_choices and job.digest is None:
+            job = replace(job, digest=self._last_shown(caller, job))
+        report = step(caller, job)
+        if report.digest and (report.conflict_count or job.has_choices):
+            self._last_shown(caller, job, report.digest)
+        return report
+
+    def _last_shown(self, caller: Caller, job: Job, new: str | None = None) -> str | None:
+        """A choice that comes with no digest is bound to the caller's latest report."""
+        runs = [(run_id, it.only, it.after, it.resource) for run_id, it in sorted(job.runs.items())]
+        key = hashlib.sha256(ascii(("shown", caller.name, job.is_redo, runs)).encode()).hexdigest()
+        earlier = self.store.idempotency_keys.begin(key, "", "", self.clock.now()).outcome
+        if new is not None and new != earlier:
+            self.store.idempotency_keys.finish(key, new)
+        return earlier
 
     def _rate_limited(
-        self, agent: str, call: Callable[[], RollbackReport], *, dry_run: bool
-    ) -> RollbackReport:
+        self, agent: str, call: Callable[[], RewriteReport], *, dry_run: bool
+    ) -> RewriteReport:
         """A rollback that ends in a conflict has taken the same locks as a dry run."""
         with self.rate_limits.only_dry_run(agent) if dry_run else nullcontext():
             refund = self.rate_limits.count_dry_run(agent)

@@ -1,149 +1,139 @@
-"""Rolls a run back: claim it, plan, undo its actions last committed first, and report.
+"""Rolls runs back, or redoes them: claim them, plan, reverse their actions in order, and report.
 
-A run on one database is checked and undone in the same transaction. Any other is checked in full
-first, so that a conflict in one resource stops the rollback before another has changed.
+Work on one database is checked and written in the same transaction. Any other is checked in full
+first, so that a conflict in one resource stops it before another has changed.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ...domain.action import WAITING, Action
-from ...domain.errors import Forbidden, InvalidState, LedgerError
+from ...domain.action import Action
+from ...domain.errors import Forbidden, LedgerError
 from ...domain.principal import Caller
-from ...domain.run import OnConflict, RollbackStatus, Run, Selection
+from ...domain.run import Run, Selection
 from ..actions.claims import Claims
-from ..common.lookups import load_action, load_caller, load_run
-from ..common.retries import poll_with_backoff, retry_on_conflict
+from ..common.lookups import load_caller
+from ..common.retries import retry_on_conflict
 from ..limits.freeze_check import FreezeCheck
-from ..messages.answers import RollbackReport
+from ..messages.answers import RewriteReport
 from ..ports.clock import Clock
-from ..ports.store import ActionFilter, Store, VersionConflict, Window
-from ..settings import Limits, Periods
+from ..ports.store import Store, VersionConflict
+from ..settings import Periods
+from .choices import Choices, Record
 from .compensate import Compensation
+from .conflict_attribution import Attribution
 from .handler_compensation import HandlerCompensation
+from .job import Job
 from .plan import Plan, Planner
+from .report import Reporter
+from .run_claims import RunClaims
+
+_MOST_WIDENINGS = 5
 
 
 @dataclass(frozen=True)
 class RollbackRunner:
     store: Store
     clock: Clock
-    limits: Limits
     periods: Periods
     freeze_check: FreezeCheck
     claims: Claims
+    run_claims: RunClaims
     planner: Planner
     compensation: Compensation
     handlers: HandlerCompensation
 
-    def dry_run(
-        self, caller: Caller, run_id: str, on_conflict: OnConflict, selection: Selection
-    ) -> RollbackReport:
-        plan = self._plan(caller, run_id, selection)
-        self.compensation.check(plan, on_conflict)
-        restoring = not plan.conflicts or on_conflict == "skip"
-        return plan.report(
-            "conflict" if plan.conflicts else "ready",
-            self.store.journal,
-            dry_run=True,
-            restoring=restoring,
-        )
+    def dry_run(self, caller: Caller, job: Job) -> RewriteReport:
+        plan = self._plan(caller, job)
+        self.compensation.check(plan, Choices())
+        plan.confirm()
+        if job.has_choices:
+            self.compensation.check(plan, Choices.made_for(plan))
+        reporter = Reporter(self.store, plan, dry_run=True)
+        if not caller.is_agent:
+            reporter.runs_in_the_way = self._all_in_the_way(caller, job, reporter.runs_in_the_way)
+        return reporter.report("conflict" if plan.has_conflicts else "ready", [*job.runs])
 
-    def roll_back(
-        self, caller: Caller, run_id: str, on_conflict: OnConflict, selection: Selection
-    ) -> RollbackReport:
-        """If another worker has taken this rollback over, wait for it, then report what is left."""
+    def carry_out(self, caller: Caller, job: Job) -> RewriteReport:
+        """If another worker has taken this over, wait for it, then report what is left."""
 
-        def claim_and_proceed() -> RollbackReport:
+        def claim_and_proceed() -> RewriteReport:
             with self.store.leases.attempt() as attempt:
-                run = self._claim(caller, run_id, attempt, on_conflict, selection)
-                return self._proceed(caller, run, on_conflict, selection)
+                runs = self.run_claims.claim(caller, job, attempt)
+                return self._proceed(caller, job, runs, Choices())
 
         return retry_on_conflict(claim_and_proceed)
 
-    def resume(self, run_id: str) -> RollbackReport | None:
-        """Take up a rollback whose worker died, as whoever asked for it."""
-        run = load_run(self.store, run_id)
-        started = run.rollback
-        if started is None or self.store.leases.is_live(started.attempt):
-            return None
-        caller = load_caller(self.store, started.actor)
-        with self.store.leases.attempt() as attempt, suppress(VersionConflict):
-            stamp = self.clock.stamp(caller.name)
-            run.start_rollback(stamp, attempt, started.on_conflict, started.selection)
-            self.store.save(run)
-            return self._proceed(caller, run, started.on_conflict, started.selection)
+    def resume(self, run_id: str) -> RewriteReport | None:
+        """Take up a rollback or a redo whose worker died, as whoever asked for it."""
+        with self.store.leases.attempt() as attempt:
+            if not (taken := self.run_claims.take_over(run_id, attempt)):
+                return None
+            actor, job, runs = taken
+            pages = [page for run in runs for page in run.choices]
+            choices = Choices.recorded(self.store.journal, pages)
+            with suppress(VersionConflict):
+                return self._proceed(load_caller(self.store, actor), job, runs, choices)
         return None
 
-    def _claim(
-        self,
-        caller: Caller,
-        run_id: str,
-        attempt: str,
-        on_conflict: OnConflict,
-        selection: Selection,
-    ) -> Run:
-        """One rollback of a run goes at a time. The next waits, and takes what is left."""
-        for _ in poll_with_backoff(self.limits.claim_minutes * 60):
-            run = load_run(self.store, run_id)
-            if run.rollback is None or not self.store.leases.is_live(run.rollback.attempt):
-                run.start_rollback(self.clock.stamp(caller.name), attempt, on_conflict, selection)
-                with suppress(VersionConflict):
-                    self.store.save(run)
-                    return run
-        raise InvalidState(f"The run '{run_id}' is still being rolled back.", retry_after=30)
-
     def _proceed(
-        self, caller: Caller, run: Run, on_conflict: OnConflict, selection: Selection
-    ) -> RollbackReport:
-        has_begun, own, is_ahead = run.went_ahead, run.rollback, False
+        self, caller: Caller, job: Job, runs: list[Run], choices: Choices
+    ) -> RewriteReport:
+        has_begun, is_ahead = any(run.went_ahead for run in runs), False
+        records: dict[str, Record] = {}
 
         def go_ahead() -> None:
             nonlocal has_begun, is_ahead
             if not is_ahead:
-                run.go_ahead(self.clock.stamp(caller.name))
-                self.store.save(run)
+                plan.confirm()
+                self.run_claims.go_ahead(caller, plan, runs, records)
                 has_begun = is_ahead = True
-                if selection.is_whole_run:
-                    self._cancel_waiting(caller, run.id)
+                self.run_claims.cancel_waiting(caller, [it for it in runs if it.is_closing])
 
         try:
-            plan = self._plan(caller, run.id, selection)
+            plan = self._plan(caller, job)
+            if job.has_choices:
+                self.compensation.check(plan, choices)
+                plan.confirm()
+                choices = Choices.made_for(plan)
+                records = {id: choices.record(self.store.journal, plan, id) for id in job.runs}
+                plan.results.clear()
             batches = self._batches(plan)
             if len(batches) == 1 and self.compensation.is_atomic(batches[0][0]):
-                self._undo(caller, plan, batches, on_conflict, go_ahead)
+                self._write(caller, plan, batches, choices, go_ahead)
                 batches = []
             else:
-                self.compensation.check(plan, on_conflict)
-            if plan.conflicts and on_conflict == "stop":
-                return self._finish(caller, run, plan, "partial" if has_begun else "conflict")
-            go_ahead()
-            self._undo(caller, plan, batches, on_conflict, go_ahead)
+                self.compensation.check(plan, choices)
+            plan.confirm()
+            if plan.has_conflicts and job.on_conflict == "stop":
+                return self._finish(caller, plan, runs, has_begun)
+            if not job.is_redo:
+                go_ahead()
+            self._write(caller, plan, batches, choices, go_ahead)
         except LedgerError as error:
             # One that has begun stays claimed, for recovery or the next call to finish.
             if not has_begun or isinstance(error, Forbidden):
-                run = load_run(self.store, run.id)
-                if run.rollback == own:
-                    run.abandon_rollback(self.clock.stamp(), error.code)
-                    self.store.save(run)
+                self.run_claims.abandon(runs, error.code)
             raise
-        return self._finish(caller, run, plan, "partial" if plan.left else "rolled_back")
+        return self._finish(caller, plan, runs, has_begun)
 
-    def _plan(self, caller: Caller, run_id: str, selection: Selection) -> Plan:
-        self.claims.wait_for_run(run_id)
-        plan = self.planner.plan(run_id, selection)
+    def _plan(self, caller: Caller, job: Job) -> Plan:
+        for run_id in job.runs:
+            self.claims.wait_for_run(run_id)
+        plan = self.planner.plan(job)
+        if caller.is_agent or job.is_redo:  # Only an undo may go ahead during a freeze.
+            for resource in {action.proposed.resource for action in plan.left}:
+                self.freeze_check.require_none(resource, caller.name)
         if caller.is_agent:
-            self._require_own_work(caller, plan)
+            self._require_own_work(plan)
         return plan
 
-    def _require_own_work(self, agent: Caller, plan: Plan) -> None:
-        for resource in {action.proposed.resource for action in plan.left}:
-            self.freeze_check.require_none(resource, agent.name)
+    def _require_own_work(self, plan: Plan) -> None:
         periods = self.periods
         earliest = self.clock.now() - periods.for_proposer
         for action in plan.left:
-            if not action.unattended:
+            if not action.unattended or action.was_redone:
                 raise Forbidden(
                     f"A person approved action {action.id}, so only a reviewer can undo it."
                 )
@@ -153,21 +143,21 @@ class RollbackRunner:
                     "so only a reviewer can undo it."
                 )
 
-    def _cancel_waiting(self, caller: Caller, run_id: str) -> None:
-        def cancel() -> None:
-            waiting = self.store.views.actions(ActionFilter(run_id, WAITING), Window())
-            actions = [load_action(self.store, id) for _, id in waiting]
-            contents = self.store.journal.contents(run_id)
-            for action in actions:
-                if action.status in WAITING:
-                    why = contents.note("Its run was rolled back.")
-                    action.cancel(self.clock.stamp(caller.name), why)
-            self.store.save(*actions, contents=contents)
-
-        retry_on_conflict(cancel)
+    def _all_in_the_way(self, caller: Caller, job: Job, first: list[str]) -> list[str]:
+        """Also the runs that are in the way of those, as far as a few more dry runs show."""
+        found, new = set(first), set(first)
+        for _ in range(_MOST_WIDENINGS):
+            if not new:
+                break
+            wider = replace(job, runs={**job.runs, **dict.fromkeys(found, Selection())})
+            plan = self._plan(caller, replace(wider, on_conflict="skip_items"))
+            self.compensation.check(plan, Choices())
+            new = set(Attribution(self.store, plan).runs_in_the_way()) - found
+            found |= new
+        return sorted(found)
 
     def _batches(self, plan: Plan) -> list[list[Action]]:
-        """What is undone as one: all of a database's actions, in the place of the latest."""
+        """What is written as one: all of a database's actions, in the place of the first."""
         batches: dict[str, list[Action]] = {}
         for actions in plan.by_resource():
             if self.compensation.is_atomic(actions[0]):
@@ -176,38 +166,39 @@ class RollbackRunner:
                 batches |= {action.id: [action] for action in actions}
         return [batches[action.id] for action in plan.left if action.id in batches]
 
-    def _undo(
+    def _write(
         self,
         caller: Caller,
         plan: Plan,
         batches: list[list[Action]],
-        on_conflict: OnConflict,
+        choices: Choices,
         go_ahead: Callable[[], None],
     ) -> None:
         for batch in batches:
-            actions = [action for action in batch if action.id not in plan.conflicts]
-            if not actions:
+            if all(it.id in plan.results and plan.results[it.id].is_refused for it in batch):
                 continue
             if caller.is_agent:
-                self.freeze_check.require_none(actions[0].proposed.resource, caller.name)
-            if actions[0].proposed.executor == "caller":
-                self.handlers.undo(plan, actions[0], caller.name)
+                self.freeze_check.require_none(batch[0].proposed.resource, caller.name)
+            if batch[0].proposed.executor == "caller":
+                self.handlers.undo(plan, batch[0], caller.name)
             else:
-                self.compensation.undo(plan, actions, caller.name, on_conflict, go_ahead)
-            if plan.conflicts and on_conflict == "stop":
+                self.compensation.carry_out(plan, batch, choices, caller.name, go_ahead)
+            if plan.job.on_conflict == "stop" and any(map(plan.conflicts_of, batch)):
                 return
 
     def _finish(
-        self, caller: Caller, run: Run, plan: Plan, status: RollbackStatus
-    ) -> RollbackReport:
-        report = plan.report(status, self.store.journal, dry_run=False, restoring=True)
-        contents = self.store.journal.contents(run.id)
-        run.finish_rollback(
-            self.clock.stamp(caller.name),
-            status,
-            report.restored_count,
-            len(report.conflicts),
-            contents.note(report),
-        )
-        self.store.save(run, contents=contents)
-        return report
+        self, caller: Caller, plan: Plan, runs: list[Run], has_begun: bool
+    ) -> RewriteReport:
+        def status_of(left: list[Action]) -> str:
+            if plan.has_conflicts and not has_begun:
+                return "conflict"
+            return "partial" if left else "redone" if plan.job.is_redo else "rolled_back"
+
+        reporter, left = Reporter(self.store, plan, dry_run=False), plan.left
+        whole = reporter.report(status_of(left), [*plan.job.runs])
+        reports = {
+            run.id: reporter.report(status_of([it for it in left if it.run_id == run.id]), [run.id])
+            for run in (runs if len(runs) > 1 else ())
+        }
+        self.run_claims.finish(caller, plan, runs, reports or {runs[0].id: whole})
+        return whole

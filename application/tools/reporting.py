@@ -6,7 +6,7 @@ A claim that is never reported lapses into `unknown`, which only its claimant or
 from dataclasses import dataclass, replace
 
 from ...domain.action import Action
-from ...domain.action_events import CompensationStarted
+from ...domain.action_events import CompensationStarted, RedoStarted
 from ...domain.errors import Forbidden, InvalidState
 from ...domain.principal import Caller
 from ...domain.tool_call import ToolCall
@@ -82,7 +82,7 @@ class ToolReports:
             raise InvalidState(f"Its run is {removed.cause}, so the outcome stays unknown.")
         stamp, journal = self.clock.stamp(caller.name), self.store.journal
         contents = journal.contents(action.run_id)
-        undoing = isinstance(action.claim, CompensationStarted)
+        undoing = isinstance(action.claim, CompensationStarted | RedoStarted)
         words = report.detail or f"{caller.name} reported: {report.outcome}."
         if report.outcome == "unknown":
             if action.status != "unknown":

@@ -117,11 +117,12 @@ def _of_action(action: ActionState, first: int) -> Iterator[Entry]:
                 spend = None
             case events.Rejected() if is_new:
                 yield entry(event, Tally(rejected=1))
-            case events.Compensated() if is_new and executed:
-                # Undone deletions must not raise the agent's baseline.
-                destroyed = Tally(destroyed=spending(executed.changes).deleted)
-                yield _refund(entry(executed, destroyed), event)
-                yield entry(event, Tally(undone=1))
+            case events.Compensated() if executed:
+                if is_new:  # Undone deletions must not raise the agent's baseline.
+                    destroyed = Tally(destroyed=spending(executed.changes).deleted)
+                    yield _refund(entry(executed, destroyed), event)
+                    yield entry(event, Tally(undone=1))
+                executed = None  # An undo that follows a redo does not count again.
     if waited != (status in UNDECIDED):
         yield entry(action.last, Tally(waiting=-1 if waited else 1))
 

@@ -15,7 +15,7 @@ from ...domain.action_events import Held, OutcomeUnknown, Validated
 from ...domain.effect import affected_count
 from ...domain.freeze import Freeze, FreezeDeclared, FreezeLifted
 from ...domain.oversight.alarm import TriggerFired
-from ...domain.run import RollbackFinished
+from ...domain.run import RedoFinished, RollbackFinished
 from ...domain.verdict import highest
 from ..settings.notifications import Subject
 
@@ -24,7 +24,7 @@ TOPICS: dict[Subject, tuple[str, ...]] = {
     "unknown": (OutcomeUnknown.TOPIC,),
     "trigger": (TriggerFired.TOPIC,),
     "freeze": (FreezeDeclared.TOPIC, FreezeLifted.TOPIC),
-    "rollback": (RollbackFinished.TOPIC,),
+    "rollback": (RollbackFinished.TOPIC, RedoFinished.TOPIC),
 }
 
 
@@ -50,6 +50,8 @@ def notice_of(store: Store, logged: LoggedEvent) -> Notice | None:
             return _of_freeze(freeze, event) if freeze else None
         case RollbackFinished():
             return _of_rollback(logged.run_id or "", event)
+        case RedoFinished():
+            return _of_redo(logged.run_id or "", event)
         case TriggerFired():
             return _of_trigger(event)
     return None
@@ -119,6 +121,21 @@ def _of_rollback(run_id: str, event: RollbackFinished) -> Notice:
         event.timestamp,
         title.get(event.status, "A rollback met conflicts, and changed nothing"),
         f"{event.actor} asked to roll back the run {run_id}: {restored} restored, {conflicts}.",
+        f"/runs/{quote(run_id, safe='')}",
+        {"run_id": run_id, "by": event.actor, **data},
+    )
+
+
+def _of_redo(run_id: str, event: RedoFinished) -> Notice:
+    title = {"redone": "A rollback was taken back", "partial": "A rollback was partly taken back"}
+    written = _counted(event.restored_count, "item")
+    conflicts = _counted(event.conflict_count, "conflict")
+    data = event.model_dump(include={"status", "restored_count", "conflict_count"})
+    return Notice(
+        "redo.finished",
+        event.timestamp,
+        title.get(event.status, "A redo met conflicts, and changed nothing"),
+        f"{event.actor} asked to redo the run {run_id}: {written} written again, {conflicts}.",
         f"/runs/{quote(run_id, safe='')}",
         {"run_id": run_id, "by": event.actor, **data},
     )

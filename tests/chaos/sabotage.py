@@ -19,10 +19,10 @@ def _never_take_up_a_rollback():
     """Nor does a repeat of the call, which is turned away."""
     from safety_ledger.domain.errors import InvalidState
 
-    def start(original, run, *args):
+    def start(original, run, *args, **options):
         if run.rollback:
             raise InvalidState("Sabotage")
-        original(run, *args)
+        original(run, *args, **options)
 
     wrap("domain.run.Run.start_rollback", start)
 

@@ -7,13 +7,15 @@ The runs "archived" and "recent" are the ones that the tests roll back. They alo
 import shutil
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
 
 import apsw
 import pytest
 from compatibility.story_makers import makers
 
-from safety_ledger import LedgerError
+from safety_ledger import InvalidState, LedgerError
 from safety_ledger.application.common.lookups import load_caller
+from safety_ledger.infrastructure.resources.sqlite.undo.writer import SqliteWriter
 from support.folder_oracle import Folder
 from support.sqlite_oracle import SqliteFile
 from support.stored_ledgers import DATA
@@ -80,7 +82,8 @@ class Story(World):
             self.admin.add_resource(name, f"sqlite://${{{DATA}}}/{name}.db")
         self.admin.add_resource("files", f"file://${{{DATA}}}/files")
         self.admin.add_resource("app", "caller://")
-        for scene in (ageing, to_roll_back, deciding, tools, overseeing, outages, trigger, makers):
+        scenes = ageing, to_roll_back, deciding, settling, tools, overseeing, outages, trigger
+        for scene in (*scenes, makers):
             scene(self)
 
     def wait(self, **period):
@@ -142,6 +145,19 @@ def deciding(it):
     with refused("reviewer"):
         it.agent.rollback("run")
     it.propose("UPDATE items SET n = 9 WHERE id = 2", run="waiting")
+
+
+def settling(it):
+    it.do("UPDATE items SET name = name || '!' WHERE id IN (3, 4)", run="settled")
+    backup = it.shop.path.read_bytes()
+    it.shop.write("UPDATE items SET name = 'theirs' WHERE id = 3")
+    it.roll_back("settled", on_conflict="skip_items")
+    it.shop.path.write_bytes(backup)
+    it.shop.write("UPDATE items SET name = 'theirs' WHERE id = 3")
+    it.settle({"3": "before"}, "settled")
+    with patch.object(SqliteWriter, "commit", side_effect=InvalidState("It broke off.")):
+        it.reviewer.redo("settled")
+    it.reviewer.redo("settled")
 
 
 def tools(it):

@@ -5,11 +5,19 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
+from compatibility.story import Story
 
 from safety_ledger.domain.aggregate import EVENT_TYPES
 from safety_ledger.infrastructure.store.copy import copy_store
+from support.gemini_server import GeminiServer
 from support.sqlite_oracle import SqliteFile
-from support.stored_ledgers import ARCHIVES, StoredLedger, assert_answers_as_it_did, assert_verifies
+from support.stored_ledgers import (
+    ARCHIVES,
+    DATA,
+    StoredLedger,
+    assert_answers_as_it_did,
+    assert_verifies,
+)
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.name)
@@ -33,13 +41,20 @@ def assert_rolls_back(stored):
     assert found == stored.facts["first_files"]
 
 
-def test_they_hold_every_type_of_event_and_none_is_forgotten(tmp_path, monkeypatch):
+def test_no_type_of_event_is_forgotten_and_the_next_release_will_store_them_all(
+    tmp_path, monkeypatch
+):
     ours = {topic for topic, it in EVENT_TYPES.items() if it.__module__.startswith("safety_ledger")}
     held = set()
     for archive in ARCHIVES:
         with closing(StoredLedger(archive, tmp_path / archive.name, monkeypatch)) as stored:
             held.update(stored.event_types())
-    assert held == ours
+    assert held <= ours
+    monkeypatch.setenv(DATA, str(tmp_path / "data"))
+    with GeminiServer(monkeypatch) as model, closing(Story(tmp_path, model)) as story:
+        story.tell()
+        assert set(story.event_types()) == ours
+        assert story.admin.verify().ok
 
 
 def test_it_verifies_and_answers_as_it_did_before_and_after_a_rebuild(stored):

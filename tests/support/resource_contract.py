@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from safety_ledger.application.ports.resource import Approval, ResourceConfig, UndoConflict
-from safety_ledger.application.ports.rewrite import UNDONE, Rewrite
+from safety_ledger.application.ports.rewrite import UNDONE, Rewrite, Written
 from safety_ledger.application.settings import Limits
 from safety_ledger.domain.effect import affected_count
 from safety_ledger.domain.errors import (
@@ -26,14 +26,14 @@ SALT = b"0123456789abcdef"
 
 def undo(resource, effect, attempt):
     def work(writer):
-        writer.write(Rewrite(effect))
+        writer.write(Rewrite([Written(effect)]))
         return writer.commit(UNDONE)
 
     return resource.rewrite([count.inverse() for count in effect.counts], work, attempt)
 
 
 def dry_run(resource, effects):
-    rewrites = [Rewrite(effect) for effect in effects]
+    rewrites = [Rewrite([Written(effect)]) for effect in effects]
     resource.rewrite((), lambda writer: [writer.write(it) for it in rewrites], None)
 
 
@@ -207,9 +207,9 @@ class ResourceContract:
 
         def work(writer):
             with pytest.raises(UndoConflict):
-                writer.write(Rewrite(first))
-            writer.write(Rewrite(second))
-            writer.write(Rewrite(first))
+                writer.write(Rewrite([Written(first)]))
+            writer.write(Rewrite([Written(second)]))
+            writer.write(Rewrite([Written(first)]))
 
         subject.resource.rewrite((), work, None)
         assert subject.state() == before

@@ -67,6 +67,18 @@ class Things:
         return done
 
     @cached_property
+    def rolled_back(self):
+        return self._world.admin.rollback(self._world.do(BUMP["statement"], run=self.name).run_id)
+
+    @cached_property
+    def in_conflict(self):
+        return self._world.admin.rollback(self.unknown.run_id, dry_run=True)
+
+    @cached_property
+    def stored_report(self):
+        return self._world.ledger.rollbacks.save_report(self.in_conflict)
+
+    @cached_property
     def other(self):
         """Another agent, so that what is done to it stops no later call."""
         return self._world.admin.create_principal(self.name, "agent", stage="monitored")
@@ -191,6 +203,10 @@ SAMPLES = {
         {"id": "{unknown.id}"}, {"took_effect": "yes", "message": "Seen"}
     ),
     "POST /actions/{id}/edit": Sample({"id": "{risky.id}"}, {"alternative": "schedule"}),
+    "POST /v1/runs/{run_id}/redo": Sample({"run_id": "{rolled_back.run_id}"}),
+    "POST /v1/rollbacks": Sample(body={"run_ids": ["{pending.run_id}"]}),
+    "GET /v1/rollbacks/conflicts": Sample({"cursor": "{in_conflict.conflicts_cursor}"}),
+    "GET /rollback/report": Sample({"report": "{stored_report}"}),
     "POST /rollback": Sample(body=ITS_RUN),
     "POST /rollback/check": Sample(body=ITS_RUN),
     "POST /resume": Sample(body={"run_id": "planned"}),

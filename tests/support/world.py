@@ -82,6 +82,13 @@ class World:
     def roll_back(self, run="run", **how):
         return self.reviewer.rollback(run, **how)
 
+    def settle(self, takes, run="run", step=None):
+        """Choose for each conflict by its key, and restore all that can be."""
+        step = step or self.reviewer.rollback
+        shown = step(run, dry_run=True)
+        chosen = [choice(it, takes[it.key]) for it in shown.conflicts if it.key in takes]
+        return step(run, on_conflict="skip_items", digest=shown.digest, resolutions=chosen)
+
     def event_types(self, **filters):
         return [event.type for event in self.admin.events(**filters)]
 
@@ -98,3 +105,7 @@ class World:
             self.ledger.close()
         self.ledger = open_ledger(self.home, self.store_url, clock=self.clock)
         self.routes = InProcess(self.ledger)
+
+
+def choice(conflict, take):
+    return conflict.model_dump(include={"action_id", "collection", "key"}) | {"take": take}

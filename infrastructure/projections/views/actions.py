@@ -38,7 +38,7 @@ def project(writes: Writes, action: Action, logged: Sequence[tuple[int, Event]])
             action.status,
             action.validated.level,
             micros(due_at) if due_at else None,
-            action.executed.sequence if action.executed else None,
+            action.sequence,
             ran_at[0] if ran_at else None,
         ),
     )

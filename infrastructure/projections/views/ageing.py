@@ -8,7 +8,14 @@ from ....domain import action_events as events
 from ....domain.action import Action
 from ....domain.aggregate import Aggregate, Event
 from ....domain.refusal import Refusal, Refused
-from ....domain.run import ContentsArchived, ContentsCopied, ContentsRemoved, RollbackFinished, Run
+from ....domain.run import (
+    ContentsArchived,
+    ContentsCopied,
+    ContentsRemoved,
+    RedoFinished,
+    RollbackFinished,
+    Run,
+)
 from ...database.base import Database, marks, micros, moment_at
 from ...database.writes import Insert, Writes
 
@@ -53,7 +60,7 @@ def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Ev
                     break
         case Run():
             for at, event in logged:
-                if isinstance(event, RollbackFinished):
+                if isinstance(event, RollbackFinished | RedoFinished):
                     note_written(writes, aggregate.id, 0, at)
                 elif tier := _MOVES.get(type(event)):
                     writes.execute(_MOVED, (aggregate.id, at, tier))

@@ -1,13 +1,25 @@
 """Queries over the views."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
-from ....application.ports.store import ActionFilter, EventFilter, Facets, LoggedEvent, Window
+from pydantic_core import from_json, to_json
+
+from ....application.ports.store import (
+    ActionFilter,
+    EventFilter,
+    Facets,
+    LoggedEvent,
+    RunFilter,
+    Window,
+)
 from ....domain.action import Status
-from ....domain.action_events import Proposed
+from ....domain.action_events import Executed, OutcomeUnknown, Proposed
+from ....domain.effect import ChangeCount, summed
 from ....domain.freeze import Freeze
 from ...database.base import Database, marks, micros
 from ...eventstore.log import SELECT, Log, decoded, record_of
@@ -33,6 +45,11 @@ def paged(db: Database, select: str, conditions: Conditions, window: Window) -> 
     return db.execute(
         f"{select} WHERE {' AND '.join(clauses)} ORDER BY position {order}{limit}", parameters
     )
+
+
+def _chunks(values: list[Any]) -> Iterator[list[Any]]:
+    """Few enough to be one statement's parameters."""
+    return (values[at : at + 5_000] for at in range(0, len(values), 5_000))
 
 
 class SqlViews:
@@ -71,31 +88,62 @@ class SqlViews:
             "SELECT id FROM actions WHERE due_at <= ? ORDER BY due_at, position", micros(now)
         )
 
-    def executions(self, run_id: str) -> list[str]:
+    def executions(self, *run_ids: str) -> list[str]:
         return self._db.scalars(
-            "SELECT id FROM actions WHERE run_id = ? AND executed_position IS NOT NULL "
-            "AND status <> 'failed' ORDER BY executed_position",
-            run_id,
+            f"SELECT id FROM actions WHERE run_id IN ({marks(run_ids)}) "
+            "AND executed_position IS NOT NULL AND status <> 'failed' ORDER BY executed_position",
+            *run_ids,
         )
 
     def executed_since(
-        self,
-        resource: str,
-        sequence: int,
-        not_in_run: str = "",
-        limit: int = 2**62,
-        *,
-        even_undone: bool = False,
+        self, resource: str, sequence: int, limit: int = 2**62, *, even_undone: bool = False
     ) -> list[str]:
         later = (
-            "SELECT id FROM actions WHERE resource = ? AND sequence > ? AND run_id <> ? "
-            "AND status <> ? ORDER BY sequence DESC LIMIT ?"
+            "SELECT id FROM actions WHERE resource = ? AND sequence >= ? AND status <> ? "
+            "ORDER BY sequence DESC LIMIT ?"
         )
         unless = "" if even_undone else "compensated"
-        return self._db.scalars(later, resource, sequence, not_in_run, unless, limit)
+        return self._db.scalars(later, resource, sequence, unless, limit)
 
-    def runs(self, owner: str | None, window: Window) -> list[tuple[int, str]]:
-        return paged(self._db, "SELECT position, id FROM runs", {"owner": owner}, window)
+    def runs(self, where: RunFilter, window: Window) -> list[tuple[int, str]]:
+        select = "SELECT position, id FROM runs"
+        own: Conditions = {"owner": where.owner, "status": where.statuses}
+        if where == RunFilter(owner=where.owner, statuses=where.statuses):
+            return paged(self._db, select, own, window)
+        events = EventFilter(
+            resource=where.resource,
+            owner=where.owner,
+            types=[Executed.TOPIC, OutcomeUnknown.TOPIC if where.executed else Proposed.TOPIC],
+            collection=where.collection,
+            since=where.since,
+            until=where.until,
+        )
+        of_events = "SELECT DISTINCT run_id FROM events WHERE position IN ({})"
+        ids = {
+            id
+            for some in _chunks(self.search.positions(events, Window()))
+            for id in self._db.scalars(of_events.format(marks(some)), *some)
+        }
+        pages = (paged(self._db, select, {**own, "id": it}, window) for it in _chunks([*ids]))
+        return sorted(chain.from_iterable(pages), reverse=window.newest_first)[: window.limit]
+
+    def run_changes(self, run_id: str) -> dict[str, tuple[ChangeCount, ...]]:
+        rows = self._db.execute(
+            "SELECT a.resource, e.state FROM events e JOIN actions a ON a.id = e.action_id "
+            "WHERE e.run_id = ? AND e.topic = ? ORDER BY e.position",
+            (run_id, Executed.TOPIC),
+        )
+        # Most of a long run's actions have the same counts, so each kind is parsed only once.
+        kinds = Counter(
+            (resource, to_json(from_json(state)["changes"])) for resource, state in rows
+        )
+        found: dict[str, list[ChangeCount]] = {}
+        for (resource, changes), times in kinds.items():
+            found.setdefault(resource, []).extend(
+                ChangeCount(**{k: v if k == "collection" else v * times for k, v in it.items()})
+                for it in from_json(changes)
+            )
+        return {resource: summed(counts) for resource, counts in found.items()}
 
     def run_counts(self, run_id: str) -> dict[Status, int]:
         counts = "SELECT status, count(*) FROM actions WHERE run_id = ? GROUP BY 1 ORDER BY 1"

@@ -90,7 +90,7 @@ def effect_of(shifts: Sequence[Shift], times: FolderTimes | None = None) -> Effe
     def batches() -> Iterator[Batch]:
         layout = {"times": times} if times else {}
         for chunk in chunked((key_of(shift), *shift) for shift in shifts):
-            gone = [item for _, *images in chunk if (item := lost(_shift(images)))]
+            gone = [item for _, *images in chunk if (item := lost(shift_of(images)))]
             hashes = {item.sha256 for item in gone if item.sha256 and times is not None}
             yield Batch(COLLECTION, Item._fields, chunk, layout, "path", bool(gone), sorted(hashes))
             layout = {}
@@ -99,7 +99,7 @@ def effect_of(shifts: Sequence[Shift], times: FolderTimes | None = None) -> Effe
 
 
 def shifts_of(effect: Effect) -> list[Shift]:
-    return [_shift(change[1:]) for batch in effect.batches() for change in batch.changes]
+    return [shift_of(change[1:]) for batch in effect.batches() for change in batch.changes]
 
 
 def times_of(effect: Effect) -> FolderTimes:
@@ -110,6 +110,6 @@ def key_of(shift: Shift) -> str:
     return next(item.path for item in shift if item)
 
 
-def _shift(images: Sequence[Any]) -> Shift:
+def shift_of(images: Sequence[Any]) -> Shift:
     before, after = (None if image is None else Item(*image) for image in images)
     return before, after

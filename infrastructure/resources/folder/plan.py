@@ -55,7 +55,7 @@ class Planner:
         if write.path.endswith(("/", "/.")):
             raise InvalidOperation(f"'{write.path}' names a folder. Give the file's full path.")
         sha256 = hashlib.sha256(data).hexdigest()
-        new = Item(path, "file", len(data), sha256, text=_readable(data))
+        new = Item(path, "file", len(data), sha256, text=readable(data))
         status = self._tree.status(path)
         if status is None:
             return Plan([*self._missing_parents(path), (None, new)], content=data)
@@ -67,7 +67,7 @@ class Planner:
         if old.sha256 == sha256:
             return Plan(notes=["The file already has this content."])
         with self._tree.file(path) as file:
-            old = old._replace(text=_readable(file.read(SHOWN_BYTES + 1)))
+            old = old._replace(text=readable(file.read(SHOWN_BYTES + 1)))
         # As when a program writes in place, new contents do not inherit the old ones' privileges.
         attributes = attributes_from(old.attributes)
         attributes.pop("security.capability", None)
@@ -178,7 +178,7 @@ def _uncapturable(path: str, why: str) -> NotPreviewable:
     )
 
 
-def _readable(data: bytes) -> str | None:
+def readable(data: bytes) -> str | None:
     try:
         return data.decode() if len(data) <= SHOWN_BYTES and b"\0" not in data else None
     except UnicodeDecodeError:

@@ -1,10 +1,10 @@
 """A folder behind the resource port."""
 
-import errno
 import io
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -18,28 +18,28 @@ from ....application.ports.resource import (
     ResourceConfig,
     UndoConflict,
 )
-from ....application.ports.rewrite import UNDONE, UNVERIFIED, Marker
+from ....application.ports.rewrite import Marker, Rewrite, unverified
 from ....domain.effect import Effect
-from ....domain.errors import InvalidOperation, LedgerError, ResourceUnavailable, StalePreview
+from ....domain.errors import InvalidOperation, ResourceUnavailable, StalePreview
 from ....domain.facts import Facts
 from ....domain.merge import Conflict
 from ....domain.operation import Operation
 from ..common.attempts import Attempts
 from ..common.digests import digest_of
-from ..common.stepwise import Rehearsal, StepwiseResource
+from ..common.stepwise import Planned, Rehearsal, StepwiseResource
 from .builder import CHUNK
 from .facts import facts_about
 from .globs import entries
 from .items import COLLECTION, Shift, effect_of, key_of, lost, made, shifts_of, times_of
 from .operations import OPERATIONS, Read
-from .paths import ROOT, ancestors, is_spare, joined, spelt, top_of
+from .paths import ROOT, ancestors, is_spare, joined, top_of
 from .plan import Plan, Planner
 from .queries import read
+from .refusals import refusal
+from .rehearsal import FolderRehearsal
 from .switch import Mismatch, Switch, settle
 from .tree import NoWay, Tree
 from .undo_plan import Outlook, plan_undo
-
-_LASTING = {errno.EACCES, errno.EPERM, errno.ENAMETOOLONG, errno.EXDEV, errno.EINVAL, errno.EILSEQ}
 
 
 class FolderResource(StepwiseResource):
@@ -81,9 +81,21 @@ class FolderResource(StepwiseResource):
     @contextmanager
     def rehearsal(self) -> Iterator[Rehearsal]:
         with self.attempts.turn(), self.tree() as tree:
-            yield _Rehearsal(Outlook(tree), self._config)
+            yield FolderRehearsal(tree, self._config.vault)
 
-    def undo(self, effect: Effect, attempt: str) -> Marker:
+    def prepare(self, rewrite: Rewrite) -> Planned:
+        with self.attempts.turn(), self.tree() as tree:
+            going, written = FolderRehearsal(tree, self._config.vault).rewrite(rewrite)
+            shifts = shifts_of(written.effect) if written.effect else []
+            try:
+                self._keep_contents(tree, shifts)
+                times = Switch(tree, shifts).times
+            except (Mismatch, NoWay, FileNotFoundError):
+                reason = "A file changed during the undo."
+                raise UndoConflict([Conflict(COLLECTION, None, reason)]) from None
+        return going, replace(written, effect=effect_of(shifts, times))
+
+    def undo(self, effect: Effect, attempt: str, receipt: str) -> Marker:
         with (
             self.attempts.turn(attempt),
             self.attempts.all_or_nothing(attempt),
@@ -100,7 +112,7 @@ class FolderResource(StepwiseResource):
             wanted = filter(None, map(made, shifts))
             # The switch lets an owner or a security label pass, where the ledger may not set it.
             exact = all(built[item.path].state == item.state for item in wanted)
-            return self.attempts.commit(attempt, UNDONE if exact else UNVERIFIED)
+            return self.attempts.commit(attempt, receipt if exact else unverified(receipt))
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         given = {name: value for name, value in params.items() if value is not None}
@@ -168,13 +180,12 @@ class FolderResource(StepwiseResource):
                 # A volume that is not mounted leaves an empty folder at the same path.
                 if self._config.setup.get("inode", str(tree.inode)) != str(tree.inode):
                     raise ResourceUnavailable(
-                        f"'{self._config.name}' is not the folder that was added. "
-                        "Mount it or, if it "
-                        "was made anew, add it again with replace."
+                        f"'{self._config.name}' is not the folder that was added. Mount it or, "
+                        "if it was made anew, add it again with replace."
                     )
                 yield tree
         except OSError as error:
-            raise _refusal(error) from None
+            raise refusal(error) from None
 
     def _keep_contents(self, tree: Tree, shifts: Sequence[Shift]) -> None:
         files = {item.sha256: item.path for item in filter(None, map(lost, shifts)) if item.sha256}
@@ -193,29 +204,6 @@ class FolderResource(StepwiseResource):
             ) from None
 
 
-class _Rehearsal:
-    def __init__(self, outlook: Outlook, config: ResourceConfig) -> None:
-        self._outlook, self._config = outlook, config
-
-    def undo(self, effect: Effect) -> None:
-        try:
-            shifts = plan_undo(self._outlook, shifts_of(effect))
-        except OSError as error:
-            raise UndoConflict([Conflict(COLLECTION, None, _refusal(error).detail)]) from None
-        for sha256 in {sha256 for batch in effect.batches() for sha256 in batch.attachments}:
-            self._config.vault.open(sha256).close()
-        self._outlook.assume(shifts)
-
-
 def _digest(operation: Operation, salt: bytes, plan: Plan) -> str:
     states = ([item and (item.path, item.state) for item in shift] for shift in plan.shifts)
     return digest_of(operation, salt, states)
-
-
-def _refusal(error: OSError) -> LedgerError:
-    name = error.filename
-    what = f" for '{spelt(os.fsencode(name))[:200]}'" if isinstance(name, str | bytes) else ""
-    detail = f"The file system refused{what}: {error.strerror}."
-    if error.errno in _LASTING:
-        return InvalidOperation(detail)
-    return ResourceUnavailable(f"{detail} Try again once that is put right.", retry_after=30)

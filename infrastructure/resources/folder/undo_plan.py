@@ -1,9 +1,9 @@
 """Undo as a three-way merge of each item's states: before the action, after it, and now."""
 
+import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
-from ....application.ports.resource import MAX_CONFLICTS, UndoConflict
+from ....application.ports.resource import UndoConflict
 from ....domain.merge import Conflict
 from .items import COLLECTION, Item, Shift, key_of
 from .paths import ROOT, joined, name_of, parent_of
@@ -29,7 +29,7 @@ class Outlook:
         return assumed[name_of(path)] if name_of(path) in assumed else self._tree.item(path)
 
     def type(self, path: str) -> str | None:
-        if self._is_assumed(path):
+        if self.is_assumed(path):
             item = self.item(path)
             return item.type if item else None
         status = self._tree.status(path)
@@ -41,18 +41,36 @@ class Outlook:
         return [joined(path, n) for n in sorted(names | {n for n in assumed if assumed[n]})]
 
     def may_change(self, path: str) -> bool:
-        return self._is_assumed(path) or self._tree.may_change(path)
+        return self.is_assumed(path) or self._tree.may_change(path)
 
-    def _is_assumed(self, path: str) -> bool:
+    def is_assumed(self, path: str) -> bool:
         return name_of(path) in self._assumed.get(parent_of(path), {})
 
 
 def plan_undo(outlook: Outlook, done: Sequence[Shift]) -> list[Shift]:
     """The shifts that undo these. Raises `UndoConflict`."""
     now = {after.path: outlook.item(after.path) for _, after in done if after}
-    if conflicts := list(islice(_conflicts(outlook, done, now), MAX_CONFLICTS)):
+    done = [shift for shift in done if not _is_back(outlook, shift, now)]
+    # Parts of an effect may have been undone apart. A folder must come before what is in it.
+    done.sort(key=_depth_if_folder)
+    if conflicts := list(_conflicts(outlook, done, now)):
         raise UndoConflict(conflicts)
     return [_inverse(before, after, now[after.path] if after else None) for before, after in done]
+
+
+def _depth_if_folder(shift: Shift) -> float:
+    is_folder = any(item and item.type == "folder" for item in shift)
+    return key_of(shift).count("/") if is_folder else math.inf
+
+
+def _is_back(outlook: Outlook, shift: Shift, now: dict[str, Item | None]) -> bool:
+    """Whether someone has already given a file its earlier contents."""
+    before, after = shift
+    if before is None or before.type == "folder" or (after and after.path != before.path):
+        return False
+    present = now[after.path] if after else outlook.item(before.path)
+    is_as_left = after and present and present.substance == after.substance
+    return bool(present and present.substance == before.substance and not is_as_left)
 
 
 def _inverse(before: Item | None, after: Item | None, now: Item | None) -> Shift:

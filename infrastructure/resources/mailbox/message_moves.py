@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ....application.ports.rewrite import UNDONE
 from .copies import pair_up
 from .expunge import expunge, unshield
 from .messages import DELETED, MARKS, Message, Place, without
@@ -43,6 +44,12 @@ class MessageMoves(BaseModel):
     receipt: str | None
     """The receipt to commit with. None once the plan has been reversed."""
     shielded: list[Place] = []
+    is_rewrite: bool = False
+
+    @property
+    def is_execution(self) -> bool:
+        """An undo that release 0.1.0 began says so only by its receipt."""
+        return not self.is_rewrite and self.receipt != UNDONE
 
 
 def task_for(server: Server, now: Message, wanted: Message, floors: dict[str, Place]) -> Task:
@@ -130,7 +137,8 @@ class Runner:
         for task, end in ends:
             if any(any(self._lacking(task, end, marks)) for marks in MARKS) and strict:
                 raise MessageMissing(task.message, gone=False)
-            self._history.record(task.origin or task.message.place, end.place)
+            for start in {task.origin or task.message.place, task.message.place}:
+                self._history.record(start, end.place)
         return [end for _, end in ends]
 
     def _locate(self) -> list[tuple[Message | None, Message | None]]:

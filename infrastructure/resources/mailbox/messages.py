@@ -80,13 +80,13 @@ def header_text(header: bytes, name: str) -> str:
 
 
 def effect_of(shifts: Sequence[Shift], *, destructive: bool) -> Effect:
-    changes = [(str(before.place), _image(before), _image(after)) for before, after in shifts]
+    changes = [(str(before.place), image_of(before), image_of(after)) for before, after in shifts]
     return PackedEffect.of([Batch(COLLECTION, COLUMNS, changes, {}, "folder", destructive)])
 
 
 def shifts_of(effect: Effect) -> list[Shift]:
     changes = (change for batch in effect.batches() for change in batch.changes)
-    return [(_message(before), _message(after)) for _, before, after in changes]
+    return [(message_of(before), message_of(after)) for _, before, after in changes]
 
 
 def _decoded(words: re.Match[str]) -> str:
@@ -96,13 +96,13 @@ def _decoded(words: re.Match[str]) -> str:
         return words[0]
 
 
-def _image(message: Message) -> Image:
+def image_of(message: Message) -> Image:
     folder, uidvalidity, uid, flags, labels = message[:5]
     marks = " ".join(flags), json.dumps(labels, ensure_ascii=False) if labels else None
     return folder, uidvalidity or None, uid or None, *marks, *message[5:]
 
 
-def _message(image: Any) -> Message:
+def message_of(image: Any) -> Message:
     folder, uidvalidity, uid, flags, labels, *rest = image
     marks = flags.split(), json.loads(labels or "[]")
     return Message._make([folder, uidvalidity or 0, uid or 0, *marks, *rest])

@@ -15,7 +15,7 @@ from ....application.ports.resource import (
     ResourceConfig,
     UndoConflict,
 )
-from ....application.ports.rewrite import UNDONE, Marker
+from ....application.ports.rewrite import Marker, Rewrite
 from ....domain.effect import Effect
 from ....domain.errors import InvalidOperation, ResourceUnavailable, StalePreview, StoreUnavailable
 from ....domain.facts import Facts
@@ -23,7 +23,7 @@ from ....domain.merge import Conflict
 from ....domain.operation import Operation
 from ..common.attempts import Attempts
 from ..common.digests import digest_of
-from ..common.stepwise import Rehearsal, StepwiseResource
+from ..common.stepwise import Planned, Rehearsal, StepwiseResource
 from .address import Address
 from .connection import connected, is_refusal
 from .facts import facts_about
@@ -33,6 +33,7 @@ from .move_history import MoveHistory
 from .operations import OPERATIONS, Change, Read, change_in
 from .plan import PLAIN_EXPUNGE, Plan, plan
 from .queries import read
+from .rehearsal import MailRehearsal
 from .selection import RENUMBERED, Chosen, choose
 from .server import Server
 from .undo_plan import UndoPlanner
@@ -97,9 +98,13 @@ class MailboxResource(StepwiseResource):
     @contextmanager
     def rehearsal(self) -> Iterator[Rehearsal]:
         with self.attempts.turn(), self.server() as server:
-            yield _Rehearsal(UndoPlanner(server, self._history(server)))
+            yield MailRehearsal(server, self._history(server))
 
-    def undo(self, effect: Effect, attempt: str) -> Marker:
+    def prepare(self, rewrite: Rewrite) -> Planned:
+        with self.rehearsal() as rehearsal:
+            return rehearsal.rewrite(rewrite)
+
+    def undo(self, effect: Effect, attempt: str, receipt: str) -> Marker:
         with self._attempt(attempt) as server:
             done, floors = shifts_of(effect), dict[str, Place]()
             shifts = UndoPlanner(server, self._history(server)).plan(done)
@@ -108,12 +113,14 @@ class MailboxResource(StepwiseResource):
                 # After a renumbering, the move history stops before the message's present place.
                 task.origin = None if server.gmail else self._history(server).end_of(before.place)
             try:
-                self._run(server, attempt, MessageMoves(tasks=tasks, receipt=UNDONE))
+                self._run(
+                    server, attempt, MessageMoves(tasks=tasks, receipt=receipt, is_rewrite=True)
+                )
             except MessageMissing as missing:
                 before, _ = done[[now for now, _ in shifts].index(missing.message)]
                 reason = f"The message '{before.subject[:80]}' did not come back as it was."
                 raise UndoConflict([Conflict(COLLECTION, str(before.place), reason)]) from None
-            return self.attempts.commit(attempt, UNDONE)
+            return self.attempts.commit(attempt, receipt)
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         given = {name: value for name, value in params.items() if value is not None}
@@ -185,7 +192,7 @@ class MailboxResource(StepwiseResource):
         except (MessageMissing, imaplib.IMAP4.error) as error:
             if not isinstance(error, MessageMissing) and not is_refusal(error):
                 raise
-            if moves.receipt != UNDONE and runner.has_lost_track():
+            if moves.is_execution and runner.has_lost_track():
                 self.attempts.mark_unknown(attempt, UNTRACED)
             if gone := runner.turn_round():
                 raise MessageMissing(gone[0], gone=True) from None
@@ -206,7 +213,11 @@ class MailboxResource(StepwiseResource):
                     except (MessageMissing, imaplib.IMAP4.error) as error:
                         if not isinstance(error, MessageMissing) and not is_refusal(error):
                             raise
-                        if isinstance(error, MessageMissing) and error.gone and receipt != UNDONE:
+                        if (
+                            isinstance(error, MessageMissing)
+                            and error.gone
+                            and runner.moves.is_execution
+                        ):
                             self.attempts.mark_unknown(attempt, LOST_TRACK)
                         runner.turn_round()
                 runner.resume()
@@ -214,14 +225,6 @@ class MailboxResource(StepwiseResource):
             raise ResourceUnavailable(
                 f"An action that broke off cannot be taken back yet. {error}", retry_after=60
             ) from None
-
-
-class _Rehearsal:
-    def __init__(self, planner: UndoPlanner) -> None:
-        self._planner = planner
-
-    def undo(self, effect: Effect) -> None:
-        self._planner.plan(shifts_of(effect))
 
 
 def _digest(operation: Operation, salt: bytes, it: Plan) -> str:

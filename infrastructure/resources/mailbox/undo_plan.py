@@ -14,16 +14,12 @@ class UndoPlanner:
         self._server, self._history = server, history
         self._assumed: dict[object, Message] = {}
         """Each message as it would be after the undos that were planned so far."""
+        self._planned: dict[object, Message] = {}
 
     def plan(self, done: Sequence[Shift]) -> list[Shift]:
         """Each message as it is and as it should be. Raises `UndoConflict`."""
-        shifts, conflicts, found = [], [], self._find(done)
-        names = [
-            after.fingerprint if self._server.gmail else real and real.place
-            for (_, after), real in zip(done, found, strict=True)
-        ]
-        for (before, after), real, name in zip(done, found, names, strict=True):
-            now = self._assumed.get(name, real)
+        shifts, conflicts, found = [], [], self.find(done)
+        for (before, after), (_, now) in zip(done, found, strict=True):
             reason = self._conflict_reason(before, after, now)
             if now and not reason:
                 shifts.append((now, _merged(before, after, now)))
@@ -33,8 +29,21 @@ class UndoPlanner:
                 conflicts.append(Conflict(COLLECTION, str(before.place), words, obstacle=obstacle))
         if conflicts:
             raise UndoConflict(conflicts)
-        self._assumed |= {name: wanted for name, (_, wanted) in zip(names, shifts, strict=True)}
+        self._planned = {name: wanted for (name, _), (_, wanted) in zip(found, shifts, strict=True)}
         return shifts
+
+    def assume(self) -> None:
+        """Act as if the latest plan were carried out."""
+        self._assumed |= self._planned
+
+    def find(self, done: Sequence[Shift]) -> list[tuple[object, Message | None]]:
+        """What tells each message apart, and its state now."""
+        found = self._find(done)
+        names = [
+            after.fingerprint if self._server.gmail else real and real.place
+            for (_, after), real in zip(done, found, strict=True)
+        ]
+        return [(it, self._assumed.get(it, real)) for it, real in zip(names, found, strict=True)]
 
     def _find(self, done: Sequence[Shift]) -> list[Message | None]:
         server = self._server

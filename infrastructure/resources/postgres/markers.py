@@ -15,6 +15,7 @@ from .session.scripts import SCHEMA, text_literal
 from .session.transactions import begin, one, timeouts
 
 _SETTLED = "This attempt has already been settled, so it cannot run."
+_OWN = "(attempt = $1 OR action = $2) AND receipt IS NOT NULL"
 # Anything that is still deferred can then fail the commit, but cannot write unseen.
 _MARK_AND_SEAL = (
     "SELECT drawn, pg_catalog.set_config('transaction_read_only', 'on', true) "
@@ -43,15 +44,25 @@ def require_not_executed(marker: list[Any] | None) -> None:
 
 
 def mark_undone(owner: Connection, commit: Commit, attempt: str) -> history.Place:
-    """Returns the commit's place before that. The marker's lock keeps a second undo waiting."""
-    own = "(attempt = $1 OR action = $2) AND receipt IS NOT NULL"
+    """The marker's lock keeps a second undo waiting.
+
+    Release 0.1.0 did not note an undo on the action's marker, so the undo's own counts too.
+    """
     names = commit.attempt or "", commit.action_id
-    change = f"UPDATE {SCHEMA}.markers SET undone_by = $3 WHERE {own} AND undone_by IS NULL"
-    if owner.run(change, *names, attempt).command_tuples:
-        return "stands"
-    return (
-        "undone" if owner.rows(f"SELECT FROM {SCHEMA}.markers WHERE {own}", *names) else "missing"
+    own_marker = f"SELECT attempt FROM {SCHEMA}.markers WHERE attempt = $4 AND receipt IS NOT NULL"
+    change = (
+        f"UPDATE {SCHEMA}.markers SET undone_by = $3, rewritten_by = $3 "
+        f"WHERE {_OWN} AND coalesce(rewritten_by, ({own_marker}), '') = $4"
     )
+    if owner.run(change, *names, attempt, commit.rewritten_in or "").command_tuples:
+        return "in step"
+    own = f"SELECT undone_by, rewritten_by FROM {SCHEMA}.markers WHERE {_OWN}"
+    return history.place_of(owner.rows(own, *names))
+
+
+def mark_standing(owner: Connection, commit: Commit) -> None:
+    names = commit.attempt or "", commit.action_id
+    owner.run(f"UPDATE {SCHEMA}.markers SET undone_by = NULL WHERE {_OWN}", *names)
 
 
 def standing(owner: Connection, commits: Sequence[Commit]) -> set[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ....domain.merge import Conflict, State
+from .schema import ForeignKey
 
 REPLACED = "\0"
 """Ends the name of a recorded column that is gone, and whose name another column has taken."""
@@ -30,9 +31,16 @@ def another_row(table: str, key: str, now: State) -> Conflict:
     return Conflict(table, key, reason, now=now)
 
 
-def no_difference(table: str, key: str, column: str, now: State) -> Conflict:
-    reason = f"The column '{column}' of row {key} in {table} holds no number, so has no difference."
-    return Conflict(table, key, reason, column, now)
+def out_of_step() -> Conflict:
+    reason = (
+        "The database and the ledger disagree on how much of this action is undone. One of them "
+        "was probably restored from a backup."
+    )
+    return Conflict(None, None, reason)
+
+
+def columns_changed(table: str) -> Conflict:
+    return Conflict(table, None, f"The columns of {table} changed between two parts of this undo.")
 
 
 def uncertain(table: str, key: str, column: str | None) -> Conflict:
@@ -61,6 +69,12 @@ def column_gone(table: str, key: str, column: str) -> Conflict:
     column = column.removesuffix(REPLACED)
     reason = f"The column '{column}' of {table} was dropped or renamed, so row {key} would lose it."
     return Conflict(table, key, reason, column)
+
+
+def lost_column(table: str, key: str, row: State, stored: Sequence[str]) -> Conflict | None:
+    """For a row that is to be put back."""
+    lost = (column for column, cell in row.items() if cell is not None and column not in stored)
+    return next((column_gone(table, key, column) for column in lost), None)
 
 
 def row_gone(table: str, key: str) -> Conflict:
@@ -95,6 +109,18 @@ def refused(table: str, key: str | None, message: str) -> Conflict:
 def parent_gone(table: str, key: str, column: str, parent: str, parent_key: str) -> Conflict:
     reason = f"Row {key} of {table} refers by '{column}' to {parent} {parent_key}, which is gone."
     return Conflict(table, key, reason, column, obstacle=(parent, parent_key))
+
+
+def without_parent(link: ForeignKey, key: str, parent_key: str) -> Conflict:
+    reason = (
+        f"Row {key} of {link.child} belongs to {link.parent} {parent_key}, which cannot come back."
+    )
+    return Conflict(link.child, key, reason, ", ".join(link.columns))
+
+
+def with_parent(link: ForeignKey, key: str, parent_key: str) -> Conflict:
+    reason = f"Row {key} of {link.child} belongs to {link.parent} {parent_key}, which has to stay."
+    return Conflict(link.child, key, reason, ", ".join(link.columns))
 
 
 def referred_to(table: str, key: str, child: str, child_key: str, column: str) -> Conflict:

@@ -15,6 +15,7 @@ from ..sql.undo import history
 
 TABLE = "_safety_ledger_markers"
 MIGRATIONS = sql_migrations(Path(__file__).with_name("migrations"))
+_OWN = "(attempt = ?1 OR action = ?2) AND receipt NOT NULL"
 
 
 def exist(db: apsw.Connection) -> bool:
@@ -50,15 +51,23 @@ def write(db: apsw.Connection, attempt: str, receipt: str, action_id: str | None
 
 
 def mark_undone(db: apsw.Connection, commit: Commit, attempt: str) -> history.Place:
-    """Returns the commit's place before that."""
-    own = "(attempt = ?1 OR action = ?2) AND receipt NOT NULL"
+    """Release 0.1.0 did not note an undo on the action's marker, so the undo's own counts too."""
     names = commit.attempt, commit.action_id
+    own_marker = f"SELECT attempt FROM {TABLE} WHERE attempt = ?4 AND receipt NOT NULL"
     db.execute(
-        f"UPDATE {TABLE} SET undone_by = ?3 WHERE {own} AND undone_by IS NULL", (*names, attempt)
+        f"UPDATE {TABLE} SET undone_by = ?3, rewritten_by = ?3 "
+        f"WHERE {_OWN} AND coalesce(rewritten_by, ({own_marker})) IS ?4",
+        (*names, attempt, commit.rewritten_in),
     )
     if db.changes():
-        return "stands"
-    return "undone" if db.execute(f"SELECT 1 FROM {TABLE} WHERE {own}", names).get else "missing"
+        return "in step"
+    own = f"SELECT undone_by, rewritten_by FROM {TABLE} WHERE {_OWN}"
+    return history.place_of(db.execute(own, names).fetchall())
+
+
+def mark_standing(db: apsw.Connection, commit: Commit) -> None:
+    names = commit.attempt, commit.action_id
+    db.execute(f"UPDATE {TABLE} SET undone_by = NULL WHERE {_OWN}", names)
 
 
 def standing(db: apsw.Connection, commits: Sequence[Commit]) -> set[str]:

@@ -13,7 +13,7 @@ from ....domain.errors import InvalidOperation
 from ....domain.facts import Facts
 from ....domain.operation import Operation
 from ....domain.tool_call import KEY, ToolCall
-from ..common.stepwise import Rehearsal, StepwiseResource
+from ..common.stepwise import CallRehearsal, Rehearsal, StepwiseResource
 
 _DESTROYING = {"delete", "destroy", "drop", "erase", "purge", "remove", "rm", "trash", "wipe"}
 
@@ -37,7 +37,7 @@ class CallerTools(StepwiseResource):
     def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
         _not_ours()
 
-    def undo(self, effect: Effect, attempt: str) -> Marker:
+    def undo(self, effect: Effect, attempt: str, receipt: str) -> Marker:
         _not_ours()
 
     def outcome(self, attempt: str) -> Marker | None:
@@ -45,7 +45,7 @@ class CallerTools(StepwiseResource):
 
     @contextmanager
     def rehearsal(self) -> Iterator[Rehearsal]:
-        yield _NothingToCheck()
+        yield CallRehearsal()
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         raise InvalidOperation("The ledger cannot read what caller-executed tools act on.")
@@ -59,11 +59,6 @@ class CallerTools(StepwiseResource):
 
     def inspect(self, operation: Operation, effect: Effect | None, now: datetime) -> Facts:
         return Facts(noun="calls", targets=(KEY,))
-
-
-class _NothingToCheck:
-    def undo(self, effect: Effect) -> None:
-        """Only the handler can see the other system, and it may still refuse."""
 
 
 def _not_ours() -> NoReturn:

@@ -23,7 +23,7 @@ from ....domain.merge import Conflict
 from ....domain.operation import Operation, Params
 from ....domain.tool_call import KEY, ToolCall
 from ...settings.tools import HttpTool
-from ..common.stepwise import Rehearsal, StepwiseResource
+from ..common.stepwise import CallRehearsal, Rehearsal, StepwiseResource
 from . import states
 from .arguments import validate
 from .rendering import Rendered, has_value, render
@@ -77,17 +77,15 @@ class HttpTools(StepwiseResource):
     def rehearsal(self) -> Iterator[Rehearsal]:
         yield _Rehearsal(self)
 
-    def undo(self, effect: Effect, attempt: str) -> Marker:
+    def undo(self, effect: Effect, attempt: str, receipt: str) -> Marker:
         call = ToolCall.of(effect)
         tool, request = self.compensation(call, {})
         key = f"undo-{call.layout.get('key') or attempt}"
         with self._calling(attempt, f"undo {attempt}"):
             self._sender.change(request, key, tool.timeout_seconds)
         try:
-            if tool.before and not states.is_restored(call, self._state(tool, call.arguments)):
-                raise Unknowable(
-                    "The service accepted the compensation, but the state is not back."
-                )
+            if tool.before and (why := states.not_back(call, self._state(tool, call.arguments))):
+                raise Unknowable(f"The service accepted the compensation, but {why}")
             return self._finished(attempt, UNDONE if tool.before else UNVERIFIED)
         except LedgerError as error:
             raise Unknowable(f"The compensation was sent, but not checked. {error}") from error
@@ -196,11 +194,11 @@ class HttpTools(StepwiseResource):
 
 
 @dataclass(frozen=True)
-class _Rehearsal:
+class _Rehearsal(CallRehearsal):
     tools: HttpTools
     imagined: dict[str, Any] = field(default_factory=dict)
 
-    def undo(self, effect: Effect) -> None:
+    def check(self, effect: Effect) -> None:
         self.tools.compensation(ToolCall.of(effect), self.imagined)
 
 

@@ -42,10 +42,18 @@ def undone(call: ToolCall, now: Any) -> Any:
     return kept | {name: value for name, value in call.before.items() if name in changed}
 
 
-def is_restored(call: ToolCall, now: Any) -> bool:
+def not_back(call: ToolCall, now: Any) -> str | None:
+    """The end of a sentence that says how the state differs from the earlier one, if it does."""
+    if (call.before is None) != (now is None):
+        return f"the state is not back: it {'is gone' if now is None else 'still exists'}."
     before, current = _fields(call.before, now)
-    exists_as_it_did = (call.before is None) == (now is None)
-    return exists_as_it_did and all(same(before.get(f), current.get(f)) for f in _changed(call))
+    fields = sorted(f[:80] for f in _changed(call) if not same(before.get(f), current.get(f)))[:10]
+    if not fields:
+        return None
+    return (
+        f"the state is not back in {', '.join(map(repr, fields))}. If the service changes that by "
+        f"itself, declare the tool '{call.tool}' with ignore = {json.dumps(fields)}."
+    )
 
 
 def _changed(call: ToolCall) -> set[str]:

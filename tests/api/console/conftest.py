@@ -9,6 +9,7 @@ import pytest
 import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
+from safety_ledger import Client
 from safety_ledger.api.cli.demo import crm as made_up
 from safety_ledger.api.console.site import add_console
 from safety_ledger.api.http.app import create_api
@@ -114,3 +115,12 @@ def browse(chromium, world, site):
     for context in contexts:
         context.close()
     assert faults == []
+
+
+@pytest.fixture
+def over_the_socket(world, site):
+    """Playwright keeps this thread's event loop, which the in-process client would need."""
+    with httpx2.HTTPTransport(verify=False) as transport:
+        for name, token in world.tokens.items():
+            setattr(world, name, Client(site, token, transport=transport))
+        yield

@@ -3,11 +3,9 @@
 from datetime import UTC, datetime, timedelta
 from threading import Semaphore
 
-import httpx2
 import pytest
 from playwright.sync_api import expect
 
-from safety_ledger import Client
 from safety_ledger.api.cli.demo.crm import read, write
 from safety_ledger.application.rollback.compensate import Compensation
 from support.browsing import confirm, follow, press, rows
@@ -19,13 +17,7 @@ MARKUP = '"><img src=x onerror="document.title=1"><b id=planted>{{7*7}}</b></tex
 PHONE = {"viewport": {"width": 375, "height": 740}}
 
 
-@pytest.fixture(autouse=True)
-def _over_the_socket(world, site):
-    """Playwright keeps this thread's event loop, which the in-process client would need."""
-    with httpx2.HTTPTransport(verify=False) as transport:
-        for name, token in world.tokens.items():
-            setattr(world, name, Client(site, token, transport=transport))
-        yield
+pytestmark = pytest.mark.usefixtures("over_the_socket")
 
 
 def phone_of(contact):
@@ -239,8 +231,10 @@ def test_a_rollback_shows_its_progress(world, crm, browse, monkeypatch, tmp_path
         database = SqliteFile(tmp_path / f"{name}.db", "CREATE TABLE t (id INTEGER PRIMARY KEY)")
         world.admin.add_resource(name, database.url)
         world.do("INSERT INTO t VALUES (1)", resource=name)
-    turns, undo = Semaphore(1), Compensation.undo
-    monkeypatch.setattr(Compensation, "undo", lambda *it: turns.acquire(timeout=90) and undo(*it))
+    turns, undo = Semaphore(1), Compensation.carry_out
+    monkeypatch.setattr(
+        Compensation, "carry_out", lambda *it: turns.acquire(timeout=90) and undo(*it)
+    )
     page = browse("reviewer", "/runs/run")
     follow(page, "Roll back…")
     press(page, "Roll back")

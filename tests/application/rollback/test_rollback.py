@@ -109,7 +109,7 @@ def test_a_conflict_that_arises_after_the_check_stops_it_as_partial(world, shop,
     world.admin.add_resource("second", second.url)
     world.do("INSERT INTO t VALUES (1)", resource="second")
     theirs = partial(shop.write, "UPDATE customers SET name = 'theirs' WHERE id = 2")
-    with at_step(1, [(Compensation, "undo")], theirs):
+    with at_step(1, [(Compensation, "carry_out")], theirs):
         report = world.roll_back()
     assert (report.status, second.rows("SELECT * FROM t")) == ("partial", [])
     assert outcomes(report) == ["compensated", "not_attempted", "conflict", "not_attempted"]

@@ -8,7 +8,7 @@ from support.faults import at_step
 
 
 @pytest.mark.parametrize(
-    "moment", [(Planner, "plan"), (Compensation, "undo")], ids=["plan", "undo"]
+    "moment", [(Planner, "plan"), (Compensation, "carry_out")], ids=["plan", "undo"]
 )
 def test_a_rollback_that_another_server_takes_over_is_still_answered(world, shop, moment):
     """A server whose lease's connection drops seems dead until it has connected again."""

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from safety_ledger.application.ports.store import VersionConflict, Window
+from safety_ledger.application.ports.store import RunFilter, VersionConflict, Window
 from safety_ledger.domain.aggregate import Stamp
 from safety_ledger.domain.errors import ContentsUnavailable, InvalidState, StoreUnavailable
 from safety_ledger.domain.run import Run
@@ -32,7 +32,7 @@ def together(store, *saves):
 
 
 def runs(store):
-    return [id for _, id in store.views.runs(None, Window())]
+    return [id for _, id in store.views.runs(RunFilter(), Window())]
 
 
 def refuse():

@@ -9,7 +9,7 @@ from threading import Barrier
 
 import pytest
 
-from safety_ledger.application.ports.store import EventFilter, VersionConflict, Window
+from safety_ledger.application.ports.store import EventFilter, RunFilter, VersionConflict, Window
 from safety_ledger.domain.aggregate import Stamp
 from safety_ledger.domain.errors import ContentsUnavailable, InvalidState, StoreUnavailable
 from safety_ledger.domain.run import Run, Selection
@@ -59,7 +59,7 @@ def test_a_guard_sees_every_earlier_commit_of_every_server(opened, store_url):
         store = servers[number % 3]
 
         def guard():
-            if len(store.views.runs(None, Window())) >= 10:
+            if len(store.views.runs(RunFilter(), Window())) >= 10:
                 raise InvalidState("There are ten.")
 
         with suppress(InvalidState):
@@ -164,6 +164,12 @@ def test_an_attempt_dies_with_its_process(store, store_url, tmp_path):
 @pytest.mark.parametrize("words", ["plain", "half a pair: \ud800"])
 def test_a_model_inside_a_note_is_kept_as_its_fields(store, words):
     ref = store.journal.keep_note("run", {"detail": words, "request": Selection(since=NOW.at)})
-    fields = {"only": None, "after": None, "unattended_only": False}
+    fields = {
+        "only": None,
+        "after": None,
+        "unattended_only": False,
+        "until": None,
+        "resource": None,
+    }
     since = {"since": "2030-01-01T00:00:00Z"}
     assert store.journal.read(ref) == {"detail": words, "request": fields | since}

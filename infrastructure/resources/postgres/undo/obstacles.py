@@ -5,7 +5,6 @@ from typing import Any
 
 import psycopg
 
-from .....application.ports.resource import MAX_CONFLICTS
 from .....domain.merge import Conflict
 from ...sql import conflicts
 from ...sql.keys import key_text
@@ -18,12 +17,7 @@ from .stage import CHANGE, REMOVE, Stage, run_on, spelt
 
 
 def obstacles(db: Connection, catalog: Catalog, stages: Sequence[Stage]) -> Iterator[Conflict]:
-    search = _Search(db, catalog, {stage.table.name: stage for stage in stages})
-    seen = set()
-    for conflict in search.all():
-        if conflict.reason not in seen:  # Each partition can repeat a constraint.
-            seen.add(conflict.reason)
-            yield conflict
+    return _Search(db, catalog, {stage.table.name: stage for stage in stages}).all()
 
 
 class _Search:
@@ -79,10 +73,10 @@ class _Search:
         if key.on_update == "a":  # It is content with any row that has the value.
             conditions.append(f"(s.kind = '{REMOVE}' OR NOT {_provided(stage, key, theirs)})")
         rows = self._rows(
-            f"SELECT s.key, {_name(child, 'c')} FROM {stage.name} s "
+            f"SELECT s.key, min({_name(child, 'c')}) FROM {stage.name} s "
             f"JOIN {self._from(key.parent)} p ON {stage.holds('p')} "
             f"JOIN {self._from(key.relation)} c ON {theirs} = {own} "
-            f"WHERE {' AND '.join(conditions)}"
+            f"WHERE {' AND '.join(conditions)} GROUP BY 1"
         )
         for row, name in rows:
             yield conflicts.referred_to(
@@ -98,7 +92,7 @@ class _Search:
     def _rows(self, query: str) -> list[Any]:
         try:
             with savepoint(self._db):
-                return run_on(self._db, self._stages.values(), f"{query} LIMIT {MAX_CONFLICTS}")
+                return run_on(self._db, self._stages.values(), query)
         except psycopg.errors.UndefinedColumn:
             return []  # The steps lack generated columns. The database's own refusal then stands.
 

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from .....domain.effect import Batch, Cell, Effect, Image
 from .....domain.merge import Conflict, State
+from ...common.effects import state_of
 from ...sql import conflicts
 from ...sql.schema import quote
 from ...sql.undo.merging import Merger
@@ -45,8 +46,9 @@ class Planner:
         untouched: list[tuple[Image, Image]] = []
         for at, (key, before, after) in enumerate(batch.changes):
             if after is None:
-                if self._dropped:
-                    yield conflicts.column_gone(name, key, self._dropped[0])
+                row = state_of(batch, before) if before and self._dropped else {}
+                if row and (lost := conflicts.lost_column(name, key, row, stored)):
+                    yield lost
                 elif before is not None:
                     cells = before if as_recorded else self._widened(columns, before)
                     steps.append((PUT_BACK, key, None, None, None, *cells))
@@ -58,7 +60,7 @@ class Planner:
                 self._turn += 1
                 steps.append((CHANGE, key, str(self._turn), *found[at][:2], *before))
                 untouched.append((before, after))
-            elif isinstance(step := self._merge(batch, key, before, after, found[at]), Conflict):
+            elif isinstance(step := self._merge(batch, at, after, found[at]), Conflict):
                 yield step
             elif step:
                 steps.append(step)
@@ -78,10 +80,8 @@ class Planner:
         waits = time.monotonic() < self._db.waits_for_rows_until
         return "FOR NO KEY UPDATE OF t" if waits else "FOR NO KEY UPDATE OF t NOWAIT"
 
-    def _merge(
-        self, batch: Batch, key: str, before: Image | None, after: Image, found: Found
-    ) -> Step | Conflict | None:
-        relation, place, cells = found
+    def _merge(self, batch: Batch, at: int, after: Image, found: Found) -> Step | Conflict | None:
+        (key, before, _), (relation, place, cells) = batch.changes[at], found
         now = dict(zip(self._table.stored, cells, strict=True))
         written = dict(zip(batch.columns, after, strict=True))
         if before is None:
@@ -89,7 +89,7 @@ class Planner:
             self._turn += 1
             return refusal or (REMOVE, key, str(self._turn), relation, place, *[None] * len(now))
         earlier = dict(zip(batch.columns, before, strict=True))
-        merged = self._merger.update(batch, key, earlier, written, now)
+        merged = self._merger.update(batch, at, earlier, written, now)
         if isinstance(merged, Conflict):
             return merged
         self.stage.changed.update(merged)

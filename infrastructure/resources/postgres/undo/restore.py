@@ -1,13 +1,14 @@
 """Restores an effect's rows inside the owner's transaction, or says what is in the way."""
 
 from collections.abc import Sequence
-from itertools import chain, islice
+from itertools import chain
 
 import psycopg
 
-from .....application.ports.resource import MAX_CONFLICTS, UndoConflict
+from .....application.ports.resource import UndoConflict
 from .....domain.effect import Effect
 from .....domain.merge import Conflict
+from ...common.item_store import Conflicts
 from ...sql import conflicts
 from ...sql.undo.merging import Merger
 from ..catalog.model import Catalog
@@ -71,13 +72,11 @@ def plan(
     """Lock and merge the rows, of all tables or `only` of these. Raises `UndoConflict`."""
     names = [count.collection for count in effect.counts] if only is None else only
     planners: dict[str, Planner] = {}
-    found: list[Conflict] = []
+    found = Conflicts()
     for batch in chain.from_iterable(map(effect.batches, names)):
         if batch.collection not in planners:
             planners[batch.collection] = Planner(db, catalog, effect, batch, merger)
-        found += planners[batch.collection].plan(batch)
-        if len(found) >= MAX_CONFLICTS:
-            break
+        found.extend(planners[batch.collection].plan(batch))
     if found:
         raise UndoConflict(found)
     return [planner.stage for planner in planners.values() if planner.stage.counts]
@@ -92,7 +91,7 @@ def _write(db: Connection, catalog: Catalog, stages: Sequence[Stage], switches: 
     except (psycopg.Error, UndoConflict) as error:
         if isinstance(error, psycopg.Error) and error.sqlstate not in _CLASHES:
             raise
-        if found := list(islice(obstacles(db, catalog, stages), MAX_CONFLICTS)):
+        if found := Conflicts(obstacles(db, catalog, stages)):
             raise UndoConflict(found) from None
         if not any(stage.counts[CHANGE] for stage in stages):
             raise

@@ -23,8 +23,9 @@ from ....journal.packing import BATCH_ITEMS, PackedEffect
 from ...sql.undo.history import Place
 from ...sql.undo.identity import Names
 from ...sql.undo.merging import Merger
+from ...sql.undo.transaction import held_too_long
 from ...sql.undo.triggers import Triggers
-from ...sql.undo.writer import RowWriter, held_too_long
+from ...sql.undo.writer import RowWriter
 from .. import markers
 from ..catalog import identity
 from ..catalog.model import Catalog
@@ -128,7 +129,9 @@ class PostgresWriter(RowWriter):
     def write(self, rewrite: Rewrite) -> Rewritten:
         """A row that is busy for a moment does not cost all the work before it."""
         if time.monotonic() > self._db.waits_for_rows_until:
-            self._choose_how_to_wait(rewrite.effect)
+            self._choose_how_to_wait(
+                sum(affected_count(it.effect.counts) for it in rewrite.reverses)
+            )
         for _ in range(_TRIES_OF_A_WRITE - 1):
             try:
                 return super().write(rewrite)
@@ -138,12 +141,12 @@ class PostgresWriter(RowWriter):
                 time.sleep(random.uniform(0, 0.02))
         return super().write(rewrite)
 
-    def _choose_how_to_wait(self, effect: Effect) -> None:
+    def _choose_how_to_wait(self, rows: int) -> None:
         """While nobody waits for this transaction, nobody is about to look for a deadlock in it."""
         began, wait = time.monotonic(), _patience(self._catalog, self.config)
         if self._db.ask(_IS_AWAITED) == [False]:
             self._db.waits_for_rows_until = began + self._catalog.deadlock_seconds * _SAFE_PART
-        elif affected_count(effect.counts) <= BATCH_ITEMS:
+        elif rows <= BATCH_ITEMS:
             wait = 0  # Keys' checks take no NOWAIT. A large write must wait to extend its files.
         self._db.run(setting({"lock_timeout": _milliseconds(wait)}))
 
@@ -160,6 +163,9 @@ class PostgresWriter(RowWriter):
 
     def mark_undone(self, commit: Commit) -> Place:
         return markers.mark_undone(self._db, commit, self._attempt or "a dry run")
+
+    def mark_standing(self, commit: Commit) -> None:
+        markers.mark_standing(self._db, commit)
 
     def find_table(self, batch: Batch) -> Names:
         return identity.find_table(self._catalog, batch)

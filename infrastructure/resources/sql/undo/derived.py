@@ -14,8 +14,9 @@ from .....domain.effect import Batch, Cell, Effect
 from .....domain.merge import Conflict, State, same
 from .....domain.moments import moment_of
 from ....journal.packing import PackedEffect
+from ...common.effects import first_batches, inverse, subset
+from ...common.item_store import Conflicts
 from .. import conflicts
-from .effects import first_batches, inverse, subset
 from .merging import Merger
 from .probed_rows import ProbedRows, Row, alike, identifying_columns, residuals, rows_of
 from .triggers import Trial, Triggers
@@ -33,6 +34,16 @@ class Revised:
     """Why a value that is restored from its image may not be right."""
 
 
+def misread_column(row: Row, trial: Trial) -> str | None:
+    """One that the action changed, that is no clock, and that the triggers do not take back."""
+    table, before, after = row.batch.collection, row.before or {}, row.after or {}
+    misread = set(trial.misread.get(table, ())) - set(trial.clocks.get(table, ()))
+    changed = (
+        c for c in sorted(misread & before.keys() & after.keys()) if not same(before[c], after[c])
+    )
+    return next((column for column in changed if not moment_of(after[column])), None)
+
+
 class Revision:
     def __init__(
         self,
@@ -42,7 +53,9 @@ class Revision:
         merger: Merger,
         triggers: Triggers,
         trial: Trial | None,
+        is_as_tried: bool,
     ) -> None:
+        """`is_as_tried` unless the statement's own changes are not all those of the trial."""
         self._effect, self._merger, self._triggers = effect, merger, triggers
         self._trial = trial or Trial()
         self._are_new = triggers.differ_from(trial)
@@ -53,14 +66,16 @@ class Revision:
         left = residuals(effect, back, merger.schema, self._trial.clocks) if self._is_tried else {}
         self._quiet = {table for table in left if left[table] == self._trial.residuals.get(table)}
         """Tables in which the triggers did just what they did at the trial."""
+        if self._trial.is_for_redo:  # A log's later entries may have the keys that these had.
+            self._quiet -= {table for table in left if merger.schema.tables[table].reuses_keys}
         self._passed_over: set[str] = set()
         """Tables with a row that they took back at the trial, and do not touch now."""
         self._trigger_deleted: dict[str, list[State]] = {}
         self._targets: dict[int, tuple[Batch, dict[int, State | None]]] = {}
         self._new_columns: list[tuple[Batch, dict[int, State]]] = []
-        self._conflicts: list[Conflict] = []
+        self._conflicts = Conflicts()
         self._doubt: str | None = None
-        self._is_revised = self._has_edited_rows = False
+        self._is_revised, self._has_edited_rows = False, not is_as_tried
 
     def result(self) -> Revised:
         """The action's effect as it must be reversed now. Raises `UndoConflict` if uncertain."""
@@ -148,17 +163,11 @@ class Revision:
         return False
 
     def _note_doubt(self, row: Row) -> None:
-        table, before, after = row.batch.collection, row.before, row.after
-        if before and after and self._triggers.may_hide_later_work:
-            misread = set(self._trial.misread.get(table, ())) - set(
-                self._trial.clocks.get(table, ())
+        if self._triggers.may_hide_later_work and (column := misread_column(row, self._trial)):
+            self._doubt = (
+                f"The triggers do not take back '{column}' of {row.batch.collection}, so it has "
+                "its earlier value, which may leave later work out."
             )
-            for column in sorted(misread & after.keys()):
-                if not same(before[column], after[column]) and not moment_of(after[column]):
-                    self._doubt = (
-                        f"The triggers do not take back '{column}' of {table}, so it has its "
-                        "earlier value, which may leave later work out."
-                    )
 
     def _put_back(self, row: Row, seen: Row) -> None:
         """One of the statement's own rows, as the triggers would fill it in now."""
@@ -168,7 +177,8 @@ class Revision:
                 self._new_columns.append((seen.batch, {}))
             self._new_columns[-1][1][seen.at] = {column: probed[column] for column in added}
         # A copy of its parent's name should follow that, and a copy of the day's price should not.
-        for column in before if self._is_tried or self._are_new else ():
+        is_own_making = self._trial.is_for_redo and not self._triggers.reads  # Such as a token.
+        for column in before if (self._is_tried and not is_own_making) or self._are_new else ():
             is_stamp = column in self._trial.misread.get(table, ()) or moment_of(probed.get(column))
             if column in probed and not (is_stamp or alike(before[column], probed[column])):
                 self._conflicts.append(conflicts.uncertain(table, row.key, column))
@@ -198,7 +208,7 @@ class Revision:
         elif not cells:
             return False
         before |= {column: after[column] for column in cells if column in after}
-        merged = self._merger.update(row.batch, row.key, before, after, now)
+        merged = self._merger.update(row.batch, row.at, before, after, now)
         if isinstance(merged, Conflict):
             self._conflicts.append(merged)
             return False

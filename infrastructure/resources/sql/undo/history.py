@@ -5,7 +5,15 @@ from typing import Any, Literal
 
 from .....application.ports.rewrite import Commit
 
-Place = Literal["stands", "undone", "missing"]
+Place = Literal["in step", "as executed", "undone", "other", "missing"]
+"""`in step` if the database and the ledger agree on the action's latest undo or redo."""
+
+
+def place_of(markers: Sequence[Sequence[Any]]) -> Place:
+    """For an action that is not in step. Its marker is its `undone_by` and its `rewritten_by`."""
+    for undone_by, rewritten_by in markers:
+        return "undone" if undone_by else "other" if rewritten_by else "as executed"
+    return "missing"
 
 
 def wanted_names(commits: Sequence[Commit]) -> list[str]:

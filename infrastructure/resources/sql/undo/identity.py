@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from .....domain.effect import Batch, Effect
 from ....journal.packing import PackedEffect
+from ...common.effects import first_batches
 from ..conflicts import REPLACED
-from .effects import first_batches
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,11 @@
 """Decides, for one row that is still there, what undo may write over it."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from decimal import Decimal, InvalidOperation
 from typing import Literal
 
 from .....domain.effect import Batch, Cell
-from .....domain.merge import Conflict, State, Take, edited_column, merge_update, same
+from .....domain.merge import Conflict, State, edited_column, merge_update, same
 from .....domain.moments import moment_of
 from .. import conflicts
 from ..schema import Schema, Table
@@ -23,16 +21,18 @@ class RowEdited(Exception):
 @dataclass
 class Merger:
     schema: Schema[Table]
-    choices: Mapping[tuple[str, str], Take] = field(default_factory=dict)
     edited_rows: Literal["merge", "raise", "write what merges"] = "merge"
     """The last is for asking triggers, which may turn out to own the cells that do not merge."""
+    kept_by_triggers: frozenset[str] = frozenset()
+    """Tables in which a value may be a count, which later work can bring back to what it was."""
     deviations: dict[tuple[str, str], tuple[State, State | None]] = field(default_factory=dict)
     """Each row, as it was and as it became, whose undo was not simply the action's inverse."""
 
     def update(
-        self, batch: Batch, key: str, before: State, after: State, now: State
+        self, batch: Batch, at: int, before: State, after: State, now: State
     ) -> dict[str, Cell] | Conflict:
         """The cells to write, in a row that the action updated."""
+        key = batch.changes[at][0]
         changed = {name: cell for name, cell in before.items() if not same(cell, after[name])}
         if len(now) >= len(after) and after.items() <= now.items():
             merged = merge_update(before, after, now)
@@ -40,20 +40,18 @@ class Merger:
                 return merged
         if self.edited_rows == "raise":
             raise RowEdited
-        if take := self.choices.get((batch.collection, key)):
-            chosen = _chosen(batch, key, take, changed, after, now)
-        elif self.edited_rows == "write what merges":
+        if self.edited_rows == "write what merges":
             return {c: cell for c, cell in changed.items() if c in now and same(now[c], after[c])}
-        elif self._is_another_row(batch, before, after, now):
+        if self._is_another_row(batch, before, after, now):
             return conflicts.another_row(batch.collection, key, now)
-        else:
-            merged = merge_update(before, after, now, _forgivable(batch, changed, after, now))
-            if isinstance(merged, str):
-                return conflicts.edited(batch.collection, key, merged, now)
-            chosen = merged
-        if isinstance(chosen, dict) and (take or chosen != changed):
-            self.deviations[batch.collection, key] = now, {**now, **chosen}
-        return chosen
+        is_own = batch.collection not in self.kept_by_triggers and at not in batch.by_trigger
+        clocks = _forgivable(batch, changed, after, now)
+        merged = merge_update(before, after, now, clocks, accept_restored=is_own)
+        if isinstance(merged, str):
+            return conflicts.edited(batch.collection, key, merged, now)
+        if merged != changed:
+            self.deviations[batch.collection, key] = now, {**now, **merged}
+        return merged
 
     def removal(
         self, batch: Batch, key: str, after: State, now: State, filled_in: str | None
@@ -61,9 +59,6 @@ class Merger:
         """For a row that the action inserted. `filled_in` is a newer column that has a value."""
         column = edited_column(after, now) or filled_in
         if column is None or self.edited_rows == "write what merges":
-            return None
-        if self.choices.get((batch.collection, key)) == "before":
-            self.deviations[batch.collection, key] = now, None
             return None
         return conflicts.edited(batch.collection, key, column, now)
 
@@ -99,10 +94,13 @@ def _forgivable(batch: Batch, changed: State, after: State, now: State) -> list[
     """The clocks that may have ticked again without anyone having redone the action's work.
 
     A trigger's stamp always may. One that the statement set, such as `paid_at`, is data, unless it
-    is a time of modification, and an edit of another column explains the new time.
+    is a time of modification, and an edit of another column, or one that put a cell back,
+    explains the new time.
     """
     stamps = batch.layout.get("stamps", ())
-    explained = any(c not in changed and not same(cell, after.get(c)) for c, cell in now.items())
+    explained = any(same(cell, now.get(c)) for c, cell in changed.items()) or any(
+        c not in changed and not same(cell, after.get(c)) for c, cell in now.items()
+    )
     return [
         name
         for name in batch.layout.get("clocks", ())
@@ -113,25 +111,3 @@ def _forgivable(batch: Batch, changed: State, after: State, now: State) -> list[
 def _is_blank(table: Table, column: str, cell: Cell) -> bool:
     default = table.column(column).default or ""
     return cell in (None, "", 0) or str(cell) == default.strip("'")
-
-
-def _chosen(
-    batch: Batch, key: str, take: Take, changed: State, after: State, now: State
-) -> dict[str, Cell] | Conflict:
-    cells = {}
-    for column, earlier in changed.items():
-        if column not in now:
-            return conflicts.column_gone(batch.collection, key, column)
-        if take == "before" or same(now[column], after[column]):
-            cells[column] = earlier
-        elif column not in batch.layout.get("clocks", ()):
-            try:
-                rest = Decimal(str(now[column])) - Decimal(str(after[column]))
-                number = rest + Decimal(str(earlier))
-            except InvalidOperation:
-                return conflicts.no_difference(batch.collection, key, column, now)
-            kinds = {type(it) for it in (earlier, after[column], now[column])}
-            cells[column] = (
-                f"{number:f}" if str in kinds else float(number) if float in kinds else int(number)
-            )
-    return {column: cell for column, cell in cells.items() if not same(cell, now[column])}

@@ -7,8 +7,8 @@ from math import isclose
 
 from .....domain.effect import Batch, Cell, Effect, Image
 from .....domain.merge import State, same
+from ...common.effects import state_of
 from ..schema import Schema, Table
-from .effects import state_of
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field
 from .....application.ports.resource import UndoConflict
 from .....domain.effect import Effect
 from ....journal.packing import PackedEffect
+from ...common.effects import own_changes
 from ..schema import Schema, Table
-from .effects import own_changes
 from .probed_rows import ProbedRows, alike, identifying_columns, residuals, rows_of
 
 _MOST_LEFTOVERS = 8
@@ -108,16 +108,29 @@ class Trial(BaseModel):
     residuals: dict[str, int] = Field(default_factory=dict)
     """See `residuals`. A probe that leaves the same has met no later work in that table."""
     clocks: dict[str, list[str]] = Field(default_factory=dict)
+    is_for_redo: bool = False
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True)
 
     @classmethod
-    def recorded_in(cls, layout: Mapping[str, Any]) -> "Trial | None":
+    def of(cls, effect: Effect) -> "Trial | None":
         """None for an action of release 0.1.0, whose layout has no identity, and no trial."""
+        layout = next(effect.batches()).layout
         is_old = layout.keys().isdisjoint(("identity", "lineage", "triggers"))
         recorded = None if is_old else layout.get("triggers", {})
-        return None if recorded is None else cls.model_validate(recorded)
+        trial = None if recorded is None else cls.model_validate(recorded)
+        if trial is None or not layout.get("inverted"):
+            return trial
+        # Reversing an undo runs the triggers forwards, so whatever they write then is right.
+        written = {*trial.residuals, *(it.collection for it in effect.batches() if it.by_trigger)}
+        return cls(
+            fingerprint=trial.fingerprint,
+            misread=trial.misread,
+            clocks=trial.clocks,
+            residuals=dict.fromkeys(written, 0),
+            is_for_redo=True,
+        )
 
 
 def layout_from(pins: Mapping[str, Any]) -> dict[str, Any]:

@@ -40,17 +40,59 @@ def find_table(db: apsw.Connection, catalog: Catalog, batch: Batch) -> Names:
     table, doubt = catalog.tables[name], None
     if _was_set_aside(catalog, batch, recorded):
         raise UndoConflict([conflicts.table_replaced(name)])
+    columns = _with_renames(db, table, batch, by_position(batch.columns, table.stored))
     if recorded:
         is_new = _is_new(catalog, name, recorded)
         # The newest table, dropped and made again, gets the same place.
         could_be_new = recorded["version"] not in (None, db.pragma("schema_version"))
         if is_new or (could_be_new and name == list(catalog.places)[-1]):
-            first_row = _first_row(db, table, batch.columns)
+            first_row = _first_row(db, table, columns)
             is_copy = first_row is not None and first_row == recorded["first_row"]
             if is_new and not is_copy:
                 raise UndoConflict([conflicts.table_replaced(name)])
             doubt = may_be_another(name) if is_new or not is_copy else None
-    return Names(name, by_position(batch.columns, table.stored), doubt)
+    return Names(name, columns, doubt)
+
+
+def _with_renames(
+    db: apsw.Connection, table: SqliteTable, batch: Batch, columns: list[str]
+) -> list[str]:
+    """Dropping a column moves the later ones up, so a new name before one that stayed is a rename.
+
+    The last ones could also have been dropped, and others added. Their values have to tell.
+    """
+    present, names = table.stored, list(columns)
+    in_place = [at for at, name in enumerate(names[: len(present)]) if name == present[at]]
+    for at, name in enumerate(names[: len(present)]):
+        is_candidate = name not in present and present[at] not in batch.columns
+        if (
+            is_candidate
+            and name == batch.columns[at]
+            and len(in_place) == len({*names} & {*present})
+        ):
+            renamed = [*names[:at], present[at], *names[at + 1 :]]
+            if at < max(in_place, default=0) or _has_same_values(db, table, batch, renamed, at):
+                names = renamed
+    return names
+
+
+def _has_same_values(
+    db: apsw.Connection, table: SqliteTable, batch: Batch, names: Sequence[str], at: int
+) -> bool:
+    """Whether a row still has a value there that it had then, and that is not the default."""
+    column = quote(names[at])
+    telling = f"{column} NOT NULL AND {column} IS NOT {table.column(names[at]).default or 'NULL'}"
+    first = f"SELECT {telling} FROM {table.sql_name} NOT INDEXED LIMIT 1"
+    then = batch.layout.get("identity", {}).get("first_row")
+    if then and then == _first_row(db, table, table.stored[: len(names)]) and db.execute(first).get:
+        return True
+    places = [*(batch.columns.index(name) for name in batch.layout["key"]), at]
+    if len(places) == 1 or not {names[n] for n in places} <= {*table.stored}:
+        return False
+    same = " AND ".join(f"{quote(names[n])} = ?" for n in places)
+    found = f"SELECT 1 FROM {table.sql_name} WHERE {same} AND {telling}"
+    images = (after for _, _, after in batch.changes if after)
+    return any(db.execute(found, [image[n] for n in places]).get for image in images)
 
 
 def _was_set_aside(catalog: Catalog, batch: Batch, recorded: dict[str, Any] | None) -> bool:

@@ -34,17 +34,18 @@ class Planner:
 
     def steps(self, batch: Batch) -> Iterator[Step | Conflict]:
         name, columns = batch.collection, batch.columns
-        dropped = [column for column in columns if column not in self._table.stored]
+        stored = self._table.stored
         added = self._defaults([column for column in self._table.stored if column not in columns])
         rowids = batch.layout.get("rowids") or [(None, None)] * len(batch.changes)
         for at, (key, before, after) in enumerate(batch.changes):
             old_rowid, new_rowid = rowids[at]
             earlier = dict(zip(columns, before, strict=True)) if before else None
             if after is None:
-                if dropped:
-                    yield conflicts.column_gone(name, key, dropped[0])
-                else:
-                    yield Step(key, None, None, earlier, old_rowid)
+                row = {column: cell for column, cell in (earlier or {}).items() if column in stored}
+                lost = len(row) < len(columns) and conflicts.lost_column(
+                    name, key, earlier or {}, stored
+                )
+                yield lost or Step(key, None, None, row, old_rowid)
                 continue
             written = dict(zip(columns, after, strict=True))
             found = self._find(batch, key, written, new_rowid)
@@ -57,7 +58,7 @@ class Planner:
                 refusal = self._merger.removal(batch, key, written, now, _filled_in(added, now))
                 yield refusal or Step(key, identity, now, None)
                 continue
-            merged = self._merger.update(batch, key, earlier, written, now)
+            merged = self._merger.update(batch, at, earlier, written, now)
             if isinstance(merged, Conflict):
                 yield merged
             elif merged:

@@ -17,8 +17,8 @@ from ...sql.keys import key_text
 from ...sql.schema import ForeignKey, quote
 from ..catalog import Catalog, affinity
 
-Values = dict[tuple[Cell, ...], str]
-"""The cells of a reference, each with the key of a changed row that holds them."""
+Values = dict[tuple[Cell, ...], list[str]]
+"""The cells of a reference, each with the keys of the changed rows that hold them."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def _values(batch: Batch, columns: Sequence[str], *, earlier: bool) -> Values | 
     for key, before, after in batch.changes:
         wanted, other = (before, after) if earlier else (after, before)
         if wanted and None not in (value := cells(wanted)) and value != cells(other):
-            found[value] = key
+            found.setdefault(value, []).append(key)
     return found
 
 
@@ -89,11 +89,11 @@ def _without_parent(
     query = f"SELECT * FROM ({_rows(restored)}) wanted WHERE {_no_parent(catalog, key, cells)}"
     for value in db.execute(query, can_cache=False):
         column = ", ".join(key.columns)
-        row = restored.get(value, "?")
-        yield Dangling(
-            _name(key, value),
-            conflicts.parent_gone(key.child, row, column, key.parent, key_text(value)),
-        )
+        for row in restored.get(value, ["?"]):
+            yield Dangling(
+                _name(key, value),
+                conflicts.parent_gone(key.child, row, column, key.parent, key_text(value)),
+            )
 
 
 def _children(
@@ -111,7 +111,7 @@ def _children(
     )
     for row in db.execute(query, can_cache=False):
         value, child_key = row[: len(cells)], key_text(row[len(cells) :])
-        parent_key = removed.get(value, key_text(value))
+        parent_key = removed.get(value, [key_text(value)])[0]
         yield Dangling(
             _name(key, value),
             conflicts.referred_to(

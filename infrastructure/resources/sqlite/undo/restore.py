@@ -10,10 +10,11 @@ from functools import lru_cache
 
 import apsw
 
-from .....application.ports.resource import MAX_CONFLICTS, UndoConflict
+from .....application.ports.resource import UndoConflict
 from .....domain.effect import Cell, Effect
 from .....domain.merge import Conflict, same
 from ....journal.spool import Backlog
+from ...common.item_store import Conflicts
 from ...sql import conflicts
 from ...sql.schema import quote
 from ...sql.undo.merging import Merger, RowEdited
@@ -52,7 +53,7 @@ class Restoration:
         # The clause keeps a table's ON CONFLICT REPLACE from removing anyone's row. It would also
         # override the clauses of the triggers' own statements.
         self._clause = "" if with_triggers else "OR ABORT"
-        self._conflicts: list[Conflict] = []
+        self._conflicts = Conflicts()
         self._updates = Backlog[tuple[str, str, Identity, State, State, Cell]]()
         self._inserts = Backlog[Insert]()
         self._columns: dict[str, list[str]] = {}
@@ -61,6 +62,7 @@ class Restoration:
 
     def write(self, effect: Effect) -> None:
         self._remove_and_plan(effect)
+        self._stop_at_conflicts()  # A row that was passed over would seem to be in others' way.
         self._update()
         self._insert()
         if self._with_triggers:
@@ -88,7 +90,7 @@ class Restoration:
             planner = planners.setdefault(table.name, Planner(self._db, table, self._merger))
             for step in planner.steps(batch):
                 if isinstance(step, Conflict):
-                    self._note(step)
+                    self._conflicts.append(step)
                 elif self._with_triggers and step.now is not None:
                     planned.append((table, step))
                 else:
@@ -143,7 +145,7 @@ class Restoration:
         except (apsw.ConstraintError, apsw.MismatchError) as error:
             if self._with_triggers:
                 raise
-            self._note(self._explain(table, key, row, str(error)))
+            self._conflicts.append(self._explain(table, key, row, str(error)))
 
     def _delete(self, table: SqliteTable, identity: Identity) -> None:
         self._db.execute(
@@ -167,7 +169,7 @@ class Restoration:
             already = set(batch.layout.get("dangling", ()))
             for found in references.dangling(self._db, self._catalog, batch):
                 if found.name not in already:
-                    self._note(found.conflict)
+                    self._conflicts.append(found.conflict)
 
     def _verify(self, capture: Capture) -> None:
         done = Counter[str]()
@@ -180,7 +182,7 @@ class Restoration:
                         done[name] += sign * hash(repr([row[1][at] for at in places]))
         for name in done.keys() | self._intended.keys():
             if done[name] != self._intended[name]:
-                self._note(conflicts.unverified(name))
+                self._conflicts.append(conflicts.unverified(name))
 
     def _print(self, table: str, row: Mapping[str, Cell] | None) -> int:
         """A row's fingerprint, over the columns that the action recorded."""
@@ -188,11 +190,6 @@ class Restoration:
             return 0
         columns: Sequence[str] = self._columns.get(table) or list(row)
         return hash(repr([row[column] for column in columns]))
-
-    def _note(self, conflict: Conflict) -> None:
-        self._conflicts.append(conflict)
-        if len(self._conflicts) >= MAX_CONFLICTS:
-            self._stop_at_conflicts()
 
     def _stop_at_conflicts(self) -> None:
         if self._conflicts:

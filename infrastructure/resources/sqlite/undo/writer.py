@@ -14,8 +14,9 @@ from ...sql import conflicts
 from ...sql.undo.history import Place
 from ...sql.undo.identity import Names
 from ...sql.undo.merging import Merger
+from ...sql.undo.transaction import held_too_long
 from ...sql.undo.triggers import Refused, Triggers
-from ...sql.undo.writer import RowWriter, held_too_long
+from ...sql.undo.writer import RowWriter
 from .. import markers
 from ..catalog import Catalog
 from ..connection import commit
@@ -68,6 +69,9 @@ class SqliteWriter(RowWriter):
 
     def mark_undone(self, commit: Commit) -> Place:
         return markers.mark_undone(self._db, commit, self._attempt or "a dry run")
+
+    def mark_standing(self, commit: Commit) -> None:
+        markers.mark_standing(self._db, commit)
 
     def find_table(self, batch: Batch) -> Names:
         return identity.find_table(self._db, self._catalog, batch)

@@ -10,6 +10,7 @@ from safety_ledger.domain.errors import InvalidOperation
 from safety_ledger.infrastructure.resources.folder.kind import FolderKind
 from support.direct import Direct
 from support.folder_oracle import Folder
+from support.resource_contract import dry_run
 
 AWKWARD = ["a", "b", "~", "*", " ", ".x", "é", "e\u0301", "\ufffde9", "\n", "\\", "n" * 255]
 names = st.one_of(
@@ -94,9 +95,7 @@ def test_any_run_on_any_tree_is_undone_exactly(tree, data):
             (count,) = effects[-1].counts or [None]
             growth = count.inserted - count.deleted if count else 0
             assert len(folder.dump()) == len(before) + growth
-        with direct.resource.rehearsal() as rehearsal:
-            for effect in reversed(effects):
-                rehearsal.undo(effect)
+        dry_run(direct.resource, reversed(effects))
         while effects:
             assert direct.undo(effects.pop()).receipt == "undone"
             assert folder.dump() == states.pop()

@@ -6,6 +6,7 @@ from safety_ledger.domain.errors import InvalidOperation
 from safety_ledger.infrastructure.resources.mailbox.kind import MailboxKind
 from support.direct import Direct
 from support.dovecot import LONG_AGO
+from support.resource_contract import dry_run
 
 
 @pytest.mark.parametrize("offers", ["full", "move", "uidplus", "bare"])
@@ -138,9 +139,7 @@ def test_any_run_is_undone_exactly(account, tmp_path, seed):
         choice = {"folder": source, "query": "ALL", "max_results": dice.randrange(1, 5)}
         effects.append(direct.do(name, **choice, **params))
     assert account.dump() != states[0]
-    with direct.resource.rehearsal() as rehearsal:
-        for effect in reversed(effects):
-            rehearsal.undo(effect)
+    dry_run(direct.resource, reversed(effects))
     while effects:
         direct.undo(effects.pop())
         assert account.dump() == states.pop()

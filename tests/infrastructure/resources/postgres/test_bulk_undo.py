@@ -52,5 +52,5 @@ def test_tables_are_copied_after_their_parents_and_before_their_children(db):
 def test_a_conflict_is_explained_as_usual(db, theirs, words):
     effect = db.do("DELETE FROM many")
     db.write(theirs)
-    assert words in db.conflicts(effect)[0].reason
-    assert db.copied == []
+    now = db.dump()
+    assert (words in db.conflicts(effect)[0].reason, db.dump()) == (True, now)

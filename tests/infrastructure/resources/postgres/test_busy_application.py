@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from safety_ledger.application.ports.rewrite import UNDONE, Rewrite
+from safety_ledger.application.ports.rewrite import UNDONE, Rewrite, Written
 from safety_ledger.domain.errors import ResourceUnavailable
 from support.resource_contract import dry_run
 
@@ -34,7 +34,7 @@ def change_both(db):
 def undo_all(db, effects, between=lambda: None, attempt="undo"):
     def work(writer):
         for effect in effects:
-            writer.write(Rewrite(effect))
+            writer.write(Rewrite([Written(effect)]))
             between()
         return attempt and writer.commit(UNDONE) and writer.notes
 

@@ -3,7 +3,7 @@
 import pytest
 
 from safety_ledger.application.ports.resource import NotPreviewable, UndoConflict
-from safety_ledger.application.ports.rewrite import Rewrite
+from safety_ledger.application.ports.rewrite import Rewrite, Written
 from safety_ledger.domain.errors import InvalidOperation
 from safety_ledger.infrastructure.resources.postgres.session import connection
 
@@ -151,9 +151,9 @@ def test_a_trigger_stays_off_in_a_dry_run_even_after_a_conflict(guarded):
 
     def work(writer):
         with pytest.raises(UndoConflict):
-            writer.write(Rewrite(third))
-        writer.write(Rewrite(second))
-        writer.write(Rewrite(first))
+            writer.write(Rewrite([Written(third)]))
+        writer.write(Rewrite([Written(second)]))
+        writer.write(Rewrite([Written(first)]))
 
     db.resource.rewrite((), work, None)
     assert db.rows("UPDATE t SET n = 0 RETURNING n") == [(10,), (10,)]

@@ -116,7 +116,7 @@ class Story:
                 continue
             place, row = standing.pop(self.key(at[0], new), (None, None)) if new else (at, old)
             mine = [c for c in COLUMNS if not (old and new) or old[c] != new[c]]
-            if row is None or (new and any(row[c] != new[c] for c in mine)):
+            if row is None or (new and any(row[c] not in (new[c], (old or new)[c]) for c in mine)):
                 return None
             if old:
                 restored[place] = row | {column: old[column] for column in mine}

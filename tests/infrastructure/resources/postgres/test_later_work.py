@@ -74,7 +74,7 @@ def test_other_columns_and_a_later_clock_stay(db):
 def test_a_conflict_names_the_row_and_the_cause(db, mine, theirs, key, column, obstacle):
     effect = db.do(mine)
     db.write(theirs)
-    [conflict] = db.conflicts(effect)
+    conflict, *_ = db.conflicts(effect)
     assert (conflict.key, conflict.column, conflict.obstacle) == (key, column, obstacle)
 
 

@@ -82,9 +82,9 @@ CONFLICTS = {
         ("orders", "12", "customer_id"),
     ),
     "a column is dropped": (DELETE, "ALTER TABLE customers DROP n", ("customers", "2", "n")),
-    "a changed column is renamed": (
+    "a changed column is dropped": (
         RENAME,
-        "ALTER TABLE customers RENAME name TO label",
+        "ALTER TABLE customers DROP name",
         ("customers", "1", "name"),
     ),
     "the table is renamed": (DELETE, "ALTER TABLE orders RENAME TO sales", ("orders", None, None)),

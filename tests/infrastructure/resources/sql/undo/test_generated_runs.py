@@ -7,6 +7,7 @@ renames and restores, and another writer works throughout each rollback. LIVE_SE
 import itertools
 import os
 import random
+import re
 from collections import Counter
 from contextlib import suppress
 
@@ -19,6 +20,7 @@ from support.live_database import Trigger, kept_by
 ROOMS = (1, 2, 3)
 THEIRS = 1_000
 """The concurrent writer's keys and slots start here."""
+KNOWN = re.compile("same value|was set back")
 TAKEN = "EXISTS (SELECT 1 FROM bookings WHERE id <> NEW.id AND room = NEW.room AND slot = NEW.slot)"
 HIGHEST = "(SELECT max(price) FROM bookings WHERE room = rooms.id)"
 TRIGGERS = {
@@ -133,7 +135,7 @@ class Story:
                     continue
                 if old and new and now:
                     cells = list(zip(old, new, now, strict=True))
-                    if any(a != b and b != c for a, b, c in cells):
+                    if any(a != b and c not in (a, b) for a, b, c in cells):
                         return None
                     rows[id] = tuple(a if a != b else c for a, b, c in cells)
                 elif now != new:
@@ -173,9 +175,9 @@ class Story:
         with writing(self.their_write):
             report = self.world.roll_back(name)
         if report.status == "conflict":
-            # SQLite cannot follow a column. The ledger also knows of a later run's same value.
+            # SQLite cannot always follow its last column. The ledger also knows of later runs.
             renamed = self.db.engine == "sqlite" and run["note"] != self.note
-            excused = renamed or any("same value" in it.reason for it in report.conflicts)
+            excused = renamed or any(KNOWN.search(it.reason) for it in report.conflicts)
             assert expected is None or excused, report.conflicts
             expected = now
         assert self.bookings() == expected, report

@@ -1,0 +1,235 @@
+"""Reverses some rows' changes: asks the triggers if the images alone may not be right, and writes
+with the triggers off."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from .....application.ports.resource import UndoConflict
+from .....application.ports.rewrite import Rewritten
+from .....domain.action_events import UndoCheck
+from .....domain.effect import Batch, Effect, affected_count
+from .....domain.merge import State
+from ....journal.packing import PackedEffect
+from ...common.effects import inverse, own_changes, state_of, subset
+from ...common.triage import Indivisible, Try
+from .. import conflicts
+from .derived import Revision, misread_column
+from .merging import Merger, RowEdited
+from .probed_rows import rows_of
+from .transaction import RowTransaction
+from .triggers import Refused, Trial, Triggers, reverse, triggers_of, with_cascades_as_own
+
+_PROBE_ROUNDS = 3
+_WHOLE_ONLY = (
+    "An action on {} can only be undone whole. Its triggers keep other rows, and could not be "
+    "asked what those should be after a part of it."
+)
+
+
+class Reversal:
+    def __init__(self, db: RowTransaction, whole: Effect, is_remainder: bool) -> None:
+        """`is_remainder` if the effect is what an earlier undo or redo left or wrote."""
+        self._db, self._whole, self._is_remainder = db, whole, is_remainder
+        self._triggers = triggers_of(whole, db.triggers)
+        self._trial = Trial.of(whole) if self._triggers.definitions else None
+
+    def write(self, it: Try) -> Rewritten:
+        """All of the effect or some of it. Raises `UndoConflict` or `Indivisible`."""
+        if not it.effect.counts:
+            return Rewritten(checks=("items",))
+        kept = self._triggers.writes if self._triggers.updates else frozenset()
+        merger = Merger(self._db.schema, kept_by_triggers=kept)
+        effects, is_asked, doubt = self._restore(it, merger)
+        if it.withheld and self._keeps_rows(it.withheld):
+            if not is_asked or with_cascades_as_own(it.withheld, self._triggers) is not it.withheld:
+                note = _WHOLE_ONLY.format(self._whole.counts[0].collection)
+                self._db.notes += [note] if note not in self._db.notes else []
+                raise Indivisible
+            doubt = doubt or self._doubt_about(it.withheld)
+        checks: tuple[UndoCheck, ...] = ("triggers", "items") if is_asked else ("items",)
+        real = None
+        if merger.deviations or [id(effect) for effect in effects] != [id(it.effect)]:
+            batches = (batch for effect in effects for batch in effect.batches())
+            # What the triggers were seen to write has no trial of its own.
+            first = next(self._whole.batches()).layout
+            shared = {"inverted": first.get("inverted")}
+            if self._triggers.definitions:
+                shared["triggers"] = self._trial and first.get("triggers", {})
+            real = PackedEffect.of(
+                _as_written(replace(it, layout={**it.layout, **shared}), merger) for it in batches
+            )
+        return Rewritten(real, checks, doubt)
+
+    def with_origins(self, effect: Effect) -> Effect:
+        """For an action of release 0.1.0, whose capture did not say what triggers wrote."""
+        if (
+            self._trial
+            or not self._triggers.definitions
+            or any(it.by_trigger for it in effect.batches())
+        ):
+            return effect
+        names = [count.collection for count in self._whole.counts]
+        written = {it for name in names for it in self._db.triggers(name).writes if it != name}
+        first = self._whole.counts[0]
+        if written.issuperset(names) or first.inserted < first.total:
+            written.discard(names[0])  # The statement's table comes first, unless a log does.
+        return PackedEffect.of(
+            replace(it, by_trigger=list(range(len(it.changes)))) if it.collection in written else it
+            for it in effect.batches()
+        )
+
+    def _restore(self, it: Try, merger: Merger) -> tuple[list[Effect], bool, str | None]:
+        """Gives the effects that it reversed, whether the triggers answered, and if not, why."""
+        db, effect, triggers, trial = self._db, it.effect, self._triggers, self._trial
+        if not triggers.definitions:
+            db.restore(effect, merger)
+            return [effect], False, None
+        if triggers.escape:
+            db.restore(effect, merger)
+            return [effect], False, f"The triggers could not be asked. {triggers.escape}"
+        marked = with_cascades_as_own(self.with_origins(effect), triggers)
+        is_new_to_them = it.is_revised or (trial and trial.is_for_redo)
+        if triggers.differ_from(trial) or triggers.look_beyond_the_row or is_new_to_them:
+            own = own_changes(marked)
+        else:
+            with suppress(RowEdited):
+                db.restore(effect, replace(merger, edited_rows="raise"))
+                return [effect], False, None
+            own = PackedEffect.of(map(self._edited_since, own_changes(marked).batches()))
+        try:
+            back, again = self._ask(marked, own, merger)
+        except Refused as refusal:
+            return [effect], False, self._overrule(refusal, effect, own, merger, trial, triggers)
+        is_as_tried = not (it.is_revised or it.withheld or self._is_remainder)
+        revised = Revision(marked, back, again, merger, triggers, trial, is_as_tried).result()
+        effects = [effect if part is marked else part for part in revised.effects]
+        for part in effects:
+            db.restore(part, merger)
+        filled = PackedEffect.of(self._with_new_columns(*part) for part in revised.new_columns)
+        if filled.counts:
+            db.restore(filled, merger)
+            effects.append(filled)
+        return effects, True, revised.doubt
+
+    def _keeps_rows(self, withheld: Effect) -> bool:
+        """Whether the triggers did more than add to a log."""
+        return any(self._triggers.updates or it.total > it.inserted for it in withheld.counts)
+
+    def _doubt_about(self, withheld: Effect) -> str | None:
+        """Of what triggers wrote, a partial undo puts right only what they take back."""
+        if self._trial is None:
+            return "Only a part was undone, and it is not known what the triggers wrote for it."
+        for row in (row for batch in withheld.batches() for row in rows_of(batch)):
+            if column := misread_column(row, self._trial):
+                return (
+                    f"Only a part was undone, and the triggers do not take back '{column}' of "
+                    f"{row.batch.collection}, so that still counts all of the action."
+                )
+        return None
+
+    def _ask(self, effect: Effect, own: Effect, merger: Merger) -> tuple[Effect, Effect | None]:
+        """Reverse the statement's own changes with the triggers on, and make them again.
+
+        The answer holds only while the rows that the triggers wrote stay as they were. A probe
+        lets go of its locks, so those rows are locked first, and it is repeated if it finds more.
+        """
+        lenient = Merger(self._db.schema, "write what merges")
+        locked: set[tuple[str, str]] = set()
+        unlocked = list(effect.batches()) if self._db.locks_rows else []
+        for _ in range(_PROBE_ROUNDS):
+            for batch in unlocked:
+                self._db.read(batch)
+                locked |= {(batch.collection, key) for key, _, _ in batch.changes}
+            with self._db.probing():
+                back = reverse(own, lambda it: self._db.probe(it, lenient))
+                unlocked = list(_not_among(back, locked)) if self._db.locks_rows else []
+                if not unlocked:
+                    return back, self._make_again(back, lenient)
+        # Rows with no key get a new name with each change. The write checks what it finds.
+        with self._db.probing():
+            back = reverse(own, lambda it: self._db.probe(it, lenient))
+            return back, self._make_again(back, lenient)
+
+    def _make_again(self, back: Effect, merger: Merger) -> Effect | None:
+        if not any(it.by_trigger for it in back.batches()) and not any(
+            count.updated for count in back.counts
+        ):
+            return None
+        with suppress(Refused, UndoConflict):
+            return self._db.probe(own_changes(back), merger)
+        return None
+
+    def _overrule(
+        self,
+        refusal: Refused,
+        effect: Effect,
+        own: Effect,
+        merger: Merger,
+        trial: Trial | None,
+        triggers: Triggers,
+    ) -> str | None:
+        """Write the images if the triggers refuse any reversal. Returns any doubt that leaves."""
+        if trial and refusal.is_like(trial.refusal):
+            self._db.restore(effect, merger)
+            if not triggers.may_hide_later_work:
+                return None
+        elif trial is None and not triggers.reads:
+            self._db.restore(
+                effect, merger
+            )  # It looks at no other row, so it is no rule about those.
+        else:
+            with suppress(_Fits), self._db.savepoint():
+                self._db.restore(
+                    own, merger
+                )  # A key that is in use again says more than any trigger.
+                raise _Fits
+            batch = next(own.batches())
+            key = batch.changes[0][0] if affected_count(own.counts) == 1 else None
+            raise UndoConflict([conflicts.refused(batch.collection, key, str(refusal))])
+        return (
+            f"The triggers refuse a reversal ({refusal}), so they could not say whether later work "
+            "depends on these rows."
+        )
+
+    def _edited_since(self, batch: Batch) -> Batch:
+        now = self._db.read(batch)
+        edited = (
+            at
+            for at, (_, before, after) in enumerate(batch.changes)
+            if before and after and at in now and state_of(batch, after) != now[at]
+        )
+        return subset(batch, edited)
+
+    def _with_new_columns(self, probed: Batch, cells: Mapping[int, State]) -> Batch:
+        """A batch whose reversal writes these cells into rows that have just been put back."""
+        batch, wanted, changes = subset(probed, cells), list(cells.values()), []
+        for at, now in self._db.read(batch).items():
+            if repr(target := {**now, **wanted[at]}) != repr(now):
+                changes.append((batch.changes[at][0], [*target.values()], [*now.values()]))
+        layout = {name: it for name, it in batch.layout.items() if name != "rowids"}
+        return replace(batch, changes=changes, layout=layout, by_trigger=[*range(len(changes))])
+
+
+class _Fits(Exception):
+    """The rows could be written. Raised to throw that away."""
+
+
+def _not_among(probed: Effect, locked: set[tuple[str, str]]) -> Iterator[Batch]:
+    """Batches whose images after are the rows that triggers found, and that are not locked."""
+    for batch in probed.batches():
+        found = (it for it in rows_of(batch) if it.by_trigger and batch.changes[it.at][1])
+        if places := [it.at for it in found if (batch.collection, it.key) not in locked]:
+            yield inverse(subset(batch, places))
+
+
+def _as_written(batch: Batch, merger: Merger) -> Batch:
+    changes = []
+    for key, before, after in batch.changes:
+        if after is not None and (deviation := merger.deviations.get((batch.collection, key))):
+            now, target = deviation
+            after = [now.get(column) for column in batch.columns]
+            before = None if target is None else [target.get(column) for column in batch.columns]
+        changes.append((key, before, after))
+    written = inverse(replace(batch, changes=changes))
+    return subset(written, (at for at, it in enumerate(changes) if repr(it[1]) != repr(it[2])))
