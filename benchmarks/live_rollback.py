@@ -89,8 +89,17 @@ def application(server: PostgresServer, options: argparse.Namespace) -> None:
 
 
 def _run_and_roll_back(guard: Any, n: int) -> str:
+    from safety_ledger import StalePreview
+
     for statement in RUN:
-        guard.execute(guard.propose(statement.format(n=n), run_id=f"run-{n}"))
+        action = guard.propose(statement.format(n=n), run_id=f"run-{n}")
+        while True:
+            try:
+                guard.execute(action)
+                break
+            except StalePreview as stale:  # pgbench wrote one of its rows meanwhile.
+                print(f"  an approval went stale: {statement.format(n=n)}")
+                action = stale.action
     return str(guard.admin.rollback(f"run-{n}").status)
 
 
