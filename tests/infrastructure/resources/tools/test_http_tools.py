@@ -26,6 +26,21 @@ def test_a_call_is_previewed_sent_once_with_a_key_and_compensated(world, desk):
     assert desk.tickets["1"] == {"title": "Theirs", "status": "open"}
 
 
+def test_a_field_that_the_service_changes_by_itself_is_named_with_the_remedy(world, desk):
+    world.restart(desk.settings().replace('ignore = ["version"]', ""))
+    world.approve(propose(world, *CLOSE))
+    [conflict] = world.roll_back().conflicts
+    assert "not back in 'version'" in conflict.reason
+    assert 'ignore = ["version"]' in conflict.reason
+
+
+def test_a_call_is_not_redone(world, desk):
+    world.approve(propose(world, *CLOSE))
+    world.roll_back()
+    assert "Propose it again" in world.reviewer.redo("run").conflicts[0].reason
+    assert desk.tickets["1"]["status"] == "open"
+
+
 def test_without_a_read_a_compensation_is_not_called_verified(world, desk):
     world.approve(propose(world, "open", {"title": "New"}))
     report = world.roll_back()
