@@ -140,6 +140,8 @@ class Rollbacks:
             return self._rate_limited(caller.name, call, dry_run=request.dry_run)
         if job.has_choices and job.digest is None:
             job = replace(job, digest=self._last_shown(caller, job))
+            if job.resolve_all and not (job.digest or request.dry_run):
+                raise InvalidRequest("Look at the conflicts in a dry run, and send its digest.")
         report = step(caller, job)
         if report.digest and (report.conflict_count or job.has_choices):
             self._last_shown(caller, job, report.digest)

@@ -48,10 +48,8 @@ def notice_of(store: Store, logged: LoggedEvent) -> Notice | None:
         case FreezeDeclared() | FreezeLifted():
             freeze = store.load(Freeze, event.originator_id.partition(":")[2])
             return _of_freeze(freeze, event) if freeze else None
-        case RollbackFinished():
+        case RollbackFinished() | RedoFinished():
             return _of_rollback(logged.run_id or "", event)
-        case RedoFinished():
-            return _of_redo(logged.run_id or "", event)
         case TriggerFired():
             return _of_trigger(event)
     return None
@@ -111,31 +109,19 @@ def _of_trigger(event: TriggerFired) -> Notice:
     return Notice(event.TOPIC, event.timestamp, title, text, path, data)
 
 
-def _of_rollback(run_id: str, event: RollbackFinished) -> Notice:
-    title = {"rolled_back": "A rollback is done", "partial": "A rollback is only partly done"}
-    restored = _counted(event.restored_count, "item")
+def _of_rollback(run_id: str, event: RollbackFinished | RedoFinished) -> Notice:
+    noun, verb, done = "rollback", "roll back", "restored"
+    if isinstance(event, RedoFinished):
+        noun, verb, done = "redo", "redo", "written again"
+    ends = {"conflict": "met conflicts, and changed nothing", "partial": "is only partly done"}
+    items = _counted(event.restored_count, "item")
     conflicts = _counted(event.conflict_count, "conflict")
     data = event.model_dump(include={"status", "restored_count", "conflict_count"})
     return Notice(
-        "rollback.finished",
+        f"{noun}.finished",
         event.timestamp,
-        title.get(event.status, "A rollback met conflicts, and changed nothing"),
-        f"{event.actor} asked to roll back the run {run_id}: {restored} restored, {conflicts}.",
-        f"/runs/{quote(run_id, safe='')}",
-        {"run_id": run_id, "by": event.actor, **data},
-    )
-
-
-def _of_redo(run_id: str, event: RedoFinished) -> Notice:
-    title = {"redone": "A rollback was taken back", "partial": "A rollback was partly taken back"}
-    written = _counted(event.restored_count, "item")
-    conflicts = _counted(event.conflict_count, "conflict")
-    data = event.model_dump(include={"status", "restored_count", "conflict_count"})
-    return Notice(
-        "redo.finished",
-        event.timestamp,
-        title.get(event.status, "A redo met conflicts, and changed nothing"),
-        f"{event.actor} asked to redo the run {run_id}: {written} written again, {conflicts}.",
+        f"A {noun} {ends.get(event.status, 'is done')}",
+        f"{event.actor} asked to {verb} the run {run_id}: {items} {done}, {conflicts}.",
         f"/runs/{quote(run_id, safe='')}",
         {"run_id": run_id, "by": event.actor, **data},
     )

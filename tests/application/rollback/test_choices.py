@@ -60,6 +60,12 @@ def test_a_choice_holds_only_for_what_was_shown(world, people, shown, since, sen
     assert people.dump() == now
 
 
+def test_all_alike_needs_a_look_at_the_conflicts_first(world, people, shown):
+    with pytest.raises(InvalidRequest, match="dry run"):
+        world.admin.rollback("run", resolve_all="before")
+    assert emails(people) == ["new", "new", "bad"]
+
+
 def test_a_write_to_another_column_does_not_make_it_stale(world, people, shown):
     people.write("UPDATE people SET seen = 1")
     assert world.roll_back(digest=shown.digest, resolve_all="before").status == "rolled_back"

@@ -29,6 +29,7 @@ def folder(world, db, tmp_path):
     world.admin.add_resource("files", folder.url)
     world.approve(world.agent.propose("files", "delete", {"paths": ["a", "b"]}, run_id="two"))
     folder.write("a", "theirs")
+    world.reviewer.rollback_runs(["one", "two"], dry_run=True)
     return folder
 
 
