@@ -198,6 +198,8 @@ class Outcome(BaseModel):
     """What it set out to reverse, and left because of a conflict."""
     left_count: int = 0
     """The items in that, apart from rows that only triggers wrote."""
+    kept: Changes | None = None
+    """What it set out to reverse, and a reviewer chose to let be."""
     sequence: int | None = None
     """Its marker's."""
 

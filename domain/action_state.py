@@ -56,6 +56,8 @@ class ActionState(Aggregate):
     """What is in effect of it, oldest first. A rollback reverses this."""
     undone: tuple[Part, ...] = ()
     """What its undos wrote, oldest first. A redo reverses this."""
+    kept: tuple[Part, ...] = ()
+    """What no rollback will reverse any more. For earlier actions it is still later work."""
     rewritten: events.Outcome | None = None
     """Of its latest undo or redo."""
     rewritten_in: str | None = None
@@ -164,6 +166,7 @@ class ActionState(Aggregate):
                 self.compensated = event if isinstance(event, events.Compensated) else None
                 self.standing, self.undone = self._moved(event, self.standing, self.undone)
                 self.undone_at = event.sequence
+                self.kept += (Part(event.kept.effect, event.kept.counts),) if event.kept else ()
                 if isinstance(self.claim, events.CompensationStarted):
                     self.undone_by = self.claim
             case events.Redone():
@@ -171,7 +174,7 @@ class ActionState(Aggregate):
                 self.undone, self.standing = self._moved(event, self.undone, self.standing)
                 self.compensated = None
             case events.CompensationLost():
-                self.standing, self.undone, self.compensated = self.whole, (), None
+                self.standing, self.undone, self.kept, self.compensated = self.whole, (), (), None
                 self.rewritten = self.rewritten_in = None
 
     def _moved(

@@ -56,6 +56,8 @@ class Prompt:
             return self._carry_out(self.call.keywords.get("run_id"), {"digest": asked.digest})
         while True:
             report, how = self._dry_run(shows_choices=will_ask or asked.dry_run)
+            if asked.pause and not asked.dry_run and not will_ask:
+                self._confirm(report)  # Even if a conflict then stops the rollback.
             if asked.dry_run or (report.conflicts and self.call.keywords["on_conflict"] == "stop"):
                 return report
             if will_ask:

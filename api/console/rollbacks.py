@@ -33,7 +33,12 @@ def check(ctx: PageContext) -> Response:
     scope = _scope(ctx.form)
     report = _ask(ctx, scope, dry_run=True)
     has_pages = report.conflict_count > MOST_SHOWN
-    return _page(ctx, scope, report, _address(ctx, scope, report) if has_pages else None)
+    # Skipping whole actions can meet more conflicts than skipping items does.
+    may_skip = ctx.may("reviewer") and {"ready", "conflict"} <= {
+        it.outcome for it in report.actions
+    }
+    skipping = _ask(ctx, scope, dry_run=True, on_conflict="skip") if may_skip else None
+    return _page(ctx, scope, report, _address(ctx, scope, report) if has_pages else None, skipping)
 
 
 @pages.get("/rollback/report")
@@ -56,8 +61,7 @@ def roll_back(ctx: PageContext) -> Response:
     except StalePreview:
         if ctx.caller.is_agent:
             raise
-        # Skipping whole actions can meet more conflicts than skipping items does.
-        fresh = _ask(ctx, scope, dry_run=True, on_conflict="skip" if mode == "skip" else "stop")
+        fresh = _ask(ctx, scope, dry_run=True)
         said = "It changed after it was shown, so nothing was done. This is how it stands now."
         return ctx.flash(_address(ctx, scope, fresh), said, "warn")
     is_one = len(report.run_ids) == 1 or ctx.caller.is_agent  # A run's page has its report.
@@ -115,7 +119,13 @@ def _address(ctx: PageContext, scope: Scope, report: RewriteReport) -> str:
     return f"/rollback/report?{urlencode([*scope.multi_items(), ('report', ref)])}"
 
 
-def _page(ctx: PageContext, scope: Scope, report: RewriteReport, address: str | None) -> Response:
+def _page(
+    ctx: PageContext,
+    scope: Scope,
+    report: RewriteReport,
+    address: str | None,
+    skipping: RewriteReport | None = None,
+) -> Response:
     ledger, caller, page = ctx.ledger, ctx.caller, None
     if address and report.conflicts_cursor and not caller.is_agent:
         page = ledger.rollbacks.conflicts(
@@ -128,6 +138,7 @@ def _page(ctx: PageContext, scope: Scope, report: RewriteReport, address: str | 
         "rollback.html",
         runs=runs,
         scope=scope,
+        skipping=skipping,
         agents=[card.name for card in cards if card and not card.pauses],
         first_page=address if ctx.query("cursor") else None,
         next_page=page and page.next_cursor and f"{address}&cursor={page.next_cursor}",

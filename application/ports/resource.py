@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, Literal, Protocol, TypeVar
 
 from ...domain.action_events import Executor
 from ...domain.aggregate import Ref
-from ...domain.effect import ChangeCount, Effect, Reversibility
+from ...domain.effect import Cell, ChangeCount, Effect, Reversibility
 from ...domain.errors import InvalidOperation, InvalidRequest
 from ...domain.facts import Facts, Hints
 from ...domain.merge import Conflict
@@ -52,6 +52,15 @@ class Approval:
     salt: bytes
     pins: Mapping[str, Any]
     action_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Link:
+    child: str
+    columns: Sequence[str]
+    parent: str
+    key_of: Callable[[Sequence[Cell]], str]
+    """The parent's key, from a child's cells in those columns."""
 
 
 Keep = Callable[[Effect], Ref]
@@ -138,6 +147,10 @@ class Resource(ABC):
         A resource with no history of its own takes the ledger's word.
         """
         return {commit.action_id for commit in commits if commit.undone_in is None}
+
+    def links(self, collections: Collection[str]) -> Sequence[Link]:
+        """How the items of these collections name their parents."""
+        return ()
 
     def renaming(self) -> Callable[[Effect], Effect]:
         """Gives effects the names that their collections and columns have now, where it can."""

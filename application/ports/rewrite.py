@@ -79,7 +79,9 @@ class Rewritten:
     restored: tuple[ChangeCount, ...] | None = None
     """The given changes that were reversed, if not all were."""
     left: Effect | None = None
-    """The given changes that still stand. What a person chose to keep is in neither."""
+    """The given changes that are still to be reversed."""
+    kept: Effect | None = None
+    """Those that a person chose to let be."""
     conflicts: Sequence[Conflict] = ()
     left_count: int = 0
     """The items that are in conflict, and those that belong with them."""

@@ -143,6 +143,8 @@ class Compensation:
                 plan.found_undone |= {action.id} if it.already_undone else set()
                 done.append((action, it))
                 left = [Written(it.left)] if it.left else []
+                if it.kept and not job.is_redo and action is not actions[-1]:
+                    later.add(action, Written(it.kept))
             except UndoConflict as refusal:
                 plan.results[action.id] = Result(
                     refusal.conflicts, left_count=refusal.left_count, is_refused=True
@@ -190,7 +192,7 @@ class Compensation:
         journal, first = self.store.journal, done[0][0]
         contents, outcomes = journal.contents(first.run_id), {}
 
-        def kept(
+        def journalled(
             action: Action, effect: Effect | None, *, has_files: bool = False
         ) -> Changes | None:
             if effect is None:
@@ -214,10 +216,11 @@ class Compensation:
                 verified=doubt is None,
                 checks=it.checks,
                 unverified=None if doubt is None else note(action, doubt),
-                written=kept(
+                written=journalled(
                     action, it.effect, has_files=bool(it.effect) and not self.is_atomic(action)
                 ),
-                left=kept(action, it.left),
+                left=journalled(action, it.left),
+                kept=None if plan.job.is_redo else journalled(action, it.kept),
                 left_count=it.left_count,
             )
         receipt = contents.note(outcomes)

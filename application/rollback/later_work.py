@@ -10,7 +10,7 @@ from ...domain.effect import Batch, Change, Effect, Image
 from ...domain.errors import ContentsUnavailable
 from ...domain.merge import Conflict, same
 from ..actions.claims import commit_of
-from ..ports.resource import Resource
+from ..ports.resource import Link, Resource
 from ..ports.rewrite import Written
 from ..ports.store import Store
 from .plan import Plan, commit_order
@@ -47,6 +47,7 @@ class LaterWork:
 
     def __init__(self, renamed: Callable[[Effect], Effect] = lambda effect: effect) -> None:
         self._renamed = renamed
+        self._links: Sequence[Link] = ()
         self._writes: dict[int, Author] = {}
         """By the hash of a write, the latest action to make it."""
         self._left: dict[int, str] = {}
@@ -67,6 +68,8 @@ class LaterWork:
         for action, (effect, _) in kept_effects(store, exact, plan.parts_of):
             collections |= collections_of(action)
             collections |= {it.collection for it in found._renamed(effect).counts}
+        found._links = resource.links(collections)
+        collections |= {link.parent for link in found._links}
         for loaded in in_chunks(store, ids):
             some = [
                 it
@@ -74,13 +77,16 @@ class LaterWork:
                 if it.proposed.resource_generation == first.resource_generation
                 and collections & collections_of(it)
             ]
+            for action, written in kept_effects(store, some, lambda it: it.kept):
+                with suppress(ContentsUnavailable):
+                    found.add(action, written)
             held = resource.standing([commit_of(it) for it in some]) if some else set()
             standing = [it for it in some if it.id in held]
             for action, written in kept_effects(
                 store, standing, lambda it: it.standing or it.whole
             ):
                 with suppress(ContentsUnavailable):
-                    found._add(Author.of(action), written)
+                    found.add(action, written)
                     is_later = all(
                         Author.of(action).is_later_than(it, is_redo=False) for it in exact
                     )
@@ -90,7 +96,7 @@ class LaterWork:
 
     def copy(self) -> "LaterWork":
         twin = LaterWork(self._renamed)
-        twin._writes, twin._left = self._writes, dict(self._left)
+        twin._writes, twin._left, twin._links = dict(self._writes), dict(self._left), self._links
         return twin
 
     def add_left(self, action: Action, left: Sequence[Written]) -> None:
@@ -116,7 +122,8 @@ class LaterWork:
             )
 
         for batch, change in (it for part in parts for it in self._changes(part)):
-            if found := _written_again(batch, change, later_run) or self._behind(batch, change):
+            found = _written_again(batch, change, later_run) or self._behind(batch, change)
+            if found := found or _orphaned(batch, change, self._links, later_run):
                 yield found
 
     def _behind(self, batch: Batch, change: Change) -> Conflict | None:
@@ -130,7 +137,8 @@ class LaterWork:
                 return Conflict(name, key, reason, run_id=run_id)
         return None
 
-    def _add(self, author: Author, written: Written) -> None:
+    def add(self, action: Action, written: Written) -> None:
+        author = Author.of(action)
         for batch, (key, before, after) in self._changes(written):
             writes = [hash((batch.collection, key, after is None))]
             if before is not None and after is not None:
@@ -163,7 +171,7 @@ def _written_again(
         else:
             return None
         return Conflict(name, key, reason, run_id=run_id)
-    if run_id := later_run(name, key, False):
+    if run_id := later_run(name, key, False) or later_run(name, key, True):
         reason = f"Item {key} of {name} was removed since, and another was made in its place."
         return Conflict(name, key, reason, run_id=run_id)
     for at, (column, new) in enumerate(zip(batch.columns, after, strict=True)):
@@ -176,6 +184,27 @@ def _written_again(
         if before is not None and (run_id := later_run(name, key, column, before[at])):
             reason = f"The '{column}' of {key} in {name} was set back since."
             return Conflict(name, key, reason, column, run_id=run_id)
+    return None
+
+
+def _orphaned(
+    batch: Batch, change: Change, links: Sequence[Link], later_run: Callable[..., str | None]
+) -> Conflict | None:
+    """If the parent is simply missing, the resource says so first."""
+    name, (key, before, after) = batch.collection, change
+    for link in links:
+        if before is None or link.child != name or not set(link.columns) <= set(batch.columns):
+            continue
+        places = [batch.columns.index(column) for column in link.columns]
+        cells = [before[at] for at in places]
+        if None in cells or (after and cells == [after[at] for at in places]):
+            continue
+        if run_id := later_run(link.parent, parent := link.key_of(cells), True):
+            reason = (
+                f"Row {key} of {name} belongs to {link.parent} {parent}, which was removed since. "
+                "Another row has that key now."
+            )
+            return Conflict(name, key, reason, obstacle=(link.parent, parent), run_id=run_id)
     return None
 
 

@@ -84,8 +84,6 @@ class Rollbacks:
             raise Forbidden("An agent can roll back only its own runs.")
         shared = {"resource": request.resource, "since": request.since, "until": request.until}
         selection = Selection.model_validate(shared)
-        if among:
-            return dict.fromkeys(among, selection)
         where = RunFilter(
             owner=caller.agent_name or request.principal,
             resource=request.resource,
@@ -93,7 +91,8 @@ class Rollbacks:
             until=request.until,
             executed=True,
         )
-        if not (found := self.store.views.runs(where, Window(limit=MOST_RUNS + 1))):
+        found = self.store.views.runs(where, Window(limit=None if among else MOST_RUNS + 1))
+        if not (found := [it for it in found if not among or it[1] in among]):
             given = {"principal": request.principal, **shared}.items()
             raise InvalidRequest(
                 "No executed action matches "

@@ -6,7 +6,7 @@ from typing import Any
 
 from ....application.ports.rewrite import Written
 from ....domain.effect import Batch, Effect, Image, affected_count
-from ....domain.merge import State
+from ....domain.merge import State, same
 from ...journal.packing import PackedEffect
 from .item_store import ItemStore
 
@@ -83,9 +83,17 @@ def _joined(older: Effect, newer: Effect) -> Iterator[Batch]:
                 first, second = (other, own) if is_older_smaller else (own, other)
                 if repr(first[1]) == repr(second[0]):
                     changes[at] = key, first[0], second[1]
-                else:  # Later work came between. Triggers are asked about their rows anyway.
-                    before, after = first if at in batch.by_trigger else second
-                    changes[at] = key, before, after
+                elif at in batch.by_trigger:  # Later work came between. The triggers are asked.
+                    changes[at] = key, first[0], first[1]
+                elif all((*first, *second)):
+                    cells = zip(*first, *second, strict=True)
+                    pairs = [
+                        (c, d) if same(a, b) else (a, b if same(c, d) else d)
+                        for a, b, c, d in cells
+                    ]
+                    changes[at] = key, [old for old, _ in pairs], [new for _, new in pairs]
+                else:
+                    changes[at] = key, second[0], second[1]
         real = (at for at, (_, before, after) in enumerate(changes) if before or after)
         yield subset(replace(batch, changes=changes), real)
     for batch in small.batches():

@@ -12,7 +12,8 @@ from ....domain.effect import ChangeCount, Effect
 from ....domain.errors import InvalidState
 from ....domain.merge import Conflict
 from .effects import as_made, joined
-from .triage import Items, Triage, Try
+from .items import Items, Try
+from .triage import Triage
 
 T = TypeVar("T")
 

@@ -6,85 +6,22 @@ constraint and rule has had its say on exactly the items that are written.
 """
 
 import hashlib
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal, NamedTuple
 
 from ....application.ports.resource import UndoConflict
 from ....application.ports.rewrite import Rewrite, Rewritten
-from ....domain.effect import Batch, Change, Effect, affected_count
+from ....domain.effect import Batch, Change, Effect
 from ....domain.merge import Conflict, State, Take, same
 from ...journal.packing import PackedEffect
+from .culprits import CulpritSearch
 from .effects import inverted, state_of, subset
 from .item_store import Conflicts
+from .items import STAYING, Fate, Indivisible, Items, Try
 
-Fate = Take | Literal["left", "salvaged"]
-"""An item that is `salvaged` is reversed as far as it still can be, and the rest of it is left."""
-
-FateOf = Callable[[str, str], Fate | None]
-
-STAYING = ("left", "now")
 _ROUNDS = 25
-_MOST_TRIES, _MOST_ITEMS_TRIED = 1_000, 5_000_000
-
-
-class Try(NamedTuple):
-    effect: Effect
-    is_revised: bool = False
-    """A person chose what to write for some of its items."""
-    withheld: Effect | None = None
-    """If items were set aside: the `by_products` that were too."""
-
-
-class Indivisible(Exception):
-    """The effect can only be reversed whole."""
-
-
-class Items(ABC):
-    """What triage needs to know about one kind of resource."""
-
-    @abstractmethod
-    def reverse(self, it: Try) -> Rewritten:
-        """Raises `UndoConflict` or `Indivisible`."""
-
-    def atomically(self) -> AbstractContextManager[None]:
-        """After an error, nothing in the block was written."""
-        return nullcontext()
-
-    def prepare(self, effect: Effect) -> Effect:
-        """Called once, at the first conflict."""
-        return effect
-
-    @abstractmethod
-    def read(self, batch: Batch) -> Mapping[int, State]:
-        """What is now in each item's place, if anything is."""
-
-    @abstractmethod
-    def overwriting(self, batch: Batch, change: Change, now: State | None) -> dict[Take, Change]:
-        """For each choice that is possible, a change that ends in `now`, for it to reverse."""
-
-    def salvage(self, batch: Batch, change: Change, why: Conflict) -> tuple[Change, Change] | None:
-        """The part of the change that can be reversed despite this conflict, and the rest."""
-        return None
-
-    def by_products(self, batch: Batch) -> Iterable[int]:
-        """The places of changes that followed from others, and belong to no one of them."""
-        return ()
-
-    def followers(self, effect: Effect, fate_of: FateOf) -> Iterable[tuple[Conflict, Fate]]:
-        """Items that must stay because another does, each with that one's fate."""
-        return ()
-
-    def with_companions(self, effect: Effect, wanted: set[int]) -> set[int]:
-        """These items, by their hashes, and those without which they cannot be reversed."""
-        return wanted
-
-
-class _Discard(Exception):
-    pass
 
 
 class Triage:
@@ -97,7 +34,7 @@ class Triage:
         """Those among the fates."""
         self._followers: set[int] = set()
         """Those that have no conflict of their own."""
-        self._tries = 0
+        self._search = CulpritSearch(items)
 
     def fate_of(self, collection: str | None, key: str | None) -> Fate | None:
         return self._fates.get(hash((collection, key)))
@@ -154,7 +91,9 @@ class Triage:
             raise _Unsettled
         going = PackedEffect.of(self._revised(it, is_split) for it in self._effect.batches())
         is_revised = not set(self._fates.values()) <= set(STAYING)
-        return Try(going, is_revised, self._withheld if is_split else None)
+        return Try(
+            going, is_revised, self._withheld if is_split else None, "now" in self._fates.values()
+        )
 
     @cached_property
     def _withheld(self) -> Effect:
@@ -169,6 +108,8 @@ class Triage:
         for at, change, fate, conflict in self._with_fates(batch):
             if fate == "left" or fate == "now":
                 dropped.add(at)
+            elif fate == "merged":
+                changes[at] = self._items.around(batch, change, conflict) or change
             elif fate != "salvaged":
                 changes[at] = self._items.overwriting(batch, change, conflict.now)[fate]
             elif parts := self._items.salvage(batch, change, conflict):
@@ -187,6 +128,10 @@ class Triage:
                 kept.add(at)
         return subset(replace(batch, changes=changes), sorted(kept))
 
+    def _kept(self, batch: Batch) -> Batch:
+        fates = (self.fate_of(batch.collection, key) for key, _, _ in batch.changes)
+        return subset(batch, (at for at, fate in enumerate(fates) if fate == "now"))
+
     def _with_fates(self, batch: Batch) -> Iterator[tuple[int, Change, Fate, Conflict]]:
         for at, change in enumerate(batch.changes):
             item = batch.collection, change[0]
@@ -197,7 +142,7 @@ class Triage:
         if not self._fates:
             return written
         is_split, left = it.withheld is not None, None
-        kept_count = sum(fate == "now" for fate in self._fates.values())
+        kept_count = sum(fate in ("now", "merged") for fate in self._fates.values())
         left_count = sum(
             fate in ("left", "salvaged") and name not in self._by_products
             for name, fate in self._fates.items()
@@ -211,6 +156,7 @@ class Triage:
             effect=written.effect or inverted(it.effect),
             restored=it.effect.counts,
             left=left,
+            kept=PackedEffect.of(map(self._kept, self._effect.batches())) if it.keeps else None,
             conflicts=conflicts,
             left_count=left_count,
             kept_count=kept_count,
@@ -233,8 +179,10 @@ class Triage:
     def _take_in(self, found: Sequence[Conflict]) -> bool:
         """Give a fate to each item that conflicts. Returns whether that changed anything."""
         indexed = found if isinstance(found, Conflicts) else Conflicts(found)
-        if not (self._decide(indexed) or self._decide(Conflicts(self._culprits()))):
-            return False
+        if not self._decide(indexed):
+            in_parts = self._going()._replace(withheld=self._withheld)
+            if not self._decide(Conflicts(self._search.among(in_parts))):
+                return False
         self._follow()
         return True
 
@@ -265,13 +213,16 @@ class Triage:
                     continue
                 conflict = _described(conflict, batch, change, now.get(at))
                 is_first = earlier is None and forced is None
-                if is_first:
+                if is_first or (earlier == "salvaged" and forced is None):
                     conflict = replace(conflict, choices=self._choices(batch, change, conflict))
                 fate: Fate = "left"
                 if forced and forced[hash(item)] == "now":
                     fate = "now"
                 elif (take := self._rewrite.choose(conflict)) and take in conflict.choices:
                     fate = take
+                    is_edited = is_first and not (self._known.has(item) or at in by_products)
+                    if take == "now" and is_edited and self._items.around(batch, change, conflict):
+                        fate = "merged"
                 elif is_first and self._items.salvage(batch, change, conflict):
                     fate = "salvaged"
                 self._met.put(conflict)
@@ -291,52 +242,6 @@ class Triage:
         is_known = self._known.has((batch.collection, change[0]))
         possible = self._items.overwriting(batch, change, conflict.now).items()
         return "now", *(take for take, it in possible if is_known or not _is_same(it, change))
-
-    def _culprits(self) -> Iterator[Conflict]:
-        """The resource has refused without naming an item, so try the items in halves."""
-        going = self._going()
-        items = (
-            [
-                (batch.collection, batch.changes[at][0])
-                for batch in going.effect.batches()
-                for at in sorted({*range(len(batch.changes))} - {*self._items.by_products(batch)})
-            ]
-            if affected_count(going.effect.counts) * 40 <= _MOST_ITEMS_TRIED
-            else []
-        )
-        samples = [[items[0]], [items[len(items) // 2]], [items[-1]]] if len(items) > 50 else []
-        if samples and all(self._refusal(going, it) for it in samples):
-            return  # It would refuse any of them.
-        pending = [items] if items else []
-        while pending and self._tries < min(_MOST_TRIES, _MOST_ITEMS_TRIED // len(items)):
-            some = pending.pop()
-            if not (why := self._refusal(going, some)):
-                continue
-            if len(some) > 1:
-                pending += [some[len(some) // 2 :], some[: len(some) // 2]]
-            elif why.key and why.collection and (why.collection, why.key) != some[0]:
-                yield Conflict(*some[0], why.reason, obstacle=(why.collection, why.key))
-            else:
-                yield Conflict(*some[0], why.reason, why.column)
-
-    def _refusal(self, going: Try, some: Sequence[tuple[str, str]]) -> Conflict | None:
-        self._tries += 1
-        wanted = self._items.with_companions(going.effect, set(map(hash, some)))
-        effect = PackedEffect.of(
-            subset(
-                b, (n for n, it in enumerate(b.changes) if hash((b.collection, it[0])) in wanted)
-            )
-            for b in going.effect.batches()
-        )
-        try:
-            with suppress(_Discard), self._items.atomically():
-                self._items.reverse(Try(effect, going.is_revised, self._withheld))
-                raise _Discard
-        except UndoConflict as refusal:
-            unnamed = (c for c in refusal.conflicts if hash((c.collection, c.key)) not in wanted)
-            alone = (c for c in refusal.conflicts if len(some) == 1 and not c.obstacle)
-            return next(unnamed, None) or next(alone, None)
-        return None
 
 
 class _Unsettled(Exception):

@@ -6,8 +6,8 @@ from contextlib import suppress
 from ....application.ports.resource import UndoConflict, Vault
 from ....domain.effect import Batch, Change, Effect
 from ....domain.merge import Conflict, State, Take
+from ..common.items import STAYING, Fate, FateOf
 from ..common.stepwise import ItemRehearsal
-from ..common.triage import STAYING, Fate, FateOf
 from .items import COLLECTION, Item, Shift, effect_of, key_of, made, shift_of, shifts_of
 from .paths import parent_of, top_of
 from .plan import SHOWN_BYTES, readable

@@ -118,6 +118,11 @@ def without_parent(link: ForeignKey, key: str, parent_key: str) -> Conflict:
     return Conflict(link.child, key, reason, ", ".join(link.columns))
 
 
+def without_children(table: str, key: str) -> Conflict:
+    reason = f"Triggers count the children of row {key} in {table}, and one cannot come back."
+    return Conflict(table, key, reason)
+
+
 def with_parent(link: ForeignKey, key: str, parent_key: str) -> Conflict:
     reason = f"Row {key} of {link.child} belongs to {link.parent} {parent_key}, which has to stay."
     return Conflict(link.child, key, reason, ", ".join(link.columns))

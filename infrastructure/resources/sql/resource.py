@@ -1,12 +1,12 @@
 """The part of the resource port that is the same for every SQL database."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
-from ....application.ports.resource import InScope, Resource, ResourceConfig
+from ....application.ports.resource import InScope, Link, Resource, ResourceConfig
 from ....domain.effect import Cell, Effect
 from ....domain.errors import InvalidOperation, TooLarge
 from ....domain.facts import Facts, Hints
@@ -16,6 +16,7 @@ from .facts.archiving import archive_column, holds_a_time, missing_column_advice
 from .facts.dates import activity_column
 from .facts.inspection import facts_of_effect, facts_without_effect
 from .facts.statement_target import StatementTarget
+from .keys import key_text
 from .operations import OPERATIONS, Archive, Delete, Read, Rows, Sql, Statement, Update
 from .schema import Column, Schema, Table, quote
 
@@ -69,6 +70,15 @@ class RelationalResource(Resource):
         raise InvalidOperation(
             f"A database has no operation '{operation.name}'. Use one of {', '.join(OPERATIONS)}."
         )
+
+    def links(self, collections: Collection[str]) -> Sequence[Link]:
+        tables = self.schema().tables
+        return [
+            Link(it.child, it.columns, it.parent, key_text)
+            for name in tables.keys() & collections
+            for it in tables[name].foreign_keys
+            if it.parent in tables and it.parent_columns == tables[it.parent].key
+        ]
 
     def describe(self, in_scope: InScope) -> dict[str, Any]:
         return {

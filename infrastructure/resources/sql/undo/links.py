@@ -1,10 +1,10 @@
 """Which rows belong together, going by foreign keys."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from .....domain.effect import Batch, Cell, Effect, Image
 from .....domain.merge import Conflict
-from ...common.triage import STAYING, Fate, FateOf
+from ...common.items import STAYING, Fate, FateOf
 from .. import conflicts
 from ..keys import key_text
 from ..schema import ForeignKey, Schema, Table
@@ -37,6 +37,21 @@ class Links:
                     yield conflicts.without_parent(link, key, key_text(old)), fate
                 elif new and is_new and (fate := present.get(_name(link, new))):
                     yield conflicts.with_parent(link, key, key_text(new)), fate
+
+    def waiting_parents(
+        self, effect: Effect, fate_of: FateOf, tables: Collection[str]
+    ) -> Iterator[tuple[Conflict, Fate]]:
+        """In these tables, a deleted row comes back only with all of its children."""
+        awaited = {
+            _name(link, old)
+            for batch, link in self._as_children(effect)
+            for key, old, _, _ in _moves(batch, link.columns)
+            if old and link.parent in tables and fate_of(batch.collection, key) == "left"
+        }
+        for batch, link in self._as_parents(effect) if awaited else ():
+            for key, old, new, _ in _moves(batch, link.parent_columns):
+                if old and not new and _name(link, old) in awaited:
+                    yield conflicts.without_children(batch.collection, key), "left"
 
     def with_companions(self, effect: Effect, wanted: set[int]) -> set[int]:
         """Also the parents that these rows need back, and the children that must go with them."""

@@ -10,9 +10,10 @@ from .....application.ports.rewrite import Rewritten
 from .....domain.action_events import UndoCheck
 from .....domain.effect import Batch, Effect, affected_count
 from .....domain.merge import State
+from .....domain.moments import moment_of
 from ....journal.packing import PackedEffect
 from ...common.effects import inverse, own_changes, state_of, subset
-from ...common.triage import Indivisible, Try
+from ...common.items import Indivisible, Try
 from .. import conflicts
 from .derived import Revision, misread_column
 from .merging import Merger, RowEdited
@@ -47,6 +48,11 @@ class Reversal:
                 self._db.notes += [note] if note not in self._db.notes else []
                 raise Indivisible
             doubt = doubt or self._doubt_about(it.withheld)
+        if (it.is_revised or it.keeps) and (counting := self.tables_with_counts()):
+            doubt = doubt or (
+                f"Rows of {min(counting)} hold values that triggers keep, and were captured with "
+                "them. After a choice about their children, those may be out of step."
+            )
         checks: tuple[UndoCheck, ...] = ("triggers", "items") if is_asked else ("items",)
         real = None
         if merger.deviations or [id(effect) for effect in effects] != [id(it.effect)]:
@@ -60,6 +66,24 @@ class Reversal:
                 _as_written(replace(it, layout={**it.layout, **shared}), merger) for it in batches
             )
         return Rewritten(real, checks, doubt)
+
+    def tables_with_counts(self) -> set[str]:
+        """Those whose rows came or went with a count in them, which the triggers cannot redo."""
+        found = set[str]()
+        for count in self._whole.counts if self._triggers.updates else ():
+            name, trial = count.collection, self._trial
+            if name not in self._triggers.writes or count.updated == count.total:
+                continue
+            batch = next(self._whole.batches(name))
+            own = (
+                row for row in rows_of(batch) if not (row.by_trigger or (row.before and row.after))
+            )
+            if state := next((row.before or row.after for row in own), None):
+                is_known = trial and not trial.refusal and not trial.is_for_redo
+                columns = trial.misread.get(name, ()) if trial and is_known else state
+                if any(not moment_of(state.get(column)) for column in columns):
+                    found.add(name)
+        return found
 
     def with_origins(self, effect: Effect) -> Effect:
         """For an action of release 0.1.0, whose capture did not say what triggers wrote."""

@@ -9,7 +9,7 @@ from .....application.ports.rewrite import Rewritten
 from .....domain.effect import Batch, Cell, Change, Effect
 from .....domain.merge import Conflict, State, Take, same
 from ...common.effects import inverse, subset
-from ...common.triage import Fate, FateOf, Items, Try
+from ...common.items import Fate, FateOf, Items, Try
 from .links import Links
 from .reversal import Reversal
 from .transaction import RowTransaction, held_too_long
@@ -80,6 +80,19 @@ class Rows(Items):
             takes["difference"] = key, lessened, present
         return takes
 
+    def around(self, batch: Batch, change: Change, why: Conflict) -> Change | None:
+        key, before, after = self._without_dropped(batch, change)
+        if not (before and after and why.now and why.column) or why.obstacle:
+            return None
+        present, clocks = [why.now.get(it) for it in batch.columns], batch.layout.get("clocks", ())
+        if all(
+            same(after[at], present[at]) for at, c in enumerate(batch.columns) if c == why.column
+        ):
+            return None  # It was not edited, and a rule is in the way.
+        cells = zip(batch.columns, before, after, present, strict=True)
+        target = [old if same(new, it) and c not in clocks else it for c, old, new, it in cells]
+        return None if repr(target) == repr(present) else (key, target, present)
+
     def salvage(self, batch: Batch, change: Change, why: Conflict) -> tuple[Change, Change] | None:
         """The other columns of a row that had a value in one which has since been dropped."""
         key, before, after = change
@@ -101,7 +114,9 @@ class Rows(Items):
         return batch.by_trigger
 
     def followers(self, effect: Effect, fate_of: FateOf) -> Iterable[tuple[Conflict, Fate]]:
-        return self._links.followers(effect, fate_of)
+        yield from self._links.followers(effect, fate_of)
+        if counting := self._reversal.tables_with_counts():
+            yield from self._links.waiting_parents(effect, fate_of, counting)
 
     def with_companions(self, effect: Effect, wanted: set[int]) -> set[int]:
         return self._links.with_companions(effect, wanted)

@@ -31,9 +31,9 @@ CONFLICT = object()
 
 def reversed_row(before, after, now, take):
     """What a row becomes. Each state is a pair of numbers, or None."""
-    if take == "now":
-        return now
     if not (before and after and now):
+        if take == "now":
+            return now
         return before if now == after or take == "before" else CONFLICT
     cells = []
     for old, new, present in zip(before, after, now, strict=True):
@@ -41,6 +41,8 @@ def reversed_row(before, after, now, take):
             cells.append(present)
         elif present == new or take == "before" or (present == old and not take):
             cells.append(old)
+        elif take == "now":
+            cells.append(present)
         elif take == "difference":
             cells.append(present - new + old)
         else:
@@ -111,15 +113,15 @@ class Incident:
                 now, take = rows.get(id), takes.get((action, id))
                 is_behind = bool(left.get(id, set()) & cells_of(change))
                 new = CONFLICT if is_behind else reversed_row(*change, now, None)
-                is_kept = new is CONFLICT and take == "now"
+                is_kept = is_behind and take == "now"
                 if new is CONFLICT and take and not (take == "before" and id in left):
-                    new = reversed_row(*change, now, take)
+                    new = now if is_kept else reversed_row(*change, now, take)
                 if new is CONFLICT:
                     conflicts.add((action, id))
                     left.setdefault(id, set()).update(cells_of(change))
                     continue
                 del source[id]
-                if new != now and not is_kept:
+                if new != now:
                     target[id] = now, new
                     rows.pop(id) if new is None else rows.update({id: new})
             sides[action] = (target, source) if is_redo else (source, target)

@@ -241,6 +241,69 @@ def test_two_actions_on_one_cell_are_settled_latest_first(world, live):
     assert quantities(db) == [10, 53, 10, 10]
 
 
+def test_keeping_the_later_work_restores_the_cells_that_nobody_touched(world, live):
+    db = live(STOCK, *TOTAL)
+    world.do("UPDATE stock SET qty = 0, name = 'bad'")
+    db.write("UPDATE stock SET name = 'theirs' WHERE id = 1")
+    assert world.settle({"1": "now"}).status == "rolled_back"
+    assert db.rows("SELECT qty, name FROM stock WHERE id = 1") == [(10, "theirs")]
+    assert db.one("SELECT qty FROM totals") == 40
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+def test_a_row_that_was_kept_is_not_taken_for_the_one_that_an_earlier_action_changed(
+    world, live, at_once
+):
+    db = live(STOCK)
+    world.do("UPDATE stock SET qty = 0 WHERE id = 1")
+    deleted = world.do("DELETE FROM stock WHERE id = 1")
+    db.write("INSERT INTO stock VALUES (1, 0, 'a')")
+    if not at_once:
+        [conflict] = world.roll_back(only=deleted.id).conflicts
+        world.roll_back(only=deleted.id, resolutions=[choice(conflict, "now")])
+        assert numbers(world.roll_back())[:3] == ("conflict", 0, 1)
+    assert (world.settle({"1": "now"}).status, quantities(db)) == ("rolled_back", [0, 10, 10, 10])
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_a_child_does_not_join_the_row_that_has_the_key_of_a_parent_which_another_run_deleted(
+    world, live, is_kept
+):
+    db = live(FAMILY)
+    world.do("DELETE FROM orders WHERE id = 11")
+    world.do("DELETE FROM users WHERE id = 1", run="later")
+    db.write("INSERT INTO users VALUES (1, 'someone else')")
+    if is_kept:
+        world.settle({"1": "now"}, "later")
+    [conflict] = skip_items(world).conflicts
+    assert (conflict.other_run_id, conflict.choices, ids(db)) == (
+        "later",
+        ["now", "before"],
+        [1, 2, 20, 200],
+    )
+
+
+def test_a_parent_with_a_count_in_it_waits_for_all_of_its_children(world, live):
+    count = kept_by("orders", "UPDATE users SET n = n {sign} 1 WHERE id = {row}.owner")
+    counted = "UPDATE users SET n = (SELECT count(*) FROM orders WHERE owner = users.id)"
+    db = live(f"{FAMILY} ALTER TABLE users ADD n int; {counted}", *count)
+    world.do("DELETE FROM users")
+    db.write("INSERT INTO users VALUES (3, 'c', 0); INSERT INTO orders VALUES (11, 3)")
+    report = skip_items(world)
+    assert (report.status, report.actions[0].verified) == ("partial", True)
+    assert db.rows("SELECT id, n FROM users ORDER BY id") == [(2, 1), (3, 1)]
+    [undone] = world.settle({"11": "now"}).actions
+    assert (undone.verified, "may be out of step" in undone.verification) == (False, True)
+
+
+def test_a_rule_that_spans_rows_lets_as_many_back_as_fit(world, live):
+    too_much = "(SELECT sum(qty) FROM stock) > 40"
+    db = live(STOCK, Trigger("AFTER UPDATE", "stock", refuses_if=too_much))
+    world.do("UPDATE stock SET qty = 0")
+    db.write("INSERT INTO stock VALUES (5, 15, 'e')")
+    assert (numbers(skip_items(world)), sum(quantities(db))) == (("partial", 2, 2, 2), 35)
+
+
 @pytest.mark.parametrize("statement", ["UPDATE stock SET qty = 0, name = 'x'", "DELETE FROM stock"])
 class TestAfterAMigration:
     @pytest.mark.parametrize("renamed", ["qty", "name"])
@@ -262,6 +325,8 @@ class TestAfterAMigration:
         assert skip_items(world).restored_count == 0
         assert world.settle({"3": "now", "4": "before"}).status == "rolled_back"
         assert db.rows("SELECT qty, other FROM stock") == [(10, None)] * 4
+        assert world.reviewer.redo("run").status == "redone"
+        assert quantities(db) == ([10, 10] if "DELETE" in statement else [10, 10, 0, 0])
 
 
 def test_a_database_that_was_restored_to_before_a_partial_undo_gets_all_of_it(world, live):
