@@ -4,8 +4,8 @@ UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
 BIN := .venv/bin
 READY := .venv/.installed
 BENCH_READY := .venv-bench/.installed
-# More than the cores, since tests also wait for disks and servers.
-WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count(), 8) + 3)")
+# One more than the cores, since tests also wait for disks and servers.
+WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count(), 8) + 1)")
 
 .PHONY: install demo test chaos bench lint wheel lock
 

@@ -12,19 +12,23 @@ from pathlib import Path
 
 import httpx2
 
+from . import forks
+
 COMMAND = str(Path(sys.executable).with_name("safety-ledger"))
 
 
 def cli(*arguments, env=None, typed=None, input=None):
     """`typed` is what a person types at a terminal. Without it there is no terminal."""
-    command = [COMMAND, *map(str, arguments)]
-    options = {"env": env, "capture_output": True, "text": True, "timeout": 200}
+    arguments = [*map(str, arguments)]
+    if any(name.startswith("PYTHON") for name, _ in (env or {}).items() - os.environ.items()):
+        # Only an interpreter that is starting reads those.
+        return subprocess.run([COMMAND, *arguments], env=env, capture_output=True, text=True)
     if typed is None:
-        return subprocess.run(command, input=input or "", **options)
+        return forks.run(forks.command, arguments, env, input=input or "")
     keyboard, terminal = pty.openpty()
     try:
         os.write(keyboard, typed.encode())
-        return subprocess.run(command, stdin=terminal, **options)
+        return forks.run(forks.command, arguments, env, terminal=os.ttyname(terminal))
     finally:
         os.close(keyboard)
         os.close(terminal)
@@ -75,31 +79,7 @@ def server(env, *arguments):
         process.wait(60)
 
 
-_DOOMED = """
-import os, pkgutil, signal
-from safety_ledger.api.http.in_process import InProcess
-from safety_ledger.api.root import open_ledger
-
-owner, _, name = {target!r}.rpartition(".")
-owner = pkgutil.resolve_name("safety_ledger." + owner)
-original, calls = getattr(owner, name), []
-
-def doomed(*args, **kwargs):
-    calls.append(1)
-    if len(calls) != {call}:
-        return original(*args, **kwargs)
-    if {after}:
-        original(*args, **kwargs)
-    os.kill(os.getpid(), signal.SIGKILL)
-
-setattr(owner, name, doomed)
-client = InProcess(open_ledger()).client(os.environ["SAFETY_LEDGER_TOKEN"])
-{code}
-"""
-
-
 def killed(env, code, target, *, after=False, call=1):
     """Run `code`, which has a `client`, and SIGKILL it before or after a call of `target`."""
-    script = _DOOMED.format(target=target, code=code, after=after, call=call)
-    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    done = forks.run(forks.doomed, (code, target, after, call), env)
     assert done.returncode == -signal.SIGKILL, f"It never reached {target}. {done.stderr}"

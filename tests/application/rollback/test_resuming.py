@@ -12,6 +12,11 @@ CHOOSE = "client.rollback_runs(['one', 'two'], on_conflict='skip_items', resolve
 
 
 @pytest.fixture
+def store_url():
+    """These do not depend on the store's engine."""
+
+
+@pytest.fixture
 def db(world, tmp_path):
     db = SqliteFile(
         tmp_path / "n.db",
