@@ -5,6 +5,7 @@ This is only a short cut. It explains no conflict, so after any failure undo tak
 
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain
+from operator import itemgetter
 
 from .....application.ports.resource import UndoConflict
 from .....domain.effect import Batch, Cell, ChangeCount, Effect
@@ -96,10 +97,14 @@ def _change_back(db: Connection, catalog: Catalog, effect: Effect, table: PgTabl
     db.run(f"DROP TABLE {steps}")
 
 
-def _columns(batch: Batch) -> tuple[list[tuple[Cell, ...]], list[tuple[Cell, ...]]]:
-    """Each column's cells before, and each column's cells after."""
-    _, befores, afters = zip(*batch.changes, strict=True)
-    return list(zip(*befores, strict=True)), list(zip(*afters, strict=True))
+def _columns(batch: Batch) -> tuple[list[list[Cell]], list[list[Cell]]]:
+    """Each column's cells before, and each column's cells after.
+
+    `zip(*rows)` would make an iterator for each row, and keep the garbage collector busy.
+    """
+    olds, news = ([*map(itemgetter(side), batch.changes)] for side in (1, 2))
+    cells = [itemgetter(at) for at in range(len(batch.columns))]
+    return [[*map(it, olds)] for it in cells], [[*map(it, news)] for it in cells]
 
 
 def _put_back(db: Connection, catalog: Catalog, effect: Effect, table: PgTable) -> None:
