@@ -88,11 +88,10 @@ class RollbackCalls(Connection):
 def _options(
     digest: str | None, resolutions: Resolutions, resolve_all: Take | None, with_runs: Sequence[str]
 ) -> dict[str, Any]:
-    """Only those that are used, which a server of release 0.1.0 would refuse."""
-    given = {
+    """`post` leaves out None, so a server of release 0.1.0 sees no field that is not used."""
+    return {
         "digest": digest,
         "resolutions": resolutions or None,
         "resolve_all": resolve_all,
         "with_runs": with_runs or None,
     }
-    return {name: value for name, value in given.items() if value is not None}

@@ -47,8 +47,7 @@ def pulse(ctx: PageContext) -> Response:
     sizes = ctx.ledger.queue.sizes(ctx.caller)
     answer = {"mark": ctx.position(about), "waiting": sizes["undecided"] + sizes["unknown"]}
     if about.run_id:
-        counts = ctx.ledger.runs.get(ctx.caller, about.run_id).counts
-        answer["undone"] = counts.get("compensated", 0)
+        answer["undone"] = ctx.ledger.runs.undone_count(ctx.caller, about.run_id)
     return JSONResponse(answer)
 
 

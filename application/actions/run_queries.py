@@ -39,6 +39,11 @@ class RunQueries:
             ],
         )
 
+    def undone_count(self, caller: Caller, run_id: str) -> int:
+        """For polling, which should not read what each action changed."""
+        load_run(self.store, run_id, caller)
+        return self.store.views.run_counts(run_id).get("compensated", 0)
+
     def list(
         self, caller: Caller, cursor: str | None, limit: int, order: Order, where: RunFilter
     ) -> Page[RunAnswer]:

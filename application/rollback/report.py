@@ -33,7 +33,9 @@ class Reporter:
         answers = [self._answer(action) for action in actions]
         results = {it.id: plan.results.get(it.id, Result()) for it in actions}
         counted_in = {it.id for it in actions if self._counts(it)}
-        digest = plan.digest() if plan.written else plan.first_digest
+        digest = None
+        if len(wanted) == len(plan.job.runs):
+            digest = plan.digest() if plan.written else plan.first_digest
         return (RedoReport if plan.job.is_redo else RollbackReport).model_validate(
             {
                 "run_id": run_ids[0],
@@ -53,7 +55,7 @@ class Reporter:
                 "conflict_count": sum(len(it.conflicts) for it in results.values()),
                 "conflicts_cursor": self._pages.cursor(self._listing, run_ids),
                 "runs_in_the_way": self.runs_in_the_way,
-                "digest": digest if len(wanted) == len(plan.job.runs) else None,
+                "digest": digest,
                 "notes": plan.notes,
             }
         )
