@@ -41,7 +41,8 @@ from .session.connection import Connection
 from .session.errors import own_errors, retried
 from .session.pool import ResourcePool
 from .session.transactions import opening
-from .statements.vetting import vet_read, vet_write
+from .statements.reads import vet_read
+from .statements.vetting import vet_write
 from .undo import writer
 
 T = TypeVar("T")

@@ -27,11 +27,12 @@ from ..sql.schema import Column, Table, quote
 from ..sql.undo.triggers import Refused, layout_from
 from . import markers
 from .catalog import Catalog, affinity, read_catalog
-from .connection import commit, connect, locked, time_limit
+from .connection import commit, connect, locked
 from .masking import Masking
+from .queries import reading
 from .runner import StatementRunner
 from .search_indexes import require_capturable
-from .statements import database_errors, vet_read, vet_write
+from .statements import vet_write
 from .undo import references
 from .undo.writer import SqliteWriter, TransactionEnded
 
@@ -171,22 +172,8 @@ class SqliteResource(RelationalResource):
         self, statement: Statement, in_scope: InScope
     ) -> Iterator[tuple[list[str], Iterator[Sequence[Cell]]]]:
         with connect(self._path, self.config, read_only=True) as db:
-            vetted = vet_read(db, statement, self._catalog(db), in_scope)
-            names: list[str] = []
-
-            def note_columns(cursor: apsw.Cursor, *_: Any) -> bool:
-                names.extend(name for name, _ in cursor.get_description())
-                return True
-
-            cursor = db.cursor()
-            cursor.exec_trace = note_columns
-            try:
-                with database_errors(), time_limit(db, self.config):
-                    yield names, cursor.execute(vetted.text, vetted.bindings)
-            except UnicodeDecodeError:
-                raise InvalidOperation(
-                    "The result holds text that is not valid UTF-8. Select it as CAST(… AS BLOB)."
-                ) from None
+            with reading(db, self._catalog(db), self.config, statement, in_scope) as result:
+                yield result
 
 
 def _layout(

@@ -9,15 +9,15 @@ from typing import Any
 
 import apsw
 
-from ....application.ports.resource import InScope, NotPreviewable
-from ....domain.errors import Forbidden, InvalidOperation
+from ....application.ports.resource import NotPreviewable
+from ....domain.errors import InvalidOperation
 from ..sql.dialect import SQLITE, Token
 from ..sql.operations import Statement, cell_from
 from . import markers
 from .catalog import Catalog
 
 _WRITES = {apsw.SQLITE_INSERT: "INSERT", apsw.SQLITE_UPDATE: "UPDATE", apsw.SQLITE_DELETE: "DELETE"}
-_SCHEMA_CHANGES = {"ALTER", "ANALYZE", "CREATE", "DROP", "REINDEX", "TRUNCATE", "VACUUM"}
+SCHEMA_CHANGES = {"ALTER", "ANALYZE", "CREATE", "DROP", "REINDEX", "TRUNCATE", "VACUUM"}
 _SESSION_CHANGES = {
     "ATTACH", "BEGIN", "COMMIT", "DETACH", "END", "EXPLAIN", "PRAGMA", "RELEASE", "ROLLBACK",
     "SAVEPOINT",
@@ -68,27 +68,14 @@ class Vetted:
 
 
 def vet_write(db: apsw.Connection, statement: Statement, catalog: Catalog) -> Vetted:
-    verb, text, has_more = _first_statement(statement.text)
-    if verb in _SCHEMA_CHANGES:
+    verb, text, has_more = first_statement(statement.text)
+    if verb in SCHEMA_CHANGES:
         raise NotPreviewable(
             "irreversible", f"{verb} cannot be previewed row by row, and cannot be undone."
         )
-    vetted = _vet(db, verb, text, has_more, statement, catalog)
+    vetted = vet(db, verb, text, has_more, statement, catalog)
     if not vetted.reach.writes:
         raise InvalidOperation("This statement changes nothing. Send a read to the query route.")
-    return vetted
-
-
-def vet_read(
-    db: apsw.Connection, statement: Statement, catalog: Catalog, in_scope: InScope
-) -> Vetted:
-    verb, text, has_more = _first_statement(statement.text)
-    vetted = None if verb in _SCHEMA_CHANGES else _vet(db, verb, text, has_more, statement, catalog)
-    if vetted is None or vetted.reach.writes:
-        raise InvalidOperation("A query can only read. Propose a change as an action.")
-    for name in vetted.tables_read(catalog):
-        if not in_scope(name):
-            raise Forbidden(f"'{name}' is outside the scope of your grants.")
     return vetted
 
 
@@ -129,7 +116,7 @@ def database_errors() -> Iterator[None]:
         raise InvalidOperation(f"The statement needs the parameter {error}.") from None
 
 
-def _first_statement(sql: str) -> tuple[str, str, bool]:
+def first_statement(sql: str) -> tuple[str, str, bool]:
     """Its first word, its text, and whether another statement follows it."""
     tokens = dropwhile(_is_semicolon, SQLITE.tokens(sql))
     if (first := next(tokens, None)) is None:
@@ -144,7 +131,7 @@ def _is_semicolon(token: Token) -> bool:
     return token.text == ";"
 
 
-def _vet(
+def vet(
     db: apsw.Connection,
     verb: str,
     text: str,

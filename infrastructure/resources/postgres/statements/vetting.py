@@ -15,7 +15,7 @@ from .mentions import Mentions, mentions_of
 from .placeholders import numbered
 
 _READS = {"select", "with", "values", "table", "("}
-_WRITES = {"insert", "update", "delete", "merge"}
+WRITES = {"insert", "update", "delete", "merge"}
 _SCHEMA_CHANGES = {
     "alter", "analyse", "analyze", "cluster", "comment", "create", "drop", "grant", "import",
     "reassign", "refresh", "reindex", "revoke", "security", "truncate", "vacuum",
@@ -26,7 +26,6 @@ _OTHER_COMMANDS = {
     "notify", "prepare", "release", "reset", "rollback", "savepoint", "set", "show", "start",
     "unlisten",
 }  # fmt: skip
-_ONLY_READS = "A query can only read. Propose a change as an action."
 
 Shape = tuple[object, ...]
 
@@ -51,27 +50,20 @@ class _Words:
 
 
 def vet_write(statement: Statement) -> Vetted:
-    return _bound(statement, _words_of_write(statement.text))
-
-
-def vet_read(statement: Statement) -> Vetted:
-    tokens = _one_statement(statement.text)
-    if _schema_change(tokens) or tokens[0].keyword in _WRITES:
-        raise InvalidOperation(_ONLY_READS)
-    return _bound(statement, _words(statement.text, tokens))
+    return with_values(statement, _words_of_write(statement.text))
 
 
 @remembered
 def _words_of_write(text: str) -> _Words:
-    tokens = _one_statement(text)
-    if command := _schema_change(tokens):
+    tokens = one_statement(text)
+    if command := schema_change(tokens):
         raise NotPreviewable(
             "irreversible", f"{command} cannot be previewed row by row, and cannot be undone."
         )
-    return _words(text, tokens)
+    return words_of(text, tokens)
 
 
-def _one_statement(text: str) -> list[Token]:
+def one_statement(text: str) -> list[Token]:
     tokens = list(POSTGRES.tokens(text))
     inside = [at for at, token in enumerate(tokens) if token.keyword != ";"]
     if not inside:
@@ -83,7 +75,7 @@ def _one_statement(text: str) -> list[Token]:
     return tokens
 
 
-def _schema_change(tokens: list[Token]) -> str | None:
+def schema_change(tokens: list[Token]) -> str | None:
     if tokens[0].keyword in _SCHEMA_CHANGES:
         return tokens[0].value.upper()
     if tokens[0].keyword in _READS and any(
@@ -94,13 +86,13 @@ def _schema_change(tokens: list[Token]) -> str | None:
     return None
 
 
-def _words(text: str, tokens: list[Token]) -> _Words:
+def words_of(text: str, tokens: list[Token]) -> _Words:
     verb = tokens[0].keyword
     if verb in _OTHER_COMMANDS:
         raise InvalidOperation(
             f"{verb.upper()} is not allowed. Send one statement that works on rows."
         )
-    if verb not in _READS | _WRITES:
+    if verb not in _READS | WRITES:
         raise InvalidOperation(
             f"A statement cannot start with {tokens[0].value[:40]!r}. Start it with SELECT, "
             "INSERT, UPDATE, DELETE, MERGE or WITH."
@@ -116,7 +108,7 @@ def _words(text: str, tokens: list[Token]) -> _Words:
     return _Words(tokens, mentions, _gives_rows(tokens), shape)
 
 
-def _bound(statement: Statement, words: _Words) -> Vetted:
+def with_values(statement: Statement, words: _Words) -> Vetted:
     text, values = numbered(statement, words.tokens)
     mentions = words.mentions
     if strings := [value for value in values if isinstance(value, str)]:
@@ -133,7 +125,7 @@ def _gives_rows(tokens: list[Token]) -> bool:
             return True
         writes |= (
             token.depth == 0
-            and token.keyword in _WRITES
+            and token.keyword in WRITES
             and (before is token or before.keyword == ")")
         )
     return not writes
