@@ -171,9 +171,11 @@ class SqliteResource(RelationalResource):
     def _reading(
         self, statement: Statement, in_scope: InScope
     ) -> Iterator[tuple[list[str], Iterator[Sequence[Cell]]]]:
-        with connect(self._path, self.config, read_only=True) as db:
-            with reading(db, self._catalog(db), self.config, statement, in_scope) as result:
-                yield result
+        with (
+            connect(self._path, self.config, read_only=True) as db,
+            reading(db, self._catalog(db), self.config, statement, in_scope) as result,
+        ):
+            yield result
 
 
 def _layout(
