@@ -30,6 +30,7 @@ __all__ = [
     "ApprovalAnswer",
     "BlameAnswer",
     "Blocked",
+    "BoundAnswer",
     "ChangeAnswer",
     "CheckpointAnswer",
     "CircuitAnswer",

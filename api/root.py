@@ -10,6 +10,8 @@ from ..application.access.idempotency import Idempotency
 from ..application.access.principals import Principals
 from ..application.actions.admission import Admission
 from ..application.actions.assess import Assessor
+from ..application.actions.attempts import Attempts
+from ..application.actions.bounded_approvals import BoundedApprovals
 from ..application.actions.claims import Claims
 from ..application.actions.decide import Decisions
 from ..application.actions.deferred_deletes import DeferredDeletes
@@ -18,6 +20,7 @@ from ..application.actions.execute import Execution
 from ..application.actions.late_opinions import LateOpinions
 from ..application.actions.propose import Proposals
 from ..application.actions.queries import ActionQueries
+from ..application.actions.run_once import RunOnce
 from ..application.actions.run_queries import RunQueries
 from ..application.actions.second_opinion import SecondOpinion
 from ..application.audit.blame import Blame
@@ -29,6 +32,7 @@ from ..application.ledger import Ledger
 from ..application.limits.auto_approval import AutoApproval
 from ..application.limits.autonomy_limits import AutonomyLimits
 from ..application.limits.baselines import Baselines
+from ..application.limits.bounds import Bounds
 from ..application.limits.freeze_check import FreezeCheck
 from ..application.limits.rate_limits import RateLimits
 from ..application.makers.agent_context import AgentContext
@@ -133,20 +137,25 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
     calls = CallRecorder(store, clock, rate_limits, monitor)
 
     breakers = CircuitBreakers(store, clock, oversight.breaker, views)
-    auto_approval = AutoApproval(store, clock, limits, views)
+    bounds = Bounds(store, clock, views)
+    auto_approval = AutoApproval(store, clock, limits, views, bounds)
     second_opinion = SecondOpinion(adviser_from(settings.gemini))
     late_opinions = LateOpinions(store, clock, registry, second_opinion, auto_approval)
     assessor = Assessor(clock, policy, breakers, second_opinion, auto_approval)
-    admission = Admission(
-        store, clock, freeze_check, AutonomyLimits(clock, oversight, views, baselines)
-    )
+    autonomy_limits = AutonomyLimits(clock, oversight, views, baselines, bounds)
+    admission = Admission(store, clock, freeze_check, autonomy_limits)
+    attempts = Attempts(store, clock, breakers, admission, claims)
+    run_once = RunOnce(store, clock, policy, breakers, assessor, attempts)
     execution = Execution(
-        store, clock, registry, breakers, admission, claims, assessor, late_opinions, monitor
+        store, clock, registry, attempts, assessor, run_once, late_opinions, monitor
     )
     proposals = Proposals(
-        store, clock, calls, registry, freeze_check, rate_limits, assessor, execution
+        store, clock, calls, registry, freeze_check, rate_limits, assessor, run_once, execution
     )
     deletes = DeferredDeletes(store, clock, calls, proposals)
+    bounded = BoundedApprovals(
+        store, clock, calls, bounds, auto_approval, execution, deletes, monitor
+    )
 
     principals = Principals(store, clock, calls)
     resources = ResourceQueries(store, clock, calls, registry, breakers)
@@ -171,7 +180,8 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         resources=resources,
         breakers=breakers,
         proposals=proposals,
-        decisions=Decisions(store, clock, limits, calls, execution, claims, deletes),
+        decisions=Decisions(store, clock, limits, calls, execution, claims, deletes, bounded),
+        bounds=bounded,
         edits=Edits(store, clock, policy, calls, registry, proposals, deletes),
         actions=actions,
         runs=RunQueries(store, periods, ages),

@@ -6,6 +6,7 @@ from typing import Self
 
 from .access.idempotency import Idempotency
 from .access.principals import Principals
+from .actions.bounded_approvals import BoundedApprovals
 from .actions.decide import Decisions
 from .actions.edit import Edits
 from .actions.propose import Proposals
@@ -56,6 +57,7 @@ class Ledger:
 
     proposals: Proposals
     decisions: Decisions
+    bounds: BoundedApprovals
     edits: Edits
     actions: ActionQueries
     runs: RunQueries

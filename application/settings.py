@@ -13,13 +13,19 @@ class Limits(BaseModel):
     approval_hours: float = Field(default=24, gt=0, le=24 * 366)
     """How long an approval lasts."""
     items_per_action: PositiveInt = 1_000_000
+    statements_per_action: PositiveInt = 20_000
     statement_seconds: float = Field(default=30, gt=0, le=86_400)
+    """For one statement, and for all the statements of a transaction together."""
     lock_wait_seconds: float = Field(default=5, gt=0, le=3_600)
     rollback_seconds: float = Field(default=120, gt=0, le=86_400)
     """The longest that a rollback, or its dry run, keeps rows of a database locked."""
     query_rows: PositiveInt = 10_000
     """The most rows that one read returns, whatever it asks for."""
     query_bytes: PositiveInt = 16 * 2**20
+    returned_rows: PositiveInt = 1_000
+    """The most rows that are kept of what one statement of an action returns."""
+    returned_bytes: PositiveInt = 2**20
+    """For all the statements of an action together."""
     body_bytes: PositiveInt = 32 * 2**20
     body_values: PositiveInt = 500_000
     """The most numbers, strings, arrays and objects in a body. Each takes memory to check."""

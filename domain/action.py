@@ -1,20 +1,32 @@
 """The life of an action: one proposed operation, from proposal to compensation."""
 
-from datetime import timedelta
-from typing import Literal
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from typing import Any, Literal
 
 from . import action_events as events
 from .action_state import IN_FLIGHT, UNDECIDED, WAITING, ActionState, Status, counts_of
 from .aggregate import Envelope, Ref, Stamp
 from .effect import ChangeCount, affected_count
-from .errors import Blocked, ConfirmationRequired, InvalidState, SelfApproval, StalePreview
+from .errors import (
+    Blocked,
+    ConfirmationRequired,
+    InvalidRequest,
+    InvalidState,
+    SelfApproval,
+    StalePreview,
+)
 from .routing import Hold
+from .run import BoundGiven
 from .verdict import Verdict
 
 __all__ = ["IN_FLIGHT", "UNDECIDED", "WAITING", "Action", "Status"]
 
 MAX_INTERRUPTIONS = 8
 """After this many interruptions, recovery stops retrying and someone must call execute."""
+
+GiveBound = Callable[[int, tuple[datetime, datetime]], int]
+"""Records a bound of so many items, for that period, and returns its version in the run."""
 
 
 class Action(ActionState):
@@ -60,9 +72,20 @@ class Action(ActionState):
         )
 
     def approve(
-        self, stamp: Stamp, digest: str, lasts: timedelta, message: Ref | None, *, override: bool
+        self,
+        stamp: Stamp,
+        digest: str,
+        lasts: timedelta,
+        message: Ref | None,
+        *,
+        override: bool,
+        up_to_items: int | None = None,
+        give_bound: GiveBound | None = None,
     ) -> None:
-        """A person's approval. Where a rule asks for several, the last one completes it."""
+        """A person's approval. Where a rule asks for several, the last one completes it.
+
+        The bound is then the least that any of them gave, and there is none unless all gave one.
+        """
         if stamp.actor == self.proposed.proposer:
             raise SelfApproval("You proposed this action, so someone else must approve it.")
         self._require(*UNDECIDED, to="be approved")
@@ -73,16 +96,27 @@ class Action(ActionState):
                 "That is not the digest of this action's preview. Review it as it is now.",
                 action=self,
             )
-        others = {e.actor for e in self.endorsements if stamp.at < e.expires_at} - {stamp.actor}
-        if len(others) + 1 >= self.validated.approvals_needed:
-            self._approve(stamp, lasts, message, automatic=False)
-        else:
-            until = stamp.at + lasts
+        if up_to_items is not None:
+            self._require_fit_for_bound(up_to_items, affected_count(self.preview.changes))
+        others = {e.actor: e.up_to_items for e in self.endorsements if stamp.at < e.expires_at}
+        bounds = (others | {stamp.actor: up_to_items}).values()
+        if len(bounds) < self.validated.approvals_needed:
             self._record(
                 events.Endorsed(
-                    **self._next(stamp), digest=digest, expires_at=until, message=message
+                    **self._next(stamp),
+                    digest=digest,
+                    expires_at=stamp.at + lasts,
+                    message=message,
+                    up_to_items=up_to_items,
                 )
             )
+        elif give_bound and (items := min(it or 0 for it in bounds)):
+            starts_at = self._start_for(stamp)
+            version = give_bound(items, (starts_at, starts_at + lasts))
+            bound = {"allowance": version, "bound_of": self.id, "up_to_items": items}
+            self._approve(stamp, lasts, message, automatic=False, **bound)
+        else:
+            self._approve(stamp, lasts, message, automatic=False)
 
     def confirm(self, stamp: Stamp, lasts: timedelta) -> None:
         """A person goes ahead with their own action, despite a warning."""
@@ -99,6 +133,24 @@ class Action(ActionState):
         if self.validated.level != "approved":
             raise self._unconfirmed()
         self._approve(stamp, lasts, None, automatic=True, allowance=allowance)
+
+    def approve_as_harmless(self, stamp: Stamp, lasts: timedelta) -> None:
+        """It would change nothing."""
+        self._require("pending", to="run by itself")
+        self._approve(stamp, lasts, None, automatic=True, changes_nothing=True)
+
+    def approve_under(self, bound: BoundGiven, now: datetime) -> None:
+        self._require("pending", to="go ahead")
+        stamp = Stamp(bound.actor, now)
+        self._approve(
+            stamp,
+            bound.expires_at - self._start_for(stamp),
+            None,
+            automatic=True,
+            allowance=bound.originator_version,
+            bound_of=bound.action_id,
+            up_to_items=bound.items,
+        )
 
     def reject(self, stamp: Stamp, message: Ref | None) -> None:
         self._require(*WAITING, to="be rejected")
@@ -118,12 +170,15 @@ class Action(ActionState):
             self._record(events.Expired(**self._next(stamp)))
         return bool(due)
 
-    def start_execution(self, stamp: Stamp, attempt: str) -> None:
+    def require_executable(self, now: datetime) -> None:
         if self.status in UNDECIDED:
             raise self._blocked() if self.status == "blocked" else self._unconfirmed()
         self._require("approved", to="be executed")
-        if self.proposed.not_before and stamp.at < self.proposed.not_before:
+        if self.proposed.not_before and now < self.proposed.not_before:
             raise InvalidState(f"This action is not due until {self.proposed.not_before:%FT%TZ}.")
+
+    def start_execution(self, stamp: Stamp, attempt: str) -> None:
+        self.require_executable(stamp.at)
         self._record(events.ExecutionStarted(**self._next(stamp), attempt=attempt))
 
     def go_stale(self, stamp: Stamp) -> None:
@@ -151,6 +206,7 @@ class Action(ActionState):
         effect: Ref,
         sequence: int | None,
         message: Ref | None = None,
+        output: Ref | None = None,
     ) -> None:
         self._require("executing", "unknown", to="finish executing")
         self._record(
@@ -159,6 +215,7 @@ class Action(ActionState):
                 changes=changes,
                 effect=effect,
                 sequence=sequence,
+                output=output,
                 message=message,
             )
         )
@@ -216,28 +273,30 @@ class Action(ActionState):
         else:
             self._record(events.CompensationRefused(**self._next(stamp), conflicts=conflicts))
 
-    def _approve(
-        self,
-        stamp: Stamp,
-        lasts: timedelta,
-        message: Ref | None,
-        *,
-        automatic: bool,
-        allowance: int | None = None,
-    ) -> None:
+    def _approve(self, stamp: Stamp, lasts: timedelta, message: Ref | None, **more: Any) -> None:
         if self.preview is None:
             raise self._blocked()
         self._record(
             events.Approved(
                 **self._next(stamp),
                 digest=self.preview.digest,
-                expires_at=max(stamp.at, self.proposed.not_before or stamp.at) + lasts,
-                automatic=automatic,
+                expires_at=self._start_for(stamp) + lasts,
                 override=self.status == "blocked",
                 message=message,
-                allowance=allowance,
+                **more,
             )
         )
+
+    def _start_for(self, stamp: Stamp) -> datetime:
+        return max(stamp.at, self.proposed.not_before or stamp.at)
+
+    def _require_fit_for_bound(self, items: int, count: int) -> None:
+        if self.status == "blocked":
+            raise InvalidRequest("An override is for these items alone, so it takes no bound.")
+        if items < count:
+            raise InvalidRequest(
+                f"This action alone changes {count:,} items, so the bound cannot be {items:,}."
+            )
 
     @property
     def _is_agents_own_first_check(self) -> bool:

@@ -22,7 +22,7 @@ class PreviewSummary(BaseModel):
     changes: tuple[ChangeCount, ...]
     effect: EffectRef
     details: Ref
-    """The pins, the unpinned values, the collections read and the notes."""
+    """The pins, the unpinned values, the collections read, the notes and the footprints."""
 
 
 class RiskSummary(BaseModel):
@@ -81,13 +81,20 @@ class Endorsed(Event):
     """An approval that is not yet the last one needed."""
 
     TOPIC = "action.endorsed"
+    SCHEMA = 2
     digest: str
     expires_at: datetime
     message: Ref | None
+    up_to_items: int | None = None
+
+    @classmethod
+    def upcast(cls, fields: dict[str, Any], schema: int) -> dict[str, Any]:
+        return fields  # Version 2 only adds fields that have defaults.
 
 
 class Approved(Event):
     TOPIC = "action.approved"
+    SCHEMA = 2
     digest: str
     expires_at: datetime
     automatic: bool
@@ -95,7 +102,16 @@ class Approved(Event):
     override: bool
     message: Ref | None
     allowance: int | None = None
-    """The version of the run's event by which a reviewer let it go ahead unseen."""
+    """The version of the run's allowance or bound, against which its items count."""
+    bound_of: str | None = None
+    """The action that was approved with that bound, which may be this one."""
+    up_to_items: int | None = None
+    changes_nothing: bool = False
+    """That is why it needs nobody."""
+
+    @classmethod
+    def upcast(cls, fields: dict[str, Any], schema: int) -> dict[str, Any]:
+        return fields  # Version 2 only adds fields that have defaults.
 
 
 class Rejected(Event):
@@ -147,11 +163,18 @@ class OutcomeUnknown(Event):
 
 class Executed(Event):
     TOPIC = "action.executed"
+    SCHEMA = 2
     changes: tuple[ChangeCount, ...]
     effect: EffectRef
     sequence: int | None
     """The marker's sequence, or None if a caller or a person reported the outcome."""
     message: Ref | None = None
+    output: Ref | None = None
+    """The rows that its statements returned."""
+
+    @classmethod
+    def upcast(cls, fields: dict[str, Any], schema: int) -> dict[str, Any]:
+        return fields  # Version 2 only adds fields that have defaults.
 
 
 class DeferredDeleteSettled(Event):

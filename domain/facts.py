@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 FindingKind = Literal[
     "linked",  # Other records refer to the item, and lose that link or forbid its removal.
+    "detached",  # The operation itself empties other records' links to the item, and removes it.
     "dependants",  # Other records go with the item, and none of them is recent or scheduled.
     "recent",  # The item, or something that goes with it, was active in the recent period.
     "scheduled",  # Something that goes with the item is due in the future.
@@ -50,6 +51,12 @@ class Facts:
     """How many more targets there are than `targets` has room for."""
     reads: tuple[str, ...] = ()
     """The collections that these facts reveal (`*` is any), to check grants with no preview."""
+    others: tuple["Facts", ...] = ()
+    """The same about each further collection that a transaction names."""
+
+    @property
+    def of_each_collection(self) -> tuple["Facts", ...]:
+        return self, *self.others
 
     @property
     def target_count(self) -> int:

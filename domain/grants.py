@@ -67,7 +67,11 @@ class Access:
                 for permission, place in _needs(batch):
                     if not self.covers(permission, place):
                         return f"'{permission}' on '{place}'"
-        for place in reads:
+        return self.lacks_to_read(reads)
+
+    def lacks_to_read(self, places: Iterable[str]) -> str | None:
+        """A statement may read what it may change."""
+        for place in sorted(places):
             if not any(self.covers(p, place) for p in ("read", "write", "delete")):
                 return f"'read' on '{place}'"
         return None

@@ -26,6 +26,11 @@ class Hold:
         """An allowance lifts holds about the agent, and never those about the action."""
         return self.by in ("stage", "budget", "anomaly", "allowance")
 
+    @property
+    def yields_to_a_bound(self) -> bool:
+        """A bound is a person's decision about the statement, whatever its verdict asked for."""
+        return self.waivable or self.by in ("level", "stale")
+
 
 STALE = Hold("stale", "The data changed after the last preview.")
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from .aggregate import Aggregate, Event, Ref, Stamp
-from .errors import Forbidden, InvalidRequest, InvalidState
+from .errors import Forbidden, InvalidRequest, InvalidState, NotFound
 from .merge import Take
 
 OnConflict = Literal["stop", "skip", "skip_items"]
@@ -52,6 +52,23 @@ class AllowanceGiven(Event):
 
 class AllowanceWithdrawn(Event):
     TOPIC = "run.allowance_withdrawn"
+    message: Ref | None
+
+
+class BoundGiven(Event):
+    """An approval of one action that also covers the run's others of the same pattern."""
+
+    TOPIC = "run.bound_given"
+    action_id: str
+    items: int
+    starts_at: datetime
+    expires_at: datetime
+    pattern: Ref
+
+
+class BoundWithdrawn(Event):
+    TOPIC = "run.bound_withdrawn"
+    action_id: str
     message: Ref | None
 
 
@@ -151,6 +168,8 @@ class Run(Aggregate):
     removed: ContentsRemoved | None = None
     allowance: AllowanceGiven | None = None
     allowance_withdrawn: bool = False
+    bounds: tuple[BoundGiven, ...] = ()
+    withdrawn_bounds: tuple[BoundGiven, ...] = ()
 
     @property
     def status(self) -> RunStatus:
@@ -193,6 +212,43 @@ class Run(Aggregate):
     def allowance_at(self, now: datetime) -> AllowanceGiven | None:
         it = self.allowance
         return it if it and not self.allowance_withdrawn and now < it.expires_at else None
+
+    def give_bound(
+        self,
+        stamp: Stamp,
+        action_id: str,
+        items: int,
+        period: tuple[datetime, datetime],
+        pattern: Ref,
+    ) -> int:
+        """Returns the version under which its items are counted. It replaces the action's last."""
+        self.require_open()
+        starts_at, expires_at = period
+        self._record(
+            BoundGiven(
+                **self._next(stamp),
+                action_id=action_id,
+                items=items,
+                starts_at=starts_at,
+                expires_at=expires_at,
+                pattern=pattern,
+            )
+        )
+        return self.version
+
+    def withdraw_bound(self, stamp: Stamp, action_id: str, message: Ref | None) -> None:
+        if self.bound_of(action_id) not in self.withdrawn_bounds:
+            self._record(BoundWithdrawn(**self._next(stamp), action_id=action_id, message=message))
+
+    def bound_of(self, action_id: str) -> BoundGiven:
+        for it in self.bounds:
+            if it.action_id == action_id:
+                return it
+        raise NotFound(f"Action {action_id} was not approved with a bound.")
+
+    def bounds_at(self, now: datetime) -> list[BoundGiven]:
+        current = (it for it in self.bounds if it.starts_at <= now < it.expires_at)
+        return [it for it in current if it not in self.withdrawn_bounds]
 
     def start_rollback(
         self,
@@ -282,6 +338,11 @@ class Run(Aggregate):
                 self.allowance, self.allowance_withdrawn = event, False
             case AllowanceWithdrawn():
                 self.allowance_withdrawn = True
+            case BoundGiven():
+                others = (it for it in self.bounds if it.action_id != event.action_id)
+                self.bounds = (*others, event)
+            case BoundWithdrawn():
+                self.withdrawn_bounds += (self.bound_of(event.action_id),)
             case RollbackStarted():
                 self.rollback, self.is_closing = event, event.selection.is_whole_run
                 self.confirmation, self.choices = event.confirmation, event.choices

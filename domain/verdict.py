@@ -58,6 +58,8 @@ class Verdict(BaseModel):
     """It removes more than one item, so a high risk that is found later blocks it."""
     breaks_rule: bool = False
     """One of the users' own rules blocks it, which counts against the agent."""
+    grounds: tuple[str, ...] = ()
+    """What there is against it, apart from its size. An approval's bound covers no new ones."""
 
     @property
     def risk(self) -> Severity:

@@ -14,6 +14,7 @@ from ..client.errors import NoAnswer
 from ..client.waiting import is_due
 
 LISTED = 6
+OUTPUT_CHARACTERS = 16_000
 
 _NOT_AROUND = "Do not propose it again, and do not try to reach the same result another way."
 _HEADLINES = {
@@ -102,7 +103,12 @@ def _facts(action: ActionAnswer) -> Iterator[str]:
     if result := action.result:
         yield f"Changed at {result.executed_at:%FT%TZ}: {_counted(result.changes)}."
         if result.output is not None:
-            yield f"Result: {quoted(result.output, 4_000)}"
+            yield from _output(action, result.output)
+        if covered := next((it for it in action.approvals if it.bound_of), None):
+            yield (
+                f"Its approval covers this same statement, with any parameters, for up to "
+                f"{covered.up_to_items:,} items in this run."
+            )
     elif action.status in ("pending", "blocked"):
         yield from _verdict(action)
     if action.preview and action.status in ("pending", "blocked", "approved", "executed"):
@@ -114,6 +120,21 @@ def _facts(action: ActionAnswer) -> Iterator[str]:
         yield f"Their message: {quoted(said)}"
     if action.error:
         yield f"Cause: {quoted(action.error.detail)}"
+
+
+def _output(action: ActionAnswer, output: Any) -> Iterator[str]:
+    is_rows = action.preview is not None and action.preview.reversibility == "exact"
+    if not is_rows or action.operation != "transaction":
+        yield f"Result: {quoted(output, OUTPUT_CHARACTERS if is_rows else 4_000)}"
+        return
+    room = OUTPUT_CHARACTERS
+    for at, result in enumerate(output["statements"]):
+        if result["columns"] or result["truncated"]:
+            if room <= 0:
+                yield "Further statements returned rows too, which do not fit here."
+                return
+            yield (line := f"Result of statements[{at}]: {quoted(result, room)}")
+            room -= len(line)
 
 
 def _verdict(action: ActionAnswer) -> Iterator[str]:
@@ -138,6 +159,8 @@ def _advice(action: ActionAnswer, link: str, to_wait: str) -> Iterator[str]:
         case "pending":
             yield f"Next: give the user this link, where a person decides: {link}"
             yield f"You cannot approve it yourself. {to_wait}"
+            if action.stale_preview and action.preview and action.preview.footprints:
+                yield "Its rows keep changing. Tell the user that they can approve it with a bound."
         case "blocked":
             yield "Next: choose a safer change, or tell the user. Do not split it to get it past."
             if action.validation.overridable:

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Iterable
 from itertools import groupby, islice
+from typing import Any
 
 from rich.text import Text
 
 from ...application.messages.answers import ActionAnswer, ChangeAnswer, Count
+from ...domain.bound import TERMS
 from ...domain.errors import ContentsUnavailable, Forbidden
 from ..client.client import Client
 from .output import cell, counted, say, table
@@ -22,6 +24,7 @@ _COLOURS = {
     "unknown": "red",
 }
 
+_RESULTS_SHOWN = _ROWS_SHOWN = 20
 _ALWAYS_SHOWN = ("from", "subject", "date")
 """Shown even when unchanged: a message's key tells a person nothing."""
 
@@ -34,8 +37,7 @@ def print_action(client: Client, action: ActionAnswer, rows: int = 10) -> None:
     say(f"Action {action.id} is {action.status}", f"bold {_COLOURS.get(action.status, '')}")
     say(f"Run {action.run_id}: {action.proposer} asks for {action.operation} on {action.resource}")
     for name, value in (action.params or {}).items():
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        say(f"  {name}: {cell(text, 4_000).plain}")
+        say(f"  {name}: {cell(_as_text(value), 4_000).plain}")
     if action.reason:
         say(f"  reason: {action.reason}")
     if preview := action.preview:
@@ -50,6 +52,8 @@ def print_action(client: Client, action: ActionAnswer, rows: int = 10) -> None:
             _print_changes(client, action, done.affected_count, rows)
         for note in preview.notes:
             say(note)
+        if action.result and action.operation in ("sql", "transaction"):
+            _print_returned(action.result.output or {})
         say(f"Digest {preview.digest}", "dim")
     verdict = action.validation
     say(
@@ -62,13 +66,23 @@ def print_action(client: Client, action: ActionAnswer, rows: int = 10) -> None:
     for alternative in verdict.alternatives:
         say(f"  alternative '{alternative.action}': {alternative.description}")
     for approval in action.approvals:
-        verb = "Allowed, with the rest of the run," if approval.allowance else "Approved"
-        say(f"{verb} by {approval.by}")
+        say(approval.in_words)
         if approval.message:
             say(f"  {approval.message}")
     for remark in (action.held_detail, action.message, action.error and action.error.detail):
         if remark:
             say(f"  {remark}")
+    if action.status == "pending" and action.stale_preview and preview and preview.footprints:
+        say("  To approve the statement, whichever rows it finds, add --up-to N.")
+
+
+def print_bound_offer(action: ActionAnswer, items: int) -> None:
+    say(
+        f"\nThe approval also lets {action.proposer} run this again in {action.run_id}, to:", "bold"
+    )
+    for footprint in (action.preview and action.preview.footprints) or ():
+        say(f"  {footprint}")
+    say(f"That lasts until {counted(items, 'item')} have changed, or the approval expires. {TERMS}")
 
 
 def print_counts(counts: Iterable[Count]) -> None:
@@ -107,6 +121,21 @@ def _print_changes(client: Client, action: ActionAnswer, total: int, rows: int) 
     if total > len(changes):
         more = f"… and {total - len(changes):,} more" if changes else "To list them"
         say(f"{more}: safety-ledger show {action.id} --rows {total}", "dim")
+
+
+def _print_returned(output: dict[str, Any]) -> None:
+    results = [it for it in output.get("statements", [output]) if it]
+    for result in [it for it in results if it["rows"] or it["truncated"]][:_RESULTS_SHOWN]:
+        rows = result["rows"][:_ROWS_SHOWN]
+        say(f"\nReturned: {result.get('withheld', '')}".rstrip())
+        if rows:
+            table(result["columns"], ([cell(_as_text(it), 200) for it in row] for row in rows))
+        if rows and (result["truncated"] or len(result["rows"]) > len(rows)):
+            say("… and more. --json has all that was kept.", "dim")
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _difference(change: ChangeAnswer) -> Text:

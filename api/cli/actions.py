@@ -1,4 +1,4 @@
-"""propose, actions, show, approve, edit, reject, cancel, execute and settle"""
+"""propose, actions, show, approve, bound, edit, reject, cancel, execute and settle"""
 
 import sys
 from contextlib import redirect_stdout
@@ -8,7 +8,7 @@ import typer
 
 from .audit_options import OF_ACTIONS, Filters, filtered
 from .options import ActionId, Json, Limit, Message, Yes, json_object, parse_time, read_arg
-from .output import at_most, print_json, print_list, say, working
+from .output import at_most, counted, print_json, print_list, say, working
 from .session import open_session
 
 if TYPE_CHECKING:
@@ -23,11 +23,11 @@ NotBefore = Annotated[str | None, typer.Option(help="Run no sooner: a time, or a
 @commands.command()
 def propose(
     resource: str,
-    operation: Annotated[str, typer.Argument(help="Such as sql, delete or update.")],
+    operation: Annotated[str, typer.Argument(help="Such as sql, transaction or delete.")],
     params: Annotated[
         str,
         typer.Argument(
-            help="JSON or, for sql, just the statement. @FILE reads a file, - the input."
+            help="JSON or, for sql and transaction, just the SQL. @FILE reads a file, - the input."
         ),
     ] = "{}",
     run_id: Annotated[
@@ -43,11 +43,14 @@ def propose(
     as_json: Json = False,
 ) -> None:
     """Dry-run and check an operation, and put it to a person."""
+    from ...infrastructure.settings.text_files import unfenced
+
     if " " in operation.strip():
         raise typer.BadParameter('Name the operation first, as in: propose crm sql "DELETE …"')
     text = read_arg(params)
-    is_statement = operation == "sql" and not text.lstrip().startswith("{")
-    given = {"statement": text} if is_statement else json_object(text)
+    sql_field = {"sql": "statement", "transaction": "script"}.get(operation)
+    is_json = sql_field is None or text.lstrip().startswith("{")
+    given = json_object(text) if is_json else {str(sql_field): unfenced(text)}
     with open_session() as session:
         client = session.client("propose")
         with working("Dry run"):
@@ -99,11 +102,19 @@ def approve(
     override: Annotated[
         bool, typer.Option("--override", help="Let a blocked one through.")
     ] = False,
+    up_to: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Also approve this statement on other rows, until N items have changed.",
+        ),
+    ] = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Approve an action's preview, and execute it."""
-    from .action_output import print_action
+    from .action_output import print_action, print_bound_offer
 
     if digest is not None and not digest.strip():
         raise typer.BadParameter("--digest is empty. Give the one that the preview shows.")
@@ -113,12 +124,43 @@ def approve(
         if session.will_ask(yes=yes, always=digest is None):
             with redirect_stdout(sys.stderr):
                 print_action(client, action)
-        session.confirm("Approve this?", yes=yes, always=digest is None)
+                if up_to:
+                    print_bound_offer(action, up_to)
+        question = (
+            f"Approve this, for up to {counted(up_to, 'item')}?" if up_to else "Approve this?"
+        )
+        session.confirm(question, yes=yes, always=digest is None)
         if digest is None:
             digest = action.preview.digest if action.preview else ""
         with working("Executing"):
-            action = client.approve(action_id, digest, message=message, override=override)
+            action = client.approve(
+                action_id, digest, message=message, override=override, up_to_items=up_to
+            )
         report(client, action, as_json, rows=0)
+
+
+@commands.command()
+def bound(
+    action_id: ActionId,
+    withdraw: Annotated[bool, typer.Option("--withdraw", help="End it now.")] = False,
+    message: Message = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Show or withdraw the bound that an action was approved with."""
+    with open_session() as session:
+        if withdraw:
+            client = session.confirmed(f"Withdraw the bound of action {action_id}?", yes=yes)
+            it = client.withdraw_bound(action_id, message)
+        else:
+            it = session.client().bound(action_id)
+    if as_json:
+        print_json(it)
+        return
+    say(
+        f"The bound of action {it.action_id} is {it.status}: {it.spent:,} of "
+        f"{counted(it.up_to_items, 'item')} spent, until {it.expires_at:%F %T %Z}."
+    )
 
 
 @commands.command()

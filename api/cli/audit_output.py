@@ -55,9 +55,7 @@ def print_blame(entries: Iterable[BlameAnswer]) -> None:
         say(f"{it.executed_at or it.proposed_at:%F %T} UTC  action {it.action_id} {what}", "bold")
         line(f"Proposed by {it.proposer} in run {it.run_id}", it.reason)
         for approval in it.approvals:
-            how = "Overridden" if approval.override else "Approved"
-            by = "Needed no approval" if approval.automatic else f"{how} by {approval.by}"
-            line(f"Allowed by {approval.by}" if approval.allowance else by, approval.message)
+            line(approval.in_words, approval.message)
         if it.undone_at:
             say(f"  Undone by {it.undone_by} at {it.undone_at:%F %T} UTC", "yellow")
         before, after = it.before or {}, it.after or {}

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...application.messages.answers import (
     ActionAnswer,
+    BoundAnswer,
     ChangeAnswer,
     FreezeAnswer,
     PrincipalAnswer,
@@ -81,9 +82,25 @@ class Client(RollbackCalls, AuditCalls, MakerCalls, OversightCalls, ToolCalls, W
         return self.pages(ChangeAnswer, f"/v1/actions/{segment(id)}/changes", limit=limit)
 
     def approve(
-        self, id: str, digest: str, *, message: str | None = None, override: bool = False
+        self,
+        id: str,
+        digest: str,
+        *,
+        message: str | None = None,
+        override: bool = False,
+        up_to_items: int | None = None,
     ) -> ActionAnswer:
-        return self._step(id, "approve", digest=digest, message=message, override=override)
+        """With `up_to_items`, the approval also covers this statement on other rows of the run."""
+        given = {"digest": digest, "message": message, "override": override}
+        return self._step(id, "approve", **given, up_to_items=up_to_items)
+
+    def bound(self, id: str) -> BoundAnswer:
+        """The bound that this action was approved with, or went ahead under."""
+        return parse(BoundAnswer, self.get(f"/v1/actions/{segment(id)}/bound"))
+
+    def withdraw_bound(self, id: str, message: str | None = None) -> BoundAnswer:
+        path = f"/v1/actions/{segment(id)}/bound/withdraw"
+        return parse(BoundAnswer, self.post(path, {"message": message}))
 
     def edit(
         self,

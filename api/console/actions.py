@@ -8,6 +8,7 @@ from ...application.messages.answers import ActionAnswer, Count
 from ...application.ports.store import EventFilter
 from ...application.review.comparisons import Item
 from ...domain.action import UNDECIDED
+from ...domain.bound import TERMS
 from ...domain.errors import ContentsUnavailable, Forbidden
 from . import differences, makers, wording
 from .auth import Pages
@@ -42,6 +43,11 @@ def action(ctx: PageContext, id: str) -> Response:
         history=history[::-1],
         run=ledger.runs.get(caller, action.run_id),
         periods=ledger.periods,
+        limits=ledger.limits,
+        bound=ledger.bounds.get(caller, id)
+        if any(it.bound_of for it in action.approvals)
+        else None,
+        bound_terms=TERMS,
         differences=differences,
         overrides=ledger.makers.progress.overrides(caller, action.id),
         remarks=_remarks(ctx, action, changes["tables"]),

@@ -34,8 +34,15 @@ def approve(ctx: PageContext, id: str) -> Response:
         digest=ctx.field("digest"),
         message=ctx.text("message"),
         override=ctx.field("override") == "yes",
+        up_to_items=ctx.int_field("up_to_items") if ctx.field("bounded") else None,
     )
     return _decided(ctx, id, lambda: ctx.ledger.decisions.approve(ctx.caller, id, request))
+
+
+@pages.post("/actions/{id}/bound/withdraw")
+def withdraw_bound(ctx: PageContext, id: str) -> Response:
+    bound = ctx.ledger.bounds.withdraw(ctx.caller, id, Decline(message=ctx.text("message")))
+    return ctx.flash(f"/actions/{bound.action_id}", "The bound is withdrawn.")
 
 
 @pages.post("/actions/{id}/execute")

@@ -75,6 +75,7 @@ def run(ctx: PageContext, run_id: str) -> Response:
         events=events,
         next_cursor=timeline.next_cursor,
         actions={id: ledger.actions.action(caller, id) for id in proposed},
+        bounds=ledger.bounds.of_run(caller, run_id),
         allowance=ledger.allowances.get(caller, run_id),
         coordination=progress.coordination,
         plan=progress.plan,

@@ -1,5 +1,6 @@
 """The ledger's figures and codes as short phrases for a reviewer."""
 
+import json
 import re
 from collections.abc import Sequence
 
@@ -123,6 +124,17 @@ def sentence(action: ActionAnswer) -> str:
     text = ", and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
     text = text or ("changed nothing" if action.result else "change nothing")
     return text[0].upper() + text[1:]
+
+
+def listed_statements(action: ActionAnswer) -> str:
+    """A transaction's statements as a script, each with its parameters after it."""
+    lines = []
+    for it in (action.params or {}).get("statements") or ():
+        lines.append(it["statement"].strip())
+        if it.get("parameters"):
+            lines.append(f"  with {json.dumps(it['parameters'], ensure_ascii=False)}")
+        lines.append("")
+    return "\n".join(lines).strip()
 
 
 def undoing(counts: Sequence[Count]) -> str:

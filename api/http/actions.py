@@ -1,6 +1,6 @@
 """/v1/actions"""
 
-from ...application.messages.answers import ActionAnswer, ChangeAnswer, Page
+from ...application.messages.answers import ActionAnswer, BoundAnswer, ChangeAnswer, Page
 from ...application.messages.requests import Approve, Decline, Edit, Execute, Order, Proposal
 from .audit_filters import WhichActions
 from .calls import Cursor, Get, Limit, Post
@@ -45,6 +45,23 @@ def list_changes(
 def approve(call: Post, id: str, request: Approve) -> ActionAnswer:
     """Approve the preview with this digest, and execute unless the action is manual."""
     return call.on_action(call.ledger.decisions.approve, id, request)
+
+
+@router.get("/{id}/bound")
+def get_bound(call: Get, id: str) -> BoundAnswer:
+    """The bound that it was approved with, or went ahead under, and how much of that is spent."""
+    return call.ledger.bounds.get(call.caller, id)
+
+
+@router.post("/{id}/bound/withdraw")
+def withdraw_bound(call: Post, id: str, request: Decline = Decline()) -> BoundAnswer:
+    """From now on, the statement waits for a person as usual."""
+    bounds = call.ledger.bounds
+    return call.once(
+        request,
+        lambda: bounds.withdraw(call.caller, id, request),
+        lambda _: bounds.get(call.caller, id),
+    )
 
 
 @router.post("/{id}/edit", status_code=201)

@@ -2,12 +2,19 @@
 
 import logging
 import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
+from typing import Any
 
 from ...domain.action import Action
 from ...domain.action_events import PreviewSummary
+from ...domain.bound import footprints_of
+from ...domain.errors import Forbidden, InvalidOperation
 from ...domain.facts import Facts
+from ...domain.grants import Access
 from ...domain.oversight.autonomy import is_violation
 from ...domain.principal import Caller
 from ...domain.routing import Hold, hold_for
@@ -16,8 +23,9 @@ from ...domain.rules.judge import judge
 from ...domain.rules.policy import Policy
 from ...domain.verdict import Verdict
 from ..limits.auto_approval import AutoApproval
+from ..limits.bounds import pattern_of
 from ..ports.clock import Clock
-from ..ports.resource import NotPreviewable, Preview, Resource
+from ..ports.resource import NotPreviewable, Preview, Resource, StatementFailed
 from ..ports.store import Contents
 from ..resources.circuit_breakers import CircuitBreakers
 from .intent import Intent
@@ -34,6 +42,9 @@ class Assessment:
     """Reasons to wait for a person: the verdict and stage, then a maker's terms."""
     facts: Facts = field(default_factory=Facts)
     beyond_grants: bool = False
+    changes_nothing: bool = False
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """What the journal keeps of the preview, besides its effect."""
 
 
 @dataclass(frozen=True)
@@ -44,19 +55,31 @@ class Assessor:
     second_opinion: SecondOpinion
     auto_approval: AutoApproval
 
-    def assess(self, proposer: Caller, name: str, resource: Resource, intent: Intent) -> Assessment:
+    def assess(
+        self,
+        proposer: Caller,
+        name: str,
+        resource: Resource,
+        intent: Intent,
+        outcome: Preview | NoPreview | None = None,
+        *,
+        rules_only: bool = False,
+    ) -> Assessment:
+        """It does the dry run, unless it is given the `outcome` of one."""
         started, now = time.monotonic(), self.clock.now()
-        outcome = self._dry_run(name, resource, intent)
-        preview = outcome if isinstance(outcome, Preview) else None
         access = proposer.access(name, now)
+        outcome = outcome or self._dry_run(name, resource, intent, access)
+        preview = outcome if isinstance(outcome, Preview) else None
         lacking = access.shortfall(preview.effect, preview.reads) if preview else None
+        changes_nothing = False
         try:
             facts = resource.inspect(intent.operation, preview.effect if preview else None, now)
             if preview is None:  # Even so the verdict lists keys and counts, which need a grant.
                 outside = (place for place in facts.reads if not access.covers("delete", place))
                 lacking = next((f"'delete' on '{place}'" for place in outside), None)
             case = _case(proposer, name, intent, outcome, facts, lacking)
-            advised = self._advised(case, intent.terms.most, started)
+            advised = self._advised(case, intent.terms.most, None if rules_only else started)
+            changes_nothing = case.changes_nothing
         except Exception as error:
             log.exception("A check failed, so the action is blocked.")
             why = outcome.detail if isinstance(outcome, NoPreview) else ""
@@ -69,34 +92,58 @@ class Assessor:
             holds=(hold_for(advised.verdict, proposer), intent.terms.hold_for(changes)),
             facts=facts,
             beyond_grants=lacking is not None and _never_granted(proposer, name, preview),
+            changes_nothing=changes_nothing,
+            details=_details(preview, facts, resource.statement_of(intent.operation))
+            if preview
+            else {},
         )
 
     def apply_to(
         self, action: Action, assessment: Assessment, contents: Contents, hold: Hold | None = None
     ) -> None:
-        """Leaves the action blocked, pending or approved. `hold` makes it wait in any case."""
+        """Leaves the action blocked, pending or approved. With `hold`, only a bound approves it."""
         stamp, preview, verdict = self.clock.stamp(), assessment.preview, assessment.advised.verdict
-        summary = _summary(preview, assessment.facts, contents) if preview else None
+        summary = _summary(preview, assessment.details, contents) if preview else None
         noted = contents.note(verdict)
         violation = is_violation(verdict, beyond_grants=assessment.beyond_grants)
         late = assessment.advised.late is not None
         action.validate(stamp, summary, verdict, noted, awaits_opinion=late, violation=violation)
-        if action.status != "blocked":
+        if action.status == "blocked":
+            return
+        if assessment.changes_nothing and hold is None:
+            self.auto_approval.approve_as_harmless(action)
+        else:
             holds = *assessment.holds, hold, assessment.advised.hold
-            self.auto_approval.hold_or_approve(action, *holds)
+            pattern = partial(pattern_of, action, assessment.details, verdict)
+            self.auto_approval.hold_or_approve(action, *holds, pattern=pattern)
 
-    def _dry_run(self, name: str, resource: Resource, intent: Intent) -> Preview | NoPreview:
+    def _dry_run(
+        self, name: str, resource: Resource, intent: Intent, access: Access
+    ) -> Preview | NoPreview:
         try:
-            with self.breakers.around(name):
+            with errors_in_scope(access), self.breakers.around(name):
                 return resource.preview(intent.operation, intent.salt_bytes)
         except NotPreviewable as refusal:
             return NoPreview(refusal.cause, refusal.detail)
 
-    def _advised(self, case: Case, most: int | None, started: float) -> Advised:
+    def _advised(self, case: Case, most: int | None, started: float | None) -> Advised:
         verdict = judge(case, policy=self.policy)
-        if not case.beyond_grants and most is not None and case.facts.target_count > most:
+        if not case.beyond_grants and most is not None and _targets(case.facts) > most:
             return Advised(_too_many(verdict, case.facts, most))
-        return self.second_opinion.ask(case, verdict, started)
+        return (
+            Advised(verdict) if started is None else self.second_opinion.ask(case, verdict, started)
+        )
+
+
+@contextmanager
+def errors_in_scope(access: Access) -> Iterator[None]:
+    """A database's error can quote a value, so it is kept from a proposer who may not use that."""
+    try:
+        yield
+    except StatementFailed as error:
+        if lacking := access.lacks_to_read(error.reads):
+            raise Forbidden(f"This needs {lacking}, which the proposer was not granted.") from None
+        raise InvalidOperation(error.detail) from None
 
 
 def _case(
@@ -119,6 +166,7 @@ def _case(
         reversibility=preview.reversibility if preview else "irreversible",
         unpinned=preview.unpinned if preview else (),
         beyond_grants=lacking,
+        acts_outside=preview is not None and preview.acts_outside,
     )
 
 
@@ -128,15 +176,20 @@ def _never_granted(proposer: Caller, resource: str, preview: Preview | None) -> 
     return preview is None or once.shortfall(preview.effect, preview.reads) is not None
 
 
-def _summary(preview: Preview, facts: Facts, contents: Contents) -> PreviewSummary:
-    details = {
+def _details(preview: Preview, facts: Facts, statement: str | None) -> dict[str, Any]:
+    return {
         "pins": preview.pins,
         "unpinned": preview.unpinned,
         "reads": preview.reads,
         "notes": preview.notes,
         "target": facts.noun,
         "can_exclude": facts.can_narrow,
+        "statement": statement,
+        "footprints": [*footprints_of(preview.effect)] if statement else None,
     }
+
+
+def _summary(preview: Preview, details: Mapping[str, Any], contents: Contents) -> PreviewSummary:
     return PreviewSummary(
         digest=preview.digest,
         reversibility=preview.reversibility,
@@ -146,9 +199,14 @@ def _summary(preview: Preview, facts: Facts, contents: Contents) -> PreviewSumma
     )
 
 
+def _targets(facts: Facts) -> int:
+    return sum(it.target_count for it in facts.of_each_collection)
+
+
 def _too_many(verdict: Verdict, facts: Facts, most: int) -> Verdict:
+    noun = "rows" if facts.others else facts.noun
     reasoning = (
-        f"It targets {facts.target_count:,} {facts.noun}, and what was asked for allows at most "
+        f"It targets {_targets(facts):,} {noun}, and what was asked for allows at most "
         f"{most:,}. Edit it, or ask again."
     )
     blocked = {"level": "blocked", "overridable": False, "reasoning": reasoning}

@@ -8,6 +8,7 @@ from datetime import timedelta
 from ...domain.action import Action
 from ...domain.action_events import CompensationRefused, Outcome, OutcomeUnknown, RedoRefused
 from ...domain.action_state import IN_FLIGHT
+from ...domain.aggregate import Ref
 from ...domain.effect import Effect
 from ...domain.errors import InvalidState, ResourceUnavailable
 from ...domain.merge import Conflict
@@ -31,8 +32,14 @@ class Claims:
     limits: Limits
     registry: Registry
 
-    def record_executed(self, action: Action, marker: Marker, effect: Effect) -> Action:
-        action.finish_execution(self.clock.stamp(), effect.counts, marker.receipt, marker.sequence)
+    def record_executed(
+        self, action: Action, marker: Marker, effect: Effect | None = None
+    ) -> Action:
+        """`effect` saves reading the one that the marker's receipt names."""
+        effect_ref, _, output = marker.receipt.partition(" ")
+        counts = (effect or self.store.journal.read_effect(effect_ref)).counts
+        stamp = self.clock.stamp()
+        action.finish_execution(stamp, counts, effect_ref, marker.sequence, output=output or None)
         self.store.save(action)
         return action
 
@@ -88,9 +95,7 @@ class Claims:
             reason = "The undo broke off, and changed nothing."
             return self.record_undo_refused(action, [Conflict(None, None, reason)])
         if marker:
-            return self.record_executed(
-                action, marker, self.store.journal.read_effect(marker.receipt)
-            )
+            return self.record_executed(action, marker)
         action.interrupt(self.clock.stamp(), INTERRUPTED)
         self.store.save(action)
         return action
@@ -127,6 +132,11 @@ class Claims:
         except ResourceUnavailable as error:
             error.action = action
             raise
+
+
+def receipt_for(effect: Ref, output: Ref | None) -> str:
+    """What an execution's marker holds, so that all of its outcome can be found after a crash."""
+    return f"{effect} {output}" if output else effect
 
 
 def commit_of(action: Action) -> Commit:

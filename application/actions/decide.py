@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from ...domain.action import Action
+from ...domain.action_events import Approved
 from ...domain.aggregate import Ref, Stamp
 from ...domain.errors import (
     CircuitOpen,
@@ -16,12 +17,13 @@ from ...domain.errors import (
 )
 from ...domain.principal import Caller
 from ..access.calls import CallRecorder, Subject
-from ..common.lookups import load_action
+from ..common.lookups import load_action, load_run
 from ..common.retries import poll_with_backoff, retry_on_conflict
 from ..messages.requests import Approve, Decline, Execute
 from ..ports.clock import Clock
 from ..ports.store import Store, VersionConflict
 from ..settings import Limits
+from .bounded_approvals import BoundedApprovals
 from .claims import Claims
 from .deferred_deletes import DeferredDeletes
 from .execute import Execution
@@ -38,17 +40,33 @@ class Decisions:
     execution: Execution
     claims: Claims
     deferred_deletes: DeferredDeletes
+    bounded: BoundedApprovals
 
     def approve(self, caller: Caller, action_id: str, request: Approve) -> Action:
         """Unless the action is manual or not yet due, this also executes it."""
 
-        def approve(action: Action, stamp: Stamp, message: Ref | None) -> None:
-            given = action.approval
-            if given is None or (given.actor, given.digest) != (caller.name, request.digest):
-                lasts = self.limits.approval_lasts
-                action.approve(stamp, request.digest, lasts, message, override=request.override)
-            elif action.status not in ("approved", "executing", *_HAS_RUN):
-                raise InvalidState(f"This action is {action.status}, so it cannot be approved.")
+        def approve() -> Action:
+            action = load_action(self.store, action_id, caller)
+            if _has_approved(caller, action, request):
+                if action.status not in ("approved", "executing", *_HAS_RUN):
+                    raise InvalidState(f"This action is {action.status}, so it cannot be approved.")
+                return action
+            stamp, contents = (
+                self.clock.stamp(caller.name),
+                self.store.journal.contents(action.run_id),
+            )
+            runs = [load_run(self.store, action.run_id)] if request.up_to_items else []
+            action.approve(
+                stamp,
+                request.digest,
+                self.limits.approval_lasts,
+                contents.note(request.message) if request.message else None,
+                override=request.override,
+                up_to_items=request.up_to_items,
+                give_bound=self.bounded.giver(action, runs[0], stamp, contents) if runs else None,
+            )
+            self.store.save(*runs, action, contents=contents)
+            return action
 
         attempted = "override" if request.override else "approve"
         with self.calls.recording(caller, attempted) as subject:
@@ -59,10 +77,12 @@ class Decisions:
                 caller.require(to="override a verdict")
                 if not (request.message or "").strip():
                     raise InvalidRequest("An override needs a message that gives the reason.")
-            action = self._save_decision(caller, action_id, request.message, approve)
+            action = retry_on_conflict(approve)
             if action.runs_at_once(self.clock.now()) or action.status == "executing":
                 with _approval_standing(action):
-                    return self._execute_or_wait(caller, action_id, subject, confirm=False)
+                    action = self._execute_or_wait(caller, action_id, subject, confirm=False)
+            if request.up_to_items and action.status == "executed":
+                self.bounded.release(caller, action.run_id)
             return action
 
     def reject(self, caller: Caller, action_id: str, request: Decline) -> Action:
@@ -140,6 +160,24 @@ class Decisions:
         except LedgerError as error:
             subject.on_record = error.action is not None
             raise
+
+
+def _has_approved(caller: Caller, action: Action, request: Approve) -> bool:
+    """Whether this repeats a call. Under its own bound, the action may have another preview now."""
+    standing = action.approval
+    if standing is None:
+        return False
+    given = [it for it in action.history if isinstance(it, Approved) and not it.automatic]
+    last = given[-1] if given and standing.bound_of == action.id else standing
+    if (last.actor, last.digest) != (caller.name, request.digest):
+        return False
+    is_other_bound = request.up_to_items != last.up_to_items and not last.automatic
+    if is_other_bound and action.validated.approvals_needed == 1:
+        raise InvalidState(
+            "You have already approved this action, with another bound or with none. A bound "
+            "cannot be changed, but it can be withdrawn."
+        )
+    return True
 
 
 @contextmanager

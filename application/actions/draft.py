@@ -76,6 +76,10 @@ class Draft:
         )
         return action
 
+    def is_due(self, now: datetime) -> bool:
+        """Whether it is to execute as soon as it is approved."""
+        return self.execute == "on_approval" and (self.not_before or now) <= now
+
     @property
     def may_repeat(self) -> bool:
         """Whether its ID comes from an idempotency key or an earlier action, and so may exist."""

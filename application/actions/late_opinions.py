@@ -5,8 +5,10 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from ...domain.action import UNDECIDED, Action
+from ...domain.bound import Pattern
 from ...domain.errors import StoreUnavailable
 from ...domain.routing import STALE, Hold, hold_for
 from ...domain.rules.case import Case
@@ -14,6 +16,7 @@ from ...domain.verdict import Verdict
 from ..common.lookups import load_action, load_caller
 from ..common.retries import retried_next_round, retry_on_conflict
 from ..limits.auto_approval import AutoApproval
+from ..limits.bounds import pattern_of
 from ..ports.clock import Clock
 from ..ports.store import Store
 from ..resources.registry import Registry
@@ -80,9 +83,14 @@ class LateOpinions:
                 terms.hold_for(action.preview.changes if action.preview else ()),
                 STALE if earlier and action.times_stale else None,
                 advised.hold,
+                pattern=partial(self._pattern, action, verdict),
             )
         self.store.save(action, contents=contents)
         return action
+
+    def _pattern(self, action: Action, verdict: Verdict) -> Pattern | None:
+        details = self.store.journal.read(action.preview.details) if action.preview else {}
+        return pattern_of(action, details, verdict)
 
     def _case(self, action: Action) -> Case:
         journal, preview = self.store.journal, action.preview

@@ -79,6 +79,7 @@ def _preview(journal: Journal, preview: events.PreviewSummary | None) -> Preview
         notes=details.get("notes", []),
         target=details.get("target"),
         can_exclude=details.get("can_exclude", False),
+        footprints=details.get("footprints"),
     )
 
 
@@ -120,7 +121,11 @@ def approvals_of(journal: Journal, action: Action) -> list[ApprovalAnswer]:
             automatic=isinstance(event, events.Approved) and event.automatic,
             override=action.validated.level == "blocked",
             message=read_if_kept(journal, event.message),
-            allowance=isinstance(event, events.Approved) and event.allowance is not None,
+            allowance=isinstance(event, events.Approved)
+            and event.allowance is not None
+            and event.bound_of is None,
+            up_to_items=event.up_to_items,
+            bound_of=event.bound_of if isinstance(event, events.Approved) else None,
         )
         for event in given
     ]
@@ -133,7 +138,7 @@ def has_output(action: Action) -> bool:
 def _result(journal: Journal, action: Action) -> ResultAnswer | None:
     if (executed := action.executed) is None:
         return None
-    output = None
+    output = read_if_kept(journal, executed.output)
     if has_output(action):
         with suppress(ContentsUnavailable):
             output = result_in(journal.read_effect(executed.effect))

@@ -1,15 +1,22 @@
 """Step 1, propose: check the caller, assess the operation, and save the new action.
 
-An action that needs nobody goes straight on to `execute`, and is saved together with its claim.
+An action that needs nobody is executed in the same call, and is saved together with its claim.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 from ...domain.action import Action
 from ...domain.action_events import Executor
 from ...domain.action_state import UNDECIDED
 from ...domain.aggregate import Aggregate
-from ...domain.errors import Forbidden, InvalidRequest
+from ...domain.errors import (
+    Forbidden,
+    IdempotencyMismatch,
+    InvalidOperation,
+    InvalidRequest,
+    LedgerError,
+)
 from ...domain.principal import Caller
 from ...domain.registration import Binding
 from ...domain.run import Run
@@ -22,12 +29,15 @@ from ..limits.freeze_check import FreezeCheck
 from ..limits.rate_limits import RateLimits
 from ..messages.requests import Proposal
 from ..ports.clock import Clock
+from ..ports.resource import Resource
 from ..ports.store import Store, VersionConflict
 from ..resources.registry import Registry
 from .assess import Assessment, Assessor
+from .attempts import Unsaved
 from .draft import Draft
-from .execute import Execution, Unsaved, Work
+from .execute import Execution, Work
 from .intent import NO_TERMS, Intent, Terms
+from .run_once import Candidate, RunOnce
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,7 @@ class Proposals:
     freeze_check: FreezeCheck
     rate_limits: RateLimits
     assessor: Assessor
+    run_once: RunOnce
     execution: Execution
 
     def propose(
@@ -54,30 +65,22 @@ class Proposals:
     def submit(self, draft: Draft) -> Action:
         """Create the action, or return the one that an earlier identical call created."""
         with self.store.cached_reads():
-            if draft.may_repeat and (
-                repeat := self.find_repeat(draft.id, draft.intent.fingerprint)
-            ):
+            if repeat := self._repeat_of(draft):
                 return repeat
             # A dry run executes unapproved work, so every other check comes before it.
             binding = self._require_allowed(draft)
             resource = self.registry.open(draft.resource, binding)
-            assessment = self.assessor.assess(
-                draft.proposer, draft.resource, resource, draft.intent
-            )
-            _require_excluded_items_survive(draft.excluded, assessment)
-
-            def create() -> Action:
-                action, unsaved = self._build(draft, binding, resource.executor, assessment)
-                try:
-                    return self._execute_or_save(draft, action, assessment, unsaved)
-                except VersionConflict:
-                    # A concurrent call with the same key may have saved it, or this call did and
-                    # then lost the claim that follows a stale preview.
-                    if repeat := self.find_repeat(draft.id, draft.intent.fingerprint):
-                        return repeat
-                    raise
-
-            return retry_on_conflict(create)
+            try:
+                return self._create(draft, binding, resource)
+            except IdempotencyMismatch:
+                raise
+            except LedgerError as error:
+                if isinstance(error.action, Action):  # It was saved, so its proposer needs its ID.
+                    return error.action
+                # It may have met the work of a concurrent call with the same key.
+                if isinstance(error, InvalidOperation) and (repeat := self._repeat_of(draft)):
+                    return repeat
+                raise
 
     def find_repeat(self, action_id: str, fingerprint: str | None) -> Action | None:
         """The action that an earlier call with the same idempotency key made, if there is one."""
@@ -86,6 +89,37 @@ class Proposals:
             first = Intent.of(action, self.store.journal).fingerprint
             IdempotencyKey.require_same(fingerprint, first, action)
         return action
+
+    def _repeat_of(self, draft: Draft) -> Action | None:
+        return self.find_repeat(draft.id, draft.intent.fingerprint) if draft.may_repeat else None
+
+    def _create(self, draft: Draft, binding: Binding, resource: Resource) -> Action:
+        proposer, name, intent = draft.proposer, draft.resource, draft.intent
+        it = Candidate(draft.id, draft.run_id, proposer, draft.actor, name, resource, intent)
+        build = partial(self._build, draft, binding, resource.executor)
+        assessment: Assessment | None = None
+
+        def create() -> Action:
+            nonlocal assessment
+            try:
+                if assessment is None:
+                    if draft.is_due(self.clock.now()) and self.run_once.may_need_nobody(it):
+                        outcome = self.run_once.execute_or_assess(it, build)
+                    else:
+                        outcome = self.assessor.assess(proposer, name, resource, intent)
+                    if isinstance(outcome, Action):
+                        return outcome
+                    assessment = outcome
+                action, unsaved = build(assessment)
+                return self._execute_or_save(draft, action, assessment, unsaved)
+            except VersionConflict:
+                # A concurrent call with the same key may have saved it, or this call did and
+                # then lost the claim that follows a stale preview.
+                if repeat := self.find_repeat(draft.id, intent.fingerprint):
+                    return repeat
+                raise
+
+        return retry_on_conflict(create)
 
     def _require_allowed(self, draft: Draft) -> Binding:
         name = draft.proposer.name
@@ -109,6 +143,7 @@ class Proposals:
         self, draft: Draft, binding: Binding, executor: Executor, assessment: Assessment
     ) -> tuple[Action, Unsaved]:
         """The new action with its verdict, and all that must be saved in the same commit."""
+        _require_excluded_items_survive(draft.excluded, assessment)
         stamp, contents = self.clock.stamp(draft.actor), self.store.journal.contents(draft.run_id)
         run = self.store.load(Run, draft.run_id) or Run(draft.run_id)
         if run.version == 0:
@@ -135,8 +170,8 @@ class Proposals:
         self, draft: Draft, action: Action, assessment: Assessment, unsaved: Unsaved
     ) -> Action:
         if assessment.preview and action.runs_at_once(self.clock.now()):
-            work = Work(draft.intent, assessment.preview.pins, assessment.preview.effect, unsaved)
-            return self.execution.execute_new(action, draft.actor, work)
+            work = Work(draft.intent, assessment.details, assessment.preview.effect, unsaved)
+            return self.execution.execute(action, draft.actor, work)
         self.store.save(*unsaved.others, action, contents=unsaved.contents, guard=unsaved.guard)
         self.execution.resume_after_opinion(action, assessment)
         return action

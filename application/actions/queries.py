@@ -93,6 +93,7 @@ def _refs_shown(actions: Sequence[Action]) -> list[Ref]:
     """Most of the journal entries that `present` reads, to fetch in one query."""
     refs = [ref for it in actions for ref in (it.proposed.proposal, it.validated.verdict)]
     refs += [it.preview.details for it in actions if it.preview]
+    refs += [it.executed.output for it in actions if it.executed and it.executed.output]
     return refs + [it.approval.message for it in actions if it.approval and it.approval.message]
 
 

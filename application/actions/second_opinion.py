@@ -35,9 +35,13 @@ class SecondOpinion:
         self._adviser = adviser
         self._room = threading.Semaphore(QUESTIONS_AT_ONCE)
 
+    @property
+    def is_asked(self) -> bool:
+        return self._adviser is not None
+
     def ask(self, case: Case, verdict: Verdict, started: float) -> Advised:
         """`started` is a reading of the monotonic clock."""
-        if self._adviser is None or not verdict.overridable:
+        if self._adviser is None or not verdict.overridable or case.changes_nothing:
             return Advised(verdict)
         if not self._room.acquire(blocking=False):
             return _failed(verdict, "too many questions are already waiting for it.")
@@ -69,4 +73,5 @@ class SecondOpinion:
 
 def _failed(verdict: Verdict, why: str) -> Advised:
     reasoning = f"{verdict.reasoning} The model gave no opinion: {why}"
-    return Advised(verdict.model_copy(update={"reasoning": reasoning}), FAILED)
+    grounds = (*verdict.grounds, "no opinion")
+    return Advised(verdict.model_copy(update={"reasoning": reasoning, "grounds": grounds}), FAILED)

@@ -25,6 +25,14 @@ def summary(event: Event) -> str:
             return f"Verdict {event.level}: {reach or 'it has no preview'}"
         case action.Held():
             return f"Held: {event.detail}"
+        case action.Approved(up_to_items=int(), automatic=True):
+            return f"Went ahead under the approval of action {event.bound_of}"
+        case action.Approved(up_to_items=int()):
+            return f"Approved, and the same statement for up to {event.up_to_items:,} items"
+        case run.BoundGiven():
+            return f"Gave a bound of {event.items:,} items"
+        case action.Approved(changes_nothing=True):
+            return "Let through, since it changes nothing"
         case action.Approved(allowance=int()):
             return "Allowed, with the rest of its run"
         case action.Approved(automatic=True):

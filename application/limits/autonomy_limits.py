@@ -20,6 +20,7 @@ from ..ports.clock import Clock
 from ..ports.oversight_views import OversightViews
 from .auto_approval import fits_allowance
 from .baselines import Baselines, day_of, hour_of
+from .bounds import Bounds
 
 _USED_UP = Hold("allowance", "The run's allowance is spent or over, so a person decides.")
 
@@ -30,9 +31,14 @@ class AutonomyLimits:
     settings: OversightSettings
     oversight_views: OversightViews
     baselines: Baselines
+    bounds: Bounds
 
     def hold_for(self, action: Action, proposer: Caller, run: Run | None) -> Hold | None:
-        if not (proposer.is_agent and action.unseen and action.approval and action.preview):
+        if action.approval is None or action.approval.changes_nothing:
+            return None
+        if run and action.approval.bound_of:
+            return self.bounds.hold_for(action, run)
+        if not (proposer.is_agent and action.unseen and action.preview):
             return None
         now = self.clock.now()
         if (version := action.approval.allowance) is not None:

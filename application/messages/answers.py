@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from ...domain.action import Status
 from ...domain.action_events import ExecuteMode, Executor
+from ...domain.bound import Footprint
 from ...domain.effect import ChangeKind, Reversibility
 from ...domain.grants import Grant
 from ...domain.merge import Take
@@ -47,6 +48,8 @@ class PreviewAnswer(Answer):
     """The table that the operation names, or a word such as `files`."""
     can_exclude: bool = False
     """Whether an edit can leave some of its targets out."""
+    footprints: list[Footprint] | None = None
+    """What an approval with a bound would let the statement change. None if it can have none."""
 
 
 class ValidationAnswer(Answer):
@@ -72,6 +75,36 @@ class ApprovalAnswer(Answer):
     message: str | None
     allowance: bool = False
     """It was automatic because `by` had let the rest of its run go ahead."""
+    up_to_items: int | None = None
+    bound_of: str | None = None
+    """The action that was approved with that bound. If it is another, this one is automatic."""
+
+    @property
+    def in_words(self) -> str:
+        if self.bound_of and self.automatic:
+            return f"Covered by {self.by}'s approval of action {self.bound_of}"
+        if self.allowance:
+            return f"Allowed by {self.by}, with the rest of the run"
+        if self.automatic:
+            return "Needed no approval"
+        bound = f", for up to {self.up_to_items:,} items" if self.up_to_items else ""
+        return f"{'Overridden' if self.override else 'Approved'} by {self.by}{bound}"
+
+
+BoundStatus = Literal["active", "spent", "expired", "withdrawn"]
+
+
+class BoundAnswer(Answer):
+    action_id: str
+    """The action that was approved with it."""
+    run_id: str
+    by: str
+    up_to_items: int
+    spent: int
+    starts_at: datetime
+    expires_at: datetime
+    status: BoundStatus
+    footprints: list[Footprint]
 
 
 class ResultAnswer(Answer):
@@ -79,7 +112,7 @@ class ResultAnswer(Answer):
     changes: list[Count]
     executed_at: datetime
     output: Any = None
-    """What a tool returned."""
+    """What a tool returned, or the rows that a database's statements did."""
     left_count: int | None = None
     """For an action that is partly undone, how many of its items are still in effect."""
 

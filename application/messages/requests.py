@@ -94,9 +94,19 @@ class Edit(Request):
 
 
 class Approve(Request):
+    ADDED_SINCE_0_1 = ("up_to_items",)
+
     digest: str = Field(max_length=200)
     message: Message | None = None
     override: StrictBool = False
+    up_to_items: int | None = Field(
+        default=None,
+        ge=1,
+        le=10**12,
+        strict=True,
+        description="Also approve this statement on other rows and with other parameters, within "
+        "the run, until this many items have changed. This action's own count too.",
+    )
 
 
 class Decline(Request):

@@ -7,6 +7,7 @@ as after a connection lost during a commit, the method raises `InDoubt` and the 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -19,6 +20,7 @@ from ...domain.errors import InvalidOperation, InvalidRequest
 from ...domain.facts import Facts, Hints
 from ...domain.merge import Conflict
 from ...domain.operation import Operation
+from ...domain.returned_rows import ReturnedRows
 from ..settings import Limits
 from .rewrite import Commit, Marker, Writer
 
@@ -42,6 +44,21 @@ class Preview:
     """The collections that the operation itself reads, which a grant's scope must cover too."""
     notes: Sequence[str] = ()
     """Sentences for the reviewer, such as how many more items matched than were taken."""
+    acts_outside: bool = False
+    """It does something that its effect does not show, such as sending a notification."""
+
+
+@dataclass(frozen=True)
+class Uncommitted:
+    """An operation that has run once, in a transaction that is still open."""
+
+    preview: Preview
+    """Its effect is the real one, with all that undo needs."""
+    returned: ReturnedRows | None
+    commit: Callable[[str, str], Marker] | None
+    """Takes the attempt and the receipt. None if it changed too much, and has been rolled back."""
+    can_be_approved: bool
+    """Whether `preview` would have given the same. That may take more than one run."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +69,8 @@ class Approval:
     salt: bytes
     pins: Mapping[str, Any]
     action_id: str | None = None
+    on_returned: Callable[[ReturnedRows | None], None] = lambda _: None
+    """Takes the rows that the statements returned. `apply` calls it before `keep`."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +95,14 @@ class NotPreviewable(Exception):
         super().__init__(detail)
         self.cause = cause
         self.detail = detail
+
+
+class StatementFailed(InvalidOperation):
+    """Its words can quote what the statement read, so they need a grant on those collections."""
+
+    def __init__(self, detail: str, reads: Collection[str]) -> None:
+        super().__init__(detail)
+        self.reads = reads
 
 
 class UndoConflict(Exception):
@@ -126,6 +153,16 @@ class Resource(ABC):
         also raise `AlreadyExecuted`, or whatever `preview` does.
         """
 
+    def begin(
+        self, operation: Operation, salt: bytes, action_id: str, most: float
+    ) -> AbstractContextManager[Uncommitted | None]:
+        """Run the operation, to be judged before it commits. Leaving the block rolls it back.
+
+        If it changes far more than `most` items, its locks are not kept for that. It raises what
+        `apply` does. None means that it must be previewed and applied instead.
+        """
+        return nullcontext()
+
     @abstractmethod
     def outcome(self, attempt: str) -> Marker | None:
         """The attempt's marker. Without one, void the attempt so that it can never commit."""
@@ -170,6 +207,13 @@ class Resource(ABC):
     @abstractmethod
     def inspect(self, operation: Operation, effect: Effect | None, now: datetime) -> Facts:
         """Gather facts for the checker. The effect is None after `NotPreviewable`."""
+
+    def statement_of(self, operation: Operation) -> str | None:
+        """A hash that is the same for operations that differ only in their parameters' values.
+
+        Without one, the operation cannot be approved with a bound.
+        """
+        return None
 
     def narrow(self, operation: Operation, keys: Sequence[str]) -> Operation:
         """The same operation, on only these of its targets. See `Facts.can_narrow`."""

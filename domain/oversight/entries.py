@@ -19,7 +19,10 @@ def entries_for(aggregate: Aggregate, new: Sequence[Event]) -> Iterable[Entry]:
     """The entries sum to the same totals however a stream's events are split among calls."""
     first = new[0].originator_version
     if isinstance(aggregate, ActionState):
-        return _of_action(aggregate, first) if aggregate.proposed.by_agent else ()
+        if aggregate.proposed.by_agent:
+            return _of_action(aggregate, first)
+        # A person's action counts only against a bound.
+        return (entry for entry in _of_action(aggregate, first) if entry.allowance is not None)
     if isinstance(aggregate, Rating):
         return (entry for entry in _of_rating(aggregate) if entry.version >= first)
     return (entry for event in new if (entry := _of_event(aggregate, event)))
@@ -97,13 +100,14 @@ def _of_action(action: ActionState, first: int) -> Iterator[Entry]:
                 hold = None
             case events.ExecutionStarted():
                 claim = event
-                if preview and approval and approval.automatic:
+                if preview and approval and (approval.automatic or approval.bound_of):
                     spend = event, preview.changes, approval.allowance
                     if is_new:
                         yield spent(*spend)
             case events.Executed():
                 executed = event
-                if is_new:
+                # What changes nothing is no evidence of good work.
+                if is_new and not (approval and approval.changes_nothing):
                     yield entry(event, _done(event, claim if before == "executing" else None))
             case events.Proposed() if is_new:
                 yield entry(event, _PROPOSED)

@@ -24,7 +24,7 @@ class Tally(NamedTuple):
     deleted: int = 0
     updated: int = 0
     allowed: int = 0
-    """Items changed under an allowance."""
+    """Items changed under an allowance or a bound."""
     held: int = 0
     """Deletions that a budget or an anomaly stopped, and that nobody has approved since."""
     timed: int = 0

@@ -13,23 +13,23 @@ from .policy import Policy
 def about_size(case: Case, effect: Effect, destroyed: int, policy: Policy) -> Iterator[Concern]:
     updated = sum(count.updated for count in effect.counts)
     # Archiving and flagging lose nothing, and a delete has risks of its own.
-    overwrites = not destroyed and case.operation.name in ("sql", "update")
+    name = case.operation.name
+    overwrites = name == "transaction" or (not destroyed and name in ("sql", "update"))
     if destroyed > 1:
         yield Concern("warning", f"It is a bulk delete, of {destroyed:,} items in all.")
     if affected_count(effect.counts) > policy.review_above:
         yield Concern("requires_review", f"It changes more than {policy.review_above:,} items.")
     elif updated > policy.medium_above and overwrites:
         words = f"It overwrites values in more than {policy.medium_above:,} rows"
-        count = case.facts.target_count or updated
+        count = updated if case.facts.others else case.facts.target_count or updated
         risk = Risk(
             category="data_loss", severity="medium", description=words, affected_count=count
         )
         yield Concern("approved", f"{words}.", risk)
-    if case.facts.unfiltered:
-        yield Concern(
-            "requires_review",
-            f"It has no real filter, and hits all of the {plural(case.facts.noun)}.",
-        )
+    for facts in case.facts.of_each_collection:
+        if facts.unfiltered:
+            words = f"It has no real filter, and hits all of the {plural(facts.noun)}."
+            yield Concern("requires_review", words, grounds=(f"unfiltered {facts.noun}",))
 
 
 def about_trust(case: Case, policy: Policy) -> Iterator[Concern]:
@@ -45,11 +45,13 @@ def about_trust(case: Case, policy: Policy) -> Iterator[Concern]:
         yield Concern(
             "requires_review",
             f"The proposer's confidence is {case.confidence}, under {policy.min_confidence:g}.",
+            grounds=("confidence",),
         )
     if case.unpinned:
         yield Concern(
             "requires_review",
             f"These values will differ from the preview: {listed(case.unpinned)}.",
+            grounds=("unpinned",),
         )
     proposer = case.proposer
     if proposer.is_agent and proposer.stage == "supervised" and not (case.reason or "").strip():
@@ -61,4 +63,4 @@ def of_every_target(case: Case, category: Category, severity: Severity, words: s
     if not count and isinstance(case.effect, Effect):
         count = affected_count(case.effect.counts)
     risk = Risk(category=category, severity=severity, description=words, affected_count=count)
-    return Concern("requires_review", f"{words.rstrip('.')}.", risk)
+    return Concern("requires_review", f"{words.rstrip('.')}.", risk, grounds=(words,))

@@ -29,3 +29,9 @@ class Case:
     unpinned: Sequence[str] = ()
     beyond_grants: str | None = None
     """What the effect needs that the proposer was not granted."""
+    acts_outside: bool = False
+
+    @property
+    def changes_nothing(self) -> bool:
+        is_empty = isinstance(self.effect, Effect) and not self.effect.counts
+        return is_empty and self.reversibility == "exact" and not self.acts_outside

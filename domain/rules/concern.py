@@ -17,6 +17,10 @@ class Concern:
     approvers: int = 1
     breaks_rule: bool = False
     """One of the users' own rules blocks it."""
+    grounds: tuple[str, ...] = ()
+    """Names for it that hold no count, by which two verdicts are compared. None for mere size."""
+    blocks_bulk_delete: bool = True
+    """Whether its risk, if high, does."""
 
 
 def level_for(risks: Iterable[Risk], *, bulk_delete: bool) -> Level:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..effect import ChangeCount, Effect
+from ..facts import Finding
 from ..verdict import SEVERITIES, Verdict, strictest
 from .alternatives import alternatives_to
 from .built_in import about_size, about_trust, of_every_target
@@ -24,27 +25,32 @@ def judge(case: Case, policy: Policy) -> Verdict:
         )
     if isinstance(case.effect, NoPreview):
         return _without_preview(case, case.effect, policy)
+    if case.changes_nothing:
+        return _verdict(case, policy, _summary(()), [], destroyed=0)
     return _with_preview(case, case.effect, policy)
 
 
 def _with_preview(case: Case, effect: Effect, policy: Policy) -> Verdict:
     destroyed = sum(count.destroyed for count in effect.counts)
     own, scratch = own_concerns(case, effect, policy.rules)
-    findings = case.facts.findings
-    if scratch:
-        changed = {count.collection for count in effect.counts}
-        findings = tuple(
-            it
-            for it in findings
-            if it.kind in HINTED or (it.kind == "linked" and it.source not in changed)
-        )
+    changed = {count.collection for count in effect.counts}
+
+    def counts(it: Finding) -> bool:
+        is_linked_outside = it.kind == "linked" and it.source not in changed
+        return not scratch or it.kind in HINTED or is_linked_outside
+
     concerns = [
-        *risks_in(case.facts, findings, destroyed),
+        *(
+            concern
+            for facts in case.facts.of_each_collection
+            for concern in risks_in(facts, [*filter(counts, facts.findings)], destroyed)
+        ),
         *(() if scratch else about_size(case, effect, destroyed, policy)),
         *about_trust(case, policy),
         *own,
     ]
-    level = level_for((it.risk for it in concerns if it.risk), bulk_delete=destroyed > 1)
+    risks = (it.risk for it in concerns if it.risk and it.blocks_bulk_delete)
+    level = level_for(risks, bulk_delete=destroyed > 1)
     if level == "blocked":
         concerns.append(Concern(level, "A bulk delete with a high risk is blocked."))
     elif level != "approved":
@@ -87,6 +93,7 @@ def _verdict(
         approvals_needed=max((concern.approvers for concern in concerns), default=1),
         bulk_delete=destroyed > 1,
         breaks_rule=any(concern.breaks_rule for concern in concerns),
+        grounds=tuple(ground for concern in concerns for ground in concern.grounds),
     )
 
 

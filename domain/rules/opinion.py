@@ -2,7 +2,7 @@
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
-from ..verdict import SEVERITIES, Level, Risk, Verdict, strictest
+from ..verdict import LEVELS, SEVERITIES, Level, Risk, Verdict, strictest
 from .concern import level_for
 
 MAX_RISKS = 20
@@ -23,9 +23,18 @@ def with_opinion(verdict: Verdict, opinion: Opinion) -> Verdict:
     new = [r for r in opinion.risks if (r.category, r.severity, r.description) not in known]
     new.sort(key=lambda risk: -SEVERITIES.index(risk.severity))
     demanded = level_for(new, bulk_delete=verdict.bulk_delete)
+    level = strictest([verdict.level, opinion.level, demanded])
+    # A ground for each lesser severity too, so that a lesser risk is not a new one.
+    grounds = [
+        f"model {risk.category} {severity}"
+        for risk in new
+        for severity in SEVERITIES[: SEVERITIES.index(risk.severity) + 1]
+    ]
+    grounds += [f"model {it}" for it in LEVELS[1 : LEVELS.index(opinion.level) + 1]]
     return verdict.model_copy(
         update={
-            "level": strictest([verdict.level, opinion.level, demanded]),
+            "level": level,
+            "grounds": (*verdict.grounds, *grounds),
             "risks": (*verdict.risks, *map(_attributed, new[:MAX_RISKS])),
             "reasoning": f"{verdict.reasoning} The model adds: {_plain(opinion.reasoning, 4_000)}",
         }

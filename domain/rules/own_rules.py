@@ -115,7 +115,13 @@ def _concern(rule: Rule, count: int) -> Concern:
     level = strictest(
         [rule.level or "approved", "requires_review" if rule.approvers > 1 else "approved"]
     )
-    return Concern(level, words, approvers=rule.approvers, breaks_rule=level == "blocked")
+    return Concern(
+        level,
+        words,
+        approvers=rule.approvers,
+        breaks_rule=level == "blocked",
+        grounds=(f"rule {rule.name}",),
+    )
 
 
 def _groups(effect: Effect, *, by_place: bool) -> Iterator[Group]:

@@ -19,6 +19,9 @@ class Meaning(NamedTuple):
 
 MEANINGS: dict[FindingKind, Meaning] = {
     "linked": Meaning("relationship_break", "high", "warning", "is", "are", "linked to {}"),
+    "detached": Meaning(
+        "relationship_break", "high", "requires_review", "is", "are", "unlinked from {}"
+    ),
     "protected": Meaning(
         "compliance", "high", "warning", "touches", "touch", "protected data ({})"
     ),
@@ -67,7 +70,17 @@ def risks_in(facts: Facts, findings: Sequence[Finding], destroyed: int) -> list[
             description=words,
             affected_count=count,
         )
-        concerns.append(Concern(meaning.level, f"{words}.", risk, None if untraced else keys))
+        concerns.append(
+            Concern(
+                meaning.level,
+                f"{words}.",
+                risk,
+                None if untraced else keys,
+                grounds=tuple(f"{kind} {it.source} {risk.severity}" for it in found),
+                # Erasing one person across tables is ordinary work, for a reviewer to judge.
+                blocks_bulk_delete=kind != "detached" or count > 1,
+            )
+        )
     return concerns
 
 

@@ -41,6 +41,11 @@ class Things:
         return self._world.propose("DELETE FROM items WHERE id = 5", run=self.name)
 
     @cached_property
+    def bounded(self):
+        pending = self.pending
+        return self._world.admin.approve(pending.id, pending.preview.digest, up_to_items=1_000)
+
+    @cached_property
     def approved(self):
         return self._world.approve(self.pending)
 
@@ -121,6 +126,8 @@ NEW_RESOURCE = {"name": "{name}", "url": "caller://"}
 ITEM = {"resource": "crm", "collection": "contacts", "key": "1"}
 STEP = {"id": "bump", "operation": "sql", "params": BUMP}
 
+BOUNDED = {"id": "{bounded.id}"}
+
 SAMPLES = {
     "POST /v1/actions": Sample(
         body={"resource": "db", "operation": "sql", "params": BUMP, "execute": "manual"}
@@ -129,6 +136,8 @@ SAMPLES = {
     "GET /v1/actions/{id}/changes": Sample(PAST),
     "GET /v1/actions/{id}/overrides": Sample(PAST),
     "GET /v1/actions/{id}/wait": Sample(PAST | {"seconds": 0}),
+    "GET /v1/actions/{id}/bound": Sample(BOUNDED),
+    "POST /v1/actions/{id}/bound/withdraw": Sample(BOUNDED),
     "POST /v1/actions/{id}/approve": Sample(PENDING, DIGEST),
     "POST /v1/actions/{id}/edit": Sample(PENDING, {"params": BUMP}),
     "POST /v1/actions/{id}/reject": Sample(PENDING),
@@ -198,6 +207,7 @@ SAMPLES = {
     "POST /decide": Sample(
         body={"verb": "approve", "chosen": "{pending.id}:{pending.preview.digest}"}
     ),
+    "POST /actions/{id}/bound/withdraw": Sample(BOUNDED),
     "POST /actions/{id}/execute": Sample({"id": "{approved.id}"}, DIGEST),
     "POST /actions/{id}/settle": Sample(
         {"id": "{unknown.id}"}, {"took_effect": "yes", "message": "Seen"}

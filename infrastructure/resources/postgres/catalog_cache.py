@@ -20,7 +20,8 @@ from .session.pool import ResourcePool
 from .session.scripts import SCHEMA
 from .session.transactions import OWN_WORK, SPELLING, UNDOING, setting, timeouts
 from .statements.reach import Reach
-from .statements.vetting import Shape, Vetted
+from .statements.scripts import VettedScript
+from .statements.vetting import Shape
 
 SCHEMA_VERSION = f"{SCHEMA}.schema_version()"
 _MOST_STATEMENTS = 256
@@ -45,7 +46,10 @@ class CachedCatalog:
     def undo_settings(self) -> str:
         return setting(self.catalog.settings, SPELLING, UNDOING, timeouts(self._limits, OWN_WORK))
 
-    def reach_of(self, statement: Vetted) -> Reach:
+    def reach_of(self, script: VettedScript) -> Reach:
+        if script.script.is_transaction:
+            return Reach(self.catalog, script.mentions)
+        statement = script.steps[0].statement
         # A value matters only where it is a word such as 'now', or can be run as SQL.
         key = statement.shape, "now" in statement.mentions.calls
         reach = self._reaches.get(key)

@@ -1,18 +1,22 @@
-"""A preview: one dry run, or two on the same snapshot where values could vary."""
+"""A preview: one dry run, two on the same snapshot where values could vary, or the real run."""
 
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 
-from ....application.ports.resource import Preview
+from ....application.ports.resource import Preview, StatementFailed
 from ....domain.effect import Effect
+from ....domain.errors import InvalidOperation
 from ....domain.operation import Operation
+from ...journal.packing import PackedEffect
 from ..sql.approval.digest import Mask
 from ..sql.undo.merging import Merger
-from ..sql.undo.triggers import Trial, needs_a_trial, triggers_of, try_reversal
+from ..sql.undo.triggers import Trial, Triggers, needs_a_trial, triggers_of, try_reversal
 from .capture import masking
-from .capture.runner import StatementRunner
+from .capture.runner import Outcome, StatementRunner
 from .capture.unvalidated import require_restorable
 from .session.pool import ResourcePool
 from .session.transactions import OWN_WORK, SPELLING, UNDOING, opening, setting, timeouts
@@ -22,60 +26,102 @@ _NOTIFIES = (
     "A trigger or a function sends a notification when this commits. Undo restores the rows, and "
     "does not take that back."
 )
+_RANDOM = "those that it draws at random"
 
 
-def preview(
-    runner: StatementRunner, owners: ResourcePool, operation: Operation, salt: bytes, lost: int
-) -> Preview:
-    """A row that is written all the time fails every run on a snapshot, so later tries use none."""
-    mask, varies = Mask(), runner.reach.may_vary
-    with _snapshot(runner, owners, wanted=varies and lost < 2) as snapshot:
-        reads = runner.plan(snapshot)
-        outcome = runner.run()
-        if varies:
-            samples = masking.samples_of(runner, outcome)
-            if masking.needs_a_tick(runner, outcome, samples):
-                time.sleep(1)
-            runner.begin_again(snapshot)
-            again = runner.run()
-            mask = masking.mask_of(runner, outcome, samples, again, same_data=bool(snapshot))
-            masking.mask_connection(mask, runner, samples)
-    trial = _trial(runner, outcome.effect, mask)
-    require_restorable(runner, outcome.effect)
-    notifies = (
-        "pg_notify" in runner.reach.calls
-        or "notify" in runner.reach.names - runner.statement.mentions.names
-    )
-    return Preview(
-        outcome.effect,
-        runner.digest(operation, outcome, mask, salt),
-        {"mask": mask.model_dump(), "triggers": trial.as_json()},
-        unpinned=mask.unpinned_names(),
-        reads=sorted(reads | runner.read_by_functions(outcome)),
-        notes=[_NOTIFIES] if notifies else [],
-    )
+@dataclass(frozen=True)
+class Previewer:
+    runner: StatementRunner
+    owners: ResourcePool
+    readers: ResourcePool
+    operation: Operation
+    salt: bytes
 
+    def by_dry_runs(self, lost: int) -> Preview:
+        """A very busy row fails every run on a snapshot, so later tries use none."""
+        runner = self.runner
+        mask, varies = Mask(), runner.reach.may_vary
+        with _snapshot(runner, self.owners, wanted=varies and lost < 2) as snapshot:
+            reads = runner.plan(snapshot)
+            outcome = self._run(reads)
+            if varies:
+                samples = masking.samples_of(runner, outcome)
+                if masking.needs_a_tick(runner, outcome, samples):
+                    time.sleep(1)
+                runner.begin_again(snapshot)
+                again = self._run(reads)
+                mask = masking.mask_of(runner, outcome, samples, again, same_data=bool(snapshot))
+                masking.mask_connection(mask, runner, samples)
+        triggers = self._triggers(outcome.effect)
+        trial = Trial(fingerprint=triggers.fingerprint)
+        if needs_a_trial(triggers):
+            runner.begin_again(None)
+            trial = self._trial(self._run(reads, math.inf).effect, mask, triggers)
+            runner.db.reset()
+        return self._preview(outcome, mask, trial, reads)
 
-def _trial(runner: StatementRunner, effect: Effect, mask: Mask) -> Trial:
-    """Runs the statement once more, if its triggers could refuse or misread a reversal."""
-    db, catalog = runner.db, runner.catalog
-    found = triggers_of(effect, partial(triggers_on, catalog))
-    if not needs_a_trial(found):
-        return Trial(fingerprint=found.fingerprint)
-    runner.begin_again(None)
-    effect = runner.run(keep_open=True).effect
-    db.written = None
-    db.run(setting(SPELLING, UNDOING, {"row_security": catalog.agent_settings["row_security"]}))
-    merger = Merger(catalog, edited_rows="write what merges")
-    trial = try_reversal(
-        effect,
-        catalog,
-        mask.clocks,
-        found,
-        lambda it: probe(db, catalog, runner.config, it, merger, as_owner=False),
-    )
-    db.reset()
-    return trial
+    def by_real_run(self, most: float) -> tuple[Preview, Outcome]:
+        """The transaction stays open, unless it changed far more than `most` rows."""
+        runner = self.runner
+        reads = runner.plan(None)
+        outcome = self._run(reads, most)
+        triggers = self._triggers(outcome.effect)
+        mask = masking.mask_of_one_run(runner, outcome)
+        trial = Trial(fingerprint=triggers.fingerprint)
+        if needs_a_trial(triggers):
+            runner.db.run("SAVEPOINT trial")
+            trial = self._trial(outcome.effect, mask, triggers)
+            runner.db.run("ROLLBACK TO trial; RELEASE trial")
+        preview = self._preview(outcome, mask, trial, reads)
+        if mask.clocks or triggers.definitions:
+            batches = (runner.for_undo(it, preview.pins) for it in outcome.effect.batches())
+            preview = replace(preview, effect=PackedEffect.of(batches))
+        if runner.reach.draws_at_random:
+            preview = replace(preview, unpinned=[_RANDOM])
+        return preview, outcome
+
+    def _run(self, reads: Collection[str], keep_up_to: float = -1) -> Outcome:
+        try:
+            return self.runner.run(keep_up_to=keep_up_to)
+        except InvalidOperation as error:
+            raise StatementFailed(
+                error.detail, {*reads, *self.runner.named_by_functions()}
+            ) from None
+
+    def _triggers(self, effect: Effect) -> Triggers:
+        return triggers_of(effect, partial(triggers_on, self.runner.catalog))
+
+    def _trial(self, effect: Effect, mask: Mask, triggers: Triggers) -> Trial:
+        """Straight after the run that had this effect. The caller throws its writes away."""
+        db, catalog, config = self.runner.db, self.runner.catalog, self.runner.config
+        db.written = None
+        db.run(setting(SPELLING, UNDOING, {"row_security": catalog.agent_settings["row_security"]}))
+        merger = Merger(catalog, edited_rows="write what merges")
+        return try_reversal(
+            effect,
+            catalog,
+            mask.clocks,
+            triggers,
+            lambda it: probe(db, catalog, config, it, merger, as_owner=False),
+        )
+
+    def _preview(
+        self, outcome: Outcome, mask: Mask, trial: Trial, reads: frozenset[str]
+    ) -> Preview:
+        runner, reach = self.runner, self.runner.reach
+        require_restorable(runner, outcome.effect, self.readers)
+        notifies = (
+            "pg_notify" in reach.calls or "notify" in reach.names - runner.script.mentions.names
+        )
+        return Preview(
+            outcome.effect,
+            runner.digest(self.operation, outcome, mask, self.salt),
+            {"mask": mask.model_dump(), "triggers": trial.as_json()},
+            unpinned=mask.unpinned_names(),
+            reads=sorted(reads | runner.read_by_functions(outcome)),
+            notes=[*runner.script.script.notes, *([_NOTIFIES] if notifies else [])],
+            acts_outside=notifies,
+        )
 
 
 @contextmanager

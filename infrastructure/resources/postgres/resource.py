@@ -1,11 +1,12 @@
 """A PostgreSQL database as a resource.
 
-Agents' statements run as a login of their own. Undo and the catalog need the tables' owner. A
-call that needs both takes the login's connection first, so the two pools cannot deadlock.
+Agents' statements run as a login of their own. Undo and the catalog need the tables' owner. The
+checker reads through a pool of its own, since the action that it judges may hold a connection. A
+call takes from the agents', the checker's and the owner's pool in that order, so none deadlocks.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from ....application.ports.resource import (
     Keep,
     Preview,
     ResourceConfig,
+    Uncommitted,
     UndoConflict,
 )
 from ....application.ports.rewrite import Commit, Marker, Writer
@@ -25,16 +27,18 @@ from ..sql.approval.digest import Mask
 from ..sql.dialect import POSTGRES
 from ..sql.keys import key_cells
 from ..sql.operations import Read, Statement, Update
-from ..sql.resource import RelationalResource
+from ..sql.resource import RelationalResource, TooManyToHold
 from ..sql.schema import Column, Schema, Table, quote
+from ..sql.transactions.script import Script
 from ..sql.undo.identity import in_present_names
-from . import markers, preview
+from . import markers
 from .capture.runner import StatementRunner
 from .capture.write_counts import Writes, earlier_writes
 from .catalog.identity import find_table
 from .catalog.model import Catalog
 from .catalog_cache import CatalogCache
 from .install import coverage, installation
+from .preview import Previewer
 from .queries import Query
 from .session import values
 from .session.connection import Connection
@@ -42,7 +46,7 @@ from .session.errors import own_errors, retried
 from .session.pool import ResourcePool
 from .session.transactions import opening
 from .statements.reads import vet_read
-from .statements.vetting import vet_write
+from .statements.scripts import vet_script
 from .undo import writer
 
 T = TypeVar("T")
@@ -55,13 +59,14 @@ class PostgresResource(RelationalResource):
         super().__init__(config)
         self._owners = ResourcePool(config)
         self._agents = ResourcePool(config, installation.login_of(config.setup))
+        self._checkers = ResourcePool(config, installation.login_of(config.setup), size=2)
         self._catalogs = CatalogCache(config, self._owners)
 
     def preview(self, operation: Operation, salt: bytes) -> Preview:
         def work(lost: int) -> Preview:
             with self._agents.connection() as db:
                 runner = self._runner(db, operation)
-                made = preview.preview(runner, self._owners, operation, salt, lost)
+                made = self._previewer(runner, operation, salt).by_dry_runs(lost)
             self.previewed_in[made.effect] = runner.catalog
             return made
 
@@ -78,11 +83,38 @@ class PostgresResource(RelationalResource):
                     raise StalePreview(
                         "The data has changed, and this would now do something else."
                     )
-                return markers.commit(
-                    db, self.config, attempt, keep(outcome.effect), approval.action_id
-                )
+                approval.on_returned(outcome.results.returned(runner.read_by_functions(outcome)))
+                receipt = keep(outcome.effect)
+                return markers.commit(db, self.config, attempt, receipt, approval.action_id)
 
         return retried(self.config, work)
+
+    @contextmanager
+    def begin(
+        self, operation: Operation, salt: bytes, action_id: str, most: float
+    ) -> Iterator[Uncommitted | None]:
+        def work(_: int) -> Uncommitted | None:
+            held.close()  # The connection of a try that lost a race.
+            db = held.enter_context(self._agents.connection())
+            runner = self._runner(db, operation, action_id=action_id)
+            try:
+                preview, outcome = self._previewer(runner, operation, salt).by_real_run(most)
+            except TooManyToHold:
+                return None
+            self.previewed_in[preview.effect] = runner.catalog
+
+            def commit(attempt: str, receipt: str) -> Marker:
+                with own_errors(self.config):
+                    return markers.commit(db, self.config, attempt, receipt, action_id)
+
+            returned = outcome.results.returned(())
+            can_be_approved = not runner.reach.may_vary
+            return Uncommitted(
+                preview, returned, commit if outcome.is_open else None, can_be_approved
+            )
+
+        with ExitStack() as held:
+            yield retried(self.config, work)
 
     def outcome(self, attempt: str) -> Marker | None:
         with own_errors(self.config), self._owners.connection() as db:
@@ -117,11 +149,11 @@ class PostgresResource(RelationalResource):
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         read = Operation("query", dict(params)).typed(Read)
-        with self._reading(Statement(read.statement, read.parameters)) as reading:
+        with self._reading(self._agents, Statement(read.statement, read.parameters)) as reading:
             return reading.result(read.max_rows, in_scope)
 
     def select(self, statement: Statement) -> list[Sequence[Cell]]:
-        with self._reading(statement) as reading:
+        with self._reading(self._checkers, statement) as reading:
             return reading.cells()
 
     def schema(self) -> Catalog:
@@ -143,6 +175,7 @@ class PostgresResource(RelationalResource):
 
     def close(self) -> None:
         self._agents.close()
+        self._checkers.close()
         self._owners.close()
 
     def statement_for(self, operation: Operation, schema: Schema[Table]) -> Statement:
@@ -192,10 +225,12 @@ class PostgresResource(RelationalResource):
         attempt: str | None = None,
         action_id: str | None = None,
     ) -> StatementRunner:
+        script = self.transaction_in(operation)
+        mode = f"{script.isolation if script else 'READ COMMITTED'} READ WRITE"
         settled = "false" if attempt is None else markers.is_settled(attempt)
         known, [is_settled, executed, earlier] = self._catalogs.begin(
             db,
-            lambda it: opening(it.agent_settings),
+            lambda it: opening(it.agent_settings, mode),
             settled,
             markers.execution_of(action_id),
             earlier_writes(db),
@@ -203,11 +238,14 @@ class PostgresResource(RelationalResource):
         )
         markers.require_unused(is_settled)
         markers.require_not_executed(executed)
-        statement = vet_write(self.statement_for(operation, known.catalog))
-        return StatementRunner(db, known, self.config, statement, Writes.of(earlier))
+        vetted = vet_script(script or Script.of_one(self.statement_for(operation, known.catalog)))
+        return StatementRunner(db, known, self.config, vetted, Writes.of(earlier))
+
+    def _previewer(self, runner: StatementRunner, operation: Operation, salt: bytes) -> Previewer:
+        return Previewer(runner, self._owners, self._checkers, operation, salt)
 
     @contextmanager
-    def _reading(self, statement: Statement) -> Iterator[Query]:
+    def _reading(self, pool: ResourcePool, statement: Statement) -> Iterator[Query]:
         vetted = vet_read(statement)
-        with own_errors(self.config), self._agents.connection() as db:
+        with own_errors(self.config), pool.connection() as db:
             yield Query(db, self._catalogs.current(db, as_owner=False).catalog, self.config, vetted)

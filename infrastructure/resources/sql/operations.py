@@ -3,9 +3,9 @@
 import base64
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from ....domain.effect import Cell
 from ....domain.errors import InvalidOperation
@@ -13,10 +13,31 @@ from ....domain.operation import Params
 
 
 class Sql(Params):
-    """One INSERT, UPDATE or DELETE statement, with its bound parameters."""
+    """One statement, with its bound parameters. RETURNING gives rows in the result's output."""
 
     statement: str
     parameters: list[Any] | dict[str, Any] | None = None
+
+
+class Transaction(Params):
+    """Many statements as one action, all or nothing. Give either `statements` or `script`."""
+
+    statements: list[Sql] | None = Field(
+        default=None,
+        min_length=1,
+        fail_fast=True,
+        description='A parameter {"$returned": [0, "id"]} is that column of the first row that '
+        "statement 0 returned.",
+    )
+    script: str | None = Field(
+        default=None, description="SQL text, with or without its own BEGIN and COMMIT."
+    )
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if (self.statements is None) == (self.script is None):
+            raise ValueError("give exactly one of 'statements' and 'script'")
+        return self
 
 
 class Rows(Params):
@@ -46,10 +67,17 @@ class Read(Sql):
 
 OPERATIONS: dict[str, type[Params]] = {
     "sql": Sql,
+    "transaction": Transaction,
     "delete": Delete,
     "update": Update,
     "archive": Archive,
 }
+
+
+SEVERAL_STATEMENTS = (
+    "This is several statements. To make several changes as one action, propose the operation "
+    "'transaction' with this text as its 'script'. Send reads one at a time."
+)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The part of the resource port that is the same for every SQL database."""
 
+import hashlib
+import json
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -15,10 +17,21 @@ from .dialect import Dialect
 from .facts.archiving import archive_column, holds_a_time, missing_column_advice
 from .facts.dates import activity_column
 from .facts.inspection import facts_of_effect, facts_without_effect
+from .facts.net_effect import facts_of_transaction
 from .facts.statement_target import StatementTarget
 from .keys import key_text
-from .operations import OPERATIONS, Archive, Delete, Read, Rows, Sql, Statement, Update
+from .operations import OPERATIONS, Archive, Delete, Read, Rows, Sql, Statement, Transaction, Update
 from .schema import Column, Schema, Table, quote
+from .statement_cache import remembered
+from .transactions.commands import script_of
+from .transactions.returning import require_earlier_references
+from .transactions.script import Script
+
+_LONGEST_NORMALISED = 100_000
+
+
+class TooManyToHold(Exception):
+    """A run has changed more rows than should stay locked while it is judged."""
 
 
 class RelationalResource(Resource):
@@ -49,6 +62,22 @@ class RelationalResource(Resource):
     @abstractmethod
     def current_time(self, column: Column) -> str:
         """SQL for the present moment, in a form that this column holds."""
+
+    def transaction_in(self, operation: Operation) -> Script | None:
+        """None for any other operation, whose statement needs the schema."""
+        if operation.name != "transaction":
+            return None
+        script = script_of(operation.typed(Transaction), self.DIALECT, self.config.limits)
+        require_earlier_references(script)
+        return script
+
+    def statement_of(self, operation: Operation) -> str:
+        params = operation.params
+        texts = [it["statement"] for it in params.get("statements") or ()]
+        texts += [params[name] for name in ("statement", "script") if params.get(name)]
+        named = [operation.name, params.get("table"), sorted(params.get("set", ()))]
+        whole = json.dumps([named, [_without_layout(text, self.DIALECT) for text in texts]])
+        return hashlib.sha256(whole.encode()).hexdigest()
 
     def statement_for(self, operation: Operation, schema: Schema[Table]) -> Statement:
         if operation.name == "sql":
@@ -98,6 +127,8 @@ class RelationalResource(Resource):
             return facts_without_effect(target, now)
         if schema := self.previewed_in.get(effect):
             target.schema = schema
+        if script := self.transaction_in(operation):
+            return facts_of_transaction(target, script, effect, now)
         return facts_of_effect(target, effect, now)
 
     def narrow(self, operation: Operation, keys: Sequence[str]) -> Operation:
@@ -150,6 +181,15 @@ class RelationalResource(Resource):
         return Statement(f"UPDATE {table.sql_name} SET {name} = {value} WHERE {where}")
 
 
+@remembered
+def _without_layout(text: str, dialect: Dialect) -> str:
+    """Spacing, comments and the case of keywords make no other statement. Its literals do."""
+    if len(text) > _LONGEST_NORMALISED:
+        return text
+    words = (it.value if it.kind == "word" else it.text for it in dialect.tokens(text))
+    return " ".join(words).removesuffix(" ;")
+
+
 def too_many_rows(config: ResourceConfig) -> TooLarge:
     return TooLarge(
         f"This changes more than {config.limits.items_per_action:,} rows. Split it into several "
@@ -159,7 +199,7 @@ def too_many_rows(config: ResourceConfig) -> TooLarge:
 
 def too_slow(config: ResourceConfig) -> TooLarge:
     return TooLarge(
-        f"The statement ran for more than {config.limits.statement_seconds:g} seconds. Narrow it, "
+        f"The SQL ran for more than {config.limits.statement_seconds:g} seconds. Narrow it, "
         "or raise limits.statement_seconds in the settings."
     )
 

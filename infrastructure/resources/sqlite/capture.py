@@ -5,6 +5,7 @@ also follows a row whose key changes, and rows whose key is NULL.
 """
 
 import marshal
+import math
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +17,7 @@ from ....domain.effect import Batch, Cell, Change, Image
 from ....domain.merge import same
 from ...journal.spool import Backlog
 from ..sql.approval.touched import Idle, changed_in_chunks
-from ..sql.resource import too_many_rows
+from ..sql.resource import TooManyToHold, too_many_rows
 from .catalog import Catalog, Identity, SqliteTable, cells_of, holds_reals
 
 _NEW = -1
@@ -136,23 +137,23 @@ class Capture:
         db: apsw.Connection,
         catalog: Catalog,
         config: ResourceConfig | None,
-        cascades: Container[tuple[str, str]] = (),
+        most_to_hold: float = math.inf,
     ) -> None:
-        """With a `config`, its limit on an action's rows holds.
-
-        SQLite runs a foreign key's action as it does a trigger. `cascades` has each verb and table
-        that is known to be the former.
-        """
-        self._cascades, self._has_own_rows = cascades, False
+        """With a `config`, its limit on an action's rows holds."""
+        self._cascades: Container[tuple[str, str]] = ()
+        self._has_own_rows = False
         self._db, self._catalog, self._config = db, catalog, config
-        self._room = config.limits.items_per_action if config else -1
+        self._count, self._most_to_hold = 0, most_to_hold
         self._fault: Exception | None = None
         self.tables: dict[str, TableCapture] = {}
         self.index_print = 0
         """Sums the rows that full-text indexes gained, less those that they lost."""
 
     @contextmanager
-    def recording(self) -> Iterator[None]:
+    def recording(self, cascades: Container[tuple[str, str]] = ()) -> Iterator[None]:
+        """SQLite runs a foreign key's action as it does a trigger. `cascades` has each verb and
+        table that is known to be the former."""
+        self._cascades = cascades
         self._db.preupdate_hook(self._note)
         try:
             yield
@@ -190,7 +191,7 @@ class Capture:
                 yield Batch(name, table.stored, chunk, layout, by_trigger=by_trigger)
 
     def _note(self, change: apsw.PreUpdate) -> None:
-        if self._fault is not None:
+        if self._fault is not None or change.database_name == "temp":
             return
         try:
             name = change.table_name
@@ -204,9 +205,11 @@ class Capture:
             by_trigger = change.depth > 0 and (change.op, name) not in self._cascades
             self._has_own_rows |= not by_trigger
             if captured.note(change, by_trigger) and self._config:
-                self._room -= 1
-                if self._room < 0:
+                self._count += 1
+                if self._count > self._config.limits.items_per_action:
                     raise too_many_rows(self._config)
+                if self._count > self._most_to_hold:
+                    raise TooManyToHold
         except Exception as fault:
             # A hook cannot fail its statement, so stop the statement and raise afterwards.
             self._fault = fault

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from ....application.ports.resource import NotPreviewable
 from ....domain.effect import Batch
@@ -26,22 +27,47 @@ class Masking:
     def mask(self, first: Outcome, now: datetime) -> Mask:
         """Compare the first dry run with another at the same moment, and one a tick later."""
         mask = Mask()
-        random = (
-            self._runner.catalog.mentions_random or "random" in self._runner.statement.text.lower()
-        )
-        writes = self._runner.statement.reach.writes
-        counts = any(via and verb != "DELETE" for verb, _, via in writes)
-        if not (random or first.read_clock or first.next_keys or counts):
+        if self.is_empty(first):
             return mask
         samples = self._sample(first)
-        if random:
+        if self._may_be_random:
             self._mask_random(mask, samples, self._sample(self._runner.dry_run(now)))
         if first.read_clock:
             self._mask_clocks(mask, first, samples)
-        if counts:
+        if self._may_count:
             self._mask_counters(mask, samples)
         self._mask_next_keys(mask, samples, first.next_keys)
         return mask
+
+    def is_empty(self, outcome: Outcome) -> bool:
+        """Whether nothing that it writes could differ from one run to the next."""
+        return not (
+            self._may_be_random or outcome.read_clock or outcome.next_keys or self._may_count
+        )
+
+    def of_one_run(self, outcome: Outcome) -> Mask | None:
+        """Only the clocks, which undo needs to know. None if one run cannot show them."""
+        mask, ran = Mask(), RunTime(outcome.at.astimezone(), outcome.at)
+        if self._may_be_random:
+            return None
+        for table, taken in self._sample(outcome).items() if outcome.read_clock else ():
+            for column in taken.columns:
+                written = list(taken.written(column))
+                cells = written or list(taken.kept(column))
+                if cells and all(map(ran.is_present, cells)):
+                    mask.clocks.setdefault(table, []).append(column)
+                elif any(map(time_of, written)):
+                    return None
+        return mask
+
+    @property
+    def _may_count(self) -> bool:
+        return any(via and verb != "DELETE" for verb, _, via in self._runner.script.reach.writes)
+
+    @cached_property
+    def _may_be_random(self) -> bool:
+        texts = (vetted.text.lower() for _, vetted in self._runner.script.steps)
+        return self._runner.catalog.mentions_random or any("random" in text for text in texts)
 
     def _sample(self, outcome: Outcome) -> Samples:
         return volatility.sample(self._touched(outcome))
@@ -95,7 +121,7 @@ class Masking:
                 kinds = set(map(type, taken.written(column))) - {type(None)}
                 if column not in mask.hidden(table) and kinds <= {int, float}:
                     numbers[column] = DOUBLE_DIGITS if float in kinds else None
-            assigned = {c for name, c in self._runner.statement.reach.assigned if name == table}
+            assigned = {c for name, c in self._runner.script.reach.assigned if name == table}
             shape = self._runner.catalog.tables[table]
             if found := dict(counters_in(taken, shape, numbers, assigned or None)):
                 mask.differences[table] = found
@@ -107,8 +133,9 @@ class Masking:
 
         tables = self._runner.catalog.tables
         written_directly = {
-            table for _, table, via in self._runner.statement.reach.writes if via is None
+            table for _, table, via in self._runner.script.reach.writes if via is None
         }
+        passes_keys_on = self._runner.script.passes_keys_on
         sources = [t for t in next_keys if t in samples and all_drawn(t, tables[t].key[0], t)]
         for table, taken in samples.items():
             declared = {key.columns: key.parent for key in tables[table].foreign_keys}
@@ -117,7 +144,7 @@ class Masking:
                     source: str | None = table
                 elif (column,) in declared:
                     source = declared[column,]
-                elif table in written_directly:
+                elif table in written_directly and not passes_keys_on:
                     source = None
                 else:  # An audit trigger copies the new key without declaring a foreign key.
                     others = (s for s in sources if s != table and all_drawn(table, column, s))

@@ -12,7 +12,14 @@ from typing import Any, TypeVar
 
 import apsw
 
-from ....application.ports.resource import Approval, InScope, Keep, Preview, ResourceConfig
+from ....application.ports.resource import (
+    Approval,
+    InScope,
+    Keep,
+    Preview,
+    ResourceConfig,
+    Uncommitted,
+)
 from ....application.ports.rewrite import Commit, Marker, Writer
 from ....domain.effect import Cell, ChangeCount
 from ....domain.errors import InvalidOperation, StalePreview
@@ -24,16 +31,16 @@ from ..sql.operations import Read, Statement, cell_from
 from ..sql.resource import RelationalResource, too_many_rows
 from ..sql.results import bounded_result
 from ..sql.schema import Column, Table, quote
-from ..sql.undo.triggers import Refused, layout_from
+from ..sql.transactions.script import Script
+from ..sql.undo.triggers import Refused
 from . import markers
 from .catalog import Catalog, affinity, read_catalog
 from .connection import commit, connect, locked
 from .masking import Masking
+from .preview import Previewer, layout_for_undo
 from .queries import reading
 from .runner import StatementRunner
-from .search_indexes import require_capturable
-from .statements import vet_write
-from .undo import references
+from .scripts import vet_script
 from .undo.writer import SqliteWriter, TransactionEnded
 
 T = TypeVar("T")
@@ -50,27 +57,10 @@ class SqliteResource(RelationalResource):
 
     def preview(self, operation: Operation, salt: bytes) -> Preview:
         with self._writing(clock=True) as db:
-            runner, now = self._runner(db, operation), datetime.now(UTC)
-            outcome = runner.dry_run(now)
-            mask = Masking(runner).mask(outcome, now)
-            runner.require_indexes_restorable(now)
-            trial = runner.trial(outcome.effect, mask, now)
-            dangling: dict[str, set[str]] = {}
-            for batch in references.linked_batches(runner.catalog, outcome.effect):
-                for found in references.dangling(db, runner.catalog, batch):
-                    dangling.setdefault(batch.collection, set()).add(found.name)
-        self.previewed_in[outcome.effect] = runner.catalog
-        return Preview(
-            outcome.effect,
-            runner.digest(operation, outcome, mask, salt),
-            {
-                "mask": mask.model_dump(),
-                "dangling": {t: sorted(d) for t, d in dangling.items()},
-                "triggers": trial.as_json(),
-            },
-            unpinned=mask.unpinned_names(),
-            reads=runner.statement.tables_read(runner.catalog),
-        )
+            runner = self._runner(db, operation)
+            preview = Previewer(runner, operation, salt).by_dry_runs()
+        self.previewed_in[preview.effect] = runner.catalog
+        return preview
 
     def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
         mask = Mask.model_validate(approval.pins["mask"])
@@ -78,12 +68,36 @@ class SqliteResource(RelationalResource):
             markers.require_unused(db, attempt)
             markers.require_not_executed(db, approval.action_id)
             runner = self._runner(db, operation)
-            outcome = runner.run(datetime.now(UTC), partial(_layout, runner, mask, approval.pins))
+            layout_of = partial(layout_for_undo, runner, mask, approval.pins)
+            outcome = runner.run(datetime.now(UTC), layout_of)
             if runner.digest(operation, outcome, mask, approval.salt) != approval.digest:
                 raise StalePreview("The data has changed, and this would now do something else.")
+            approval.on_returned(outcome.results.returned(()))
             marker = markers.write(db, attempt, keep(outcome.effect), approval.action_id)
             commit(db)
         return marker
+
+    @contextmanager
+    def begin(
+        self, operation: Operation, salt: bytes, action_id: str, most: float
+    ) -> Iterator[Uncommitted | None]:
+        def mark_and_commit(attempt: str, receipt: str) -> Marker:
+            marker = markers.write(db, attempt, receipt, action_id)
+            commit(db)
+            return marker
+
+        with self._writing(clock=True) as db:
+            markers.migrate(db)
+            markers.require_not_executed(db, action_id)
+            runner = self._runner(db, operation)
+            reader = partial(connect, self._path, self.config, read_only=True)
+            if (made := Previewer(runner, operation, salt).by_real_run(most, reader)) is None:
+                yield None
+                return
+            preview, outcome = made
+            self.previewed_in[preview.effect] = runner.catalog
+            is_plain = Masking(runner).is_empty(outcome)
+            yield Uncommitted(preview, outcome.results.returned(()), mark_and_commit, is_plain)
 
     def outcome(self, attempt: str) -> Marker | None:
         with self._writing() as db:
@@ -151,9 +165,12 @@ class SqliteResource(RelationalResource):
 
     def _runner(self, db: apsw.Connection, operation: Operation) -> StatementRunner:
         catalog = self._catalog(db)
-        statement = vet_write(db, self.statement_for(operation, catalog), catalog)
-        require_capturable(db, catalog, statement.reach)
-        return StatementRunner(db, catalog, self.config, statement)
+        script = self.transaction_in(operation) or Script.of_one(
+            self.statement_for(operation, catalog)
+        )
+        return StatementRunner(
+            db, catalog, self.config, vet_script(db, script, catalog, self.config)
+        )
 
     @contextmanager
     def _writing(self, *, clock: bool = False) -> Iterator[apsw.Connection]:
@@ -176,16 +193,6 @@ class SqliteResource(RelationalResource):
             reading(db, self._catalog(db), self.config, statement, in_scope) as result,
         ):
             yield result
-
-
-def _layout(
-    runner: StatementRunner, mask: Mask, pins: Mapping[str, Any], table: str
-) -> dict[str, Any]:
-    """What undo needs to know about a table, beyond its rows."""
-    layout = runner.layout_of(table) | runner.clocks_of(mask, table) | layout_from(pins)
-    if table in pins["dangling"]:
-        layout["dangling"] = pins["dangling"][table]
-    return layout
 
 
 def _spellings(cell: Cell, kind: str) -> list[Cell]:

@@ -1,7 +1,9 @@
-"""Runs one statement under capture, for real or as a dry run."""
+"""Runs an action's statements under capture, for real or as a dry run."""
 
+import math
+import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -10,19 +12,25 @@ from typing import Any
 import apsw
 
 from ....application.ports.resource import NotPreviewable, ResourceConfig, UndoConflict
-from ....domain.effect import Effect
+from ....domain.effect import Effect, shown
 from ....domain.errors import InvalidOperation
 from ....domain.operation import Operation
 from ...journal.packing import PackedEffect
 from ..sql.approval.digest import Mask, digest_of
 from ..sql.approval.touched import Idle, touched
+from ..sql.resource import too_slow
+from ..sql.schema import quote
+from ..sql.transactions.returning import Results
+from ..sql.transactions.script import Step
 from ..sql.undo.merging import Merger
-from ..sql.undo.triggers import Trial, needs_a_trial, triggers_of, try_reversal
+from ..sql.undo.triggers import Trial, Triggers, needs_a_trial, triggers_of, try_reversal
 from . import clock
 from .capture import Capture
 from .catalog import Catalog
 from .connection import time_limit
-from .statements import Vetted, database_errors
+from .savepoints import thrown_away
+from .scripts import VettedScript
+from .statements import Vetted, bindings_of, database_errors
 from .undo.identity import identity_of
 from .undo.restore import restore
 from .undo.triggers import trial_probe, triggers_on
@@ -38,6 +46,7 @@ class Outcome:
     read_clock: bool
     at: datetime
     index_print: int
+    results: Results
 
 
 @dataclass(frozen=True)
@@ -45,58 +54,45 @@ class StatementRunner:
     db: apsw.Connection
     catalog: Catalog
     config: ResourceConfig
-    statement: Vetted
+    script: VettedScript
 
-    def run(self, now: datetime, layout_of: Callable[[str], Mapping[str, Any]]) -> Outcome:
-        capture = Capture(self.db, self.catalog, self.config, self.statement.reach.without_triggers)
+    def run(
+        self,
+        now: datetime,
+        layout_of: Callable[[str], Mapping[str, Any]],
+        most_to_hold: float = math.inf,
+    ) -> Outcome:
+        capture = Capture(self.db, self.catalog, self.config, most_to_hold)
         idle = Idle()
         try:
             with clock.held_at(now) as held:
-                self._execute(capture)
+                results = self._execute(capture)
             effect = PackedEffect.of(capture.batches(layout_of, idle))
         except UnicodeDecodeError:
             raise NotPreviewable(
                 "uncapturable", "A row holds text that is not valid UTF-8, and cannot be captured."
             ) from None
-        return Outcome(effect, idle, capture.next_keys(), held.was_read, now, capture.index_print)
+        keys = capture.next_keys()
+        return Outcome(effect, idle, keys, held.was_read, now, capture.index_print, results)
 
     def dry_run(self, now: datetime) -> Outcome:
-        with self._thrown_away():
+        with thrown_away(self.db):
             return self.run(now, self.layout_of)
 
-    def require_indexes_restorable(self, now: datetime) -> None:
-        """Undo rebuilds a search index through its triggers. Try that, and see that it does."""
-        if all(
-            self.catalog.kinds.get(table) != "virtual"
-            for _, table, _ in self.statement.reach.writes
-        ):
-            return
-        # A conflict is no verdict on the index, and rollback's own check will report it.
-        with self._thrown_away(), suppress(UndoConflict):
-            outcome = self.run(now, self.layout_of)
-            if outcome.index_print + restore(
-                self.db, self.catalog, outcome.effect, Merger(self.catalog)
-            ):
-                raise NotPreviewable(
-                    "uncapturable",
-                    "The table's triggers change a virtual table in a way that undoing the rows "
-                    "would not take back.",
-                )
+    def needs_a_reversal(self, effect: Effect) -> bool:
+        """Whether `try_reversal` has anything to try."""
+        return self._writes_an_index or needs_a_trial(self._triggers(effect))
 
-    def trial(self, effect: Effect, mask: Mask, now: datetime) -> Trial:
-        """Runs the statement once more, if its triggers could refuse or misread a reversal."""
-        found = triggers_of(effect, partial(triggers_on, self.db, self.catalog))
+    def try_reversal(self, outcome: Outcome, mask: Mask) -> Trial:
+        """Straight after that run: see how search indexes and triggers take its undo."""
+        if self._writes_an_index:
+            self._require_indexes_restorable(outcome)
+        found = self._triggers(outcome.effect)
         if not needs_a_trial(found):
             return Trial(fingerprint=found.fingerprint)
-        with self._thrown_away(), time_limit(self.db, self.config):
-            effect = self.run(now, self.layout_of).effect
-            return try_reversal(
-                effect,
-                self.catalog,
-                mask.clocks,
-                found,
-                partial(trial_probe, self.db, self.catalog, now),
-            )
+        probe = partial(trial_probe, self.db, self.catalog, outcome.at)
+        with thrown_away(self.db), time_limit(self.db, self.config):
+            return try_reversal(outcome.effect, self.catalog, mask.clocks, found, probe)
 
     def layout_of(self, table: str) -> dict[str, Any]:
         """What undo needs to know about a table, as far as a dry run knows it too."""
@@ -108,7 +104,7 @@ class StatementRunner:
     def clocks_of(self, mask: Mask, table: str) -> dict[str, list[str]]:
         """For the layout: the clocks whose later tick may be no conflict, and triggers' stamps."""
         clocks = mask.clocks.get(table, [])
-        assigned = {column for name, column in self.statement.reach.assigned if name == table}
+        assigned = {column for name, column in self.script.reach.assigned if name == table}
         stamps = [column for column in clocks if column not in assigned]
         is_whole_point = assigned <= set(clocks)
         return {"clocks": stamps if is_whole_point else clocks, "stamps": stamps} if clocks else {}
@@ -126,30 +122,81 @@ class StatementRunner:
             began=outcome.at.astimezone(),
         )
 
-    @contextmanager
-    def _thrown_away(self) -> Iterator[None]:
-        self.db.execute("SAVEPOINT dry_run")
-        try:
-            yield
-        finally:
-            self.db.config(apsw.SQLITE_DBCONFIG_ENABLE_FKEY, 1)
-            self.db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 1)
-            if self.db.in_transaction:
-                self.db.execute("ROLLBACK TO dry_run; RELEASE dry_run")
-            else:  # OR ROLLBACK, or an interrupt, has ended it.
-                self.db.execute("BEGIN IMMEDIATE")
+    @property
+    def _writes_an_index(self) -> bool:
+        writes = self.script.reach.writes
+        return any(self.catalog.kinds.get(table) == "virtual" for _, table, _ in writes)
 
-    def _execute(self, capture: Capture) -> None:
-        statement = self.statement
-        try:
-            with database_errors(), time_limit(self.db, self.config), capture.recording():
-                for _ in self.db.execute(statement.text, statement.bindings):
-                    pass  # RETURNING gives rows, and the statement ends with the last of them.
-                if self.db.status(apsw.SQLITE_DBSTATUS_DEFERRED_FKS)[0]:
-                    raise apsw.ConstraintError(_FOREIGN_KEY_FAILED)
-        except InvalidOperation as error:
-            if statement.deletes and error.detail.endswith(_FOREIGN_KEY_FAILED):
+    def _triggers(self, effect: Effect) -> Triggers:
+        return triggers_of(effect, partial(triggers_on, self.db, self.catalog))
+
+    def _require_indexes_restorable(self, outcome: Outcome) -> None:
+        """Undo rebuilds a search index through its triggers. Try that, and see that it does."""
+        # A conflict is no verdict on the index, and rollback's own check will report it.
+        with thrown_away(self.db), suppress(UndoConflict):
+            merger = Merger(self.catalog)
+            if outcome.index_print + restore(self.db, self.catalog, outcome.effect, merger):
                 raise NotPreviewable(
-                    "linked", "Other rows refer to these, and a foreign key forbids the delete."
-                ) from None
-            raise
+                    "uncapturable",
+                    "The table's triggers change a virtual table in a way that undoing the rows "
+                    "would not take back.",
+                )
+
+    def _execute(self, capture: Capture) -> Results:
+        db, script = self.db, self.script.script
+        results, deadline = (
+            Results(script, self.config.limits),
+            time.monotonic() + self.config.limits.statement_seconds,
+        )
+        with time_limit(db, self.config):
+            for step, vetted in self.script.steps:
+                with step.named_in_errors(), _errors(deletes=vetted.deletes):
+                    if time.monotonic() > deadline:
+                        raise too_slow(self.config)
+                    self._execute_step(step, vetted, capture, results)
+        deletes = any(vetted.deletes for _, vetted in self.script.steps)
+        with script.ending.named_in_errors(), _errors(deletes=deletes):
+            if db.status(apsw.SQLITE_DBSTATUS_DEFERRED_FKS)[0]:
+                raise apsw.ConstraintError(_FOREIGN_KEY_FAILED)
+        if script.is_transaction:
+            db.execute("PRAGMA defer_foreign_keys = OFF")
+        for name in script.temporary:
+            db.execute(f"DROP TABLE IF EXISTS temp.{quote(name)}")
+        return results
+
+    def _execute_step(self, step: Step, vetted: Vetted, capture: Capture, results: Results) -> None:
+        if step.kind == "skipped":
+            results.add()
+            return
+        columns: list[str] = []
+
+        def note_columns(cursor: apsw.Cursor, *_: Any) -> bool:
+            columns[:] = [name for name, _ in cursor.get_description()]
+            return True
+
+        def rows() -> Iterator[list[Any]]:
+            cursor = self.db.cursor()
+            cursor.exec_trace = note_columns
+            bindings = bindings_of(results.filled_in(step.statement.parameters))
+            for n, row in enumerate(cursor.execute(vetted.text, bindings)):
+                if n == 0:
+                    results.note_first_row(row)
+                yield [shown(cell) for cell in row]
+
+        # The hook cannot forget a change, so it is not shown those that will be rolled back.
+        recording = capture.recording(vetted.reach.without_triggers)
+        with nullcontext() if step.is_taken_back else recording:
+            results.add(columns, rows())
+
+
+@contextmanager
+def _errors(*, deletes: bool) -> Iterator[None]:
+    try:
+        with database_errors():
+            yield
+    except InvalidOperation as error:
+        if deletes and error.detail.endswith(_FOREIGN_KEY_FAILED):
+            raise NotPreviewable(
+                "linked", "Other rows refer to these, and a foreign key forbids the delete."
+            ) from None
+        raise

@@ -12,7 +12,7 @@ import apsw
 from ....application.ports.resource import NotPreviewable
 from ....domain.errors import InvalidOperation
 from ..sql.dialect import SQLITE, Token
-from ..sql.operations import Statement, cell_from
+from ..sql.operations import SEVERAL_STATEMENTS, Statement, cell_from
 from . import markers
 from .catalog import Catalog
 
@@ -53,7 +53,7 @@ class Vetted:
 
     @property
     def deletes(self) -> bool:
-        return self.reach.writes[0][0] == "DELETE"
+        return bool(self.reach.writes) and self.reach.writes[0][0] == "DELETE"
 
     def tables_read(self, catalog: Catalog) -> list[str]:
         """By the statement itself and its views, and not by the triggers that it sets off."""
@@ -73,17 +73,22 @@ def vet_write(db: apsw.Connection, statement: Statement, catalog: Catalog) -> Ve
         raise NotPreviewable(
             "irreversible", f"{verb} cannot be previewed row by row, and cannot be undone."
         )
-    vetted = vet(db, verb, text, has_more, statement, catalog)
-    if not vetted.reach.writes:
-        raise InvalidOperation("This statement changes nothing. Send a read to the query route.")
-    return vetted
+    return vet(db, verb, text, has_more, statement, catalog)
+
+
+def bindings_of(given: Any) -> Any:
+    if isinstance(given, dict):
+        return {name.lstrip(":@$"): cell_from(value) for name, value in given.items()}
+    return [cell_from(value) for value in given or ()]
 
 
 def reach_of(db: apsw.Connection, text: str, bindings: Any = None) -> Reach:
     """Compile the statement, and do not run it."""
     reach = Reach()
 
-    def note(action: int, table: str | None, column: Any, _: Any, via: str | None) -> int:
+    def note(action: int, table: str | None, column: Any, database: Any, via: str | None) -> int:
+        if database == "temp":
+            return apsw.SQLITE_OK
         # Connecting a virtual table shows as a write to the schema, which no statement can make.
         if action in _WRITES and table and table != "sqlite_master":
             reach.writes.append((_WRITES[action], table, via))
@@ -140,16 +145,11 @@ def vet(
     catalog: Catalog,
 ) -> Vetted:
     if has_more:
-        raise InvalidOperation("This is several statements. Send each one by itself.")
+        raise InvalidOperation(SEVERAL_STATEMENTS)
     # Some PRAGMAs take effect when they are compiled, so this check comes first.
     if verb in _SESSION_CHANGES:
-        raise InvalidOperation(f"{verb} is not allowed. Send one statement that works on rows.")
-    given = statement.parameters
-    bindings: Any = (
-        {name.lstrip(":@$"): cell_from(value) for name, value in given.items()}
-        if isinstance(given, dict)
-        else [cell_from(value) for value in given or ()]
-    )
+        raise InvalidOperation(f"{verb} is not allowed here. Send a statement that works on rows.")
+    bindings = bindings_of(statement.parameters)
     with database_errors():
         reach = reach_of(db, text, bindings)
     # A table that is read for no column is reported as the statement spelt it.

@@ -40,7 +40,9 @@ def needs_a_tick(runner: StatementRunner, outcome: Outcome, samples: Samples) ->
     """Whether it wrote a time such as now() + 1 hour to the second, as a quick rerun would too."""
     if not runner.reach.reads_clock:
         return False
-    if "to_char" in runner.reach.calls or "(0)" in runner.statement.text:
+    if "to_char" in runner.reach.calls or any(
+        "(0)" in it.statement.text for it in runner.script.steps
+    ):
         return True
     rounds = not runner.reach.names.isdisjoint(("date_trunc", "epoch"))
     for table, taken in samples.items():
@@ -92,6 +94,24 @@ def mask_of(
     if runner.reach.reads_clock:
         _mask_times(mask, runner, one, first, two)
     return mask
+
+
+def mask_of_one_run(runner: StatementRunner, outcome: Outcome) -> Mask:
+    """Only the clocks, which undo needs to know. No later run has to give the same values."""
+    mask = Mask()
+    for table, taken in samples_of(runner, outcome).items() if runner.reach.reads_clock else ():
+        for column in taken.columns:
+            type_name = runner.catalog.tables[table].typed[column].base_type
+            cells = _stamps(taken, column, type_name, runner.reach)
+            if _is_the_present(cells, outcome) or _counts_from_now(cells, outcome):
+                mask.clocks.setdefault(table, []).append(column)
+    return mask
+
+
+def _counts_from_now(cells: Sequence[Cell], outcome: Outcome) -> bool:
+    """A time such as now() + 1 hour keeps the microseconds of now()."""
+    fraction, moments = outcome.began.microsecond, map(moment_of, cells)
+    return bool(cells and fraction) and all(it and it.microsecond == fraction for it in moments)
 
 
 def _moved(at: tuple[str, str], first: Samples, again: Samples) -> bool:
@@ -149,7 +169,7 @@ def _mask_counters(mask: Mask, runner: StatementRunner, samples: Samples) -> Non
         verbs = {verb for verb, root in reach.targets if root == table.relation.root}
         assigned = None
         if "update" in verbs and "delete" not in verbs and "execute" not in reach.own.names:
-            own = runner.statement.mentions.assigned
+            own = runner.script.mentions.assigned
             assigned = reach.own.names if reach.names_functions else own
         if found := dict(counters_in(taken, table, numbers, assigned)):
             mask.differences[name] = found

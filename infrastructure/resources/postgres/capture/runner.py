@@ -1,37 +1,36 @@
-"""Runs one statement under capture, as the agents' login."""
+"""Runs an action's statements under capture, as the agents' login."""
 
-from collections import deque
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from .....application.ports.resource import NotPreviewable, ResourceConfig
-from .....domain.effect import Batch, Change
+from .....domain.effect import Batch
 from .....domain.errors import InvalidOperation
 from .....domain.operation import Operation
 from ....journal.packing import PackedEffect
 from ...sql.approval.digest import Mask, digest_of
 from ...sql.approval.touched import Idle, changed_in_chunks, touched
-from ...sql.resource import too_many_rows
+from ...sql.resource import TooManyToHold, too_many_rows
+from ...sql.transactions.returning import Results
 from ...sql.undo.triggers import layout_from
 from ..catalog.identity import layout_of
-from ..catalog.model import PgTable, Relation
+from ..catalog.model import Relation
 from ..catalog_cache import SCHEMA_VERSION, CachedCatalog
 from ..session.connection import Connection
 from ..session.errors import schema_changed, statement_errors
-from ..session.results import text_cursor
 from ..session.scripts import SCHEMA, text_literal
-from ..session.transactions import OWN_WORK, opening, streamed, timeouts
-from ..session.values import bound
-from ..statements.vetting import Vetted
+from ..session.transactions import OWN_WORK, opening, timeouts
+from ..statements.scripts import VettedScript
+from .execution import execute
+from .planning import plan_locks
 from .rows import CAPTURED_COUNT, Capture
 from .write_counts import (
     WRITES,
     Writes,
     earlier_writes,
     locked,
-    out_of_bounds,
     require_all_captured,
 )
 
@@ -50,6 +49,8 @@ class Outcome:
     """By the database's clock."""
     locks: list[tuple[Relation, str]]
     """Left unread where nothing could be learnt from them."""
+    results: Results
+    is_open: bool
 
 
 class StatementRunner:
@@ -60,17 +61,21 @@ class StatementRunner:
         db: Connection,
         known: CachedCatalog,
         config: ResourceConfig,
-        statement: Vetted,
+        script: VettedScript,
         earlier: Writes,
     ) -> None:
-        self.db, self.catalog, self.config, self.statement = db, known.catalog, config, statement
-        self.reach = known.reach_of(statement)
+        self.db, self.catalog, self.config, self.script = db, known.catalog, config, script
+        self.reach = known.reach_of(script)
+        if script.script.temporary:
+            script.script.require_no_table_hidden(
+                {it.name for it in self.catalog.relations.values()}
+            )
         if self.reach.escape:
             raise NotPreviewable("irreversible", self.reach.escape)
         self._known, self._earlier = known, earlier
 
     def begin_again(self, snapshot: str | None) -> None:
-        mode = "READ COMMITTED READ WRITE"
+        mode = f"{self.script.script.isolation} READ WRITE"
         if snapshot:
             mode = f"REPEATABLE READ READ WRITE; SET TRANSACTION SNAPSHOT {text_literal(snapshot)}"
         begin = opening(self._known.agent_settings, mode)
@@ -81,24 +86,19 @@ class StatementRunner:
             self.db.run(f"ROLLBACK; {begin}")
 
     def plan(self, snapshot: str | None) -> frozenset[str]:
-        """The collections that the statement itself uses. Planning it locks those and no others."""
+        """The collections that the statements themselves use."""
         if snapshot or self.reach.planned is None:
             self.begin_again(snapshot)  # That also lets go of the locks of our own questions.
         if self.reach.planned is not None:
             return self.reach.planned
         self.db.written = None  # Planning can run functions too.
-        with statement_errors(self.config):
-            values = bound(self.db, self.statement.text, self.statement.values)
-            self.db.execute(f"EXPLAIN (COSTS OFF) {self.statement.text}", values, binary=True)
-        locks = locked(self.db, self.catalog)
-        for relation, _ in locks:
-            if why := out_of_bounds(relation):
-                raise NotPreviewable("uncapturable", why)
+        locks = plan_locks(self.db, self.catalog, self.config, self.script)
         writes = any(mode == "RowExclusiveLock" for _, mode in locks)
         if not (writes or self.reach.written or "execute" in self.reach.names):
-            raise InvalidOperation(
-                "This statement changes no table. Send a read to the query route."
-            )
+            raise InvalidOperation("This changes no table. Send a read to the query route.")
+        if self.script.script.temporary:
+            self.db.reset()
+            self.begin_again(snapshot)
         used = frozenset(self.catalog.collection_of(relation.oid) for relation, _ in locks)
         # With other values, the planner could open other partitions or inline other functions.
         if not (self.reach.names_functions or any(relation.children for relation, _ in locks)):
@@ -116,43 +116,54 @@ class StatementRunner:
             found += self.catalog.named.get(name, [])
         return {self.catalog.collection_of(it.oid) for it in found if it.schema != SCHEMA}
 
-    def run(self, pins: Mapping[str, Any] | None = None, *, keep_open: bool = False) -> Outcome:
-        """With no pins it is a dry run, which ends its transaction unless it is to `keep_open`."""
-        dry = pins is None
-        db, config, catalog = self.db, self.config, self.catalog
-        deletes = any(verb == "delete" for verb, _ in self.reach.targets)
+    def named_by_functions(self) -> set[str]:
+        """For a run that failed, and so has no locks left to show what it read."""
+        named = (it for name in self.reach.own.sources for it in self.catalog.named.get(name, ()))
+        found = named if self.reach.calls_functions else ()
+        return {self.catalog.collection_of(it.oid) for it in found}
+
+    def run(self, pins: Mapping[str, Any] | None = None, *, keep_up_to: float = -1) -> Outcome:
+        """With no pins it ends its transaction, unless it changed at most about `keep_up_to`."""
+        db, config, catalog, script = self.db, self.config, self.catalog, self.script.script
+        is_dry = pins is None and keep_up_to < 0
         # Only now, with the tables locked, is their shape sure to stay until the commit.
-        asked = (WRITES, *_TIMES, "NULL" if dry else SCHEMA_VERSION)
-        own_limit = timeouts(config.limits, OWN_WORK)["statement_timeout"]
-        last = f"SET LOCAL statement_timeout = {own_limit}"
+        checks_schema = not is_dry or bool(script.temporary)
         db.written = None
-        with statement_errors(config, deletes=deletes):
-            self._execute()
-            if self.reach.runs_code:
-                self._run_deferred_triggers()
-            else:  # Only keys can be deferred, so one round does, in the same trip.
-                last = f"{_settling(self._known.agent_limits)}; {last}"
+        results, last = self._execute()
+        with script.ending.named_in_errors(), statement_errors(config, deletes=self._deletes):
+            asked = (WRITES, *_TIMES, SCHEMA_VERSION if checks_schema else "NULL")
             counted, began, ended, version = db.ask(*asked, after=last)
         db.written = [oid for oid, _, _ in counted]
         writes = Writes.of(counted).since(self._earlier)
+        if script.temporary:
+            writes = writes.without_temporary_tables(catalog)
         if writes.touches > config.limits.items_per_action * _TOUCHES_PER_ROW:
             raise too_many_rows(config)
-        telling = catalog.has_hidden_rows or (dry and self.reach.calls_functions)
+        is_open = pins is not None or writes.touches <= keep_up_to * _TOUCHES_PER_ROW
+        if not (is_open or is_dry) and self.reach.may_vary:  # It cannot serve as a dry run either.
+            raise TooManyToHold
+        telling = catalog.has_hidden_rows or self.reach.calls_functions
         locks = locked(db, catalog) if telling else []
         capture = Capture(catalog, config)
         if all(oid in catalog.relations for oid in writes.by_table):
             capture.read(db, writes.touches)
-        if (
-            dry and not keep_open
-        ):  # Straight away, since other writers may be waiting for these rows.
+        if not is_open:  # Straight away, since other writers may be waiting for these rows.
             db.reset()
         require_all_captured(capture, writes, locks, catalog, self.reach)
-        if not dry and version != catalog.version:
+        if checks_schema and version != catalog.version:
             raise schema_changed(config)
         idle = Idle()
-        effect = PackedEffect.of(self._batches(capture, pins, idle))
+        batches = self._batches(capture, idle)
+        effect = PackedEffect.of(self.for_undo(it, pins) if pins else it for it in batches)
         began, ended = datetime.fromisoformat(began), datetime.fromisoformat(ended)
-        return Outcome(effect, idle, began, ended, locks)
+        return Outcome(effect, idle, began, ended, locks, results, is_open)
+
+    def for_undo(self, batch: Batch, pins: Mapping[str, Any]) -> Batch:
+        """With what the preview found out about triggers and clocks in its layout."""
+        layout = {**batch.layout, **layout_from(pins)}
+        if clocks := pins["mask"]["clocks"].get(batch.collection):
+            layout |= self._clocks_of(clocks, batch)
+        return replace(batch, layout=layout)
 
     def digest(self, operation: Operation, outcome: Outcome, mask: Mask, salt: bytes) -> str:
         batches = touched(outcome.effect, outcome.idle, self.catalog, mask)
@@ -161,14 +172,26 @@ class StatementRunner:
             operation, batches, self.catalog, mask, salt, ticking=ticking, began=began, now=now
         )
 
-    def _execute(self) -> None:
-        # Both ways use the extended protocol, in which the server takes only one statement.
-        statement = self.statement
-        values = bound(self.db, statement.text, statement.values)
-        if statement.gives_rows:
-            deque(streamed(text_cursor(self.db), statement.text, values), maxlen=0)
-        else:
-            self.db.execute(statement.text, values, binary=True)
+    @property
+    def _deletes(self) -> bool:
+        return any(verb == "delete" for verb, _ in self.reach.targets)
+
+    def _execute(self) -> tuple[Results, str]:
+        """Gives what they returned, and SQL that ends the agent's part of the transaction."""
+        reach, known, script = self.reach, self._known, self.script.script
+        can_set = reach.calls_functions or "set_config" in reach.calls
+        between = f"RESET ROLE; {known.agent_settings}" if can_set else None
+        results = execute(self.db, self.config, self.script, between, self._deletes)
+        last = []
+        if reach.runs_code:
+            errors = statement_errors(self.config, deletes=self._deletes)
+            with script.ending.named_in_errors(), errors:
+                self._run_deferred_triggers()
+        else:  # Only keys can be deferred, so one round does, in the same trip.
+            last.append(_settling(known.agent_limits))
+        last += ["DISCARD TEMP"] if script.temporary else []
+        own_limit = timeouts(self.config.limits, OWN_WORK)["statement_timeout"]
+        return results, "; ".join([*last, f"SET LOCAL statement_timeout = {own_limit}"])
 
     def _run_deferred_triggers(self) -> None:
         """Each can defer more, so go on until nothing new is captured."""
@@ -179,22 +202,18 @@ class StatementRunner:
                 return
         raise NotPreviewable("uncapturable", "Deferred triggers keep setting each other off.")
 
-    def _batches(
-        self, capture: Capture, pins: Mapping[str, Any] | None, idle: Idle
-    ) -> Iterator[Batch]:
+    def _batches(self, capture: Capture, idle: Idle) -> Iterator[Batch]:
         for table, touched_rows in capture.tables(self.reach):
-            layout = layout_of(self.catalog, table) | (layout_from(pins) if pins else {})
-            clocks = pins["mask"]["clocks"].get(table.name) if pins else None
+            layout = layout_of(self.catalog, table)
             for chunk, by_trigger in changed_in_chunks(table.name, touched_rows, idle):
-                whole = layout | self._clocks_of(clocks, table, chunk) if clocks else layout
-                yield Batch(table.name, table.stored, chunk, whole, by_trigger=by_trigger)
+                yield Batch(table.name, table.stored, chunk, layout, by_trigger=by_trigger)
 
-    def _clocks_of(self, clocks: list[str], table: PgTable, chunk: list[Change]) -> dict[str, Any]:
+    def _clocks_of(self, clocks: list[str], batch: Batch) -> dict[str, Any]:
         """For the layout: the clocks whose later tick may be no conflict, and triggers' stamps."""
         stamps = [name for name in clocks if name not in self.reach.own.names]
-        others = [at for at, name in enumerate(table.stored) if name not in clocks]
+        others = [at for at, name in enumerate(batch.columns) if name not in clocks]
         is_whole_point = all(
-            old[at] == new[at] for _, old, new in chunk if old and new for at in others
+            old[at] == new[at] for _, old, new in batch.changes if old and new for at in others
         )
         return {"clocks": stamps if is_whole_point else clocks, "stamps": stamps}
 

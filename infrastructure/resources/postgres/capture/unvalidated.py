@@ -12,32 +12,41 @@ from ...sql.schema import quote
 from ..catalog.model import Catalog, Constraint
 from ..session.connection import Connection
 from ..session.errors import statement_errors
+from ..session.pool import ResourcePool
 from ..session.transactions import SPELLING, begin, timeouts
 from .runner import StatementRunner
 
 
-def require_restorable(runner: StatementRunner, effect: Effect) -> None:
-    catalog, db = runner.catalog, runner.db
+def require_restorable(runner: StatementRunner, effect: Effect, readers: ResourcePool) -> None:
+    """It asks on another connection, which sees the rows as they were before."""
+    catalog = runner.catalog
     changed = {count.collection for count in effect.counts if count.updated or count.deleted}
     for constraint in catalog.constraints:
-        if constraint.valid or (name := catalog.collection_of(constraint.relation)) not in changed:
-            continue
-        begin(db, catalog.agent_settings, SPELLING, timeouts(runner.config.limits), read_only=True)
-        bound = _partition_bound(db, catalog, constraint)
-        for batch in effect.batches(name):
-            # A generated column or a partition's bound can depend on any stored column.
-            is_plain = not bound and set(constraint.columns) <= set(batch.columns)
-            columns = constraint.columns if is_plain else batch.columns
-            with statement_errors(runner.config):
-                query = _breaking(catalog, constraint, columns, bound)
-                found = db.execute(query, [_earlier_rows(constraint, batch, columns)]).fetchone()
-            if found:
-                raise NotPreviewable(
-                    "uncapturable",
-                    f"Row {found[0]} of {name} breaks the NOT VALID constraint "
-                    f"'{constraint.name}', so undo could not put it back. Leave that row out.",
-                )
-        db.execute("ROLLBACK")
+        if not constraint.valid and catalog.collection_of(constraint.relation) in changed:
+            with readers.connection() as db:
+                _require_held(db, runner, constraint, effect)
+
+
+def _require_held(
+    db: Connection, runner: StatementRunner, constraint: Constraint, effect: Effect
+) -> None:
+    catalog = runner.catalog
+    name = catalog.collection_of(constraint.relation)
+    begin(db, catalog.agent_settings, SPELLING, timeouts(runner.config.limits), read_only=True)
+    bound = _partition_bound(db, catalog, constraint)
+    for batch in effect.batches(name):
+        # A generated column or a partition's bound can depend on any stored column.
+        is_plain = not bound and set(constraint.columns) <= set(batch.columns)
+        columns = constraint.columns if is_plain else batch.columns
+        with statement_errors(runner.config):
+            query = _breaking(catalog, constraint, columns, bound)
+            found = db.execute(query, [_earlier_rows(constraint, batch, columns)]).fetchone()
+        if found:
+            raise NotPreviewable(
+                "uncapturable",
+                f"Row {found[0]} of {name} breaks the NOT VALID constraint "
+                f"'{constraint.name}', so undo could not put it back. Leave that row out.",
+            )
 
 
 def _partition_bound(db: Connection, catalog: Catalog, constraint: Constraint) -> str | None:

@@ -19,6 +19,11 @@ _LOCKS = (
 )
 WRITES = f"{SCHEMA}.writes()"
 _ROW_WORK = ("AccessShareLock", "RowShareLock", "RowExclusiveLock")
+_TAKE_BACK = ("rollback", "exception", "conflict")
+_OF_TEMPORARY_TABLES = {
+    "pg_attrdef", "pg_attribute", "pg_class", "pg_constraint", "pg_depend", "pg_index",
+    "pg_namespace", "pg_sequence", "pg_shdepend", "pg_statistic", "pg_trigger", "pg_type",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,15 @@ class Writes:
             if then != (added, removed):
                 more[oid] = added - then[0], removed - then[1]
         return Writes(more)
+
+    def without_temporary_tables(self, catalog: Catalog) -> "Writes":
+        """Less their rows in the catalog. The schema's version shows any other change to that."""
+
+        def counts(relation: Relation | None) -> bool:
+            return relation is None or relation.own or relation.name not in _OF_TEMPORARY_TABLES
+
+        found = self.by_table.items()
+        return Writes({oid: it for oid, it in found if counts(catalog.relations.get(oid))})
 
 
 def earlier_writes(db: Connection) -> str:
@@ -107,9 +121,9 @@ def require_all_captured(
             raise NotPreviewable("uncapturable", f"The statement changes '{name}'. {why}")
         counted, captured = writes.by_table.get(oid, (0, 0)), capture.versions.get(oid, (0, 0))
         missed = counted[0] - captured[0], counted[1] - captured[1]
-        # The table's trigger is on and no DDL ran, so what an EXCEPTION block or a lost race on a
-        # unique value took back explains a surplus. Nothing else does.
-        taken_back = min(missed) >= 0 and not reach.names.isdisjoint(("exception", "conflict"))
+        # The table's trigger is on and no DDL ran, so only what was taken back explains a surplus:
+        # by a savepoint, an EXCEPTION block, or a lost race on a unique value.
+        taken_back = min(missed) >= 0 and not reach.names.isdisjoint(_TAKE_BACK)
         if any(missed) and not taken_back:
             raise Raced(
                 NotPreviewable(

@@ -41,9 +41,14 @@ def connect(options: Mapping[str, Any], name: str) -> Connection:
 
 
 class ResourcePool(Pool[Connection]):
-    def __init__(self, config: ResourceConfig, login: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        config: ResourceConfig,
+        login: Mapping[str, str] | None = None,
+        size: int = MAX_CONNECTIONS,
+    ) -> None:
         limits = config.limits
-        super().__init__(MAX_CONNECTIONS, limits.lock_wait_seconds + limits.statement_seconds)
+        super().__init__(size, limits.lock_wait_seconds + limits.statement_seconds)
         self._config, self._login = config, login or {}
 
     def _connect(self) -> Connection:

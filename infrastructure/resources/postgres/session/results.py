@@ -46,7 +46,7 @@ class _Moment(Loader):
 
     def load(self, data: Buffer) -> str:
         text = bytes(data).decode()
-        if text.endswith("BC"):
+        if text.endswith("BC") or "-" not in text[4:7]:  # Or DateStyle is not ISO.
             return text
         return text.replace(" ", "T") + (":00" if text.endswith("+00") else "")
 

@@ -1,6 +1,6 @@
 """What a piece of SQL names, calls and writes, going by its words alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -27,6 +27,19 @@ class Mentions:
     """The columns in SET clauses."""
     strings: list[str] = field(default_factory=list)
     """Text that a function could run as SQL."""
+
+    @classmethod
+    def of_all(cls, parts: Iterable["Mentions"]) -> "Mentions":
+        whole = cls()
+        for part in parts:
+            whole.names |= part.names
+            whole.calls |= part.calls
+            whole.fields |= part.fields
+            whole.sources |= part.sources
+            whole.writes |= part.writes
+            whole.assigned |= part.assigned
+            whole.strings += part.strings
+        return whole
 
     def note_string(self, text: str) -> None:
         self.strings.append(text)

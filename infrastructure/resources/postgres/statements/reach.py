@@ -76,6 +76,14 @@ class Reach:
         volatile = self.calls & self._catalog.volatile_builtins or _VARYING & self.names
         return bool(self.runs_code or self.reads_clock or volatile)
 
+    @property
+    def draws_at_random(self) -> bool:
+        """Apart from the keys that a default or a trigger makes up."""
+        own = self.calls & self.own.names
+        return "tablesample" in self.names or any(
+            "random" in name and (name in own or "uuid" not in name) for name in self.calls
+        )
+
     def _is_new(self, what: object) -> bool:
         new = what not in self._seen
         self._seen.add(what)

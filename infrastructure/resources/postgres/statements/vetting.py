@@ -8,7 +8,7 @@ from typing import Any
 from .....application.ports.resource import NotPreviewable
 from .....domain.errors import InvalidOperation
 from ...sql.dialect import POSTGRES, Token
-from ...sql.operations import Statement
+from ...sql.operations import SEVERAL_STATEMENTS, Statement
 from ...sql.statement_cache import LONGEST_REMEMBERED, remembered
 from ..session.scripts import INTERNAL
 from .mentions import Mentions, mentions_of
@@ -16,7 +16,7 @@ from .placeholders import numbered
 
 _READS = {"select", "with", "values", "table", "("}
 WRITES = {"insert", "update", "delete", "merge"}
-_SCHEMA_CHANGES = {
+SCHEMA_CHANGES = {
     "alter", "analyse", "analyze", "cluster", "comment", "create", "drop", "grant", "import",
     "reassign", "refresh", "reindex", "revoke", "security", "truncate", "vacuum",
 }  # fmt: skip
@@ -71,12 +71,12 @@ def one_statement(text: str) -> list[Token]:
     tokens = tokens[inside[0] : inside[-1] + 1]
     # A CREATE can hold semicolons of its own, and is refused in any case.
     if len(tokens) != len(inside) and tokens[0].keyword != "create":
-        raise InvalidOperation("This is several statements. Send each one by itself.")
+        raise InvalidOperation(SEVERAL_STATEMENTS)
     return tokens
 
 
 def schema_change(tokens: list[Token]) -> str | None:
-    if tokens[0].keyword in _SCHEMA_CHANGES:
+    if tokens[0].keyword in SCHEMA_CHANGES:
         return tokens[0].value.upper()
     if tokens[0].keyword in _READS and any(
         word.keyword == "into" and before.keyword not in ("insert", "merge", "as", ".")
@@ -90,22 +90,26 @@ def words_of(text: str, tokens: list[Token]) -> _Words:
     verb = tokens[0].keyword
     if verb in _OTHER_COMMANDS:
         raise InvalidOperation(
-            f"{verb.upper()} is not allowed. Send one statement that works on rows."
+            f"{verb.upper()} is not allowed here. Send a statement that works on rows."
         )
     if verb not in _READS | WRITES:
         raise InvalidOperation(
             f"A statement cannot start with {tokens[0].value[:40]!r}. Start it with SELECT, "
             "INSERT, UPDATE, DELETE, MERGE or WITH."
         )
-    if any(t.kind == "name" and text[t.start] != '"' for t in tokens):
+    mentions, shape = allowed_mentions(tokens), None
+    if len(text) <= LONGEST_REMEMBERED:
+        shape = tuple(t.kind if t.kind == "literal" else (t.kind, t.value) for t in tokens)
+    return _Words(tokens, mentions, _gives_rows(tokens), shape)
+
+
+def allowed_mentions(tokens: Sequence[Token]) -> Mentions:
+    if any(it.kind == "name" and it.text[0] != '"' for it in tokens):
         raise InvalidOperation('Write names with their own letters, and not as U&"…".')
     mentions = mentions_of(tokens)
     for schema in mentions.names.intersection(INTERNAL):
         raise InvalidOperation(f"'{schema}' is internal, and no statement may use it.")
-    shape = None
-    if len(text) <= LONGEST_REMEMBERED:
-        shape = tuple(t.kind if t.kind == "literal" else (t.kind, t.value) for t in tokens)
-    return _Words(tokens, mentions, _gives_rows(tokens), shape)
+    return mentions
 
 
 def with_values(statement: Statement, words: _Words) -> Vetted:

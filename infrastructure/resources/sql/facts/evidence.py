@@ -30,10 +30,11 @@ class Reader:
         losing_rows: Collection[str],
         config: ResourceConfig,
         now: datetime,
+        assigned: Collection[str] = (),
     ) -> None:
         self._name, self._columns, self._table = name, columns, table
         self._hints = hints = config.hints
-        self._losing_rows = losing_rows
+        self._losing_rows, self._assigned = losing_rows, assigned
         self._now, self._recent_days = now, config.limits.recent_days
         place = {column: at for at, column in enumerate(columns)}
         self._outgoing: list[tuple[ForeignKey, list[int]]] = []
@@ -75,6 +76,27 @@ class Reader:
                 causes = self._causes(image, after, target) if self._outgoing else ()
                 trace.add(key if target else None, marks, known_as, causes)
 
+    def read_links(self, batch: Batch, trace: Trace) -> None:
+        """Only the links that these rows lose along with a parent, and the way up to a target."""
+        for _, before, after in batch.changes:
+            if before is None or not trace.has_room(for_target=False):
+                continue
+            cut = [
+                link
+                for link, at in self._outgoing
+                if after
+                and link.parent in self._losing_rows
+                and self._is_cut(link, at, before, after)
+            ]
+            if cut or (after is None and self._incoming):
+                marks: list[Mark] = [
+                    ("detached" if self._is_assigned(link) else "linked", self._name)
+                    for link in cut
+                ]
+                known_as = [address(self._name, c, before, at) for c, at in self._incoming.items()]
+                likely, possible = self._causes(before, after, is_target=False)
+                trace.add(None, marks, known_as, [likely] if cut else [likely, possible])
+
     def _marks(self, before: Image | None, after: Image | None, *, is_related: bool) -> list[Mark]:
         marks = self._of_any_row + self._of_old_rows if before else self._of_any_row[:]
         for at, mark in self._of_cells:
@@ -100,9 +122,13 @@ class Reader:
         return marks
 
     def _is_cut(self, link: ForeignKey, places: list[int], before: Image, after: Image) -> bool:
-        """A reference that follows its parent's new key is not cut."""
+        """A reference that follows its parent's new key, or is moved to another, is not cut."""
         changed = [after[at] for at in places if not same(before[at], after[at])]
-        return bool(changed) and (None in changed or link.parent in self._losing_rows)
+        is_reset = link.on_delete == "SET DEFAULT" and link.parent in self._losing_rows
+        return bool(changed) and (None in changed or (is_reset and not self._is_assigned(link)))
+
+    def _is_assigned(self, link: ForeignKey) -> bool:
+        return any(column.lower() in self._assigned for column in link.columns)
 
     def _causes(self, image: Image, after: Image | None, is_target: bool) -> list[list[Address]]:
         likely, possible = [], []

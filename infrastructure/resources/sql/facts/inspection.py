@@ -1,22 +1,34 @@
 """Gathers the checker's facts about an operation on a database, from its effect and the schema."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence, Set
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 
 from .....domain.effect import Batch, Change, ChangeCount, Effect
 from .....domain.errors import InvalidOperation, TooLarge
 from .....domain.facts import Facts, Finding
-from ..keys import key_text
 from ..schema import ForeignKey, Table
 from .archiving import archive_column, missing_column_advice
+from .dangling import left_dangling
 from .evidence import Reader, columns_set_to_one_value
 from .forecast import forecast
-from .links import referring_rows, undeclared_links
+from .links import undeclared_links
 from .statement_target import StatementTarget
 from .tracing import MAX_TARGETS, Trace
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A table that an operation names, and the other tables whose changes are laid to it."""
+
+    count: ChangeCount
+    related: Set[str]
+    named_children: Set[str] = frozenset()
+    """Their rows have facts of their own. Here it only matters whether they lose a link."""
+    assigned: Set[str] = frozenset()
+    """The columns that a transaction's statements set, in lower case."""
 
 
 def facts_of_effect(target: StatementTarget, effect: Effect, now: datetime) -> Facts:
@@ -27,6 +39,26 @@ def facts_of_effect(target: StatementTarget, effect: Effect, now: datetime) -> F
     named = target.table_among(counts)
     main = counts[named] if named else max(counts.values(), key=_weight)
     name, only_deletes = main.collection, target.verb == "DELETE" and main.deleted > 0
+    subject = Subject(main, counts.keys() - {name})
+    facts = facts_of_table(target, subject, effect, now, target.named_among if named else None)
+    facts = replace(facts, unfiltered=target.is_unfiltered(name, main.updated + main.deleted))
+    # Behind a view or a search path, the rows may be in another table than the one named.
+    is_elsewhere = not target.table or target.table.name != name
+    if is_elsewhere or facts.unlisted or (len(facts.targets) == 1 and not only_deletes):
+        return facts
+    facts = replace(facts, can_narrow=target.can_narrow)
+    return _with_archiving(target, facts) if only_deletes else facts
+
+
+def facts_of_table(
+    target: StatementTarget,
+    subject: Subject,
+    effect: Effect,
+    now: datetime,
+    named_among: Callable[[Sequence[str]], list[str]] | None = None,
+) -> Facts:
+    main, name = subject.count, subject.count.collection
+    only_deletes = target.verb == "DELETE" and main.deleted > 0
 
     def could_be_target(change: Change) -> bool:
         return change[2] is None or not only_deletes
@@ -34,8 +66,8 @@ def facts_of_effect(target: StatementTarget, effect: Effect, now: datetime) -> F
     changes = (change for batch in effect.batches(name) for change in batch.changes)
     keys = [change[0] for change in islice(filter(could_be_target, changes), MAX_TARGETS)]
     unlisted = (main.deleted if only_deletes else main.total) - len(keys)
-    if named and not unlisted:
-        keys = target.named_among(keys) or keys
+    if named_among and not unlisted:
+        keys = named_among(keys) or keys
     listed = frozenset(keys)
 
     def is_target(change: Change) -> bool | None:
@@ -43,33 +75,24 @@ def facts_of_effect(target: StatementTarget, effect: Effect, now: datetime) -> F
             return True
         return None if unlisted and could_be_target(change) else False
 
-    losing_rows = [count.collection for count in counts.values() if count.deleted]
+    family = {name, *subject.related, *subject.named_children}
+    counts = [count for count in effect.counts if count.collection in family]
+    losing_rows = [count.collection for count in counts if count.deleted]
     # One updated row, with at most a trigger's inserts beside it, is read without the schema.
-    is_simple = not losing_rows and sum(it.updated for it in counts.values()) <= len(keys)
-    links = [] if is_simple else _links(target, name, counts)
-    findings = _findings(target, effect.batches(), name, is_target, links, losing_rows, now)
-    if only_deletes and name in target.schema.tables:
-        tidied = [count.collection for count in counts.values() if count.updated or count.deleted]
-        findings += _left_dangling(target, target.schema.tables[name], keys, tidied)
+    is_simple = not losing_rows and sum(it.updated for it in counts) <= len(keys)
+    links = [] if is_simple else _links(target, name, family)
+    batches = (batch for count in counts for batch in effect.batches(count.collection))
+    findings = _findings(target, batches, subject, is_target, links, losing_rows, now)
+    if main.deleted and name in target.schema.tables and target.verb in ("DELETE", "TRANSACTION"):
+        gone = keys if only_deletes else _deleted_among(effect.batches(name), listed)
+        findings += left_dangling(target, target.schema.tables[name], gone, effect.batches)
     if main.updated > 1 and not only_deletes:
         emptied = {it.source for it in findings if it.kind == "blanked"}
         sources = {
             f"{name}.{it}" for it in columns_set_to_one_value(next(effect.batches(name)))
         } - emptied
         findings += [Finding("blanked", listed, it, unlisted) for it in sorted(sources)]
-    facts = Facts(
-        noun=name,
-        targets=tuple(keys),
-        unlisted=unlisted,
-        findings=tuple(findings),
-        unfiltered=target.is_unfiltered(name, main.updated + main.deleted),
-    )
-    # Behind a view or a search path, the rows may be in another table than the one named.
-    is_elsewhere = not target.table or target.table.name != name
-    if is_elsewhere or unlisted or (len(keys) == 1 and not only_deletes):
-        return facts
-    facts = replace(facts, can_narrow=target.can_narrow)
-    return _with_archiving(target, facts) if only_deletes else facts
+    return Facts(noun=name, targets=tuple(keys), unlisted=unlisted, findings=tuple(findings))
 
 
 def facts_without_effect(target: StatementTarget, now: datetime) -> Facts:
@@ -100,11 +123,13 @@ def _of_stopped_delete(target: StatementTarget, table: Table, now: datetime) -> 
         return change[2] is None and change[0] in listed
 
     links = _links(target, table.name, names)
-    findings = _findings(target, seen.batches, table.name, is_target, links, losing_rows, now)
+    subject = Subject(ChangeCount(collection=table.name), names - {table.name})
+    findings = _findings(target, seen.batches, subject, is_target, links, losing_rows, now)
+    findings += left_dangling(target, table, seen.targets, lambda _: (), spared=losing_rows)
     facts = Facts(
         noun=table.name,
         targets=seen.targets,
-        findings=(*findings, *_left_dangling(target, table, seen.targets, losing_rows)),
+        findings=tuple(findings),
         unfiltered=target.is_unfiltered(table.name, len(listed)),
         can_narrow=seen.is_whole and target.can_narrow,
         reads=("*",) if target.outline and target.outline.reads_elsewhere else (table.name,),
@@ -127,7 +152,7 @@ def _links(target: StatementTarget, main: str, names: Collection[str]) -> list[F
 def _findings(
     target: StatementTarget,
     batches: Iterable[Batch],
-    main: str,
+    subject: Subject,
     is_target: Callable[[Change], bool | None],
     links: Sequence[ForeignKey],
     losing_rows: Collection[str],
@@ -139,25 +164,33 @@ def _findings(
         if shape not in readers:
             table = target.schema.tables.get(name) if name in losing_rows else None
             readers[shape] = Reader(
-                name, batch.columns, table, links, losing_rows, target.db.config, now
+                name,
+                batch.columns,
+                table,
+                links,
+                losing_rows,
+                target.db.config,
+                now,
+                subject.assigned,
             )
-        readers[shape].read(batch, trace, is_target if name == main else lambda _: False)
-    return trace.findings()
+        if name in subject.named_children:
+            readers[shape].read_links(batch, trace)
+        else:
+            is_main = name == subject.count.collection
+            readers[shape].read(batch, trace, is_target if is_main else lambda _: False)
+    # A named child's link that leads to none of these targets is that table's own affair.
+    return [
+        it
+        for it in trace.findings()
+        if it.keys
+        or it.source not in subject.named_children
+        or not trace.has_room(for_target=False)
+    ]
 
 
-def _left_dangling(
-    target: StatementTarget, table: Table, keys: Sequence[str], changed: Collection[str]
-) -> list[Finding]:
-    """Rows that refer to the targets with no foreign key, and so are not in the effect."""
-    findings = []
-    for link in undeclared_links(target.schema, table):
-        if link.child not in changed:
-            child, parents = target.schema.tables[link.child], [[key] for key in keys]
-            rows = referring_rows(target.db, child, link, parents, link.columns, MAX_TARGETS)
-            with suppress(InvalidOperation):  # The two columns' types have nothing in common.
-                if linked := frozenset(map(key_text, rows)).intersection(keys):
-                    findings.append(Finding("linked", linked, link.child))
-    return findings
+def _deleted_among(batches: Iterable[Batch], keys: Set[str]) -> list[str]:
+    changes = (change for batch in batches for change in batch.changes)
+    return [key for key, _, after in changes if after is None and key in keys]
 
 
 def _with_archiving(target: StatementTarget, facts: Facts) -> Facts:

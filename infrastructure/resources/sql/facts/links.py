@@ -1,6 +1,7 @@
 """Links between tables: the declared ones, and those that only a column's name gives away."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -70,6 +71,23 @@ def referring_rows(
     for start in range(0, len(keys), _KEYS_AT_ONCE):
         condition = db.key_filter(by_link, keys[start : start + _KEYS_AT_ONCE])
         yield from db.select(Statement(f"{select} WHERE {condition} LIMIT {most}"))
+
+
+def referring_counts(
+    db: Database, child: Table, link: ForeignKey, keys: Sequence[str]
+) -> Counter[str]:
+    """How many rows refer to each of these keys, through a link of one column."""
+    column, by_link, counts = (
+        quote(link.columns[0]),
+        replace(child, key=link.columns),
+        Counter[str](),
+    )
+    for start in range(0, len(keys), _KEYS_AT_ONCE):
+        condition = db.key_filter(by_link, keys[start : start + _KEYS_AT_ONCE])
+        select = f"SELECT {column}, count(*) FROM {child.sql_name} WHERE {condition} GROUP BY 1"
+        for key, count in db.select(Statement(select)):
+            counts[key_text([key])] += int(count or 0)
+    return counts
 
 
 def _family(column: Column) -> str:

@@ -20,12 +20,20 @@ class StatementTarget:
     """For an operation that the resource has already accepted. It reads only what it must."""
 
     def __init__(self, db: Database, dialect: Dialect, operation: Operation) -> None:
-        self.db, self.operation, self._dialect = db, operation, dialect
+        self.db, self.operation, self.dialect = db, operation, dialect
         self.outline: Outline | None = None
         self.verb = "DELETE" if operation.name == "delete" else "UPDATE"
         if operation.name == "sql":
             self.outline = outline_of(operation.typed(Sql).statement, dialect)
             self.verb = self.outline.verb
+        elif operation.name == "transaction":
+            self.verb = "TRANSACTION"
+
+    def for_operation(self, operation: Operation) -> "StatementTarget":
+        """Another, on the same schema."""
+        other = StatementTarget(self.db, self.dialect, operation)
+        other.schema = self.schema
+        return other
 
     @cached_property
     def schema(self) -> Schema[Table]:
@@ -34,6 +42,8 @@ class StatementTarget:
     @cached_property
     def table(self) -> Table | None:
         """None for a view, and for a statement with no single table."""
+        if self.verb == "TRANSACTION":
+            return None
         if self.outline is None:
             return self.schema.table(self.operation.params["table"])
         name = self.outline.table_among(self.schema.tables)
@@ -50,7 +60,7 @@ class StatementTarget:
     @property
     def keyed_table(self) -> Table | None:
         """The table, if its rows can be named. SQLite names a row with no key by its rowid."""
-        return self.table if self.table and (self.table.key or self._dialect is SQLITE) else None
+        return self.table if self.table and (self.table.key or self.dialect is SQLITE) else None
 
     @property
     def can_narrow(self) -> bool:
@@ -84,6 +94,12 @@ class StatementTarget:
             return list(keys)
         named = set(map(key_text, rows))
         return [key for key in keys if key in named]
+
+    @property
+    def may_be_unfiltered(self) -> bool:
+        if self.outline is None or self.verb in ("INSERT", "REPLACE", "SELECT"):
+            return False
+        return self.verb not in ("UPDATE", "DELETE") or may_be_trivial(self.outline.condition)
 
     def is_unfiltered(self, name: str, hit: int) -> bool:
         """`hit` is how many of the table's rows it updates or deletes."""

@@ -1,0 +1,1 @@
+"""Many statements as one action: reading a script, and passing on what they return."""

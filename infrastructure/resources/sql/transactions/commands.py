@@ -1,0 +1,186 @@
+"""Sorts a transaction's commands: its BEGIN and COMMIT, savepoints, settings and temporary tables.
+
+The ledger owns the real BEGIN and COMMIT, so a script's own are only checked for their place.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .....application.ports.resource import NotPreviewable
+from .....application.settings import Limits
+from .....domain.errors import InvalidOperation
+from ..dialect import POSTGRES, Dialect, Token
+from ..operations import Statement, Transaction
+from .script import Script, Step
+from .splitting import Written, statements_of
+
+_SCHEMA_CHANGES = ("create", "drop", "alter", "truncate", "analyze", "analyse")
+_LEVELS = "serializable|repeatable read|read committed|read uncommitted"
+_MODES = rf"(?: (?:isolation level (?P<level>{_LEVELS})|read write|(?:not )?deferrable|,))*"
+_BEGIN = re.compile(
+    rf"(?:begin(?: deferred| immediate| exclusive)?(?: work| transaction)?"
+    rf"|start transaction){_MODES}"
+)
+_SET_MODES = re.compile(rf"set transaction{_MODES}")
+_COMMIT = re.compile(r"(?:commit|end)(?: work| transaction)?(?: and no chain)?")
+_SAVEPOINT = re.compile(
+    r"(savepoint|release|rollback)(?:(?<=rollback)(?: work| transaction)? to|(?<!rollback))"
+    r"(?: savepoint)? \S+"
+)
+_TIME_LIMIT = re.compile(r"set (?:local |session )?\w+_timeout .*|pragma busy_timeout .*")
+_ALREADY_SO = re.compile(r"pragma foreign_keys (?:= |\( )(?:on|true|yes|1)(?: \))?")
+_SETTING = {
+    "postgres": re.compile(r"set constraints .*|set (?:local |session )?\w+ \. .*"),
+    "sqlite": re.compile(r"pragma defer_foreign_keys (?:= |\( )(?:on|true|yes|1)(?: \))?"),
+}
+_OWN_LIMITS = "The script's own time limits are skipped. Those in the ledger's settings apply."
+_ONE_TRANSACTION = "An action is one transaction. Remove it, or propose each part by itself."
+
+
+def script_of(transaction: Transaction, dialect: Dialect, limits: Limits) -> Script:
+    written = statements_of(transaction, dialect, limits)
+    temporary = {name for it in written if (name := _temporary_table_made_by(it.tokens))}
+    reader = _Reader(dialect, temporary, lists_every_statement=transaction.script is None)
+    for it in written:
+        with Step(it.statement, label=it.label).named_in_errors():
+            reader.read(it, is_last=it is written[-1])
+    if reader.is_open:
+        raise InvalidOperation(
+            "The transaction has a BEGIN and no COMMIT, so it may have been cut short. End it "
+            "with COMMIT, or leave both out."
+        )
+    if not reader.has_worked:
+        raise InvalidOperation("The transaction has no statement that works on rows.")
+    return Script(reader.steps, True, reader.isolation, temporary, reader.notes)
+
+
+class _Reader:
+    def __init__(self, dialect: Dialect, temporary: set[str], lists_every_statement: bool) -> None:
+        self._dialect, self._temporary = dialect, temporary
+        self._keeps_places = lists_every_statement
+        """In a list, BEGIN and COMMIT keep their places, by which `$returned` counts."""
+        self._savepoints: list[tuple[str, int]] = []
+        self.steps: list[Step] = []
+        self.notes: list[str] = []
+        self.isolation, self.is_open, self.has_worked = "READ COMMITTED", False, False
+
+    def read(self, it: Written, *, is_last: bool) -> None:
+        verb, step = it.tokens[0].keyword, Step(it.statement, label=it.label)
+        if verb in ("begin", "start", "commit", "end"):
+            self._frame(_words(it.tokens), is_last)
+            self.steps += [replace(step, kind="skipped")] if self._keeps_places else []
+        elif verb in ("savepoint", "release", "rollback", "abort"):
+            self.steps.append(self._savepoint(it.tokens, step))
+        elif verb in ("set", "pragma"):
+            self.steps.append(self._setting(it.tokens, step))
+        else:
+            if verb in _SCHEMA_CHANGES:
+                self._require_temporary(it.tokens)
+            self.has_worked = True
+            self.steps.append(replace(step, kind="temporary") if verb in _SCHEMA_CHANGES else step)
+
+    def _frame(self, words: str, is_last: bool) -> None:
+        if _COMMIT.fullmatch(words):
+            if not is_last:
+                raise InvalidOperation(f"A COMMIT in the middle is not allowed. {_ONE_TRANSACTION}")
+            self.is_open = False
+        elif (begin := _BEGIN.fullmatch(words)) is None:
+            raise InvalidOperation(
+                "Write a plain BEGIN or COMMIT, at most with an isolation level, and end it with "
+                "a semicolon."
+            )
+        elif self.is_open or self.has_worked:
+            raise InvalidOperation(f"A BEGIN in the middle is not allowed. {_ONE_TRANSACTION}")
+        else:
+            self.is_open, self.isolation = True, (begin["level"] or self.isolation).upper()
+
+    def _savepoint(self, tokens: Sequence[Token], step: Step) -> Step:
+        """It gets a name of ours, so that it can never stand for one of the ledger's savepoints."""
+        command = _SAVEPOINT.fullmatch(_words(tokens))
+        if command is None and tokens[0].keyword in ("rollback", "abort"):
+            raise InvalidOperation(
+                "ROLLBACK would throw the work away. End with COMMIT: the ledger does a dry run "
+                "of every proposal by itself."
+            )
+        if command is None:
+            raise InvalidOperation("This needs the name of one savepoint.")
+        name, verb = tokens[-1].value, command[1].upper()
+        if verb == "SAVEPOINT":
+            self._savepoints.append((name, len(self.steps)))
+        places = [at for at, (known, _) in enumerate(self._savepoints) if known == name]
+        if not places:
+            raise InvalidOperation(f"There is no savepoint '{name[:80]}'.")
+        since = self._savepoints[places[-1]][1]
+        del self._savepoints[places[-1] + (verb != "RELEASE") :]
+        if verb == "ROLLBACK":
+            verb = "ROLLBACK TO"
+            self.steps[since:] = [
+                it if it.is_taken_back else replace(it, is_taken_back=True)
+                for it in self.steps[since:]
+            ]
+        return replace(step, statement=Statement(f"{verb} agents_{since}"), kind="savepoint")
+
+    def _setting(self, tokens: Sequence[Token], step: Step) -> Step:
+        words = _words(tokens)
+        if _SETTING[self._dialect.name].fullmatch(words) and "safety_ledger" not in words:
+            return replace(step, kind="setting")
+        if _TIME_LIMIT.fullmatch(words):
+            self.notes = [_OWN_LIMITS]
+        elif (modes := _SET_MODES.fullmatch(words)) and not self.has_worked:
+            self.isolation = (modes["level"] or self.isolation).upper()
+        elif not _ALREADY_SO.fullmatch(words):
+            allowed = (
+                "SET CONSTRAINTS, and set the application's own variables, such as app.user_id"
+                if self._dialect is POSTGRES
+                else "use PRAGMA defer_foreign_keys = ON. Foreign keys are always enforced"
+            )
+            raise InvalidOperation(f"That setting cannot be changed. A transaction can {allowed}.")
+        return replace(step, kind="skipped")
+
+    def _require_temporary(self, tokens: Sequence[Token]) -> None:
+        names = _tables_named_by(tokens)
+        if not (_temporary_table_made_by(tokens) or (names and self._temporary.issuperset(names))):
+            raise NotPreviewable(
+                "irreversible",
+                f"{tokens[0].value.upper()} cannot be previewed row by row, and cannot be undone. "
+                "A transaction can use it only on its own temporary tables.",
+            )
+
+
+def _words(tokens: Sequence[Token]) -> str:
+    """The command's words in lower case, with no spaces within a quoted name or a string."""
+    return " ".join("".join(token.value.split()).lower() or '""' for token in tokens[:40])
+
+
+def _without_schema(tokens: Sequence[Token]) -> list[Token]:
+    """Less any `temp.` or `pg_temp.`."""
+    kept: list[Token] = []
+    for token in tokens:
+        if token.text == "." and kept and kept[-1].value in ("temp", "pg_temp"):
+            kept.pop()
+        else:
+            kept.append(token)
+    return kept
+
+
+def _temporary_table_made_by(tokens: Sequence[Token]) -> str | None:
+    if tokens[0].keyword != "create":
+        return None
+    words = _words(head := _without_schema(tokens[:12]))
+    made = re.match(r"create (?:local |global )?temp(?:orary)? table (?:if not exists )?", words)
+    outer = {token.keyword for token in tokens if not token.depth}
+    if made is None or not outer.isdisjoint(("inherits", "partition")):
+        return None
+    name, *rest = head[made[0].count(" ") :]
+    return None if rest and rest[0].text == "." else name.value
+
+
+def _tables_named_by(tokens: Sequence[Token]) -> list[str]:
+    """For a statement that drops, empties, analyses or indexes tables. Else none."""
+    words = _words(tokens := _without_schema(tokens))
+    if index := re.match(r"create (?:unique )?index (?:\S+ ){0,4}?on (?=\S+ (?:\(|using))", words):
+        return [tokens[index[0].count(" ")].value]
+    listing = re.match(r"drop table (?:if exists )?|truncate (?:table )?|analy[sz]e ", words)
+    names = tokens[listing[0].count(" ") :] if listing else []
+    return [it.value for it in names[::2]] if all(it.text == "," for it in names[1::2]) else []

@@ -1,0 +1,20 @@
+"""Work that is done to see what comes of it, and is then thrown away."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import apsw
+
+
+@contextmanager
+def thrown_away(db: apsw.Connection) -> Iterator[None]:
+    db.execute("SAVEPOINT dry_run")
+    try:
+        yield
+    finally:
+        db.config(apsw.SQLITE_DBCONFIG_ENABLE_FKEY, 1)
+        db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 1)
+        if db.in_transaction:
+            db.execute("ROLLBACK TO dry_run; RELEASE dry_run")
+        else:  # OR ROLLBACK, or an interrupt, has ended it.
+            db.execute("BEGIN IMMEDIATE")

@@ -1,0 +1,78 @@
+"""Vets each statement of an action, before any of them changes a row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import apsw
+
+from ....application.ports.resource import ResourceConfig
+from ....domain.errors import InvalidOperation
+from ..sql.operations import Statement
+from ..sql.transactions.returning import references, with_nulls
+from ..sql.transactions.script import Script, Step
+from .catalog import Catalog
+from .connection import time_limit
+from .savepoints import thrown_away
+from .search_indexes import require_capturable
+from .statements import Reach, Vetted, database_errors, vet, vet_write
+
+
+@dataclass(frozen=True)
+class VettedScript:
+    script: Script
+    steps: Sequence[tuple[Step, Vetted]]
+
+    @cached_property
+    def reach(self) -> Reach:
+        """Of all the statements together."""
+        parts = [vetted.reach for _, vetted in self.steps]
+        return Reach(
+            list(dict.fromkeys(write for it in parts for write in it.writes)),
+            set().union(*(it.assigned for it in parts)),
+            set().union(*(it.reads for it in parts)),
+        )
+
+    @property
+    def passes_keys_on(self) -> bool:
+        """Whether one statement may write a key that another drew."""
+        return self.script.is_transaction and any(
+            "last_insert_rowid" in vetted.text.lower() or any(references(step.statement.parameters))
+            for step, vetted in self.steps
+        )
+
+    def tables_read(self, catalog: Catalog) -> list[str]:
+        distinct = {vetted.text: vetted for _, vetted in self.steps}.values()
+        return sorted({name for vetted in distinct for name in vetted.tables_read(catalog)})
+
+
+def vet_script(
+    db: apsw.Connection, script: Script, catalog: Catalog, config: ResourceConfig
+) -> VettedScript:
+    if script.is_transaction:
+        script.require_no_table_hidden({name.lower() for name in catalog.kinds})
+        with thrown_away(db), time_limit(db, config):
+            vetted = VettedScript(script, [(it, _vetted(db, it, catalog)) for it in script.steps])
+    else:
+        vetted = VettedScript(
+            script, [(it, vet_write(db, it.statement, catalog)) for it in script.steps]
+        )
+    if not vetted.reach.writes:
+        raise InvalidOperation("This changes nothing. Send a read to the query route.")
+    require_capturable(db, catalog, vetted.reach)
+    return vetted
+
+
+def _vetted(db: apsw.Connection, step: Step, catalog: Catalog) -> Vetted:
+    """Temporary tables are really made, since later statements do not compile without them."""
+    statement = Statement(step.statement.text, with_nulls(step.statement.parameters))
+    with step.named_in_errors(), database_errors():
+        if step.kind == "rows":
+            return vet_write(db, statement, catalog)
+        vetted = Vetted(statement.text, (), Reach())
+        if step.kind == "temporary":
+            vetted = vet(db, "", statement.text, False, statement, catalog)
+            vetted.reach.reads = {it for it in vetted.reach.reads if it[0] != "sqlite_master"}
+        if step.kind in ("temporary", "savepoint"):
+            db.execute(vetted.text, vetted.bindings).fetchall()
+        return vetted
