@@ -1,4 +1,4 @@
-"""What the ledger takes in: JSON that every store can keep and every reader can read back."""
+"""JSON that every store can keep and every reader can read back."""
 
 import math
 import re
@@ -11,8 +11,23 @@ from .errors import InvalidRequest, TooLarge
 MAX_NESTING = 64
 MAX_FAULTS_READ = 1_000
 """Pydantic lists all of its errors or none, and a million of them take a gigabyte."""
+MAX_SAFE_INTEGER = 2**53 - 1
+"""Past this, a reader that takes numbers as doubles, as JavaScript does, may round one."""
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_STRING_OR_LONG_INTEGER = re.compile(
+    r'"(?:[^"\\]++|\\.)*+"|(?<![0-9.eE+-])(-?[0-9]{16,}+)(?![.eE])'
+)
+
+
+def quote_large_integers(json: str) -> str:
+    """The same JSON text, with a string in the place of each integer that could be rounded."""
+
+    def quoted(found: re.Match[str]) -> str:
+        is_large = found[1] and abs(float(found[1])) > MAX_SAFE_INTEGER
+        return f'"{found[1]}"' if is_large else found[0]
+
+    return _STRING_OR_LONG_INTEGER.sub(quoted, json)
 
 
 def require_plain(value: object, where: str) -> None:

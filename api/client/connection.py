@@ -29,6 +29,8 @@ from .parsing import parse
 M = TypeVar("M", bound=BaseModel)
 
 DEFAULT_URL = "http://127.0.0.1:8700"
+LARGE_INTEGERS = "Safety-Ledger-Large-Integers"
+"""The header that asks for integers past 2^53 as `numbers` or as `strings`."""
 RETRIES = 3
 FIRST_PAUSE_SECONDS = 0.2
 LONGEST_PAUSE_SECONDS = 5
@@ -62,12 +64,13 @@ class Connection:
             raise Unauthenticated("The token holds characters that no token has. Copy it again.")
         self._token, self._transport = token, transport
         self._retries = max(0, retries) if retries is not None else 0 if transport else RETRIES
+        signed_in = {"Authorization": f"Bearer {token}"} if token else {}
         try:
             if httpx2.URL(self.url).scheme not in ("http", "https"):
                 raise httpx2.InvalidURL("it must start with http:// or https://")
             self._http = httpx2.Client(
                 base_url=self.url,
-                headers={"Authorization": f"Bearer {token}"} if token else {},
+                headers={LARGE_INTEGERS: "numbers", **signed_in},
                 timeout=httpx2.Timeout(timeout, connect=10),
                 # No limit, since each long poll holds a connection and would block other calls.
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),

@@ -22,6 +22,7 @@ from . import (
 from .action_watcher import ActionWatcher
 from .auth import AuthMiddleware
 from .document import DocumentedApi
+from .large_integers import LargeIntegersMiddleware
 from .problems import answer_errors_as_problems
 
 AREAS = (
@@ -39,6 +40,7 @@ def create_api(
     """`without_token` is for the command line working on a home directly, never for a socket."""
     app = routes_alone(lifespan)
     app.state.ledger, app.state.watch = ledger, ActionWatcher(ledger.store.views)
+    app.add_middleware(LargeIntegersMiddleware)
     app.add_middleware(AuthMiddleware, ledger=ledger, without_token=without_token)
     answer_errors_as_problems(app)
     return app

@@ -1,0 +1,1 @@
+from support.served import scene, served  # noqa: F401
