@@ -19,9 +19,11 @@ from .catalog.model import Catalog, Relation
 from .session.connection import Connection
 from .session.errors import statement_errors
 from .session.results import json_cursor, plain, text_cursor
+from .session.show import show
 from .session.transactions import SPELLING, begin, setting, streamed, timeouts
 from .session.values import bound
 from .statements.reach import Reach
+from .statements.reads import Select, Show
 from .statements.vetting import Vetted
 
 _BLOCKS = (
@@ -35,13 +37,15 @@ class Query:
     db: Connection
     catalog: Catalog
     config: ResourceConfig
-    statement: Vetted
+    read: Select | Show
 
     def cells(self) -> list[Sequence[Cell]]:
         most = self.config.limits.items_per_action
+        if isinstance(self.read, Show) or self.read.explain:
+            raise InvalidOperation("Only a SELECT gives a table's rows.")
         self._begin()
         with statement_errors(self.config, reading=True):
-            self._declare()
+            self._declare(self.read.statement)
             self._require_allowed((it for it, _ in locked(self.db, self.catalog)), lambda _: True)
             self.db.execute(setting(SPELLING))
             rows: list[Sequence[Cell]] = list(
@@ -53,6 +57,8 @@ class Query:
 
     def result(self, max_rows: int, in_scope: InScope) -> dict[str, Any]:
         self._begin()
+        if isinstance(self.read, Show):
+            return bounded_result(*show(self.db, self.read.setting), max_rows, self.config.limits)
         barred = [
             relation.oid
             for relation in self.catalog.relations.values()
@@ -62,9 +68,11 @@ class Query:
         self.db.execute("SAVEPOINT reading")
         try:
             with statement_errors(self.config, reading=True):
-                self._declare()
+                # For a plan too: only a plain read can be a cursor, and it takes the locks.
+                self._declare(self.read.statement)
                 self._require_allowed((it for it, _ in locked(self.db, self.catalog)), in_scope)
-                result = self._fetch(max_rows)
+                explain = self.read.explain
+                result = self._plan(self.read, max_rows) if explain else self._fetch(max_rows)
             self._require_allowed((it for it, _ in locked(self.db, self.catalog)), in_scope)
         except LedgerError:
             # An error can quote a value that the read had no right to, and it drops the locks.
@@ -75,17 +83,26 @@ class Query:
         return result
 
     def _begin(self) -> None:
-        if escape := Reach(self.catalog, self.statement.mentions).escape:
+        read = self.read
+        if isinstance(read, Select) and (
+            escape := Reach(self.catalog, read.statement.mentions).escape
+        ):
             raise InvalidOperation(f"A query can only read this database. {escape}")
         # A parallel worker's locks and counts are its own.
         alone = {"max_parallel_workers_per_gather": "0"}
         limits = timeouts(self.config.limits)
         begin(self.db, self.catalog.agent_settings, limits, alone, read_only=True)
 
-    def _declare(self) -> None:
-        text = f"DECLARE reading NO SCROLL CURSOR FOR {self.statement.text}"
-        values = bound(self.db, self.statement.text, self.statement.values)
-        self.db.execute(text, values, binary=True)
+    def _declare(self, statement: Vetted) -> None:
+        text = f"DECLARE reading NO SCROLL CURSOR FOR {statement.text}"
+        self.db.execute(text, bound(self.db, statement.text, statement.values), binary=True)
+
+    def _plan(self, read: Select, max_rows: int) -> dict[str, Any]:
+        text, values = read.statement.text, read.statement.values
+        rows = streamed(
+            json_cursor(self.db), f"{read.explain} {text}", bound(self.db, text, values)
+        )
+        return bounded_result(["QUERY PLAN"], list(rows), max_rows, self.config.limits)
 
     def _fetch(self, max_rows: int) -> dict[str, Any]:
         limits, cursor = self.config.limits, json_cursor(self.db)
