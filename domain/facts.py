@@ -1,9 +1,10 @@
 """What a resource knows about an operation beyond its effect. The checker's rules read these."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 FindingKind = Literal[
     "linked",  # Other records refer to the item, and lose that link or forbid its removal.
@@ -80,3 +81,20 @@ class Hints(BaseModel):
     """Tables or paths that an integration depends on."""
     human_made: tuple[str, ...] = ()
     """Tables or paths whose contents people wrote."""
+
+    # These shape no verdict, so they are kept out of the dump that names the policy's version.
+    sqlite_extensions: tuple[str, ...] = Field(default=(), exclude=True)
+    """Libraries that each connection loads."""
+    sqlite_setup: str | None = Field(default=None, exclude=True)
+    """A Python function that is called with each connection."""
+
+    @property
+    def extends_sqlite(self) -> bool:
+        return bool(self.sqlite_extensions or self.sqlite_setup)
+
+    @field_validator("sqlite_setup")
+    @classmethod
+    def _names_a_function(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r".+:\w+", name):
+            raise ValueError("write package.module:function, or path/to/file.py:function")
+        return name

@@ -15,7 +15,10 @@ def unused_settings(
     for name, hints in settings.resources.items():
         if name not in resources:
             yield name, f"The settings have [resources.{name}], and there is no such resource."
-        elif "dialect" in resources[name]:
+            continue
+        if hints.extends_sqlite and resources[name] and resources[name].get("dialect") != "sqlite":
+            yield name, "Its settings extend SQLite, and it is not a SQLite database."
+        if "dialect" in resources[name]:
             yield from ((name, fault) for fault in _unused_hints(hints, resources[name]))
     for rule in settings.checker.rules:
         for glob in rule.resource or ():

@@ -12,6 +12,7 @@ from ....application.ports.resource import InDoubt, ResourceConfig
 from ....domain.errors import ResourceUnavailable, TooLarge
 from ..sql.resource import too_slow
 from .clock import vfs_name
+from .extensions import extend
 
 MAX_VALUE_BYTES = 128 * 2**20
 
@@ -29,12 +30,18 @@ FAULTS = (
 
 @contextmanager
 def connect(
-    path: Path, config: ResourceConfig, *, read_only: bool = False, clock: bool = False
+    path: Path,
+    config: ResourceConfig,
+    *,
+    read_only: bool = False,
+    clock: bool = False,
+    lock: bool = True,
 ) -> Iterator[apsw.Connection]:
     """A connection of its own, whose transaction is rolled back unless it was committed.
 
     Only with `clock` can its clock be held. That slows each read of the file, and a read-only
-    connection could not close an idle WAL file under it.
+    connection could not close an idle WAL file under it. Without `lock`, one that can write takes
+    no write lock.
     """
     flags = apsw.SQLITE_OPEN_READONLY if read_only else apsw.SQLITE_OPEN_READWRITE
     vfs = vfs_name() if clock else None
@@ -42,11 +49,12 @@ def connect(
         db = apsw.Connection(os.path.realpath(path), flags=flags, vfs=vfs)
         try:
             db.set_busy_timeout(int(config.limits.lock_wait_seconds * 1000))
+            extend(db, config)  # Before the settings below, which it must not change.
             db.config(apsw.SQLITE_DBCONFIG_DEFENSIVE, 1)
             db.config(apsw.SQLITE_DBCONFIG_ENABLE_FKEY, 1)
             db.limit(apsw.SQLITE_LIMIT_ATTACHED, 0)
             db.limit(apsw.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
-            if read_only:
+            if read_only or not lock:
                 db.execute("BEGIN")
             else:
                 db.execute("PRAGMA synchronous = EXTRA; BEGIN IMMEDIATE")
