@@ -97,6 +97,7 @@ class Read(Choice):
     max_results: PositiveInt = CAP
     offset: NonNegativeInt = 0
     body: bool = Field(default=False, description="Add the start of each message's text.")
+    body_offset: NonNegativeInt = Field(default=0, description="Characters of that text to skip.")
 
 
 OPERATIONS: dict[str, type[Change]] = {

@@ -23,10 +23,11 @@ def read(
 ) -> dict[str, Any]:
     most = min(query.max_results, limits.query_rows, MOST_ROWS)
     chosen = choose(server, history, query, most, query.offset, in_scope)
-    rows = (
-        [str(message.place), *message[:-1], *([_text(server, message)] if query.body else [])]
-        for message in chosen.messages
-    )
+
+    def body(message: Message) -> list[str]:
+        return [_text(server, message)[query.body_offset :]] if query.body else []
+
+    rows = ([str(it.place), *it[:-1], *body(it)] for it in chosen.messages)
     result = bounded_result(["key", *COLUMNS[:-1], *["body"] * query.body], rows, most, limits)
     more = not query.latest and query.offset + len(result["rows"]) < chosen.matched
     return result | {"truncated": more, "matched": chosen.matched, "notes": chosen.notes}
