@@ -81,6 +81,14 @@ class WaitForDecision(Shape):
     seconds: float = Field(default=25, ge=0, le=600, description="The longest to wait.")
 
 
+class ListChanges(Shape):
+    """List the items that an action of yours changed or would change, each before and after. A
+    long list comes in pages."""
+
+    action_id: ActionId
+    cursor: str | None = Field(default=None, description="From the end of the page before.")
+
+
 class TakeAlternative(Shape):
     """Replace a held or blocked action of yours with a safer alternative that the ledger offered.
     The new action is checked like any other, and may execute at once."""

@@ -13,6 +13,7 @@ from langgraph.prebuilt import ToolRuntime
 from ...application.messages.answers import ActionAnswer
 from ...domain.errors import LedgerError
 from ..agent_tools import read_tools, shapes
+from ..agent_tools.changes import list_changes
 from ..agent_tools.wording import about_action, about_refusal, quoted
 from ..client.client import Client
 from ..client.guarded import Guarded
@@ -25,7 +26,7 @@ _IDENTITY = ("resource", "operation", "params")
 
 
 def ledger_tools(client: Client, *, messages_key: str = "messages") -> list[BaseTool]:
-    """Tools to list, describe and read resources, to propose, and to take an alternative."""
+    """Tools to look at resources and at changes, to propose, and to take an alternative."""
 
     def propose(asked: shapes.Change, runtime: Runtime) -> str:
         def same(args: Mapping[str, Any]) -> bool:
@@ -57,6 +58,7 @@ def ledger_tools(client: Client, *, messages_key: str = "messages") -> list[Base
         _tool("read", shapes.Read, look(read_tools.read)),
         _tool("propose", shapes.Change, propose),
         _tool("take_alternative", shapes.TakeAlternative, take_alternative),
+        _tool("list_changes", shapes.ListChanges, look(list_changes)),
     ]
 
 

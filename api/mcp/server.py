@@ -14,6 +14,7 @@ from mcp.server.lowlevel import Server
 from ...application.messages.answers import ActionAnswer
 from ...domain.errors import LedgerError, NotFound
 from ..agent_tools import read_tools, shapes
+from ..agent_tools.changes import list_changes
 from ..agent_tools.proposing import Proposer
 from ..agent_tools.wording import about_action, about_refusal, about_rollback
 from ..client.client import Client
@@ -104,6 +105,7 @@ _TOOLS = {
     # A proposal may execute at once, so it is as destructive as what it proposes.
     "propose": _Tool(shapes.Propose, _writes(destructive=True, idempotent=False), Agent.propose),
     "wait_for_decision": _Tool(shapes.WaitForDecision, _READS, Agent.wait),
+    "list_changes": _read_tool(shapes.ListChanges, list_changes),
     "take_alternative": _Tool(
         shapes.TakeAlternative, _writes(destructive=True, idempotent=True), Agent.take_alternative
     ),

@@ -150,6 +150,8 @@ def test_a_model_is_shown_strings(scene):
         action = scene.agent.propose(scene.db, "delete", {"table": "notes", "ids": [1]})
         scene.world.reviewer.edit(action.id, params={"table": "notes", "ids": [KEY]})
         assert f'["{KEY}"]' in host.say("wait_for_decision", action_id=action.id, seconds=0)
+        edited = scene.agent.action(action.id).superseded_by
+        assert f'"id":"{KEY}"' in host.say("list_changes", action_id=edited)
 
 
 EDGES = st.sampled_from([2**53 - 1, 2**53, 1 - 2**53, -(2**53), 10**15, 10**400, 0.1 + 0.2, 1e22])

@@ -52,7 +52,13 @@ def test_no_tool_decides_and_the_hints_are_true(scene, host):
     tools = {tool.name: tool for tool in host.ask("list_tools").tools}
     reads = {name for name, tool in tools.items() if tool.annotations.read_only_hint}
     destroys = {name for name, tool in tools.items() if tool.annotations.destructive_hint}
-    assert reads == {"list_resources", "describe_resource", "read", "wait_for_decision"}
+    assert reads == {
+        "list_resources",
+        "describe_resource",
+        "read",
+        "wait_for_decision",
+        "list_changes",
+    }
     assert destroys == {"propose", "take_alternative", "roll_back_run"}
     assert set(tools) - reads - destroys == {"cancel_action"}
     assert "There is no tool 'approve'" in host.say("approve")
