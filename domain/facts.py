@@ -82,7 +82,9 @@ class Hints(BaseModel):
     human_made: tuple[str, ...] = ()
     """Tables or paths whose contents people wrote."""
 
-    # These shape no verdict, so they are kept out of the dump that names the policy's version.
+    # These shape no rule, so they are kept out of the dump that names the policy's version.
+    accepted_functions: tuple[str, ...] = Field(default=(), exclude=True)
+    """PostgreSQL functions that reach outside the database, and that its own code may call."""
     sqlite_extensions: tuple[str, ...] = Field(default=(), exclude=True)
     """Libraries that each connection loads."""
     sqlite_setup: str | None = Field(default=None, exclude=True)

@@ -10,6 +10,7 @@ from typing import Any
 
 from ...application.messages.answers import ActionAnswer, Count, RollbackReport
 from ...domain.errors import LedgerError
+from ...domain.plain_data import quote_large_integers
 from ..client.errors import NoAnswer
 from ..client.waiting import is_due
 
@@ -45,7 +46,7 @@ _AFTER_REFUSAL = {
 
 
 def quoted(value: Any, most: int = 1_000) -> str:
-    text = json.dumps(value, ensure_ascii=False)
+    text = quote_large_integers(json.dumps(value, ensure_ascii=False))
     return text if len(text) <= most else f"{text[:most]} (cut short)"
 
 

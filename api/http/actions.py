@@ -35,10 +35,20 @@ def get_action(call: Get, id: str) -> ActionAnswer:
 
 @router.get("/{id}/changes")
 def list_changes(
-    call: Get, id: str, cursor: Cursor = None, limit: Limit = 100, stale: bool = False
+    call: Get,
+    id: str,
+    cursor: Cursor = None,
+    limit: Limit = 100,
+    stale: bool = False,
+    readable: bool = False,
 ) -> Page[ChangeAnswer]:
-    """Each item, before and after. With `stale`, those of the preview that went stale."""
-    return call.ledger.actions.changes(call.caller, id, cursor, limit, stale=stale)
+    """Each item, before and after. With `stale`, those of the preview that went stale.
+
+    With `readable`, items that the caller may not read are left out, and the page is not refused.
+    """
+    return call.ledger.actions.changes(
+        call.caller, id, cursor, limit, stale=stale, readable=readable
+    )
 
 
 @router.post("/{id}/approve")

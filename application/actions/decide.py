@@ -167,6 +167,8 @@ def _has_approved(caller: Caller, action: Action, request: Approve) -> bool:
     standing = action.approval
     if standing is None:
         return False
+    if standing.changes_nothing:  # It needed nobody, and approving it does no harm.
+        return standing.digest == request.digest
     given = [it for it in action.history if isinstance(it, Approved) and not it.automatic]
     last = given[-1] if given and standing.bound_of == action.id else standing
     if (last.actor, last.digest) != (caller.name, request.digest):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from ...domain.action import Action
+from ...domain.action_events import PreviewSummary
 from ...domain.aggregate import Ref
 from ...domain.effect import Batch, Change, Image, affected_count, kind_of, shown
 from ...domain.errors import Forbidden
@@ -46,7 +47,14 @@ class ActionQueries:
         return Page(items=present_many(self.store, found.items), next_cursor=found.next_cursor)
 
     def changes(
-        self, caller: Caller, action_id: str, cursor: str | None, limit: int, *, stale: bool = False
+        self,
+        caller: Caller,
+        action_id: str,
+        cursor: str | None,
+        limit: int,
+        *,
+        stale: bool = False,
+        readable: bool = False,
     ) -> Page[ChangeAnswer]:
         """The real changes if it has executed, else the preview's, or the `stale` preview's."""
         action = load_action(self.store, action_id, caller)
@@ -54,12 +62,19 @@ class ActionQueries:
         if source is None:
             return Page(items=[])
         access = caller.access(action.proposed.resource, self.clock.now())
+        if caller.is_agent and isinstance(source, PreviewSummary):
+            # A statement that was blocked for reading a table may have copied its values.
+            reads = self.store.journal.read(source.details)["reads"]
+            if lacking := access.lacks_to_read(reads):
+                raise Forbidden(f"Its changes need {lacking}, which is outside your grants.")
         start, effect = position_in(cursor) or 0, self.store.journal.read_effect(source.effect)
         items = []
         for batch, change in effect.window(start, limit):
             if caller.is_agent and not all(
                 access.covers("read", p) for p in _places(batch, change)
             ):
+                if readable:
+                    continue
                 raise Forbidden(f"You have no grant to read what changes in '{batch.collection}'.")
             items.append(change_answer(batch, change))
         more = start + limit < affected_count(source.changes)

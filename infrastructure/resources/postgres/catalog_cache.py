@@ -32,6 +32,7 @@ class CachedCatalog:
 
     def __init__(self, catalog: Catalog, config: ResourceConfig) -> None:
         self.catalog, self._limits = catalog, config.limits
+        self._accepted = config.hints.accepted_functions
         self._reaches: dict[tuple[Shape | None, bool], Reach] = {}
 
     @cached_property
@@ -48,13 +49,13 @@ class CachedCatalog:
 
     def reach_of(self, script: VettedScript) -> Reach:
         if script.script.is_transaction:
-            return Reach(self.catalog, script.mentions)
+            return Reach(self.catalog, script.mentions, self._accepted)
         statement = script.steps[0].statement
         # A value matters only where it is a word such as 'now', or can be run as SQL.
         key = statement.shape, "now" in statement.mentions.calls
         reach = self._reaches.get(key)
         if reach is None:
-            reach = Reach(self.catalog, statement.mentions)
+            reach = Reach(self.catalog, statement.mentions, self._accepted)
             if statement.shape and "execute" not in reach.names:
                 if len(self._reaches) >= _MOST_STATEMENTS:
                     self._reaches.clear()

@@ -26,6 +26,10 @@ _NOTIFIES = (
     "A trigger or a function sends a notification when this commits. Undo restores the rows, and "
     "does not take that back."
 )
+_CALLS_OUTSIDE = (
+    "A trigger or a function may call {}(), which the settings accept. A dry run may call it too, "
+    "and undo does not take its calls back."
+)
 _RANDOM = "those that it draws at random"
 
 
@@ -113,14 +117,16 @@ class Previewer:
         notifies = (
             "pg_notify" in reach.calls or "notify" in reach.names - runner.script.mentions.names
         )
+        outside = [_CALLS_OUTSIDE.format(name) for name in sorted(reach.accepted_calls)]
+        outside += [_NOTIFIES] if notifies else []
         return Preview(
             outcome.effect,
             runner.digest(self.operation, outcome, mask, self.salt),
             {"mask": mask.model_dump(), "triggers": trial.as_json()},
             unpinned=mask.unpinned_names(),
             reads=sorted(reads | runner.read_by_functions(outcome)),
-            notes=[*runner.script.script.notes, *([_NOTIFIES] if notifies else [])],
-            acts_outside=notifies,
+            notes=[*runner.script.script.notes, *outside],
+            acts_outside=bool(outside),
         )
 
 

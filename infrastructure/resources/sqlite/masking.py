@@ -66,6 +66,8 @@ class Masking:
 
     @cached_property
     def _may_be_random(self) -> bool:
+        if self._runner.config.hints.extends_sqlite:  # Its functions may be random too.
+            return True
         texts = (vetted.text.lower() for _, vetted in self._runner.script.steps)
         return self._runner.catalog.mentions_random or any("random" in text for text in texts)
 

@@ -33,7 +33,7 @@ from ..sql.results import bounded_result
 from ..sql.schema import Column, Table, quote
 from ..sql.transactions.script import Script
 from ..sql.undo.triggers import Refused
-from . import markers
+from . import coverage, markers
 from .catalog import Catalog, affinity, read_catalog
 from .connection import commit, connect, locked
 from .masking import Masking
@@ -133,6 +133,9 @@ class SqliteResource(RelationalResource):
     def schema(self) -> Catalog:
         with connect(self._path, self.config, read_only=True) as db:
             return self._catalog(db)
+
+    def diagnose(self, fix: bool = False) -> list[str]:
+        return coverage.diagnose(self._path, self.config)
 
     def literal(self, value: Any) -> str:
         cell = cell_from(value)

@@ -28,6 +28,7 @@ from . import clock
 from .capture import Capture
 from .catalog import Catalog
 from .connection import time_limit
+from .large_integers import as_stored
 from .savepoints import thrown_away
 from .scripts import VettedScript
 from .statements import Vetted, bindings_of, database_errors
@@ -174,10 +175,13 @@ class StatementRunner:
             columns[:] = [name for name, _ in cursor.get_description()]
             return True
 
+        bindings, given = vetted.bindings, step.statement.parameters
+        if (filled := results.filled_in(given)) != given:
+            bindings = as_stored(self.db, self.catalog, vetted.text, bindings_of(filled))
+
         def rows() -> Iterator[list[Any]]:
             cursor = self.db.cursor()
             cursor.exec_trace = note_columns
-            bindings = bindings_of(results.filled_in(step.statement.parameters))
             for n, row in enumerate(cursor.execute(vetted.text, bindings)):
                 if n == 0:
                     results.note_first_row(row)

@@ -15,6 +15,7 @@ from ..sql.dialect import SQLITE, Token
 from ..sql.operations import SEVERAL_STATEMENTS, Statement, cell_from
 from . import markers
 from .catalog import Catalog
+from .large_integers import as_stored
 
 _WRITES = {apsw.SQLITE_INSERT: "INSERT", apsw.SQLITE_UPDATE: "UPDATE", apsw.SQLITE_DELETE: "DELETE"}
 SCHEMA_CHANGES = {"ALTER", "ANALYZE", "CREATE", "DROP", "REINDEX", "TRUNCATE", "VACUUM"}
@@ -152,6 +153,7 @@ def vet(
     bindings = bindings_of(statement.parameters)
     with database_errors():
         reach = reach_of(db, text, bindings)
+        bindings = as_stored(db, catalog, text, bindings)
     # A table that is read for no column is reported as the statement spelt it.
     spelt = {name.lower(): name for name in catalog.kinds}
     reach.reads = {

@@ -19,7 +19,7 @@ from ..catalog.identity import layout_of
 from ..catalog.model import Relation
 from ..catalog_cache import SCHEMA_VERSION, CachedCatalog
 from ..session.connection import Connection
-from ..session.errors import schema_changed, statement_errors
+from ..session.errors import Raced, schema_changed, statement_errors
 from ..session.scripts import SCHEMA, text_literal
 from ..session.transactions import OWN_WORK, opening, timeouts
 from ..statements.scripts import VettedScript
@@ -30,6 +30,7 @@ from .write_counts import (
     WRITES,
     Writes,
     earlier_writes,
+    hidden_ddl,
     locked,
     require_all_captured,
 )
@@ -151,7 +152,8 @@ class StatementRunner:
             db.reset()
         require_all_captured(capture, writes, locks, catalog, self.reach)
         if checks_schema and version != catalog.version:
-            raise schema_changed(config)
+            may_be_its_own = script.temporary and self.reach.runs_code
+            raise Raced(hidden_ddl()) if may_be_its_own else schema_changed(config)
         idle = Idle()
         batches = self._batches(capture, idle)
         effect = PackedEffect.of(self.for_undo(it, pins) if pins else it for it in batches)

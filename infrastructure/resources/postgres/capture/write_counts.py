@@ -88,6 +88,14 @@ def out_of_bounds(relation: Relation) -> str | None:
     return None
 
 
+def hidden_ddl() -> NotPreviewable:
+    return NotPreviewable(
+        "irreversible",
+        "The statement runs DDL or TRUNCATE inside a function or a trigger, which cannot be "
+        "previewed row by row, and cannot be undone.",
+    )
+
+
 def require_all_captured(
     capture: Capture,
     writes: Writes,
@@ -101,11 +109,7 @@ def require_all_captured(
         if relation and relation.name.startswith("pg_largeobject") and not relation.own:
             raise NotPreviewable("uncapturable", "Changes to large objects cannot be captured.")
     if any(relation is None or not relation.own for relation in relations):
-        raise NotPreviewable(
-            "irreversible",
-            "The statement runs DDL or TRUNCATE inside a function or a trigger, which cannot be "
-            "previewed row by row, and cannot be undone.",
-        )
+        raise hidden_ddl()
     policies_apply = catalog.agent_settings["row_security"] == "on"
     for relation, mode in locks:
         hidden = relation.gap == "row_security" and policies_apply and mode == _ROW_WORK[0]

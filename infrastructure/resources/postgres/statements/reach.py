@@ -5,7 +5,7 @@ beforehand. This goes by names, and errs towards finding too much.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ...sql.dialect import POSTGRES
 from ..catalog.model import Catalog, Function, Relation
@@ -31,12 +31,17 @@ _CLOCKS = {
     "localtimestamp", "moddatetime", "now", "statement_timestamp", "timeofday",
     "transaction_timestamp",
 }  # fmt: skip
+_THE_AGENT = ("The statement", "SQL in a string")
 _VARYING = {"tablesample", "identity", "txid_current", "pg_current_xact_id", "pg_backend_pid"}
 
 
 class Reach:
-    def __init__(self, catalog: Catalog, statement: Mentions) -> None:
-        self._catalog = catalog
+    def __init__(
+        self, catalog: Catalog, statement: Mentions, accepted: Collection[str] = ()
+    ) -> None:
+        """The database's own code may call the `accepted` functions, though they reach outside."""
+        self._catalog, self._accepted = catalog, accepted
+        self.accepted_calls = set[str]()
         self._seen: set[object] = set()
         self._assigned = set[str]()
         self._sources = set[str]()
@@ -101,7 +106,7 @@ class Reach:
             functions = self._catalog.functions.get(name, [])
             functions = [it for it in functions if name in found.calls or it.takes_one]
             if _leaves(name, functions):
-                self._escapes(f"{who} calls {name}(), whose work no rollback takes back.")
+                self._calls_outside(name, who)
             for function in functions:
                 if self._is_new(id(function)):
                     self.runs_code |= function.volatile or function.trusted
@@ -115,6 +120,18 @@ class Reach:
                 self._read(relation, who)
                 self.written.add((verb, relation.root))
                 self._pending.append((verb, relation))
+
+    def _calls_outside(self, name: str, who: str) -> None:
+        how = f"{who} calls {name}(), whose work no rollback takes back."
+        if who in _THE_AGENT:
+            self._escapes(how)
+        elif name in self._accepted:
+            self.accepted_calls.add(name)
+        else:
+            self._escapes(
+                f"{how} An admin can accept that, by naming the function in accepted_functions "
+                "in the resource's settings."
+            )
 
     def _relations(self, names: Iterable[str]) -> list[Relation]:
         return [it for name in sorted(names) for it in self._catalog.named.get(name, ())]

@@ -124,8 +124,15 @@ class Reader:
     def _is_cut(self, link: ForeignKey, places: list[int], before: Image, after: Image) -> bool:
         """A reference that follows its parent's new key, or is moved to another, is not cut."""
         changed = [after[at] for at in places if not same(before[at], after[at])]
-        is_reset = link.on_delete == "SET DEFAULT" and link.parent in self._losing_rows
-        return bool(changed) and (None in changed or (is_reset and not self._is_assigned(link)))
+        if (
+            None in changed
+            or link.on_delete != "SET DEFAULT"
+            or link.parent not in self._losing_rows
+        ):
+            return None in changed
+        columns = self._table.columns if self._table else ()
+        defaults = " ".join(it.default or "" for it in columns if it.name in link.columns)
+        return any(str(cell) in defaults or not self._is_assigned(link) for cell in changed)
 
     def _is_assigned(self, link: ForeignKey) -> bool:
         return any(column.lower() in self._assigned for column in link.columns)

@@ -162,7 +162,7 @@ def _findings(
     for batch in batches:
         name, shape = batch.collection, (batch.collection, *batch.columns)
         if shape not in readers:
-            table = target.schema.tables.get(name) if name in losing_rows else None
+            table = target.schema.tables.get(name) if losing_rows else None
             readers[shape] = Reader(
                 name,
                 batch.columns,

@@ -179,7 +179,9 @@ class Revision:
         # A copy of its parent's name should follow that, and a copy of the day's price should not.
         is_own_making = self._trial.is_for_redo and not self._triggers.reads  # Such as a token.
         for column in before if (self._is_tried and not is_own_making) or self._are_new else ():
-            is_stamp = column in self._trial.misread.get(table, ()) or moment_of(probed.get(column))
+            is_stamp = column in self._trial.misread_anywhere(table) or moment_of(
+                probed.get(column)
+            )
             if column in probed and not (is_stamp or alike(before[column], probed[column])):
                 self._conflicts.append(conflicts.uncertain(table, row.key, column))
 
@@ -305,7 +307,7 @@ class Revision:
         Unless it is a stamp, or the trial showed the same, nothing says whether it should move.
         """
         table, cell = seen.batch.collection, (seen.after or {})[column]
-        is_known = moment_of(cell) or column in self._trial.misread.get(table, ())
+        is_known = moment_of(cell) or column in self._trial.misread_anywhere(table)
         if (self._are_new or self._is_tried) and not is_known:
             self._conflicts.append(conflicts.uncertain(table, seen.key, column))
 

@@ -80,7 +80,7 @@ class Reversal:
             )
             if state := next((row.before or row.after for row in own), None):
                 is_known = trial and not trial.refusal and not trial.is_for_redo
-                columns = trial.misread.get(name, ()) if trial and is_known else state
+                columns = trial.misread_anywhere(name) if trial and is_known else state
                 if any(not moment_of(state.get(column)) for column in columns):
                     found.add(name)
         return found
@@ -111,7 +111,12 @@ class Reversal:
             return [effect], False, None
         if triggers.escape:
             db.restore(effect, merger)
-            return [effect], False, f"The triggers could not be asked. {triggers.escape}"
+            doubt = f"The triggers could not be asked. {triggers.escape}"
+            return (
+                [effect],
+                False,
+                doubt if triggers.look_beyond_the_row or triggers.raises else None,
+            )
         marked = with_cascades_as_own(self.with_origins(effect), triggers)
         is_new_to_them = it.is_revised or (trial and trial.is_for_redo)
         if triggers.differ_from(trial) or triggers.look_beyond_the_row or is_new_to_them:

@@ -100,6 +100,9 @@ class Trial(BaseModel):
     refusal: str | None = None
     misread: dict[str, list[str]] = Field(default_factory=dict)
     """By table, the columns that did not get their earlier values back."""
+    refilled: dict[str, list[str]] = Field(default_factory=dict)
+    """The same for rows that the statement deleted. Such a row comes back with its count, which
+    the triggers then add its children to, so it says nothing of that column in other rows."""
     logs: list[str] = Field(default_factory=list)
     """The tables in which the reversal inserted or deleted rows that the statement had not."""
     leftovers: dict[str, dict[str, list[str]]] = Field(default_factory=dict)
@@ -109,6 +112,9 @@ class Trial(BaseModel):
     """See `residuals`. A probe that leaves the same has met no later work in that table."""
     clocks: dict[str, list[str]] = Field(default_factory=dict)
     is_for_redo: bool = False
+
+    def misread_anywhere(self, table: str) -> set[str]:
+        return {*self.misread.get(table, ()), *self.refilled.get(table, ())}
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True)
@@ -127,6 +133,7 @@ class Trial(BaseModel):
         return cls(
             fingerprint=trial.fingerprint,
             misread=trial.misread,
+            refilled=trial.refilled,
             clocks=trial.clocks,
             residuals=dict.fromkeys(written, 0),
             is_for_redo=True,
@@ -191,7 +198,7 @@ def try_reversal(
         return trial
     trial.residuals = residuals(effect, written, schema, clocks)
     probed = ProbedRows(written, identifying_columns(effect, written))
-    misread: set[tuple[str, str]] = set()
+    misread, refilled = set[tuple[str, str]](), set[tuple[str, str]]()
     for row in (row for batch in effect.batches() for row in rows_of(batch)):
         table, before, after = row.batch.collection, row.before, row.after
         seen = probed.take(table, after or before or {})
@@ -204,7 +211,8 @@ def try_reversal(
                 if repr(left[column]) not in values and len(values) < _MOST_LEFTOVERS:
                     values.append(repr(left[column]))
         elif before is not None and left is not None:
-            misread |= {(table, c) for c in before if not alike(before[c], left[c])}
+            found = refilled if after is None and not row.by_trigger else misread
+            found.update((table, c) for c in before if not alike(before[c], left[c]))
     for row in probed.left():
         table, before, after = row.batch.collection, row.before, row.after
         if before is not None and after is not None:
@@ -213,4 +221,6 @@ def try_reversal(
             trial.logs.append(table)
     for table, column in sorted(misread):
         trial.misread.setdefault(table, []).append(column)
+    for table, column in sorted(refilled):
+        trial.refilled.setdefault(table, []).append(column)
     return trial

@@ -141,7 +141,7 @@ def test_a_table_with_no_key_has_no_ids(shared):
 def test_the_server_refuses_a_second_statement_that_the_lexer_let_by(shared, monkeypatch):
     from safety_ledger.infrastructure.resources.postgres.statements import vetting
 
-    monkeypatch.setattr(vetting, "_one_statement", lambda it: list(POSTGRES.tokens(it)))
+    monkeypatch.setattr(vetting, "one_statement", lambda it: list(POSTGRES.tokens(it)))
     refusal = shared.refusal("DELETE FROM held; COMMIT", InvalidOperation)
     assert "multiple commands" in refusal.detail
 

@@ -111,7 +111,7 @@ def test_a_risk_that_was_approved_does_not_stop_it_and_a_rule_that_newly_matches
 
 def test_it_is_offered_when_stale_and_then_goes_through_beside_a_writer(world, items, approve):
     def add():
-        items.write("INSERT INTO items (id) SELECT max(id) + 1 FROM items")
+        items.write_meanwhile("INSERT INTO items (id) SELECT max(id) + 1 FROM items")
 
     action = world.propose("UPDATE items SET label = 'n' || id WHERE label IS NULL")
     with writing(add, every=0.002) as wait_for_a_write:

@@ -44,8 +44,10 @@ def test_many_on_one_busy_row_never_go_stale(world, live, do):
 
 def test_the_checker_can_read_while_every_connection_holds_a_run(live, do):
     live(
-        "CREATE TABLE users (id int PRIMARY KEY); CREATE TABLE notes (id int PRIMARY KEY, user_id int); "
-        f"INSERT INTO users VALUES {', '.join(f'({n})' for n in range(20))}; INSERT INTO notes VALUES (1, 0)"
+        "CREATE TABLE users (id int PRIMARY KEY); "
+        "CREATE TABLE notes (id int PRIMARY KEY, user_id int); "
+        f"INSERT INTO users VALUES {', '.join(f'({n})' for n in range(20))}; "
+        "INSERT INTO notes VALUES (1, 0)"
     )
     with ThreadPoolExecutor(20) as pool:
         actions = list(pool.map(lambda n: do(f"DELETE FROM users WHERE id = {n}"), range(20)))
@@ -65,14 +67,15 @@ def test_undo_knows_its_clocks_and_triggers(db, live, do, undone):
     stamp = "timestamptz" if db.engine == "postgresql" else "text"
     live(
         f"CREATE TABLE lists (id int PRIMARY KEY, size int); CREATE TABLE t (id int PRIMARY KEY, "
-        f"list_id int, name text, note text, at {stamp}); INSERT INTO lists VALUES (1, 2); "
+        f"list_id int, name text, note text, updated_at {stamp}); INSERT INTO lists VALUES (1, 2); "
         "INSERT INTO t VALUES (1, 1, 'a', 'a', '2020-01-01'), (2, 1, 'b', 'b', '2020-01-01')",
         *kept_by("t", "UPDATE lists SET size = size {sign} 1 WHERE id = {row}.list_id"),
     )
-    assert do(f"UPDATE t SET name = 'x', at = {db.now()} WHERE id = 1").status == "executed"
+    assert do(f"UPDATE t SET name = 'x', updated_at = {db.now()} WHERE id = 1").status == "executed"
     assert do("DELETE FROM t WHERE id = 2").status == "executed"
     db.write(
-        f"UPDATE t SET note = 'later', at = {db.now()}; INSERT INTO t (id, list_id) VALUES (3, 1)"
+        f"UPDATE t SET note = 'later', updated_at = {db.now()}; "
+        "INSERT INTO t (id, list_id) VALUES (3, 1)"
     )
     undone()
     assert db.one("SELECT name || note FROM t WHERE id = 1") == "alater"
@@ -87,12 +90,13 @@ def test_random_values_still_go_to_a_person(live, do):
 
 def test_one_that_changes_nothing_needs_nobody_and_earns_nothing(world, live):
     live(
-        "CREATE TABLE t (id int PRIMARY KEY, n int); CREATE TABLE empty (id int); INSERT INTO t VALUES (1, 0)"
+        "CREATE TABLE t (id int PRIMARY KEY, n int); CREATE TABLE empty (id int); "
+        "INSERT INTO t VALUES (1, 0)"
     )
     for statement in ("DELETE FROM t WHERE id = 2", "UPDATE t SET n = 0", "DELETE FROM empty"):
         action = world.propose(statement, confidence=0.1)
         assert (action.status, action.result.affected_count) == ("executed", 0)
-    assert world.admin.agent("agent").record.executed == 0
+    assert world.admin.report_card("agent").record.executed == 0
 
 
 def test_if_it_would_change_something_by_its_turn_it_waits(world, live):

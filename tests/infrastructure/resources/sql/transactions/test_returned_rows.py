@@ -115,7 +115,8 @@ def test_a_later_statement_uses_the_key_that_was_really_drawn(world, shop, propo
 
 def test_a_key_that_is_passed_on_with_no_foreign_key_does_not_go_stale(world, db, live, propose):
     live(
-        f"CREATE TABLE a (id {db.serial}, name text); CREATE TABLE log (name text PRIMARY KEY, about int)"
+        f"CREATE TABLE a (id {db.serial}, name text); "
+        "CREATE TABLE log (name text PRIMARY KEY, about int)"
     )
     action = propose(
         [

@@ -184,7 +184,8 @@ class TestOnPostgres:
 
     def test_one_statement_cannot_change_the_settings_of_the_next(self, world, shop, propose):
         action = propose(
-            "SELECT set_config('statement_timeout', '0', true), set_config('search_path', '', true);"
+            "SELECT set_config('statement_timeout', '0', true), "
+            "set_config('search_path', '', true);"
             "UPDATE orders SET note = current_setting('statement_timeout') WHERE id = 1"
         )
         world.approve(action)
