@@ -1,11 +1,12 @@
 """Two servers, each started again as soon as it dies, and the tally of what killed them."""
 
-import multiprocessing
 import signal
 import threading
 import time
 from collections import Counter
 from multiprocessing.connection import wait
+
+from support.forks import FORKS
 
 from . import server
 from .server import KILL, SAFE, STALL, STALL_SECONDS, STORE_WAS_DOWN
@@ -13,21 +14,18 @@ from .steps import STEPS
 
 AT_RANDOM = "at a random moment"
 
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(server.PRELOADED)
-
 
 class Fleet:
     def __init__(self, variables, ports, log, sabotage):
         self._variables, self._log, self._sabotage = variables, log, sabotage
         self._ports, self._running = ports, {}
-        self._wires, self._wiring = _FORKS.RawArray("b", len(STEPS)), threading.Lock()
+        self._wires, self._wiring = FORKS.RawArray("b", len(STEPS)), threading.Lock()
         self.kills, self.crashes = Counter(), []
 
     def start(self):
         """Makes the ledger, starts the servers, and returns an admin's token."""
-        tokens, theirs = _FORKS.Pipe(duplex=False)
-        maker = _FORKS.Process(target=server.make_admin, args=(self._variables, self._log, theirs))
+        tokens, theirs = FORKS.Pipe(duplex=False)
+        maker = FORKS.Process(target=server.make_admin, args=(self._variables, self._log, theirs))
         maker.start()
         maker.join()
         if maker.exitcode:
@@ -75,9 +73,9 @@ class Fleet:
             reports.close()
 
     def _start(self, port):
-        reports, theirs = _FORKS.Pipe(duplex=False)
+        reports, theirs = FORKS.Pipe(duplex=False)
         arguments = (self._variables, port, self._log, self._wires, theirs, self._sabotage)
-        process = _FORKS.Process(target=server.serve, args=arguments, daemon=True)
+        process = FORKS.Process(target=server.serve, args=arguments, daemon=True)
         with theirs:
             process.start()
         self._running[port] = process, reports

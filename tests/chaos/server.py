@@ -17,32 +17,6 @@ SAFE, KILL, STALL = range(3)
 STALL_SECONDS = CLAIM_SECONDS + 1
 STORE_WAS_DOWN = 75
 
-PRELOADED = [
-    "anyio._backends._asyncio",
-    "chaos.server",
-    "httpcore2",
-    "uvicorn.lifespan.on",
-    "uvicorn.loops.auto",
-    "uvicorn.protocols.http.auto",
-    "uvicorn.protocols.websockets.auto",
-    *(
-        f"safety_ledger.{module}"
-        for module in (
-            "api.console.site",
-            "api.server.serve",
-            "api.mcp.over_http",
-            "infrastructure.resources.folder.kind",
-            "infrastructure.resources.postgres.kind",
-            "infrastructure.resources.sqlite.kind",
-            "infrastructure.resources.tools.http_tools",
-            "infrastructure.resources.tools.kind",
-            "infrastructure.database.postgres.engine",
-            "infrastructure.store.leases.advisory",
-        )
-    ),
-]
-"""The parent of all servers imports these once, so that a restart takes a fraction of a second."""
-
 
 def serve(variables, port, log, wires, reports, sabotage):
     """`wires` is shared memory that says what to do at each step. `reports` hears of a kill."""

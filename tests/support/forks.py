@@ -1,5 +1,6 @@
 """Processes that are forked from one which has imported the product, and so start at once."""
 
+import gc
 import multiprocessing
 import os
 import pkgutil
@@ -7,13 +8,42 @@ import signal
 import subprocess
 import sys
 import time
+from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [f"safety_ledger.api.{name}" for name in ("root", "http.in_process", "cli.main")]
-)
+PRELOADED = [
+    "anyio._backends._asyncio",
+    "eventsourcing.popo",
+    "httpcore2",
+    "rich.table",
+    "rich.console",
+    "uvicorn.lifespan.on",
+    "uvicorn.loops.auto",
+    "uvicorn.protocols.http.auto",
+    "uvicorn.protocols.websockets.auto",
+    *(
+        f"safety_ledger.{module}"
+        for module in (
+            "api.cli.main",
+            "api.console.site",
+            "api.http.in_process",
+            "api.server.serve",
+            "api.mcp.over_http",
+            "infrastructure.resources.folder.kind",
+            "infrastructure.resources.postgres.kind",
+            "infrastructure.resources.sqlite.kind",
+            "infrastructure.resources.tools.http_tools",
+            "infrastructure.resources.tools.kind",
+            "infrastructure.database.postgres.engine",
+            "infrastructure.store.leases.advisory",
+        )
+    ),
+]
+"""A process has one parent for all its forks, so this is the one list of what that imports."""
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(PRELOADED)
 
 
 def run(function, arguments, env, *, input="", terminal=None):
@@ -23,7 +53,7 @@ def run(function, arguments, env, *, input="", terminal=None):
         streams[0].write_text(input)
         paths = terminal or streams[0], *streams[1:]
         start = function, arguments, dict(env or os.environ), paths
-        process = _FORKS.Process(target=_start, args=start)
+        process = FORKS.Process(target=_start, args=start)
         process.start()
         process.join(200)
         if process.is_alive():
@@ -31,6 +61,15 @@ def run(function, arguments, env, *, input="", terminal=None):
             raise subprocess.TimeoutExpired(arguments, 200)
         printed = (path.read_text() for path in streams[1:])
         return subprocess.CompletedProcess(arguments, process.exitcode, *printed)
+
+
+def start(function, arguments, env):
+    """A process that is left running. It writes where this one does."""
+    outputs = [Connection(os.dup(number), readable=False) for number in (1, 2)]
+    process = FORKS.Process(target=_start_beside, args=(function, arguments, dict(env), outputs))
+    with outputs[0], outputs[1]:
+        process.start()
+    return process
 
 
 def command(*arguments):
@@ -61,10 +100,22 @@ def doomed(code, target, after, call):
     exec(code, {"client": client, "os": os, "open_ledger": open_ledger})
 
 
-def _start(function, arguments, env, paths):
+def _enter(env):
+    gc.freeze()  # Or else a collection would copy every page that it shares with its parent.
     os.environ.clear()
     os.environ.update(env)
     time.tzset()
+
+
+def _start_beside(function, arguments, env, outputs):
+    _enter(env)
+    for number, output in enumerate(outputs, 1):
+        os.dup2(output.fileno(), number)
+    function(*arguments)
+
+
+def _start(function, arguments, env, paths):
+    _enter(env)
     for number, path in enumerate(paths):
         flags = os.O_WRONLY | os.O_CREAT if number else os.O_RDONLY | os.O_NOCTTY
         os.dup2(os.open(path, flags), number)

@@ -61,22 +61,42 @@ def eventually(condition, seconds=90):
 def server(env, *arguments):
     """Yields the URL of `safety-ledger serve`."""
     port = free_port()
-    url = f"http://127.0.0.1:{port}"
     process = subprocess.Popen([COMMAND, "serve", "--port", str(port), *arguments], env=env)
-
-    def ready():
-        assert process.poll() is None, "The server ended."
-        try:
-            return httpx2.get(f"{url}/healthz").is_success
-        except httpx2.TransportError:
-            return False
-
     try:
-        eventually(ready)
-        yield url
+        yield _once_ready(port, lambda: process.poll() is None)
     finally:
         process.terminate()
         process.wait(60)
+
+
+@contextmanager
+def forked_server(env):
+    """As `server`, and much quicker, for a test that is not about how the interpreter starts."""
+    port = free_port()
+    process = forks.start(forks.command, ["serve", "--port", str(port)], env)
+    try:
+        yield _once_ready(port, process.is_alive)
+    finally:
+        process.terminate()
+        process.join(60)
+        if process.is_alive():
+            process.kill()
+            raise subprocess.TimeoutExpired("serve", 60)
+
+
+def _once_ready(port, is_alive):
+    url = f"http://127.0.0.1:{port}"
+
+    def ready():
+        assert is_alive(), "The server ended."
+        try:
+            return http.get(f"{url}/healthz").is_success
+        except httpx2.TransportError:
+            return False
+
+    with httpx2.Client() as http:
+        eventually(ready)
+    return url
 
 
 def killed(env, code, target, *, after=False, call=1):

@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from safety_ledger import Client
-from support.processes import eventually, server
+from support.processes import eventually, forked_server
 from support.sqlite_oracle import SqliteFile
 from support.world import ALL, World
 
@@ -94,7 +94,7 @@ def clean_environment():
 def served(tmp_path_factory):
     """The tests decide in their own process, so the server learns of it from the store alone."""
     world = World(tmp_path_factory.mktemp("home"), settings="[limits]\nhandler_wait_seconds = 60")
-    with server(clean_environment() | {"SAFETY_LEDGER_HOME": str(world.home)}) as url:
+    with forked_server(clean_environment() | {"SAFETY_LEDGER_HOME": str(world.home)}) as url:
         yield world, url
     world.close()
 

@@ -6,7 +6,7 @@ import pytest
 
 from safety_ledger import Client
 from support.agents import Agent, statuses
-from support.processes import server
+from support.processes import forked_server
 
 RAN, WAITED = ["executed"], ["pending"]
 
@@ -107,7 +107,7 @@ def test_sixteen_threads_on_two_servers_cannot_overspend(world, db, bot):
             return [client.propose("db", "delete", {"table": "records", "ids": [n]}) for n in ids]
 
     with ExitStack() as stack:
-        urls = [stack.enter_context(server(world.environment())) for _ in range(2)]
+        urls = [stack.enter_context(forked_server(world.environment())) for _ in range(2)]
         with ThreadPoolExecutor(16) as pool:
             actions = [action for some in pool.map(work, range(16)) for action in some]
 

@@ -6,7 +6,7 @@ import yaml
 
 from safety_ledger.domain.errors import Forbidden, InvalidRequest
 from support.gemini_server import error
-from support.processes import cli, eventually, killed, server
+from support.processes import cli, eventually, forked_server, killed
 
 OBJECTIVE = "Tidy the shop"
 SOLUTION = {
@@ -252,7 +252,7 @@ def test_it_resumes_after_a_kill_without_asking_again(world, shop, model, tmp_pa
 
 
 def test_a_server_leaves_a_live_one_alone_and_then_takes_it_on(world, shop, model):
-    with server(world.environment()):
+    with forked_server(world.environment()):
         first = world.agent.coordinate(OBJECTIVE, run_id="run").tasks[0].action
         world.approve(first)
         eventually(lambda: world.agent.progress("run").coordination.tasks[1].action)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.live_database import Trigger, kept_by
+from support.served import clean_environment
 from support.world import World
 
 on_postgres = pytest.mark.parametrize("db", ["postgresql"], indirect=True)
@@ -28,29 +29,48 @@ EV = f"{NEW_EV} INSERT INTO ev VALUES (1, 'open');"
 NOTES = "CREATE TABLE notes (body text); INSERT INTO notes VALUES ('kept');"
 RELEASE = "1586493"
 AS_RELEASED = """
-import json, pathlib, sys
+import json, multiprocessing, pathlib, sys
+import safety_ledger.infrastructure.resources.postgres.kind
+import safety_ledger.infrastructure.resources.sqlite.kind
 from support.world import World
-home, url, steps = pathlib.Path(sys.argv[1]), sys.argv[2], sys.argv[3]
-kept = home.with_suffix(".json")
-world = World(home, tokens=json.loads(kept.read_text()) if kept.exists() else None)
-if not kept.exists():
-    world.admin.add_resource("db", url)
-    kept.write_text(json.dumps(world.tokens))
-exec(steps)
-world.close()
+
+def run(home, url, steps):
+    sys.stdout, home = sys.stderr, pathlib.Path(home)
+    kept = home.with_suffix(".json")
+    world = World(home, tokens=json.loads(kept.read_text()) if kept.exists() else None)
+    if not kept.exists():
+        world.admin.add_resource("db", url)
+        kept.write_text(json.dumps(world.tokens))
+    exec(steps)
+    world.close()
+
+for line in open(0):
+    process = multiprocessing.get_context("fork").Process(target=run, args=json.loads(line))
+    process.start()
+    process.join()
+    print(process.exitcode, flush=True)
 """
 
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    """The source of release 0.1.0, from the repository's history."""
+    """Release 0.1.0, from the repository's history. It forks for each line that it is sent."""
     folder = tmp_path_factory.mktemp("release")
     command = ["git", "archive", "--prefix=safety_ledger/", RELEASE]
     archive = subprocess.run(command, cwd=Path(__file__).parents[5], capture_output=True).stdout
     if not archive:
         pytest.skip("This checkout lacks the history.")
     subprocess.run(["tar", "-xC", folder], input=archive, check=True)
-    return folder
+    path = {"PYTHONPATH": f"{folder}{os.pathsep}{folder / 'safety_ledger' / 'tests'}"}
+    with subprocess.Popen(
+        [sys.executable, "-c", AS_RELEASED],
+        env=clean_environment() | path,
+        cwd=folder,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        yield process
 
 
 @pytest.fixture
@@ -58,9 +78,8 @@ def released(release, db, tmp_path):
     """Runs Python on a `world` of release 0.1.0, which guards the database."""
 
     def released(steps):
-        path = {"PYTHONPATH": f"{release}{os.pathsep}{release / 'safety_ledger' / 'tests'}"}
-        command = [sys.executable, "-c", AS_RELEASED, tmp_path / "old", db.url, steps]
-        subprocess.run(command, env=os.environ | path, cwd=tmp_path, check=True)
+        print(json.dumps([str(tmp_path / "old"), db.url, steps]), file=release.stdin, flush=True)
+        assert release.stdout.readline() == "0\n"
 
     return released
 
