@@ -1,13 +1,15 @@
 import gc
 import os
 
+import freezegun
 import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
 
+from support.certificates import write_certificate  # noqa: E402
 from support.dovecot import Dovecot  # noqa: E402
-from support.postgres_server import PostgresServer  # noqa: E402
+from support.postgres_server import FOR_BRIEF_DATABASES, PostgresServer, database_for  # noqa: E402
 from support.sqlite_oracle import SqliteFile  # noqa: E402
 from support.world import World  # noqa: E402
 
@@ -19,6 +21,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Each freeze searches every module for clocks. These are large, and tell the ledger no time.
+freezegun.configure(
+    extend_ignore_list=[
+        *("google", "hypothesis", "langchain", "langgraph", "langsmith", "mcp", "playwright"),
+        *("pygments", "rich", "schemathesis"),
+    ]
+)
 
 SHOP = """
 CREATE TABLE customers (id INTEGER PRIMARY KEY, name TEXT NOT NULL, email TEXT UNIQUE, n INT);
@@ -32,10 +42,26 @@ INSERT INTO orders VALUES (10, 1, 9.5), (11, 1, 20.0), (12, 2, 1.0);
 """
 
 
-def pytest_collection_finish():
-    """Everything imported so far lives on, so the collector need not keep walking it."""
-    gc.freeze()
-    gc.set_threshold(20_000)
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Everything that is imported now lives on, so the collector need never walk it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_trusted_certificate(tmp_path_factory):
+    """No test needs the system's authorities, and each new HTTP client would parse them all."""
+    folder = tmp_path_factory.mktemp("trust")
+    write_certificate("Signs nothing", folder / "certificate.pem", folder / "key.pem")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSL_CERT_FILE", str(folder / "certificate.pem"))
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +76,7 @@ def _own_environment(monkeypatch, tmp_path):
 @pytest.fixture(scope="session")
 def postgres():
     """Shared, so a test that stops a server starts one of its own."""
-    server = PostgresServer()
+    server = PostgresServer(settings=FOR_BRIEF_DATABASES)
     yield server
     server.remove()
 
@@ -65,7 +91,7 @@ def dovecot():
 @pytest.fixture(params=["sqlite", "postgresql"])
 def each_store(request):
     """A module runs on both engines by returning this from its own `store_url`."""
-    return None if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
+    return None if request.param == "sqlite" else database_for(request)
 
 
 @pytest.fixture

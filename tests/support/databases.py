@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import psycopg
 
+from .postgres_server import database_for
+
 ENGINES = ["sqlite", "postgresql"]
 
 
@@ -24,7 +26,7 @@ class Database:
         if engine == "sqlite":
             database = cls(f"sqlite://{request.getfixturevalue('tmp_path') / 'guarded.db'}")
         else:
-            database = cls(request.getfixturevalue("postgres").new_database())
+            database = cls(database_for(request))
         database.write(script)
         return database
 

@@ -6,7 +6,6 @@ Archive and a special-use trash that is named Bin.
 
 import grp
 import imaplib
-import ipaddress
 import itertools
 import os
 import pwd
@@ -18,10 +17,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-
+from .certificates import write_certificate
 from .needs import need
 from .processes import eventually, free_port
 
@@ -77,6 +73,9 @@ service anvil {{
     mode = 0
   }}
 }}
+service imap {{
+  service_count = 0
+}}
 service imap-login {{
   chroot =
   service_count = 0
@@ -99,7 +98,7 @@ class Dovecot:
         self.certificate, self._numbers = self.folder / "certificate.pem", itertools.count(1)
         # It refuses to keep mail as root, so root runs all of it as nobody.
         self.owner = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
-        _write_certificate(self.certificate, self.folder / "key.pem")
+        write_certificate("Mail for tests", self.certificate, self.folder / "key.pem")
         settings = _SETTINGS.format(
             **vars(self),
             user=self.owner.pw_name,
@@ -243,23 +242,3 @@ def _read(client, quoted_folder):
 
 def _subject(source):
     return re.search(rb"Subject: (.*?)\r\n", source)[1].decode(errors="replace")
-
-
-def _write_certificate(certificate, key_file):
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Mail for tests")])
-    address = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-    now, pem = datetime.now(UTC), serialization.Encoding.PEM
-    signed = (
-        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
-        .not_valid_before(now - timedelta(days=1))
-        .not_valid_after(now + timedelta(days=2))
-        .add_extension(x509.SubjectAlternativeName([address]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    certificate.write_bytes(signed.public_bytes(pem))
-    key_file.write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    for path in (certificate, key_file):
-        path.chmod(0o644)

@@ -91,8 +91,7 @@ class PostgresDatabase:
 
     def drop(self):
         """Files that have not reached the disk yet are much quicker to remove."""
-        with psycopg.connect(self.server.superuser_url(), autocommit=True) as db:
-            db.execute(f"DROP DATABASE {self.name} WITH (FORCE)")
+        self.server.drop_database(self.name)
 
     def _own(self):
         if self._db is None or self._db.closed:
