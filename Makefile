@@ -6,6 +6,8 @@ READY := .venv/.installed
 BENCH_READY := .venv-bench/.installed
 # One more than the cores, since tests also wait for disks and servers.
 WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count(), 8) + 1)")
+# The tests' ledgers and databases are kept in memory where there are 2 GB to spare.
+SCRATCH ?= $(shell df -Pk /dev/shm 2>/dev/null | awk '$$4 + 0 > 2000000 { print "/dev/shm" }')
 
 .PHONY: install demo test chaos bench lint wheel lock
 
@@ -16,7 +18,8 @@ demo: $(READY)
 
 # Tests start hundreds of processes, each far slower if it must compile the source again.
 test: $(READY)
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= TMPDIR=$(or $(SCRATCH),$(TMPDIR)) \
+		$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 chaos: $(READY)
 	cd tests && PYTHONDONTWRITEBYTECODE= ../$(BIN)/python -m chaos $(ARGS)

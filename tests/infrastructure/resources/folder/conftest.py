@@ -1,6 +1,16 @@
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import pytest
 
 from support.folder_oracle import Folder
+
+
+@pytest.fixture
+def tmp_path():
+    """On a disk, which reuses inode numbers and keeps extended attributes. Memory may not."""
+    with TemporaryDirectory(prefix="safety-ledger-folder-", dir="/var/tmp") as name:
+        yield Path(name).resolve()
 
 
 @pytest.fixture
