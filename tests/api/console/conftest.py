@@ -18,6 +18,22 @@ from support.processes import eventually
 
 expect.set_options(timeout=60_000)
 
+FEATURES_OFF = [
+    # The browser's own toolbar is a set of web pages, which it would render for every context.
+    *("InitialWebUI", "PreloadTopChromeWebUI", "WebUIReloadButton"),
+    *("WebUIOmniboxAimPopup", "WebUIOmniboxFullPopup", "WebUIOmniboxPopup"),
+    # This list replaces Playwright's own, of features that call out or that upset automation.
+    *("AimEnabled", "LensOverlay", "MediaRouter", "NetworkTimeServiceQuerying"),
+    *("OptimizationHints", "PreconnectToSearch", "HttpsFirstBalancedModeAutoEnable"),
+    *("HttpsUpgrades", "AvoidCorsURLLoaderRestartOnRedirect", "DestroyProfileOnBrowserClose"),
+    *("AvoidUnnecessaryBeforeUnloadCheckSync", "PaintHolding", "ThirdPartyStoragePartitioning"),
+]
+SWITCHES = [
+    "--disable-gpu",  # Emulating one costs more than drawing without.
+    "--disable-software-rasterizer",
+    f"--disable-features={','.join(FEATURES_OFF)}",
+]
+
 
 @contextmanager
 def serving(app):
@@ -86,7 +102,7 @@ def visitor(world, site):
 def chromium():
     program = need(shutil.which("chromium"), "Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield playwright.chromium.launch(executable_path=program, args=SWITCHES)
 
 
 @pytest.fixture
