@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 from compatibility.story import Story
 
+from safety_ledger.api import drill
 from safety_ledger.domain.aggregate import EVENT_TYPES
 from safety_ledger.infrastructure.store.copy import copy_store
 from support.gemini_server import GeminiServer
@@ -51,6 +52,7 @@ def test_no_type_of_event_is_forgotten_and_the_next_release_will_store_them_all(
             held.update(stored.event_types())
     assert held <= ours
     monkeypatch.setenv(DATA, str(tmp_path / "data"))
+    monkeypatch.setattr(drill, "RECORDS", 1)  # It runs on a scratch ledger, and adds one event.
     with GeminiServer(monkeypatch) as model, closing(Story(tmp_path, model)) as story:
         story.tell()
         assert set(story.event_types()) == ours
