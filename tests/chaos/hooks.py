@@ -3,6 +3,8 @@
 import functools
 import pkgutil
 import threading
+from contextlib import contextmanager
+from dataclasses import replace
 
 from . import steps
 
@@ -58,6 +60,8 @@ class Hooks:
                 functools.partial(self._attempt, "compensation", kind),
             )
             wrap(f"{resource}.outcome", functools.partial(self._outcome, kind))
+        for kind in _UNDOS:
+            wrap(f"{RESOURCE_CLASSES[kind]}.begin", functools.partial(self._begin, kind))
         for target, before, after in _WITHIN_AN_ATTEMPT:
             self._around(f"resources.{target}", self._in_attempt, before, after)
         self._around("journal.vault.FileVault.put", self._in_attempt, None, "contents in the vault")
@@ -102,6 +106,18 @@ class Hooks:
 
         arguments = resource, operation, approval, attempt, keeping
         return self._attempt("execution", kind, original, *arguments)
+
+    @contextmanager
+    def _begin(self, kind, original, *args):
+        """An action that needs nobody keeps its undo data with its claim."""
+
+        def commit(*args):
+            self._in_attempt("undo data kept")
+            return run.commit(*args)
+
+        with original(*args) as run:
+            announced = functools.partial(self._attempt, "execution", kind, commit)
+            yield replace(run, commit=announced) if run and run.commit else run
 
     def _outcome(self, kind, original, *args):
         marker = original(*args)

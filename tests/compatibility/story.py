@@ -140,6 +140,9 @@ def deciding(it):
     it.shop.write(BUMP)
     with refused("changed"):
         it.approve(stale)
+    batch = it.propose("UPDATE items SET n = n + 1 WHERE id = 2 RETURNING n", run="bounded")
+    it.reviewer.approve(batch.id, batch.preview.digest, up_to_items=10)
+    it.reviewer.withdraw_bound(batch.id, "One will do")
     it.reviewer.allow("run", 10)
     it.reviewer.withdraw_allowance("run", "That will do")
     with refused("reviewer"):

@@ -165,3 +165,28 @@ def test_help_imports_nothing_slow():
     done = cli("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert imported & {"typer", "pydantic", "fastapi", "httpx2", "apsw"} == {"typer"}
+
+
+def test_a_script_is_proposed_from_a_file_and_approved_with_a_bound(world, guard, tmp_path):
+    db = guard(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, v); INSERT INTO t (id) VALUES (1), (2), (3)"
+    )
+    script = (
+        "BEGIN;\n-- The next one.\nUPDATE t SET v = 'é\nb'\n"
+        "WHERE id = (SELECT min(id) FROM t WHERE v IS NULL) RETURNING id;\nCOMMIT;\n"
+    )
+    (file := tmp_path / "next.sql").write_text(script, encoding="utf-8-sig", newline="\r\n")
+    agent, reviewer = world.environment("agent"), world.environment("reviewer")
+
+    def propose():
+        said = cli("propose", "db", "transaction", f"@{file}", "--run", "r", "--json", env=agent)
+        return json.loads(said.stdout)
+
+    id = propose()["id"]
+    approved = cli("approve", id, "--up-to", "3", env=reviewer, typed="yes\n")
+    assert "change v in t" in approved.stderr
+    assert ("Returned" in approved.stdout, "for up to 3 items" in approved.stdout) == (True, True)
+    assert propose()["status"] == "executed"
+    assert "withdrawn: 2 of 3 items" in cli("bound", id, "--withdraw", "--yes", env=reviewer).stdout
+    assert propose()["status"] == "pending"
+    assert db.rows("SELECT v FROM t") == [("é\nb",), ("é\nb",), (None,)]

@@ -84,6 +84,35 @@ def test_a_stale_approval_does_nothing_and_shows_what_changed(world, crm, browse
     assert [row[0] for row in read(crm)["contacts"] if row[2] == "1"] == [*range(52, 59), 70]
 
 
+def test_a_bound_is_offered_when_stale_says_what_it_allows_and_is_withdrawn(world, crm, browse):
+    statement = "UPDATE contacts SET phone = ? WHERE status = 'bounced'"
+    action = world.propose(statement, parameters=["1"])
+    page = browse("reviewer", f"/actions/{action.id}")
+    write(crm, "UPDATE contacts SET status = 'bounced' WHERE id = 70")
+    confirm(page, "Approve")
+    write(crm, "UPDATE contacts SET status = 'bounced' WHERE id = 71")
+
+    page.locator("#stale").get_by_role("button", name="Set a bound").click()
+    dialog = page.get_by_role("dialog")
+    for words in (
+        "24 hours, agent may also run this statement",
+        "change phone in contacts",
+        "any other values",
+    ):
+        expect(dialog).to_contain_text(words)
+    dialog.get_by_label("The most items").fill("100")
+    dialog.get_by_role("button", name="Approve with this bound").click()
+
+    expect(page.locator("#status")).to_have_text("Executed")
+    assert world.propose(statement, parameters=["2"]).status == "executed"
+    page.goto("/runs/run")
+    expect(page.locator(f"#bound-{action.id}")).to_contain_text("20 of 100 items")
+    page.get_by_role("button", name="Withdraw the bound").click()
+    page.get_by_role("dialog").get_by_role("button", name="Withdraw").click()
+    expect(page.locator(f"#bound-{action.id}")).to_contain_text("Withdrawn")
+    assert world.propose(statement, parameters=["3"]).status == "pending"
+
+
 def test_markup_in_every_field_stays_text(world, guard, tmp_path, browse):
     name, text = '"' + MARKUP.replace('"', '""') + '"', f"'{MARKUP}'"
     guard(

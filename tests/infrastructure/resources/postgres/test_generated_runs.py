@@ -14,7 +14,9 @@ import psycopg
 
 from safety_ledger.application.ports.resource import NotPreviewable, UndoConflict
 from safety_ledger.domain.errors import InvalidOperation
+from safety_ledger.domain.operation import Operation
 from safety_ledger.infrastructure.resources.postgres.undo import stage
+from support.operations import drawn
 
 COLUMNS = ("id", "zone", "a", "u", "ref", "uid")
 KEYS = {"plain": ("id",), "composite": ("zone", "id"), "parted": ("id", "zone"), "keyless": ()}
@@ -157,7 +159,7 @@ def play(db, seed, outcomes):
     while len(done) < 5:
         before = story.state()
         try:
-            effect = db.do(story.statement())
+            effect = db.do(Operation(*drawn(story.dice, story.statement)))
         except (InvalidOperation, NotPreviewable) as refusal:
             if getattr(refusal, "cause", "linked") != "linked":
                 raise

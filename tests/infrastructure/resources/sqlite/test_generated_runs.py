@@ -14,6 +14,7 @@ from contextlib import closing, suppress
 import pytest
 
 from safety_ledger.domain.errors import InvalidOperation
+from support.operations import drawn
 from support.sqlite_oracle import SqliteFile
 from support.world import counts
 
@@ -159,7 +160,9 @@ def play(world, folder, seed):
     while len(done) < 4:
         before = model.read()
         with suppress(InvalidOperation):
-            action = world.propose(generator.statement(), resource=name, run=name)
+            action = world.agent.propose(
+                name, *drawn(generator.random, generator.statement), run_id=name
+            )
             if action.preview and action.preview.affected_count:
                 world.approve(action)
                 done.append(list(model.changes(before, model.read())))

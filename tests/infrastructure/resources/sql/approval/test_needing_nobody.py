@@ -6,6 +6,7 @@ import pytest
 
 from safety_ledger import StalePreview
 from support.live_database import Trigger, kept_by
+from support.processes import eventually, killed
 from support.world import ALL
 
 
@@ -116,3 +117,26 @@ def test_a_notification_is_not_nothing(world, live):
         Trigger("AFTER UPDATE", "t", "PERFORM pg_notify('c', 'x')"),
     )
     assert world.propose("UPDATE t SET id = 1").status == "pending"
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_kill_leaves_it_done_once_with_its_rows_and_its_undo(
+    world, db, live, do, undone, committed
+):
+    live("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0)")
+    bump = "UPDATE t SET n = n + 1 WHERE id = 1 RETURNING n"
+    code = (
+        f"client.propose('db', 'sql', {{'statement': {bump!r}}}, run_id='run', idempotency_key='k')"
+    )
+    step = "claims:Claims.record_executed" if committed else "attempts:Attempts.finish"
+    killed(world.environment("trusted"), code, f"application.actions.{step}")
+    assert db.one("SELECT n FROM t") == committed
+
+    def recovered():
+        world.ledger.recovery.catch_up()
+        return do(bump, idempotency_key="k").result
+
+    assert eventually(recovered).output["rows"] == [[1]]
+    assert db.one("SELECT n FROM t") == 1
+    undone()
+    assert db.one("SELECT n FROM t") == 0

@@ -16,6 +16,7 @@ import pytest
 from safety_ledger.domain.errors import InvalidOperation
 from support.busy_writer import writing
 from support.live_database import Trigger, kept_by
+from support.operations import drawn
 
 ROOMS = (1, 2, 3)
 THEIRS = 1_000
@@ -103,7 +104,9 @@ class Story:
         for _ in range(self.dice.randint(1, 2)):
             before = self.bookings()
             with suppress(InvalidOperation):  # The rule refuses it.
-                action = self.world.propose(self.statement(), run=name)
+                action = self.world.agent.propose(
+                    "db", *drawn(self.dice, self.statement), run_id=name
+                )
                 if action.preview.affected_count:
                     assert self.world.approve(action).status == "executed"
                     steps.append((before, self.bookings()))
