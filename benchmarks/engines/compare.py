@@ -36,7 +36,7 @@ THREADS = (1, 8)
 RATIOS = {
     "PostgreSQL": [
         ("guarded over HTTP", "DBOS", {}),
-        ("guarded", "DBOS", {8: 0.6}),
+        ("guarded", "DBOS", {8: 1.0}),
         ("tool call", "DBOS", {}),
         ("tool call", "LangGraph", {}),
     ],
