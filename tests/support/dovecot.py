@@ -93,7 +93,7 @@ class Dovecot:
     def __init__(self, capabilities=""):
         """`capabilities` replaces all that it offers, as in "IMAP4rev1 UIDPLUS"."""
         self._program = need(shutil.which("dovecot", path="/usr/sbin:/usr/local/sbin"), "Dovecot")
-        self.folder = Path(tempfile.mkdtemp(prefix="safety-ledger-mail-", dir="/tmp"))
+        self.folder = Path(tempfile.mkdtemp(prefix="safety-ledger-mail-"))
         self.port, self.tls_port = free_port(), free_port()
         self.certificate, self._numbers = self.folder / "certificate.pem", itertools.count(1)
         # It refuses to keep mail as root, so root runs all of it as nobody.

@@ -31,6 +31,12 @@ COMMIT = "infrastructure.resources.common.attempts.Attempts.commit"
 TAKE = "infrastructure.resources.folder.steps.Step.take"
 
 
+@pytest.fixture(autouse=True)
+def _no_waiting_for_the_disk(monkeypatch):
+    """What a killed process wrote is there all the same. Each call is still a step to break at."""
+    monkeypatch.setattr(os, "fsync", os.fstat)
+
+
 class StatementRunner:
     """One operation, or its undo, ready to be broken."""
 
