@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 FindingKind = Literal[
     "linked",  # Other records refer to the item, and lose that link or forbid its removal.
-    "detached",  # The operation itself empties other records' links to the item, and removes it.
+    "detached",  # Other records lose their links to the item, in a table that it also writes.
     "dependants",  # Other records go with the item, and none of them is recent or scheduled.
     "recent",  # The item, or something that goes with it, was active in the recent period.
     "scheduled",  # Something that goes with the item is due in the future.

@@ -34,6 +34,10 @@ from .second_opinion import Advised, SecondOpinion
 log = logging.getLogger(__name__)
 
 
+class CheckFailed(Exception):
+    """The rules could not judge a run that is still open."""
+
+
 @dataclass(frozen=True)
 class Assessment:
     preview: Preview | None
@@ -81,6 +85,8 @@ class Assessor:
             advised = self._advised(case, intent.terms.most, None if rules_only else started)
             changes_nothing = case.changes_nothing
         except Exception as error:
+            if rules_only:  # The caller holds locks, and lets go of them before it tries again.
+                raise CheckFailed from error
             log.exception("A check failed, so the action is blocked.")
             why = outcome.detail if isinstance(outcome, NoPreview) else ""
             unchecked = _unchecked(error, why, overridable=preview is not None and not lacking)

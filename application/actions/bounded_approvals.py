@@ -112,7 +112,7 @@ class BoundedApprovals:
             spent=spent,
             starts_at=bound.starts_at,
             expires_at=bound.expires_at,
-            status="spent" if spent >= bound.items else status,
+            status="spent" if spent >= bound.items and status != "withdrawn" else status,
             footprints=list(Pattern.model_validate(pattern).footprints) if pattern else [],
         )
 

@@ -141,6 +141,9 @@ class Execution:
 
         def keep(effect: Effect) -> Ref:
             nonlocal kept
+            # A digest leaves clocks open, and one may have ticked since.
+            if action.approval and action.approval.changes_nothing and effect.counts:
+                raise StalePreview("It would now change something.")
             kept = effect
             ref = journal.keep(action.run_id, effect, preview_ref, work.unsaved.contents)
             return receipt_for(ref, output)

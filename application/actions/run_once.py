@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from ...domain.action import Action
 from ...domain.effect import Effect
@@ -18,12 +19,12 @@ from ...domain.rules.policy import Policy
 from ...domain.run import Run
 from ..common.lookups import load_action
 from ..ports.clock import Clock
-from ..ports.resource import AlreadyExecuted, NotPreviewable, Preview, Resource, Uncommitted
+from ..ports.resource import AlreadyExecuted, NotPreviewable, Resource, Uncommitted
 from ..ports.rewrite import Marker
 from ..ports.store import Store, VersionConflict
 from ..resources.circuit_breakers import CircuitBreakers
 from .admission import MustWait
-from .assess import Assessment, Assessor, errors_in_scope
+from .assess import Assessment, Assessor, CheckFailed, errors_in_scope
 from .attempts import Attempts, Unsaved
 from .claims import receipt_for
 from .intent import Intent
@@ -66,29 +67,20 @@ class RunOnce:
 
         Raises `VersionConflict` if its claim could not be saved.
         """
-
-        def assess(outcome: Preview | NoPreview | None = None) -> Assessment:
-            return self.assessor.assess(
-                it.proposer, it.resource_name, it.resource, it.intent, outcome
-            )
-
+        assess = partial(
+            self.assessor.assess, it.proposer, it.resource_name, it.resource, it.intent
+        )
         with ExitStack() as transaction:
             run = self._begin(it, transaction)
             if isinstance(run, Uncommitted) and run.commit:
-                assessment = self.assessor.assess(
-                    it.proposer,
-                    it.resource_name,
-                    it.resource,
-                    it.intent,
-                    run.preview,
-                    rules_only=True,
-                )
-                action, unsaved = build(assessment)
-                if action.runs_at_once(self.clock.now()):
-                    with suppress(MustWait):
-                        return self._commit(it, action, unsaved, run, transaction)
-                if run.can_be_approved and not self.assessor.second_opinion.is_asked:
-                    return assessment
+                with suppress(CheckFailed):
+                    assessment = assess(run.preview, rules_only=True)
+                    action, unsaved = build(assessment)
+                    if action.status == "approved":
+                        with suppress(MustWait):
+                            return self._commit(it, action, unsaved, run, transaction)
+                    if run.can_be_approved and not self.assessor.second_opinion.is_asked:
+                        return assessment
         if isinstance(run, Uncommitted):
             return assess(run.preview if run.can_be_approved else None)
         return assess(run)

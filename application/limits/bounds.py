@@ -15,7 +15,7 @@ from ..ports.oversight_views import OversightViews
 from ..ports.store import Journal, Store
 
 _USED_UP = Hold("level", "The bound that covered it is spent or over, so a person decides.")
-_CALLED_OFF = ("rejected", "cancelled", "superseded", "compensated")
+_CALLED_OFF = ("rejected", "cancelled", "superseded", "failed", "compensated")
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,11 @@ class Bounds:
         return views.of_run(run.opened.owner, run.id, bound.originator_version).allowed
 
     def is_called_off(self, bound: BoundGiven) -> bool:
-        """A bound ends when the action that it came with is stopped or undone."""
+        """A bound ends when the action that it came with is stopped, undone or approved anew."""
         first = self.store.load(Action, bound.action_id)
-        return first is None or first.status in _CALLED_OFF
+        if first is None or first.status in _CALLED_OFF:
+            return True
+        return first.approval is not None and first.approval.bound_of is None
 
     def _has_room(self, bound: BoundGiven, run: Run, action: Action) -> bool:
         spent = self.spent(bound, run)

@@ -34,4 +34,5 @@ class Case:
     @property
     def changes_nothing(self) -> bool:
         is_empty = isinstance(self.effect, Effect) and not self.effect.counts
-        return is_empty and self.reversibility == "exact" and not self.acts_outside
+        is_certain = self.reversibility == "exact" and not self.unpinned
+        return is_empty and is_certain and not self.acts_outside

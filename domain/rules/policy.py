@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator
 from ..facts import Hints
 from .own_rules import Rule
 
-BUILT_IN_REVISION = 2
+BUILT_IN_REVISION = 3
 """Raise it whenever the built-in rules decide differently. A test checks that."""
 
 

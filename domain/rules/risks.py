@@ -78,7 +78,7 @@ def risks_in(facts: Facts, findings: Sequence[Finding], destroyed: int) -> list[
                 None if untraced else keys,
                 grounds=tuple(f"{kind} {it.source} {risk.severity}" for it in found),
                 # Erasing one person across tables is ordinary work, for a reviewer to judge.
-                blocks_bulk_delete=kind != "detached" or count > 1,
+                blocks_bulk_delete=kind != "detached" or facts.target_count > 1,
             )
         )
     return concerns

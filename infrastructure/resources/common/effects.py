@@ -10,6 +10,10 @@ from ....domain.merge import State, same
 from ...journal.packing import PackedEffect
 from .item_store import ItemStore
 
+TRIGGER_COLUMNS = "trigger_columns"
+"""In a layout: the places of columns that only triggers changed, in rows that a transaction's
+statements updated too."""
+
 
 def state_of(batch: Batch, image: Image) -> State:
     return dict(zip(batch.columns, image, strict=True))
@@ -47,9 +51,22 @@ def own_changes(effect: Effect) -> Effect:
     def batches() -> Iterator[Batch]:
         for batch in effect.batches():
             changed = {at for at, it in enumerate(batch.changes) if repr(it[1]) != repr(it[2])}
-            yield subset(batch, sorted(changed.difference(batch.by_trigger)))
+            own = subset(batch, sorted(changed.difference(batch.by_trigger)))
+            yield _without_columns(own, kept) if (kept := own.layout.get(TRIGGER_COLUMNS)) else own
 
     return PackedEffect.of(batches())
+
+
+def _without_columns(batch: Batch, places: Sequence[int]) -> Batch:
+    """Its updates, as if these columns had always held their last values."""
+    changes = [
+        (key, [new[at] if at in places else cell for at, cell in enumerate(old)], new)
+        if old and new
+        else (key, old, new)
+        for key, old, new in batch.changes
+    ]
+    changed = (at for at, (_, old, new) in enumerate(changes) if repr(old) != repr(new))
+    return subset(replace(batch, changes=changes), changed)
 
 
 def inverted(effect: Effect) -> Effect:

@@ -7,17 +7,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
+from psycopg.errors import LockNotAvailable
+
 from ....application.ports.resource import Preview, StatementFailed
 from ....domain.effect import Effect
 from ....domain.errors import InvalidOperation
 from ....domain.operation import Operation
 from ...journal.packing import PackedEffect
 from ..sql.approval.digest import Mask
+from ..sql.resource import CannotHold
 from ..sql.undo.merging import Merger
 from ..sql.undo.triggers import Trial, Triggers, needs_a_trial, triggers_of, try_reversal
 from .capture import masking
 from .capture.runner import Outcome, StatementRunner
 from .capture.unvalidated import require_restorable
+from .session.checker_pool import CheckerPool
 from .session.pool import ResourcePool
 from .session.transactions import OWN_WORK, SPELLING, UNDOING, opening, setting, timeouts
 from .undo.probe import probe, triggers_on
@@ -37,7 +41,7 @@ _RANDOM = "those that it draws at random"
 class Previewer:
     runner: StatementRunner
     owners: ResourcePool
-    readers: ResourcePool
+    readers: CheckerPool
     operation: Operation
     salt: bytes
 
@@ -76,7 +80,10 @@ class Previewer:
             runner.db.run("SAVEPOINT trial")
             trial = self._trial(outcome.effect, mask, triggers)
             runner.db.run("ROLLBACK TO trial; RELEASE trial")
-        preview = self._preview(outcome, mask, trial, reads)
+        try:
+            preview = self._preview(outcome, mask, trial, reads)
+        except LockNotAvailable:
+            raise CannotHold from None
         if mask.clocks or triggers.definitions:
             batches = (runner.for_undo(it, preview.pins) for it in outcome.effect.batches())
             preview = replace(preview, effect=PackedEffect.of(batches))

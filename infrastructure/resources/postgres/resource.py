@@ -27,7 +27,7 @@ from ..sql.approval.digest import Mask
 from ..sql.dialect import POSTGRES
 from ..sql.keys import key_cells
 from ..sql.operations import Read, Statement, Update
-from ..sql.resource import RelationalResource, TooManyToHold
+from ..sql.resource import CannotHold, RelationalResource
 from ..sql.schema import Column, Schema, Table, quote
 from ..sql.transactions.script import Script
 from ..sql.undo.identity import in_present_names
@@ -41,6 +41,7 @@ from .install import coverage, installation
 from .preview import Previewer
 from .queries import Query
 from .session import values
+from .session.checker_pool import CheckerPool
 from .session.connection import Connection
 from .session.errors import own_errors, retried
 from .session.pool import ResourcePool
@@ -59,7 +60,7 @@ class PostgresResource(RelationalResource):
         super().__init__(config)
         self._owners = ResourcePool(config)
         self._agents = ResourcePool(config, installation.login_of(config.setup))
-        self._checkers = ResourcePool(config, installation.login_of(config.setup), size=2)
+        self._checker = CheckerPool(config, installation.login_of(config.setup))
         self._catalogs = CatalogCache(config, self._owners)
 
     def preview(self, operation: Operation, salt: bytes) -> Preview:
@@ -99,7 +100,7 @@ class PostgresResource(RelationalResource):
             runner = self._runner(db, operation, action_id=action_id)
             try:
                 preview, outcome = self._previewer(runner, operation, salt).by_real_run(most)
-            except TooManyToHold:
+            except CannotHold:
                 return None
             self.previewed_in[preview.effect] = runner.catalog
 
@@ -113,7 +114,7 @@ class PostgresResource(RelationalResource):
                 preview, returned, commit if outcome.is_open else None, can_be_approved
             )
 
-        with ExitStack() as held:
+        with ExitStack() as held, self._checker.impatient():
             yield retried(self.config, work)
 
     def outcome(self, attempt: str) -> Marker | None:
@@ -149,12 +150,15 @@ class PostgresResource(RelationalResource):
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         read = Operation("query", dict(params)).typed(Read)
-        with self._reading(self._agents, Statement(read.statement, read.parameters)) as reading:
-            return reading.result(read.max_rows, in_scope)
+        vetted = vet_read(Statement(read.statement, read.parameters))
+        with own_errors(self.config), self._agents.connection() as db:
+            catalog = self._catalogs.current(db, as_owner=False).catalog
+            return Query(db, catalog, self.config, vetted).result(read.max_rows, in_scope)
 
     def select(self, statement: Statement) -> list[Sequence[Cell]]:
-        with self._reading(self._checkers, statement) as reading:
-            return reading.cells()
+        with own_errors(self.config), self._checker.connection() as (db, config):
+            catalog = self._catalogs.current(db, as_owner=False).catalog
+            return Query(db, catalog, config, vet_read(statement)).cells()
 
     def schema(self) -> Catalog:
         with own_errors(self.config), self._owners.connection() as db:
@@ -175,7 +179,7 @@ class PostgresResource(RelationalResource):
 
     def close(self) -> None:
         self._agents.close()
-        self._checkers.close()
+        self._checker.close()
         self._owners.close()
 
     def statement_for(self, operation: Operation, schema: Schema[Table]) -> Statement:
@@ -242,10 +246,4 @@ class PostgresResource(RelationalResource):
         return StatementRunner(db, known, self.config, vetted, Writes.of(earlier))
 
     def _previewer(self, runner: StatementRunner, operation: Operation, salt: bytes) -> Previewer:
-        return Previewer(runner, self._owners, self._checkers, operation, salt)
-
-    @contextmanager
-    def _reading(self, pool: ResourcePool, statement: Statement) -> Iterator[Query]:
-        vetted = vet_read(statement)
-        with own_errors(self.config), pool.connection() as db:
-            yield Query(db, self._catalogs.current(db, as_owner=False).catalog, self.config, vetted)
+        return Previewer(runner, self._owners, self._checker, operation, salt)

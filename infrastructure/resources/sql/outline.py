@@ -39,6 +39,10 @@ class Outline:
         return any(it.keyword == "limit" and not it.depth for it in self.tokens[self.tail_at :])
 
     @property
+    def has_writing_cte(self) -> bool:
+        return _writes(self.tokens[: self.verb_at])
+
+    @property
     def reads_elsewhere(self) -> bool:
         """Whether its filter might read a table other than its own."""
         words = [token.keyword for token in self.tokens]

@@ -26,12 +26,13 @@ from .statement_cache import remembered
 from .transactions.commands import script_of
 from .transactions.returning import require_earlier_references
 from .transactions.script import Script
+from .transactions.splitting import statements_of
 
 _LONGEST_NORMALISED = 100_000
 
 
-class TooManyToHold(Exception):
-    """A run has changed more rows than should stay locked while it is judged."""
+class CannotHold(Exception):
+    """A run should not keep its locks while it is judged: it has too many, or someone waits."""
 
 
 class RelationalResource(Resource):
@@ -73,10 +74,9 @@ class RelationalResource(Resource):
 
     def statement_of(self, operation: Operation) -> str:
         params = operation.params
-        texts = [it["statement"] for it in params.get("statements") or ()]
-        texts += [params[name] for name in ("statement", "script") if params.get(name)]
+        texts = self._texts_of(operation)
         named = [operation.name, params.get("table"), sorted(params.get("set", ()))]
-        whole = json.dumps([named, [_without_layout(text, self.DIALECT) for text in texts]])
+        whole = json.dumps([named, [_without_layout(it, self.DIALECT) for it in texts]])
         return hashlib.sha256(whole.encode()).hexdigest()
 
     def statement_for(self, operation: Operation, schema: Schema[Table]) -> Statement:
@@ -127,8 +127,8 @@ class RelationalResource(Resource):
             return facts_without_effect(target, now)
         if schema := self.previewed_in.get(effect):
             target.schema = schema
-        if script := self.transaction_in(operation):
-            return facts_of_transaction(target, script, effect, now)
+        if operation.name == "transaction":
+            return facts_of_transaction(target, self._texts_of(operation), effect, now)
         return facts_of_effect(target, effect, now)
 
     def narrow(self, operation: Operation, keys: Sequence[str]) -> Operation:
@@ -161,6 +161,13 @@ class RelationalResource(Resource):
         if not keys:
             raise InvalidOperation("No rows match any more. Reject the action instead.")
         return Operation("archive", {"table": target.keyed_table.name, "ids": list(keys)})
+
+    def _texts_of(self, operation: Operation) -> list[str]:
+        """Each statement that the proposer wrote."""
+        if operation.name != "transaction":
+            return [operation.params["statement"]] if operation.name == "sql" else []
+        written = statements_of(operation.typed(Transaction), self.DIALECT, self.config.limits)
+        return [it.statement.text for it in written]
 
     def _rows(self, rows: Rows, schema: Schema[Table]) -> tuple[Table, str]:
         if len(rows.ids) > self.config.limits.items_per_action:

@@ -1,6 +1,6 @@
 """A database's tables and foreign keys, in terms that hold for every engine."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
@@ -67,6 +67,11 @@ V = TypeVar("V")
 @dataclass(frozen=True)
 class Schema(Generic[T]):
     tables: Mapping[str, T]
+
+    @property
+    def views(self) -> Container[str]:
+        """Their names, as a statement's tokens have them."""
+        return ()
 
     def table(self, name: str) -> T:
         return _find(self.tables, name, "table", "The database")

@@ -8,6 +8,7 @@ import marshal
 import math
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import apsw
@@ -17,7 +18,7 @@ from ....domain.effect import Batch, Cell, Change, Image
 from ....domain.merge import same
 from ...journal.spool import Backlog
 from ..sql.approval.touched import Idle, changed_in_chunks
-from ..sql.resource import TooManyToHold, too_many_rows
+from ..sql.resource import CannotHold, too_many_rows
 from .catalog import Catalog, Identity, SqliteTable, cells_of, holds_reals
 
 _NEW = -1
@@ -94,6 +95,12 @@ class TableCapture:
         for identity in inserted:
             if identity not in paired:
                 yield None, self._read(identity), identity in self._by_trigger
+
+    @cached_property
+    def may_have_replaced(self) -> bool:
+        """Whether a row may have been deleted and inserted again."""
+        new = sum(place == _NEW for place in self._origin.values())
+        return new > 0 and len(self._origin) - new < len(self._before)
 
     def _pairing_key(self, row: Row) -> bytes:
         cells = [row[1][at] for at in self.table.key_at]
@@ -209,7 +216,7 @@ class Capture:
                 if self._count > self._config.limits.items_per_action:
                     raise too_many_rows(self._config)
                 if self._count > self._most_to_hold:
-                    raise TooManyToHold
+                    raise CannotHold
         except Exception as fault:
             # A hook cannot fail its statement, so stop the statement and raise afterwards.
             self._fault = fault

@@ -9,6 +9,7 @@ from typing import Any
 import apsw
 
 from ....domain.effect import Cell
+from ..sql.dialect import ascii_lower
 from ..sql.keys import key_text
 from ..sql.schema import Column, ForeignKey, Schema, Table, quote
 from ..sql.undo.triggers import Triggers
@@ -67,6 +68,10 @@ class Catalog(Schema[SqliteTable]):
     """Each table's row in the schema table and its root page, in the order of those rows."""
     triggers: dict[str, Triggers] = field(default_factory=dict, compare=False)
     """By table, filled in as they are needed."""
+
+    @cached_property
+    def views(self) -> set[str]:
+        return {ascii_lower(name) for name, kind in self.kinds.items() if kind == "view"}
 
     @cached_property
     def mentions_random(self) -> bool:

@@ -16,7 +16,7 @@ from ....domain.errors import InvalidOperation
 from ....domain.operation import Operation
 from ...journal.packing import PackedEffect
 from ..sql.approval.digest import Mask
-from ..sql.resource import TooManyToHold
+from ..sql.resource import CannotHold
 from ..sql.undo.triggers import Trial, layout_from
 from .masking import Masking
 from .runner import Outcome, StatementRunner
@@ -51,7 +51,7 @@ class Previewer:
         db.execute(f"PRAGMA cache_spill = {_PAGES_IN_MEMORY}; SAVEPOINT real_run")
         try:
             outcome = self._run(now, most)
-        except TooManyToHold:
+        except CannotHold:
             return None
         if (mask := Masking(runner).of_one_run(outcome)) is None:
             db.execute("ROLLBACK TO real_run")

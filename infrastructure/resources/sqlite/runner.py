@@ -16,6 +16,7 @@ from ....domain.effect import Effect, shown
 from ....domain.errors import InvalidOperation
 from ....domain.operation import Operation
 from ...journal.packing import PackedEffect
+from ..common.effects import TRIGGER_COLUMNS
 from ..sql.approval.digest import Mask, digest_of
 from ..sql.approval.touched import Idle, touched
 from ..sql.resource import too_slow
@@ -68,7 +69,9 @@ class StatementRunner:
         try:
             with clock.held_at(now) as held:
                 results = self._execute(capture)
-            effect = PackedEffect.of(capture.batches(layout_of, idle))
+            effect = PackedEffect.of(
+                capture.batches(partial(self._layout, capture, layout_of), idle)
+            )
         except UnicodeDecodeError:
             raise NotPreviewable(
                 "uncapturable", "A row holds text that is not valid UTF-8, and cannot be captured."
@@ -128,6 +131,17 @@ class StatementRunner:
         writes = self.script.reach.writes
         return any(self.catalog.kinds.get(table) == "virtual" for _, table, _ in writes)
 
+    def _layout(
+        self, capture: Capture, layout_of: Callable[[str], Mapping[str, Any]], table: str
+    ) -> Mapping[str, Any]:
+        reach, captured = self.script.reach, capture.tables[table]
+        is_kept = any(via and name == table for _, name, via in reach.writes)
+        if not (self.script.script.is_transaction and is_kept) or captured.may_have_replaced:
+            return layout_of(table)
+        columns = enumerate(captured.table.stored)
+        kept = [at for at, name in columns if (table, name) not in reach.assigned]
+        return {**layout_of(table), TRIGGER_COLUMNS: kept}
+
     def _triggers(self, effect: Effect) -> Triggers:
         return triggers_of(effect, partial(triggers_on, self.db, self.catalog))
 
@@ -161,8 +175,11 @@ class StatementRunner:
                 raise apsw.ConstraintError(_FOREIGN_KEY_FAILED)
         if script.is_transaction:
             db.execute("PRAGMA defer_foreign_keys = OFF")
-        for name in script.temporary:
-            db.execute(f"DROP TABLE IF EXISTS temp.{quote(name)}")
+        made = (
+            "SELECT name FROM temp.sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+        )
+        for (name,) in db.execute(made).fetchall() if script.temporary else ():
+            db.execute(f"DROP TABLE IF EXISTS temp.{quote(str(name))}")
         return results
 
     def _execute_step(self, step: Step, vetted: Vetted, capture: Capture, results: Results) -> None:

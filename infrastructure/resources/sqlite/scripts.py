@@ -8,9 +8,15 @@ import apsw
 
 from ....application.ports.resource import ResourceConfig
 from ....domain.errors import InvalidOperation
+from ..sql.dialect import ascii_lower
 from ..sql.operations import Statement
 from ..sql.transactions.returning import references, with_nulls
-from ..sql.transactions.script import Script, Step
+from ..sql.transactions.script import (
+    Script,
+    Step,
+    only_on_temporary_tables,
+    require_no_table_hidden,
+)
 from .catalog import Catalog
 from .connection import time_limit
 from .savepoints import thrown_away
@@ -50,7 +56,6 @@ def vet_script(
     db: apsw.Connection, script: Script, catalog: Catalog, config: ResourceConfig
 ) -> VettedScript:
     if script.is_transaction:
-        script.require_no_table_hidden({name.lower() for name in catalog.kinds})
         with thrown_away(db), time_limit(db, config):
             vetted = VettedScript(script, [(it, _vetted(db, it, catalog)) for it in script.steps])
     else:
@@ -72,7 +77,12 @@ def _vetted(db: apsw.Connection, step: Step, catalog: Catalog) -> Vetted:
         vetted = Vetted(statement.text, (), Reach())
         if step.kind == "temporary":
             vetted = vet(db, "", statement.text, False, statement, catalog)
-            vetted.reach.reads = {it for it in vetted.reach.reads if it[0] != "sqlite_master"}
+            # The compiler's word counts, since it knows more ways to spell a name than we do.
+            if vetted.reach.changes_schema:
+                raise only_on_temporary_tables(statement.text.split()[0])
+            require_no_table_hidden(
+                map(ascii_lower, vetted.reach.temporary), set(map(ascii_lower, catalog.kinds))
+            )
         if step.kind in ("temporary", "savepoint"):
             db.execute(vetted.text, vetted.bindings).fetchall()
         return vetted

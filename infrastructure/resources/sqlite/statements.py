@@ -18,6 +18,13 @@ from .catalog import Catalog
 from .large_integers import as_stored
 
 _WRITES = {apsw.SQLITE_INSERT: "INSERT", apsw.SQLITE_UPDATE: "UPDATE", apsw.SQLITE_DELETE: "DELETE"}
+_ON_ROWS = {
+    *_WRITES,
+    apsw.SQLITE_READ,
+    apsw.SQLITE_SELECT,
+    apsw.SQLITE_FUNCTION,
+    apsw.SQLITE_RECURSIVE,
+}
 SCHEMA_CHANGES = {"ALTER", "ANALYZE", "CREATE", "DROP", "REINDEX", "TRUNCATE", "VACUUM"}
 _SESSION_CHANGES = {
     "ATTACH", "BEGIN", "COMMIT", "DETACH", "END", "EXPLAIN", "PRAGMA", "RELEASE", "ROLLBACK",
@@ -38,6 +45,10 @@ class Reach:
     assigned: set[tuple[str, str]] = field(default_factory=set)
     """The tables and columns that the statement itself sets."""
     reads: set[tuple[str, str | None]] = field(default_factory=set)
+    temporary: set[str] = field(default_factory=set)
+    """The temporary tables that it makes."""
+    changes_schema: bool = False
+    """Of the file itself."""
 
     @property
     def without_triggers(self) -> set[tuple[str, str]]:
@@ -88,8 +99,11 @@ def reach_of(db: apsw.Connection, text: str, bindings: Any = None) -> Reach:
     reach = Reach()
 
     def note(action: int, table: str | None, column: Any, database: Any, via: str | None) -> int:
-        if database == "temp":
+        if action == apsw.SQLITE_CREATE_TEMP_TABLE and table:
+            reach.temporary.add(table)
+        if (table if action == apsw.SQLITE_ALTER_TABLE else database) == "temp":
             return apsw.SQLITE_OK
+        reach.changes_schema |= action not in _ON_ROWS
         # Connecting a virtual table shows as a write to the schema, which no statement can make.
         if action in _WRITES and table and table != "sqlite_master":
             reach.writes.append((_WRITES[action], table, via))

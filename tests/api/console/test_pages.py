@@ -142,7 +142,7 @@ def test_an_action_has_a_page_in_every_state(world, crm, visitor):
         return words(admin.get(f"/actions/{action.id}"))
 
     assert "Nobody can override this" in page(world.propose("DROP TABLE notes"))
-    assert "Change nothing" in page(world.propose("DELETE FROM notes WHERE id = -1"))
+    assert "Changed nothing" in page(world.propose("DELETE FROM notes WHERE id = -1"))
     assert "Execute this action?" in page(world.approve(world.propose(ONE, execute="manual")))
     replaced = world.propose(COLD)
     world.reviewer.edit(replaced.id, alternative="soft_delete")
@@ -151,7 +151,7 @@ def test_an_action_has_a_page_in_every_state(world, crm, visitor):
     assert "Undo this action" in page(done)
     world.do(ONE.replace("70", "71"))
     admin.submit("/rollback", run_id="run", only=done.id)
-    assert "This run still has 1 action in effect" in words(admin.get("/runs/run"))
+    assert "This run still has 2 actions in effect" in words(admin.get("/runs/run"))
     assert "It was undone" in page(done)
     world.admin.purge("run")
     assert "No longer in the journal" in page(done)

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 
@@ -122,9 +123,15 @@ def test_a_constraint_that_fails_at_execution_fails_the_action(world, shop):
     assert "UNIQUE constraint failed: other.id" in failed.error.detail
 
 
+@pytest.fixture
+def previewed_first(monkeypatch):
+    """As a resource is that cannot be judged within its own transaction."""
+    monkeypatch.setattr(SqliteResource, "begin", lambda *_: nullcontext())
+
+
 @pytest.mark.parametrize(("changes", "status"), [(3, "executed"), (4, "pending")])
 def test_a_stale_action_that_needed_nobody_is_retried_three_times(
-    world, shop, monkeypatch, changes, status
+    world, shop, monkeypatch, previewed_first, changes, status
 ):
     apply, left = sqlite_resource.SqliteResource.apply, list(range(changes))
 
@@ -140,7 +147,7 @@ def test_a_stale_action_that_needed_nobody_is_retried_three_times(
 
 
 def test_a_proposer_gets_the_action_that_the_timer_ran_after_it_went_stale(
-    world, shop, monkeypatch
+    world, shop, monkeypatch, previewed_first
 ):
     world.principal("bot", grants=[EVERYTHING], stage="autonomous")
     apply, reassess = SqliteResource.apply, Execution._reassess
@@ -170,7 +177,7 @@ def test_a_proposer_gets_the_action_whose_outcome_is_not_known_yet(world, shop, 
         raise InDoubt("The connection dropped.")
 
     bot = world.principal("bot", grants=[EVERYTHING], stage="autonomous")
-    monkeypatch.setattr(SqliteResource, "apply", in_doubt)
+    monkeypatch.setattr(sqlite_resource, "commit", in_doubt)
     monkeypatch.setattr(SqliteResource, "outcome", in_doubt)
     action = bot.propose("db", "sql", {"statement": "UPDATE customers SET n = 1 WHERE id = 1"})
     assert action.status == "executing"

@@ -73,14 +73,14 @@ class TestOnceOpen:
 
     def test_there_is_a_single_probe(self, clock, world, bot, monkeypatch):
         kind = type(world.ledger.registry.resource("db"))
-        preview, inside, go_on = kind.preview, threading.Event(), threading.Event()
+        begin, inside, go_on = kind.begin, threading.Event(), threading.Event()
 
         def slow(*arguments):
             inside.set()
             go_on.wait()
-            return preview(*arguments)
+            return begin(*arguments)
 
-        monkeypatch.setattr(kind, "preview", slow)
+        monkeypatch.setattr(kind, "begin", slow)
         clock.tick(30)
         with ThreadPoolExecutor(1) as pool:
             probe = pool.submit(bot.insert)

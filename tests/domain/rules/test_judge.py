@@ -161,7 +161,7 @@ def test_the_revision_rises_when_the_built_in_rules_decide_otherwise():
     ]
     decided = [(verdict.level, risks_of(verdict)) for verdict in map(verdict_on, cases)]
     fingerprint = hashlib.sha256(repr(decided).encode()).hexdigest()[:12]
-    assert (BUILT_IN_REVISION, fingerprint) == (2, "50a2272e6a13")
+    assert (BUILT_IN_REVISION, fingerprint) == (3, "9a819a550648")
 
 
 @pytest.mark.parametrize(("rows", "risk"), [(10, "low"), (11, "medium")])

@@ -46,5 +46,6 @@ def test_nothing_that_it_says_loosens_anything(verdict, opinion):
     assert LEVELS.index(advised.level) >= max(map(LEVELS.index, (verdict.level, opinion.level)))
     assert SEVERITIES.index(advised.risk) >= SEVERITIES.index(verdict.risk)
     assert advised.risks[: len(verdict.risks)] == verdict.risks
-    changed = {"level", "risks", "reasoning"}
+    assert set(advised.grounds) >= set(verdict.grounds)
+    changed = {"level", "risks", "reasoning", "grounds"}
     assert advised.model_dump(exclude=changed) == verdict.model_dump(exclude=changed)

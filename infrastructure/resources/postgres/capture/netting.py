@@ -67,6 +67,19 @@ class TableCapture:
             if (image := after if before is None else before) is not None:
                 yield (self._key(image, seen), before, after), depth
 
+    def trigger_columns(self, own_depth: int) -> list[int]:
+        """The places of columns that no statement changed, if triggers wrote here as well."""
+        own = [n for n, depth in enumerate(self.depths) if depth <= own_depth]
+        inserts, deletes = (any(it[n] == _NONE for n in own) for it in (self._olds, self._news))
+        if len(own) in (0, len(self.depths)) or (inserts and deletes):  # Or it may have replaced.
+            return []
+        kept = set(range(len(self.table.stored)))
+        for n in own:
+            if _NONE not in (self._olds[n], self._news[n]):
+                old, new = self._image(n, 1), self._image(n, 2)
+                kept = {at for at in kept if old[at] == new[at]}
+        return sorted(kept)
+
     def _chains(self, inserted_into: bool) -> tuple["array[int]", "array[int]", "array[int]"]:
         """For each row, the captures that hold its first and last state, and its least depth."""
         olds, news = self._olds, self._news

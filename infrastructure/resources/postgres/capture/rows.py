@@ -55,6 +55,12 @@ class Capture:
         versions[0] += new is not None
         versions[1] += old is not None
 
+    def trigger_columns(self, table: PgTable) -> list[int]:
+        return self._tables[table.relation.oid].trigger_columns(self._own_depth())
+
+    def _own_depth(self) -> int:
+        return min((min(it.depths) for it in self._tables.values()), default=1)
+
     def tables(
         self, reach: Reach | None = None
     ) -> Iterator[tuple[PgTable, Iterator[tuple[Change, bool]]]]:
@@ -64,7 +70,7 @@ class Capture:
         triggers wrote everything, as behind a view, their outermost writes count as its own.
         """
         counter, named = count(1), {root for _, root in reach.targets} if reach else set()
-        own_depth = min((min(it.depths) for it in self._tables.values()), default=1)
+        own_depth = self._own_depth()
 
         def limited(changes: Iterator[tuple[Change, int]]) -> Iterator[tuple[Change, bool]]:
             for change, depth in changes:

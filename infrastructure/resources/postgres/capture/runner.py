@@ -10,10 +10,12 @@ from .....domain.effect import Batch
 from .....domain.errors import InvalidOperation
 from .....domain.operation import Operation
 from ....journal.packing import PackedEffect
+from ...common.effects import TRIGGER_COLUMNS
 from ...sql.approval.digest import Mask, digest_of
 from ...sql.approval.touched import Idle, changed_in_chunks, touched
-from ...sql.resource import TooManyToHold, too_many_rows
+from ...sql.resource import CannotHold, too_many_rows
 from ...sql.transactions.returning import Results
+from ...sql.transactions.script import require_no_table_hidden
 from ...sql.undo.triggers import layout_from
 from ..catalog.identity import layout_of
 from ..catalog.model import Relation
@@ -67,10 +69,7 @@ class StatementRunner:
     ) -> None:
         self.db, self.catalog, self.config, self.script = db, known.catalog, config, script
         self.reach = known.reach_of(script)
-        if script.script.temporary:
-            script.script.require_no_table_hidden(
-                {it.name for it in self.catalog.relations.values()}
-            )
+        require_no_table_hidden(script.script.temporary, self.catalog.named)
         if self.reach.escape:
             raise NotPreviewable("irreversible", self.reach.escape)
         self._known, self._earlier = known, earlier
@@ -142,7 +141,7 @@ class StatementRunner:
             raise too_many_rows(config)
         is_open = pins is not None or writes.touches <= keep_up_to * _TOUCHES_PER_ROW
         if not (is_open or is_dry) and self.reach.may_vary:  # It cannot serve as a dry run either.
-            raise TooManyToHold
+            raise CannotHold
         telling = catalog.has_hidden_rows or self.reach.calls_functions
         locks = locked(db, catalog) if telling else []
         capture = Capture(catalog, config)
@@ -207,6 +206,8 @@ class StatementRunner:
     def _batches(self, capture: Capture, idle: Idle) -> Iterator[Batch]:
         for table, touched_rows in capture.tables(self.reach):
             layout = layout_of(self.catalog, table)
+            if self.script.script.is_transaction and (kept := capture.trigger_columns(table)):
+                layout[TRIGGER_COLUMNS] = kept
             for chunk, by_trigger in changed_in_chunks(table.name, touched_rows, idle):
                 yield Batch(table.name, table.stored, chunk, layout, by_trigger=by_trigger)
 

@@ -6,39 +6,38 @@ Such a constraint spares the rows that are there, and holds for any row that und
 import json
 from collections.abc import Sequence
 
-from .....application.ports.resource import NotPreviewable
+from .....application.ports.resource import NotPreviewable, ResourceConfig
 from .....domain.effect import Batch, Effect
 from ...sql.schema import quote
 from ..catalog.model import Catalog, Constraint
+from ..session.checker_pool import CheckerPool
 from ..session.connection import Connection
 from ..session.errors import statement_errors
-from ..session.pool import ResourcePool
 from ..session.transactions import SPELLING, begin, timeouts
 from .runner import StatementRunner
 
 
-def require_restorable(runner: StatementRunner, effect: Effect, readers: ResourcePool) -> None:
+def require_restorable(runner: StatementRunner, effect: Effect, readers: CheckerPool) -> None:
     """It asks on another connection, which sees the rows as they were before."""
     catalog = runner.catalog
     changed = {count.collection for count in effect.counts if count.updated or count.deleted}
     for constraint in catalog.constraints:
         if not constraint.valid and catalog.collection_of(constraint.relation) in changed:
-            with readers.connection() as db:
-                _require_held(db, runner, constraint, effect)
+            with readers.connection() as (db, config):
+                _require_held(db, catalog, config, constraint, effect)
 
 
 def _require_held(
-    db: Connection, runner: StatementRunner, constraint: Constraint, effect: Effect
+    db: Connection, catalog: Catalog, config: ResourceConfig, constraint: Constraint, effect: Effect
 ) -> None:
-    catalog = runner.catalog
     name = catalog.collection_of(constraint.relation)
-    begin(db, catalog.agent_settings, SPELLING, timeouts(runner.config.limits), read_only=True)
+    begin(db, catalog.agent_settings, SPELLING, timeouts(config.limits), read_only=True)
     bound = _partition_bound(db, catalog, constraint)
     for batch in effect.batches(name):
         # A generated column or a partition's bound can depend on any stored column.
         is_plain = not bound and set(constraint.columns) <= set(batch.columns)
         columns = constraint.columns if is_plain else batch.columns
-        with statement_errors(runner.config):
+        with statement_errors(config):
             query = _breaking(catalog, constraint, columns, bound)
             found = db.execute(query, [_earlier_rows(constraint, batch, columns)]).fetchone()
         if found:

@@ -150,6 +150,10 @@ class Catalog(Schema[PgTable]):
                     return self.tables[found]
         return super().table(name)
 
+    @cached_property
+    def views(self) -> set[str]:
+        return {it.name for it in self.relations.values() if it.own and it.kind == "v"}
+
     def collection_of(self, oid: int) -> str:
         return self.relations[self.relations[oid].root].collection
 

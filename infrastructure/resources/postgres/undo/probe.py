@@ -1,19 +1,23 @@
 """What a table's triggers can do, and a reversal with them switched on."""
 
+import json
+from collections.abc import Sequence
+
 import psycopg
 
 from .....application.ports.resource import ResourceConfig, UndoConflict
-from .....domain.effect import Batch, Effect
+from .....domain.effect import Batch, Cell, Effect
 from .....domain.errors import ResourceUnavailable, TooLarge
 from .....domain.merge import Conflict
 from ....journal.packing import PackedEffect
 from ...sql.approval.touched import changed_in_chunks
+from ...sql.schema import quote
 from ...sql.undo.merging import Merger
 from ...sql.undo.triggers import Refused, Triggers, compares
 from ..capture.rows import CAPTURED_COUNT, Capture
 from ..capture.write_counts import Writes
 from ..catalog.identity import layout_of
-from ..catalog.model import Catalog
+from ..catalog.model import Catalog, PgTable
 from ..install.coverage import MENDABLE, why_unguarded
 from ..session.connection import Connection
 from ..session.errors import is_passing, message_of
@@ -61,6 +65,21 @@ def probe(
         raise Refused(message_of(error)) from None
     except TooLarge as error:
         raise Refused(error.detail.rstrip(".")) from None
+
+
+def touch(
+    db: Connection, table: PgTable, columns: Sequence[str], keys: Sequence[Sequence[Cell]]
+) -> None:
+    same = ", ".join(f"{name} = {name}" for name in map(quote, columns))
+    cells = (f"(key->>{at})::{table.typed[name].bare_type}" for at, name in enumerate(table.key))
+    wanted = f"SELECT {', '.join(cells)} FROM pg_catalog.json_array_elements($1::json) key"
+    where = f"({', '.join(map(quote, table.key))}) IN ({wanted})"
+    try:
+        db.run(f"UPDATE {table.relation.own_rows} SET {same} WHERE {where}", json.dumps(keys))
+    except psycopg.Error as error:
+        if is_passing(error):
+            raise
+        raise Refused(message_of(error)) from None
 
 
 def _require_captured(catalog: Catalog, writes: Writes, as_owner: bool) -> None:

@@ -16,10 +16,11 @@ import psycopg
 
 from .....application.ports.resource import ResourceConfig
 from .....application.ports.rewrite import Commit, Marker, Rewrite, Rewritten, Writer
-from .....domain.effect import Batch, ChangeCount, Effect, affected_count
+from .....domain.effect import Batch, Cell, ChangeCount, Effect, affected_count
 from .....domain.errors import InvalidState
 from .....domain.merge import State
 from ....journal.packing import BATCH_ITEMS, PackedEffect
+from ...sql.schema import Table
 from ...sql.undo.history import Place
 from ...sql.undo.identity import Names
 from ...sql.undo.merging import Merger
@@ -190,6 +191,9 @@ class PostgresWriter(RowWriter):
 
     def probe(self, effect: Effect, merger: Merger) -> Effect:
         return probe.probe(self._db, self._catalog, self.config, effect, merger, as_owner=True)
+
+    def touch(self, table: Table, columns: Sequence[str], keys: Sequence[Sequence[Cell]]) -> None:
+        probe.touch(self._db, self._catalog.tables[table.name], columns, keys)
 
     def restore(self, effect: Effect, merger: Merger) -> None:
         if self._switches.add(self._catalog, [count.inverse() for count in effect.counts]):

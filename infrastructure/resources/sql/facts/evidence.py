@@ -77,7 +77,7 @@ class Reader:
                 trace.add(key if target else None, marks, known_as, causes)
 
     def read_links(self, batch: Batch, trace: Trace) -> None:
-        """Only the links that these rows lose along with a parent, and the way up to a target."""
+        """Only what these rows lose along with a parent, and the way up to a target."""
         for _, before, after in batch.changes:
             if before is None or not trace.has_room(for_target=False):
                 continue
@@ -88,11 +88,10 @@ class Reader:
                 and link.parent in self._losing_rows
                 and self._is_cut(link, at, before, after)
             ]
-            if cut or (after is None and self._incoming):
-                marks: list[Mark] = [
-                    ("detached" if self._is_assigned(link) else "linked", self._name)
-                    for link in cut
-                ]
+            marks: list[Mark] = [("detached", self._name)] if cut else []
+            if after is None and any(it.on_delete == "CASCADE" for it, _ in self._outgoing):
+                marks.append(("dependants", self._name))
+            if marks or (after is None and self._incoming):
                 known_as = [address(self._name, c, before, at) for c, at in self._incoming.items()]
                 likely, possible = self._causes(before, after, is_target=False)
                 trace.add(None, marks, known_as, [likely] if cut else [likely, possible])
@@ -178,8 +177,9 @@ def columns_set_to_one_value(batch: Batch) -> list[str]:
     updates = [(before, after) for _, before, after in batch.changes if before and after]
     found = []
     for at, column in enumerate(batch.columns if len(updates) >= _MANY_VALUES else ()):
-        written = {after[at] for _, after in updates}
-        lost = {before[at] for before, _ in updates} - written if len(written) == 1 else ()
+        changed = [(old[at], new[at]) for old, new in updates if not same(old[at], new[at])]
+        written = {new for _, new in changed}
+        lost = {old for old, _ in changed} if len(written) == 1 else ()
         if len(lost) >= _MANY_VALUES and moment_of(written.pop()) is None:
             found.append(column)
     return found

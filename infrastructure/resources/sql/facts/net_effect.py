@@ -1,78 +1,74 @@
 """The checker's facts about a transaction: each table that it names, by its net changes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
 from datetime import datetime
-from itertools import pairwise
 
 from .....domain.effect import ChangeCount, Effect
 from .....domain.facts import Facts
-from .....domain.operation import Operation
-from ..dialect import Dialect, Token
-from ..transactions.script import Script
+from ..dialect import Dialect
 from .inspection import Subject, facts_of_table
 from .statement_target import StatementTarget
 
-_BEFORE_A_TARGET = ("update", "into", "from", "only", ".", "ignore", "replace", "abort", "fail")
+_DIRECT = ("INSERT", "REPLACE", "UPDATE", "DELETE", "MERGE")
 _FILTERS_TRIED = 20
 """For each table, how many filters that look trivial are tried. After that its rows are counted."""
 
 
 def facts_of_transaction(
-    target: StatementTarget, script: Script, effect: Effect, now: datetime
+    target: StatementTarget, texts: Sequence[str], effect: Effect, now: datetime
 ) -> Facts:
     counts = {count.collection: count for count in effect.counts}
     if not counts:
         return Facts(noun="rows")
-    texts = list(dict.fromkeys(step.statement.text for step in script.steps if step.kind == "rows"))
-    written, assigned = set[str](), set[str]()
-    for text in texts:
-        _note_names(_tokens_of(text, target.dialect), written, assigned)
-    named = [it for it in counts.values() if it.collection.rpartition(".")[2].lower() in written]
-    named = sorted(
-        named or counts.values(), key=lambda it: _importance(target, it, counts), reverse=True
-    )
-    names = {it.collection for it in named}
-    unclaimed = counts.keys() - names
+    statements = [target.for_statement(text) for text in dict.fromkeys(texts)]
+    direct = {it.table.name for it in statements if it.verb in _DIRECT and it.table} & counts.keys()
+    indirect = _written_indirectly(target, statements, direct, effect)
+    names = direct | indirect or set(counts)
     families = {name: _descendants(target, name, counts) for name in names}
+    # A parent that loses rows comes before its children, however many more they lose.
+    named = sorted(
+        (counts[name] for name in counts if name in names),
+        key=lambda it: (len(families[it.collection]) if it.deleted else -1, it.deleted, it.updated),
+        reverse=True,
+    )
+    unclaimed = counts.keys() - names
     families[named[0].collection] |= unclaimed - set().union(*families.values())
-    statements = [target.for_operation(Operation("sql", {"statement": text})) for text in texts]
+    assigned = {
+        name for text in dict.fromkeys(texts) for name in _assigned_in(text, target.dialect)
+    }
     every = []
     for count in named:
         name, family = count.collection, families[count.collection]
         subject = Subject(count, family & unclaimed, family & names - {name}, assigned)
         unclaimed -= family
-        facts = facts_of_table(target, subject, effect, now)
-        every.append(replace(facts, unfiltered=_is_unfiltered(statements, count)))
+        unfiltered = _is_unfiltered(target, statements, count, is_indirect=name in indirect)
+        every.append(replace(facts_of_table(target, subject, effect, now), unfiltered=unfiltered))
     return replace(every[0], others=tuple(every[1:]))
 
 
-def _tokens_of(text: str, dialect: Dialect) -> Iterator[Token]:
-    tokens = dialect.tokens(text)
-    first = next(tokens)
-    yield first
-    for token in tokens:
-        is_block = first.keyword == "do" and token.kind == "literal"
-        yield from dialect.tokens(token.strings()[0]) if is_block else [token]
+def _written_indirectly(
+    target: StatementTarget, statements: Sequence[StatementTarget], direct: Set[str], effect: Effect
+) -> set[str]:
+    """Tables that a view, a function, a block or a CTE may have written for the statements."""
+    counts = {count.collection: count for count in effect.counts}
+    if any(it.may_write_elsewhere for it in statements):
+        return set(counts)
+    reached = set(direct).union(*(_descendants(target, name, counts) for name in direct))
+    return {
+        name
+        for name in counts.keys() - reached
+        if any(len(it.by_trigger) < len(it.changes) for it in effect.batches(name))
+    }
 
 
-def _note_names(tokens: Iterator[Token], written: set[str], assigned: set[str]) -> None:
-    """Finding a table too many does no harm: only those that change are looked for."""
-    may_be_set = None
-    for before, token in pairwise(tokens):
-        if token.keyword == "=" and may_be_set:
-            assigned.add(may_be_set)
-        may_be_set = token.value.lower() if before.keyword in ("set", ",") else None
-        if before.keyword in _BEFORE_A_TARGET:
-            written.add(token.value.lower())
-
-
-def _importance(
-    target: StatementTarget, count: ChangeCount, counts: dict[str, ChangeCount]
-) -> tuple[int, ...]:
-    """A parent that loses rows comes before its children, however many more they lose."""
-    family = len(_descendants(target, count.collection, counts)) if count.deleted else -1
-    return family, count.deleted, count.updated
+def _assigned_in(text: str, dialect: Dialect) -> Iterator[str]:
+    """The columns in its SET clauses, and perhaps others."""
+    before, name = "", ""
+    for token in dialect.tokens(text) if "=" in text else ():
+        if token.keyword == "=" and before in ("set", ","):
+            yield name.lower()
+        before, name = name.lower(), token.value
 
 
 def _descendants(target: StatementTarget, name: str, counts: dict[str, ChangeCount]) -> set[str]:
@@ -85,11 +81,22 @@ def _descendants(target: StatementTarget, name: str, counts: dict[str, ChangeCou
     return reached
 
 
-def _is_unfiltered(statements: Sequence[StatementTarget], count: ChangeCount) -> bool:
+def _is_unfiltered(
+    target: StatementTarget,
+    statements: Sequence[StatementTarget],
+    count: ChangeCount,
+    *,
+    is_indirect: bool,
+) -> bool:
     name, hit = count.collection, count.updated + count.deleted
-    suspects = [
-        it for it in statements if it.may_be_unfiltered and it.table and it.table.name == name
-    ]
-    if len(suspects) > _FILTERS_TRIED and hit and (table := suspects[0].table):
-        return suspects[0].count_rows(table, hit + 1) <= hit
-    return any(it.is_unfiltered(name, hit) for it in suspects)
+    table = target.schema.tables.get(name)
+    suspects = [it for it in statements if it.may_be_unfiltered and it.table is table]
+    if table is None:
+        return False
+    if (
+        (is_indirect or len(suspects) > _FILTERS_TRIED)
+        and hit
+        and target.count_rows(table, hit + 1) <= hit
+    ):
+        return True
+    return any(it.is_unfiltered(name, hit) for it in suspects[:_FILTERS_TRIED])

@@ -29,9 +29,9 @@ class StatementTarget:
         elif operation.name == "transaction":
             self.verb = "TRANSACTION"
 
-    def for_operation(self, operation: Operation) -> "StatementTarget":
+    def for_statement(self, text: str) -> "StatementTarget":
         """Another, on the same schema."""
-        other = StatementTarget(self.db, self.dialect, operation)
+        other = StatementTarget(self.db, self.dialect, Operation("sql", {"statement": text}))
         other.schema = self.schema
         return other
 
@@ -96,10 +96,18 @@ class StatementTarget:
         return [key for key in keys if key in named]
 
     @property
-    def may_be_unfiltered(self) -> bool:
-        if self.outline is None or self.verb in ("INSERT", "REPLACE", "SELECT"):
+    def may_write_elsewhere(self) -> bool:
+        """Whether it can write to a table that it does not name as its own."""
+        if self.outline is None:
             return False
-        return self.verb not in ("UPDATE", "DELETE") or may_be_trivial(self.outline.condition)
+        is_view = bool(self.outline.path) and self.outline.path[-1] in self.schema.views
+        return self.verb in ("DO", "CALL") or is_view or self.outline.has_writing_cte
+
+    @property
+    def may_be_unfiltered(self) -> bool:
+        if self.outline is None or self.verb not in ("UPDATE", "DELETE", "MERGE"):
+            return False
+        return self.verb == "MERGE" or may_be_trivial(self.outline.condition)
 
     def is_unfiltered(self, name: str, hit: int) -> bool:
         """`hit` is how many of the table's rows it updates or deletes."""

@@ -7,13 +7,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .....application.ports.resource import NotPreviewable
 from .....application.settings import Limits
 from .....domain.errors import InvalidOperation
 from ..dialect import POSTGRES, Dialect, Token
 from ..operations import Statement, Transaction
 from .script import Script, Step
-from .splitting import Written, statements_of
+from .splitting import Written, statements_of, words_in
+from .temporary_tables import as_create_table, require_temporary, temporary_table_made_by
 
 _SCHEMA_CHANGES = ("create", "drop", "alter", "truncate", "analyze", "analyse")
 _LEVELS = "serializable|repeatable read|read committed|read uncommitted"
@@ -39,8 +39,8 @@ _ONE_TRANSACTION = "An action is one transaction. Remove it, or propose each par
 
 
 def script_of(transaction: Transaction, dialect: Dialect, limits: Limits) -> Script:
-    written = statements_of(transaction, dialect, limits)
-    temporary = {name for it in written if (name := _temporary_table_made_by(it.tokens))}
+    written = [as_create_table(it, dialect) for it in statements_of(transaction, dialect, limits)]
+    temporary = {name for it in written if (name := temporary_table_made_by(it.tokens))}
     reader = _Reader(dialect, temporary, lists_every_statement=transaction.script is None)
     for it in written:
         with Step(it.statement, label=it.label).named_in_errors():
@@ -68,7 +68,7 @@ class _Reader:
     def read(self, it: Written, *, is_last: bool) -> None:
         verb, step = it.tokens[0].keyword, Step(it.statement, label=it.label)
         if verb in ("begin", "start", "commit", "end"):
-            self._frame(_words(it.tokens), is_last)
+            self._frame(words_in(it.tokens), is_last)
             self.steps += [replace(step, kind="skipped")] if self._keeps_places else []
         elif verb in ("savepoint", "release", "rollback", "abort"):
             self.steps.append(self._savepoint(it.tokens, step))
@@ -76,7 +76,7 @@ class _Reader:
             self.steps.append(self._setting(it.tokens, step))
         else:
             if verb in _SCHEMA_CHANGES:
-                self._require_temporary(it.tokens)
+                require_temporary(it.tokens, self._temporary)
             self.has_worked = True
             self.steps.append(replace(step, kind="temporary") if verb in _SCHEMA_CHANGES else step)
 
@@ -97,7 +97,7 @@ class _Reader:
 
     def _savepoint(self, tokens: Sequence[Token], step: Step) -> Step:
         """It gets a name of ours, so that it can never stand for one of the ledger's savepoints."""
-        command = _SAVEPOINT.fullmatch(_words(tokens))
+        command = _SAVEPOINT.fullmatch(words_in(tokens))
         if command is None and tokens[0].keyword in ("rollback", "abort"):
             raise InvalidOperation(
                 "ROLLBACK would throw the work away. End with COMMIT: the ledger does a dry run "
@@ -122,7 +122,7 @@ class _Reader:
         return replace(step, statement=Statement(f"{verb} agents_{since}"), kind="savepoint")
 
     def _setting(self, tokens: Sequence[Token], step: Step) -> Step:
-        words = _words(tokens)
+        words = words_in(tokens)
         if _SETTING[self._dialect.name].fullmatch(words) and "safety_ledger" not in words:
             return replace(step, kind="setting")
         if _TIME_LIMIT.fullmatch(words):
@@ -137,50 +137,3 @@ class _Reader:
             )
             raise InvalidOperation(f"That setting cannot be changed. A transaction can {allowed}.")
         return replace(step, kind="skipped")
-
-    def _require_temporary(self, tokens: Sequence[Token]) -> None:
-        names = _tables_named_by(tokens)
-        if not (_temporary_table_made_by(tokens) or (names and self._temporary.issuperset(names))):
-            raise NotPreviewable(
-                "irreversible",
-                f"{tokens[0].value.upper()} cannot be previewed row by row, and cannot be undone. "
-                "A transaction can use it only on its own temporary tables.",
-            )
-
-
-def _words(tokens: Sequence[Token]) -> str:
-    """The command's words in lower case, with no spaces within a quoted name or a string."""
-    return " ".join("".join(token.value.split()).lower() or '""' for token in tokens[:40])
-
-
-def _without_schema(tokens: Sequence[Token]) -> list[Token]:
-    """Less any `temp.` or `pg_temp.`."""
-    kept: list[Token] = []
-    for token in tokens:
-        if token.text == "." and kept and kept[-1].value in ("temp", "pg_temp"):
-            kept.pop()
-        else:
-            kept.append(token)
-    return kept
-
-
-def _temporary_table_made_by(tokens: Sequence[Token]) -> str | None:
-    if tokens[0].keyword != "create":
-        return None
-    words = _words(head := _without_schema(tokens[:12]))
-    made = re.match(r"create (?:local |global )?temp(?:orary)? table (?:if not exists )?", words)
-    outer = {token.keyword for token in tokens if not token.depth}
-    if made is None or not outer.isdisjoint(("inherits", "partition")):
-        return None
-    name, *rest = head[made[0].count(" ") :]
-    return None if rest and rest[0].text == "." else name.value
-
-
-def _tables_named_by(tokens: Sequence[Token]) -> list[str]:
-    """For a statement that drops, empties, analyses or indexes tables. Else none."""
-    words = _words(tokens := _without_schema(tokens))
-    if index := re.match(r"create (?:unique )?index (?:\S+ ){0,4}?on (?=\S+ (?:\(|using))", words):
-        return [tokens[index[0].count(" ")].value]
-    listing = re.match(r"drop table (?:if exists )?|truncate (?:table )?|analy[sz]e ", words)
-    names = tokens[listing[0].count(" ") :] if listing else []
-    return [it.value for it in names[::2]] if all(it.text == "," for it in names[1::2]) else []

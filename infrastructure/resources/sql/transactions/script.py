@@ -1,6 +1,6 @@
 """The statements of one action, in the one form that both engines run."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
@@ -52,10 +52,19 @@ class Script:
         label = "After the last statement" if self.is_transaction else ""
         return Step(Statement(""), "skipped", label)
 
-    def require_no_table_hidden(self, names: Collection[str]) -> None:
-        """Scope and capture go by a table's name, so one name must not stand for two tables."""
-        for name in self.temporary:
-            if name in names or name.startswith(("pg_", "pragma_", "_safety_ledger")):
-                raise InvalidOperation(
-                    f"The temporary table '{name}' would hide another of that name. Rename it."
-                )
+
+def require_no_table_hidden(temporary: Iterable[str], real: Collection[str]) -> None:
+    """Scope and capture go by a table's name, so one name must not stand for two tables."""
+    for name in temporary:
+        if name in real or name.startswith(("pg_", "pragma_", "_safety_ledger")):
+            raise InvalidOperation(
+                f"The temporary table '{name}' would hide another of that name. Rename it."
+            )
+
+
+def only_on_temporary_tables(verb: str) -> NotPreviewable:
+    return NotPreviewable(
+        "irreversible",
+        f"{verb.upper()} cannot be previewed row by row, and cannot be undone. Only the "
+        "transaction's own temporary tables can be made, indexed, altered, emptied and dropped.",
+    )

@@ -1,6 +1,6 @@
 """Cuts a transaction into its statements, and gives each the name that errors use."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -42,6 +42,11 @@ def statements_of(transaction: Transaction, dialect: Dialect, limits: Limits) ->
         Written(statement, tokens, f"Statement {n:,} ({place}: {_start_of(statement)})")
         for n, (statement, tokens, place) in enumerate(taken, 1)
     ]
+
+
+def words_in(tokens: Sequence[Token]) -> str:
+    """A command's first words in lower case, with no spaces within a quoted name or a string."""
+    return " ".join("".join(token.value.split()).lower() or '""' for token in tokens[:40])
 
 
 def _listed(

@@ -203,6 +203,8 @@ class Reversal:
             self._db.restore(effect, merger)
             if not triggers.may_hide_later_work:
                 return None
+            if triggers.reads:
+                self._require_rules_hold(own)
         elif trial is None and not triggers.reads:
             self._db.restore(
                 effect, merger
@@ -220,6 +222,26 @@ class Reversal:
             f"The triggers refuse a reversal ({refusal}), so they could not say whether later work "
             "depends on these rows."
         )
+
+    def _require_rules_hold(self, own: Effect) -> None:
+        """Rows that swapped values cannot go back one by one. Once back, each must be in order."""
+        for batch in own.batches():
+            table = self._db.schema.tables[batch.collection]
+            rows = [row for row in rows_of(batch) if row.before]
+            columns = [
+                name
+                for name in table.stored
+                if name not in table.key and "ALWAYS" not in (table.column(name).default or "")
+            ]
+            if not (table.key and rows and columns and set(table.key) <= set(batch.columns)):
+                continue
+            keys = [[(row.before or {})[name] for name in table.key] for row in rows]
+            try:
+                with self._db.probing():
+                    self._db.touch(table, columns, keys)
+            except Refused as refusal:
+                key = rows[0].key if len(rows) == 1 else None
+                raise UndoConflict([conflicts.refused(table.name, key, str(refusal))]) from None
 
     def _edited_since(self, batch: Batch) -> Batch:
         now = self._db.read(batch)

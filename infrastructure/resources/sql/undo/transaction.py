@@ -2,10 +2,11 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from .....application.ports.resource import ResourceConfig
-from .....domain.effect import Batch, Effect
+from .....domain.effect import Batch, Cell, Effect
 from .....domain.errors import TooLarge
 from .....domain.merge import State
 from ..schema import Schema, Table
@@ -53,6 +54,10 @@ class RowTransaction(ABC):
     @abstractmethod
     def probe(self, effect: Effect, merger: Merger) -> Effect:
         """See `Probe`."""
+
+    @abstractmethod
+    def touch(self, table: Table, columns: Sequence[str], keys: Sequence[Sequence[Cell]]) -> None:
+        """While `probing`, set these rows' columns to what they hold. Raises `Refused`."""
 
     @abstractmethod
     def restore(self, effect: Effect, merger: Merger) -> None:

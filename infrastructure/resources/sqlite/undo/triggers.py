@@ -1,15 +1,17 @@
 """What a table's triggers can do, and a reversal with them switched on."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from itertools import pairwise
 
 import apsw
 
 from .....application.ports.resource import NotPreviewable
-from .....domain.effect import Effect
+from .....domain.effect import Cell, Effect
 from ....journal.packing import PackedEffect
 from ...sql.dialect import SQLITE
+from ...sql.schema import Table, quote
 from ...sql.undo.merging import Merger
 from ...sql.undo.triggers import Refused, Triggers, compares
 from .. import clock
@@ -44,6 +46,18 @@ def probe(db: apsw.Connection, catalog: Catalog, effect: Effect, merger: Merger)
             Restoration(db, catalog, merger, with_triggers=True).write(effect)
         return PackedEffect.of(capture.batches(lambda _: {}, None))
     except (apsw.SQLError, apsw.ConstraintError, apsw.MismatchError, NotPreviewable) as error:
+        raise Refused(str(error)[:500].rstrip(".")) from None
+
+
+def touch(
+    db: apsw.Connection, table: Table, columns: Sequence[str], keys: Sequence[Sequence[Cell]]
+) -> None:
+    db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 1)
+    same = ", ".join(f"{name} = {name}" for name in map(quote, columns))
+    where = " AND ".join(f"{quote(name)} IS ?" for name in table.key)
+    try:
+        db.executemany(f"UPDATE {table.sql_name} SET {same} WHERE {where}", keys)
+    except (apsw.SQLError, apsw.ConstraintError) as error:
         raise Refused(str(error)[:500].rstrip(".")) from None
 
 

@@ -1,16 +1,18 @@
 """Writes captured rows again, in a SQLite transaction."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 import apsw
 
 from .....application.ports.resource import ResourceConfig, UndoConflict
 from .....application.ports.rewrite import Commit, Marker
-from .....domain.effect import Batch, Effect
+from .....domain.effect import Batch, Cell, Effect
 from .....domain.errors import InvalidState
 from .....domain.merge import State
 from ...sql import conflicts
+from ...sql.schema import Table
 from ...sql.undo.history import Place
 from ...sql.undo.identity import Names
 from ...sql.undo.merging import Merger
@@ -23,6 +25,8 @@ from ..connection import commit
 from . import identity, triggers
 from .plan import Planner
 from .restore import restore
+
+T = TypeVar("T")
 
 
 class TransactionEnded(Exception):
@@ -93,11 +97,17 @@ class SqliteWriter(RowWriter):
                 self._db.execute("ROLLBACK TO probe; RELEASE probe")
 
     def probe(self, effect: Effect, merger: Merger) -> Effect:
+        return self._ask_triggers(lambda: triggers.probe(self._db, self._catalog, effect, merger))
+
+    def touch(self, table: Table, columns: Sequence[str], keys: Sequence[Sequence[Cell]]) -> None:
+        self._ask_triggers(lambda: triggers.touch(self._db, table, columns, keys))
+
+    def _ask_triggers(self, ask: Callable[[], T]) -> T:
         self._probes += 1
         if refusal := self._fatal_probes.get(self._probes):
             raise refusal
         try:
-            return triggers.probe(self._db, self._catalog, effect, merger)
+            return ask()
         except Refused as refused:
             if self._db.in_transaction:
                 raise

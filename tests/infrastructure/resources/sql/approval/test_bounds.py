@@ -236,3 +236,15 @@ def test_bounds_that_cannot_be_given(world, fill, approve, tmp_path):
         world.admin.approve(
             blocked.id, blocked.preview.digest, message="Yes", override=True, up_to_items=5
         )
+
+
+@on_one_engine
+def test_a_script_is_compared_by_the_statements_that_run(world, items, approve):
+    def propose(script):
+        return world.agent.propose("db", "transaction", {"script": script}, run_id="run")
+
+    bump = "UPDATE items SET size = coalesce(size, 0) + 1 WHERE id = 1;"
+    approve(propose(f"\\echo start\n{bump}"), 10)
+    assert propose(bump).status == "executed"
+    hidden = "UPDATE items SET size = 999 WHERE id = 2;"
+    assert propose(f"\\echo start /*\n{hidden} -- */\n{bump}").status == "pending"

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from safety_ledger import StalePreview
@@ -12,10 +13,14 @@ from support.world import ALL
 
 @pytest.fixture
 def do(world):
-    agent = world.principal(
-        "trusted", grants=[{"resource": "*", "permissions": ALL}], stage="autonomous"
-    )
-    return lambda sql, **more: agent.propose("db", "sql", {"statement": sql}, run_id="run", **more)
+    world.principal("trusted", grants=[{"resource": "*", "permissions": ALL}], stage="autonomous")
+
+    def do(sql, **more):
+        return world.client("trusted").propose(
+            "db", "sql", {"statement": sql}, run_id="run", **more
+        )
+
+    return do
 
 
 @pytest.mark.parametrize("db", ["postgresql"], indirect=True)
@@ -140,3 +145,36 @@ def test_a_kill_leaves_it_done_once_with_its_rows_and_its_undo(
     assert db.one("SELECT n FROM t") == 1
     undone()
     assert db.one("SELECT n FROM t") == 0
+
+
+def test_a_random_value_that_happened_to_be_the_same_is_not_nothing(world, db, live):
+    live("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0)")
+    coin = "abs(random()) % 2" if db.engine == "sqlite" else "floor(random() * 2)"
+    for _ in range(25):
+        action = world.propose(f"UPDATE t SET n = {coin} WHERE id = 1")
+        if action.status == "pending":
+            world.agent.cancel(action.id)
+    assert db.one("SELECT n FROM t") == 0
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+def test_its_checks_do_not_queue_behind_a_migration_that_waits_for_it(world, db, live, do):
+    world.restart("[limits]\nlock_wait_seconds = 100")
+    live("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0), (2, 0)")
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted "
+    waiting += "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+    update = "UPDATE t SET n = 1 WHERE id = 1 RETURNING id"
+    with (
+        ThreadPoolExecutor() as pool,
+        psycopg.connect(db.url) as gate,
+        psycopg.connect(db.url) as other,
+    ):
+        gate.execute("SELECT pg_advisory_xact_lock(1)")
+        action = pool.submit(do, f"WITH u AS ({update}) SELECT pg_advisory_xact_lock(1) FROM u")
+        eventually(lambda: db.one(waiting) == 1)
+        other.execute("SET lock_timeout = '30s'")
+        migration = pool.submit(other.execute, "LOCK t; COMMIT")
+        eventually(lambda: db.one(waiting) == 2)
+        gate.rollback()
+        migration.result()
+        assert action.result().status == "executed"

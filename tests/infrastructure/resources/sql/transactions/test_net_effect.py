@@ -3,7 +3,7 @@
 import pytest
 
 from safety_ledger import StalePreview
-from support.live_database import kept_by
+from support.live_database import Trigger, kept_by
 from support.world import counts
 
 MERGE = ["UPDATE orders SET user_id = 1 WHERE user_id = 2", "DELETE FROM users WHERE id = 2"]
@@ -103,10 +103,16 @@ def test_erasing_one_person_needs_review_and_unlinking_many_is_blocked(shop, pro
 def test_it_needs_a_grant_on_all_that_any_statement_uses(world, shop, propose):
     grant = {"resource": "db", "permissions": ["read", "write", "delete"], "scope": ["orders"]}
     scoped = world.principal("scoped", grants=[grant])
+    catalog = "sqlite_master" if shop.engine == "sqlite" else "pg_namespace"
     note = "UPDATE orders SET note = 'x' WHERE id = 1"
     assert propose([note, note], by=scoped).status == "pending"
+    assert (
+        propose(f"CREATE TEMP TABLE t AS SELECT note FROM orders; {note}", by=scoped).status
+        == "pending"
+    )
     for other in [
         "SELECT name FROM users",
+        f"CREATE TEMP TABLE t AS SELECT * FROM {catalog}",
         "DELETE FROM users WHERE id = 0",
         "CREATE TEMP TABLE t AS SELECT name FROM users",
         "SAVEPOINT s; CREATE TEMP TABLE t AS SELECT name FROM users; ROLLBACK TO s",
@@ -133,3 +139,65 @@ def test_counts_that_triggers_keep_are_right_after_a_merge_is_undone(
     undone()
     counted = [db.one(f"SELECT order_count FROM users WHERE id = {id}") for id in (1, 2)]
     assert counted == [1 + has_later_work, 2]
+
+
+def test_another_statement_makes_no_verdict_milder(world, db, live, propose):
+    rows = ", ".join(f"({n}, 'v{n}', 'x')" for n in range(1, 31))
+    live(
+        "CREATE TABLE users (id int PRIMARY KEY, name text); "
+        "CREATE TABLE posts (id int PRIMARY KEY, user_id int REFERENCES users ON DELETE SET NULL); "
+        "CREATE TABLE orders (id int PRIMARY KEY, user_id int REFERENCES users ON DELETE CASCADE); "
+        "INSERT INTO users VALUES (1, 'a'), (2, 'b'), (3, 'c'), (4, 'd'); "
+        "INSERT INTO posts VALUES (1, 3), (2, 3); INSERT INTO orders VALUES (1, 2), (2, 2); "
+        f"CREATE TABLE t (id int PRIMARY KEY, title text, s text); INSERT INTO t VALUES {rows}; "
+        "CREATE VIEW people AS SELECT * FROM users"
+    )
+    small, rename = "UPDATE t SET s = 'y' WHERE id = 25", "UPDATE users SET name = name || '!'"
+    pairs = [
+        ("UPDATE t SET title = 'same' WHERE id < 20", f"{small}; {{}}"),
+        ("DELETE FROM users WHERE id IN (3, 4)", "UPDATE posts SET user_id = 1 WHERE id = 99; {}"),
+        ("DELETE FROM users WHERE id = 2", "SELECT count(*) FROM orders; {}"),
+        ("DELETE FROM users WHERE id = 2", "DELETE FROM orders WHERE id = 99; {}"),
+    ]
+    if db.engine == "postgresql":
+        pairs += [
+            (rename, f"{small}; DO $$ BEGIN {{}}; END $$"),
+            (f"WITH u AS ({rename} RETURNING id) SELECT * FROM u", f"{small}; {{}}"),
+            (rename.replace("users", "people"), f"{small}; {{}}"),
+        ]
+    for single, script in pairs:
+        alone, both = world.propose(single), propose(script.format(single))
+        assert both.validation.validation_level == alone.validation.validation_level, script
+        assert risks(both) >= risks(alone), script
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_kept_maximum_in_a_row_that_a_statement_also_wrote(world, live, propose, undone, order):
+    top = "UPDATE users SET top = (SELECT max(total) FROM orders WHERE user_id = users.id)"
+    db = live(
+        "CREATE TABLE users (id int PRIMARY KEY, name text, top int); "
+        "CREATE TABLE orders (id int PRIMARY KEY, user_id int REFERENCES users, total int); "
+        "INSERT INTO users VALUES (1, 'a', 10); INSERT INTO orders VALUES (1, 1, 10)",
+        *kept_by("orders", top + " WHERE id = {row}.user_id"),
+    )
+    steps = ["INSERT INTO orders VALUES (2, 1, 100)", "UPDATE users SET name = 'z' WHERE id = 1"]
+    world.approve(propose(steps[::order]))
+    db.write("INSERT INTO orders VALUES (3, 1, 50)")
+    undone()
+    assert db.rows("SELECT name, top FROM users") == [("a", 50)]
+
+
+def test_a_swap_does_not_excuse_a_rule_that_later_work_would_break(world, live, propose, refused):
+    taken = "EXISTS (SELECT 1 FROM b WHERE slot = NEW.slot AND id <> NEW.id)"
+    db = live(
+        "CREATE TABLE b (id int PRIMARY KEY, slot text); "
+        "INSERT INTO b VALUES (1, 'a'), (2, 'b'), (5, 'e')",
+        *(Trigger(f"BEFORE {it}", "b", refuses_if=taken) for it in ("INSERT", "UPDATE")),
+    )
+    before = db.dump()
+    swap = [f"UPDATE b SET slot = '{s}' WHERE id = {n}" for s, n in [("x", 1), ("a", 2), ("b", 1)]]
+    world.approve(propose([*swap, "DELETE FROM b WHERE id = 5"]))
+    db.write("INSERT INTO b VALUES (9, 'e')")
+    assert "refused" in refused().reason
+    db.write("DELETE FROM b WHERE id = 9")
+    assert (world.roll_back().status, db.dump()) == ("rolled_back", before)

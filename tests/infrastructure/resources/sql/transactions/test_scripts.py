@@ -204,3 +204,25 @@ class TestOnPostgres:
         )
         action = propose("DELETE FROM t; CREATE TEMP TABLE x AS SELECT alters()")
         assert (action.status, action.preview) == ("blocked", None)
+
+    def test_temporary_tables_as_people_write_them(self, shop, propose):
+        for start in [
+            "CREATE TEMP TABLE columns (id int); DROP TABLE columns CASCADE",
+            "CREATE TEMP TABLE x (id serial) ON COMMIT DROP; TRUNCATE x RESTART IDENTITY",
+            "CREATE TEMP TABLE x AS SELECT id FROM users; ALTER TABLE x ADD PRIMARY KEY (id)",
+            "SELECT id, row_number() OVER (PARTITION BY name) INTO TEMP x FROM users; TABLE x",
+        ]:
+            assert counts(propose(f"{start}; {MERGE}").preview) == MERGED, start
+
+
+@pytest.mark.parametrize("db", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(("real", "written"), [("Ärzte", "Ärzte"), ("staging", "'Staging'")])
+def test_no_spelling_passes_a_real_table_off_as_temporary(live, propose, real, written):
+    db = live(
+        f"CREATE TABLE t (id int); CREATE TABLE {real} (id int); INSERT INTO {real} VALUES (1)"
+    )
+    made = f"CREATE TEMP TABLE {written} (id int); DELETE FROM t"
+    assert propose(f"DROP TABLE IF EXISTS {written}; {made}").status == "blocked"
+    with pytest.raises(InvalidOperation, match="would hide another"):
+        propose(made)
+    assert db.one(f"SELECT count(*) FROM {real}") == 1
