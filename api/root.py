@@ -28,6 +28,8 @@ from ..application.audit.erasure import Erasures
 from ..application.audit.history import History
 from ..application.audit.proof import Proof
 from ..application.audit.reports import Reports
+from ..application.gateway.commits import Commits
+from ..application.gateway.connections import Connections
 from ..application.ledger import Ledger
 from ..application.limits.auto_approval import AutoApproval
 from ..application.limits.autonomy_limits import AutonomyLimits
@@ -109,6 +111,8 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
     limits, periods, oversight = settings.limits, settings.recovery, settings.oversight
     policy = settings.checker.versioned_with(settings.resources, limits.recent_days)
 
+    gateway, notifications = settings.gateway.with_paths_from(home), settings.notifications
+
     store = open_store(home, store_url, periods.archive_folder)
     db, journal = store.db, store.journal
     views, audit_views, ages = SqlOversightViews(db, store.cache), SqlAuditViews(store), SqlAges(db)
@@ -173,6 +177,10 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         clock=clock,
         limits=limits,
         periods=periods,
+        gateway_settings=gateway,
+        console_url=notifications.console_url
+        if "console_url" in notifications.model_fields_set
+        else None,
         principals=principals,
         idempotency=Idempotency(store, clock, limits),
         registry=registry,
@@ -187,6 +195,8 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         runs=RunQueries(store, periods, ages),
         tool_reports=ToolReports(store, clock, calls, execution),
         handlers=Handlers(store, clock, calls, registry, SqlCompensationQueue(db)),
+        connections=Connections(store, clock, calls, principals, registry, freeze_check),
+        commits=Commits(store, clock, gateway, calls, principals, proposals, execution),
         rollbacks=Rollbacks(store, clock, calls, rate_limits, runner),
         recovery=recovery,
         retention=retention,
@@ -219,7 +229,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
             proof.checkpoint_if_due,
             makers.advance_plans,
             makers.advance_coordinations,
-            *_notification_jobs(store, clock, settings.notifications),
+            *_notification_jobs(store, clock, notifications),
         ],
     )
 

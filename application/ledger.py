@@ -17,6 +17,8 @@ from .audit.erasure import Erasures
 from .audit.history import History
 from .audit.proof import Proof
 from .audit.reports import Reports
+from .gateway.commits import Commits
+from .gateway.connections import Connections
 from .makers.makers import Makers
 from .oversight.agents import Agents
 from .oversight.alarms import Alarms
@@ -36,7 +38,7 @@ from .review.comparisons import Comparisons
 from .review.queue import Queue
 from .review.sessions import Sessions
 from .rollback.request import Rollbacks
-from .settings import Limits, Periods
+from .settings import GatewaySettings, Limits, Periods
 from .tools.handlers import Handlers
 from .tools.reporting import ToolReports
 
@@ -47,6 +49,9 @@ class Ledger:
     clock: Clock
     limits: Limits
     periods: Periods
+    gateway_settings: GatewaySettings
+    console_url: str | None
+    """Where people reach the console, if the settings say."""
 
     principals: Principals
     idempotency: Idempotency
@@ -63,6 +68,9 @@ class Ledger:
     runs: RunQueries
     tool_reports: ToolReports
     handlers: Handlers
+
+    connections: Connections
+    commits: Commits
 
     rollbacks: Rollbacks
     recovery: Recovery

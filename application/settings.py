@@ -1,4 +1,4 @@
-"""The `[limits]` and `[recovery]` tables of the settings."""
+"""The `[limits]`, `[recovery]` and `[gateway]` tables of the settings."""
 
 from datetime import timedelta
 from pathlib import Path
@@ -71,3 +71,32 @@ class Periods(BaseModel):
     @property
     def in_archive(self) -> timedelta:
         return timedelta(days=self.archive_days)
+
+
+class GatewaySettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    tls_certificate: Path | None = None
+    """In PEM, with any chain. Relative to the home, as is the key."""
+    tls_key: Path | None = None
+    """Only if the certificate's file does not hold it."""
+    idle_in_transaction_seconds: float = Field(default=60, gt=0, le=86_400)
+    transaction_seconds: float = Field(default=300, gt=0, le=86_400)
+    longest_wait_seconds: float = Field(default=3_600, ge=0, le=86_400)
+    """For a held commit, whatever its client asks for."""
+    message_bytes: int = Field(default=32 * 2**20, ge=2**16, le=2**30)
+    connections_per_principal: PositiveInt = 20
+    connections: PositiveInt = 200
+    """Both are for each worker process."""
+
+    @model_validator(mode="after")
+    def _has_a_certificate_for_its_key(self) -> Self:
+        if self.tls_key and not self.tls_certificate:
+            raise ValueError("tls_key needs tls_certificate")
+        return self
+
+    def with_paths_from(self, home: Path) -> Self:
+        files = {"tls_certificate": self.tls_certificate, "tls_key": self.tls_key}
+        return self.model_copy(
+            update={name: home / it.expanduser() for name, it in files.items() if it}
+        )

@@ -33,8 +33,12 @@ def serve(
     host: str = "127.0.0.1",
     port: Port = DEFAULT_PORT,
     workers: Annotated[int, typer.Option(min=1, max=256)] = 1,
+    postgres_port: Annotated[
+        int | None,
+        typer.Option(min=1, max=65_535, help="Also speak PostgreSQL's protocol, on this port."),
+    ] = None,
 ) -> None:
     """Serve the HTTP API and the console, and run recovery and notifications on a timer."""
     from ..server.serve import serve_from_environment
 
-    serve_from_environment(host, port, workers)
+    serve_from_environment(host, port, workers, postgres_port)

@@ -1,7 +1,7 @@
 """The ASGI application that a server runs."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI
@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from ...application.ledger import Ledger
 from .. import periodic_jobs
 from ..console.site import add_console
+from ..gateway.listener import Gateway
 from ..http.app import create_api
 from ..mcp.over_http import add_mcp
 
@@ -16,11 +17,12 @@ CALLS_AT_ONCE = 200
 """Calls wait for locks and for each other, so they need more threads than there are cores."""
 
 
-def create_app(ledger: Ledger) -> FastAPI:
+def create_app(ledger: Ledger, gateway: Gateway | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         current_default_thread_limiter().total_tokens = CALLS_AT_ONCE
-        with periodic_jobs.running(ledger.periodic_jobs):
+        relaying = gateway.running() if gateway else nullcontext()
+        with periodic_jobs.running(ledger.periodic_jobs), relaying:
             async with mcp:
                 yield
 

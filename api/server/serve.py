@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import json
 import os
 import tempfile
 from typing import Any
@@ -11,6 +12,7 @@ from fastapi import FastAPI
 
 from ...application.ledger import Ledger
 from ...domain.errors import InvalidSettings
+from ..gateway.listener import Gateway, listen, tls_context
 from ..root import open_ledger
 from .app import create_app
 from .logs import log_config
@@ -23,22 +25,33 @@ WORKER_ANSWERS_WITHIN = 60
 """Uvicorn kills a worker that is slow to answer its ping, and one that is busy may be executing."""
 
 
+_WORKERS_GATEWAY = "SAFETY_LEDGER_WORKERS_GATEWAY"
+
+
 def worker_app() -> FastAPI:
     ledger = open_ledger()
     atexit.register(ledger.close)
-    return observed_app(ledger)
+    address = json.loads(os.environ.get(_WORKERS_GATEWAY, "null"))
+    return observed_app(ledger, address and _gateway(ledger, *address, shared=True))
 
 
-def serve(ledger: Ledger, host: str, port: int) -> None:
-    run(observed_app(ledger), host=host, port=port)
+def serve(ledger: Ledger, host: str, port: int, postgres_port: int | None = None) -> None:
+    gateway = None if postgres_port is None else _gateway(ledger, host, port, postgres_port)
+    run(observed_app(ledger, gateway), host=host, port=port)
 
 
-def serve_from_environment(host: str, port: int, workers: int) -> None:
+def serve_from_environment(
+    host: str, port: int, workers: int, postgres_port: int | None = None
+) -> None:
     # Opened here in any case, so that a mistake in the settings is one clear error.
     with open_ledger() as ledger:
         if workers == 1:
-            serve(ledger, host, port)
+            serve(ledger, host, port, postgres_port)
             return
+        if postgres_port is not None:
+            tls_context(ledger.gateway_settings)
+            listen(host, postgres_port).close()
+            os.environ[_WORKERS_GATEWAY] = json.dumps([host, port, postgres_port])
     with tempfile.TemporaryDirectory(prefix="safety-ledger-metrics-") as folder:
         os.environ.setdefault(WORKERS_FOLDER, folder)
         run(
@@ -51,8 +64,15 @@ def serve_from_environment(host: str, port: int, workers: int) -> None:
         )
 
 
-def observed_app(ledger: Ledger) -> FastAPI:
-    app = create_app(ledger)
+def _gateway(
+    ledger: Ledger, host: str, port: int, postgres_port: int, *, shared: bool = False
+) -> Gateway:
+    own = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return Gateway(ledger, listen(host, postgres_port, shared=shared), f"http://{own}:{port}")
+
+
+def observed_app(ledger: Ledger, gateway: Gateway | None = None) -> FastAPI:
+    app = create_app(ledger, gateway)
     add_metrics(app, ledger)
     # Otherwise full garbage collections scan every imported object, and stall requests.
     gc.freeze()

@@ -25,7 +25,7 @@ from ...domain.verdict import Verdict
 from ..limits.auto_approval import AutoApproval
 from ..limits.bounds import pattern_of
 from ..ports.clock import Clock
-from ..ports.resource import NotPreviewable, Preview, Resource, StatementFailed
+from ..ports.resource import NotPreviewable, Preview, StatementFailed, Target
 from ..ports.store import Contents
 from ..resources.circuit_breakers import CircuitBreakers
 from .intent import Intent
@@ -63,7 +63,7 @@ class Assessor:
         self,
         proposer: Caller,
         name: str,
-        resource: Resource,
+        resource: Target,
         intent: Intent,
         outcome: Preview | NoPreview | None = None,
         *,
@@ -82,7 +82,7 @@ class Assessor:
                 outside = (place for place in facts.reads if not access.covers("delete", place))
                 lacking = next((f"'delete' on '{place}'" for place in outside), None)
             case = _case(proposer, name, intent, outcome, facts, lacking)
-            advised = self._advised(case, intent.terms.most, None if rules_only else started)
+            advised = self._advised(case, intent, None if rules_only else started)
             changes_nothing = case.changes_nothing
         except Exception as error:
             if rules_only:  # The caller holds locks, and lets go of them before it tries again.
@@ -124,7 +124,7 @@ class Assessor:
             self.auto_approval.hold_or_approve(action, *holds, pattern=pattern)
 
     def _dry_run(
-        self, name: str, resource: Resource, intent: Intent, access: Access
+        self, name: str, resource: Target, intent: Intent, access: Access
     ) -> Preview | NoPreview:
         try:
             with errors_in_scope(access), self.breakers.around(name):
@@ -132,8 +132,10 @@ class Assessor:
         except NotPreviewable as refusal:
             return NoPreview(refusal.cause, refusal.detail)
 
-    def _advised(self, case: Case, most: int | None, started: float | None) -> Advised:
-        verdict = judge(case, policy=self.policy)
+    def _advised(self, case: Case, intent: Intent, started: float | None) -> Advised:
+        verdict, most = judge(case, policy=self.policy), intent.terms.most
+        if intent.via_gateway:  # An alternative is an edit, which its client could not follow.
+            verdict = verdict.model_copy(update={"alternatives": ()})
         if not case.beyond_grants and most is not None and _targets(case.facts) > most:
             return Advised(_too_many(verdict, case.facts, most))
         return (

@@ -27,6 +27,7 @@ from .bounded_approvals import BoundedApprovals
 from .claims import Claims
 from .deferred_deletes import DeferredDeletes
 from .execute import Execution
+from .intent import Intent
 
 _HAS_RUN = ("executed", "failed", "unknown", "compensating", "compensated")
 
@@ -150,7 +151,8 @@ class Decisions:
         if confirm and action.status == "pending":
             action.confirm(self.clock.stamp(caller.name), self.limits.approval_lasts)
             later = action.proposed.not_before and action.proposed.not_before > self.clock.now()
-            if later or action.proposed.executor == "caller":
+            via_gateway = Intent.of(action, self.store.journal).via_gateway
+            if later or via_gateway or action.proposed.executor == "caller":
                 self.store.save(action)
                 return action
         if action.status == "approved" and action.proposed.executor == "caller":

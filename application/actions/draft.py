@@ -1,6 +1,7 @@
 """A proposal, an edit or a deferred delete, in the one form that `Proposals` takes."""
 
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import uuid4
@@ -11,6 +12,7 @@ from ...domain.aggregate import Stamp
 from ...domain.principal import Caller
 from ..access.idempotency import IdempotencyKey
 from ..messages.requests import Proposal
+from ..ports.resource import Target
 from ..ports.store import Contents
 from .intent import Intent, Terms
 
@@ -29,6 +31,10 @@ class Draft:
     follows: str | None = None
     excluded: frozenset[str] = frozenset()
     """Keys of targets that a reviewer has left out."""
+    target: Target | None = None
+    """Stands in for the resource: a client's transaction, which has already run."""
+    find_earlier: Callable[[], Action | None] = lambda: None
+    """Asked if it cannot go ahead by itself. An action that it finds is returned in its place."""
 
     @classmethod
     def of(
@@ -78,7 +84,8 @@ class Draft:
 
     def is_due(self, now: datetime) -> bool:
         """Whether it is to execute as soon as it is approved."""
-        return self.execute == "on_approval" and (self.not_before or now) <= now
+        is_awaited = self.execute == "on_approval" or self.intent.via_gateway
+        return is_awaited and (self.not_before or now) <= now
 
     @property
     def may_repeat(self) -> bool:

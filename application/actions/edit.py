@@ -55,6 +55,11 @@ class Edits:
             if action.status not in WAITING:
                 raise InvalidState(f"This action is {action.status}, so it cannot be edited.")
             first = Intent.of(action, self.store.journal)
+            if first.via_gateway:
+                raise InvalidState(
+                    "This came through the gateway, and its client has been given its rows, so it "
+                    "cannot be edited. Reject it, with a message that says what to change."
+                )
             new = self._replacement(action, first, request)
             draft = Draft(
                 id=keyed.action_id if keyed else str(uuid4()),

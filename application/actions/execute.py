@@ -17,7 +17,7 @@ from ..common.lookups import load_action, load_caller
 from ..limits.bounds import recorded_pattern
 from ..ports.clock import Clock
 from ..ports.monitor import AgentMonitor
-from ..ports.resource import Approval, NotPreviewable
+from ..ports.resource import Approval, NotPreviewable, Target
 from ..ports.rewrite import Marker
 from ..ports.store import Store, VersionConflict
 from ..resources.registry import Registry
@@ -41,6 +41,8 @@ class Work:
     details: Mapping[str, Any]
     previewed: Effect
     unsaved: Unsaved = field(default_factory=Unsaved)
+    target: Target | None = None
+    """In the place of the resource."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,10 @@ class Execution:
                         claimed, partial(self._apply, claimed, attempt, work)
                     )
                 except (StalePreview, NotPreviewable):
+                    if work.target:  # Only its client can run it again, and the approval stands.
+                        claimed.interrupt(self.clock.stamp(), StalePreview.code)
+                        self.store.save(claimed)
+                        raise
                     action, work = self._reassess(claimed, actor, work.intent), None
                 except VersionConflict:  # Recovery has recorded the outcome meanwhile.
                     return load_action(self.store, action.id)
@@ -75,6 +81,9 @@ class Execution:
                 raise self._went_stale(action)
             if action.status != "approved":
                 return action
+
+    def execute_for_client(self, action: Action, actor: str, transaction: Target) -> Action:
+        return self.execute(action, actor, self._load_work(action, transaction))
 
     def execute_in_background(self, action: Action) -> None:
         """For the ledger's own threads, where no `CallRecorder` checks the triggers afterwards."""
@@ -108,12 +117,17 @@ class Execution:
             )
         return StalePreview(detail, action=action)
 
-    def _load_work(self, action: Action) -> Work:
+    def _load_work(self, action: Action, target: Target | None = None) -> Work:
         journal, preview = self.store.journal, action.preview
         if preview is None:
             raise InvalidState("This action has no preview, so it cannot be executed.")
-        details = journal.read(preview.details)
-        return Work(Intent.of(action, journal), details, journal.read_effect(preview.effect))
+        intent, effect = Intent.of(action, journal), journal.read_effect(preview.effect)
+        if intent.via_gateway and target is None:
+            raise InvalidState(
+                "This came through the gateway, so it commits only while its client waits. Once "
+                "it is approved, the client can send the same transaction again."
+            )
+        return Work(intent, journal.read(preview.details), effect, target=target)
 
     def _claim(self, action: Action, actor: str, attempt: str, work: Work) -> Action | None:
         """None if a budget or the like now asks for a person. `action` is then held."""
@@ -151,7 +165,7 @@ class Execution:
         intent, pins = work.intent, work.details["pins"]
         approval = Approval(action.approval.digest, intent.salt_bytes, pins, action.id, keep_output)
         resource = self.registry.resource_of(action)
-        return resource.apply(intent.operation, approval, attempt, keep), kept
+        return (work.target or resource).apply(intent.operation, approval, attempt, keep), kept
 
     def _reassess(self, action: Action, actor: str, intent: Intent) -> Action:
         """One that needs no new decision is judged in its own transaction, and so goes through."""

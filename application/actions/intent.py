@@ -71,6 +71,8 @@ class Intent(BaseModel):
     sequel: DeferredDelete | None = None
     """The stored name for a deferred delete, as in `has_sequel` and `action.sequel_settled`."""
     terms: Terms = NO_TERMS
+    via_gateway: bool = False
+    """It is a client's own transaction. Only a client that is waiting for it can have it commit."""
 
     @classmethod
     def of(cls, action: Action, journal: Journal) -> "Intent":

@@ -63,6 +63,7 @@ def present(journal: Journal, action: Action) -> ActionAnswer:
         not_before=proposed.not_before,
         proposed_at=proposed.timestamp,
         updated_at=last.timestamp,
+        via_gateway=proposal.get("via_gateway", False),
     )
 
 

@@ -95,7 +95,8 @@ class Proposals:
 
     def _create(self, draft: Draft, binding: Binding, resource: Resource) -> Action:
         proposer, name, intent = draft.proposer, draft.resource, draft.intent
-        it = Candidate(draft.id, draft.run_id, proposer, draft.actor, name, resource, intent)
+        target = draft.target or resource
+        it = Candidate(draft.id, draft.run_id, proposer, draft.actor, name, target, intent)
         build = partial(self._build, draft, binding, resource.executor)
         assessment: Assessment | None = None
 
@@ -106,11 +107,13 @@ class Proposals:
                     if draft.is_due(self.clock.now()) and self.run_once.may_need_nobody(it):
                         outcome = self.run_once.execute_or_assess(it, build)
                     else:
-                        outcome = self.assessor.assess(proposer, name, resource, intent)
+                        outcome = self.assessor.assess(proposer, name, target, intent)
                     if isinstance(outcome, Action):
                         return outcome
                     assessment = outcome
                 action, unsaved = build(assessment)
+                if action.status != "approved" and (earlier := draft.find_earlier()):
+                    return earlier
                 return self._execute_or_save(draft, action, assessment, unsaved)
             except VersionConflict:
                 # A concurrent call with the same key may have saved it, or this call did and

@@ -19,7 +19,7 @@ from ...domain.rules.policy import Policy
 from ...domain.run import Run
 from ..common.lookups import load_action
 from ..ports.clock import Clock
-from ..ports.resource import AlreadyExecuted, NotPreviewable, Resource, Uncommitted
+from ..ports.resource import AlreadyExecuted, NotPreviewable, Target, Uncommitted
 from ..ports.rewrite import Marker
 from ..ports.store import Store, VersionConflict
 from ..resources.circuit_breakers import CircuitBreakers
@@ -40,7 +40,7 @@ class Candidate:
     proposer: Caller
     actor: str
     resource_name: str
-    resource: Resource
+    resource: Target
     intent: Intent
 
 

@@ -153,6 +153,8 @@ class ActionAnswer(Answer):
     not_before: datetime | None
     proposed_at: datetime
     updated_at: datetime
+    via_gateway: bool = False
+    """It is a client's transaction, which commits only while that client waits for it."""
 
 
 class ChangeAnswer(Answer):

@@ -135,6 +135,24 @@ class AlreadyExecuted(Exception):
         self.marker = marker
 
 
+class Target(Protocol):
+    """What assessing and executing an action need of a `Resource`. See there."""
+
+    def preview(self, operation: Operation, salt: bytes) -> Preview: ...
+
+    def begin(
+        self, operation: Operation, salt: bytes, action_id: str, most: float
+    ) -> AbstractContextManager[Uncommitted | None]: ...
+
+    def apply(
+        self, operation: Operation, approval: Approval, attempt: str, keep: Keep
+    ) -> Marker: ...
+
+    def inspect(self, operation: Operation, effect: Effect | None, now: datetime) -> Facts: ...
+
+    def statement_of(self, operation: Operation) -> str | None: ...
+
+
 class Resource(ABC):
     executor: Executor = "ledger"
     """With "caller", the ledger previews and approves, and never calls `apply` or commits."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from ...application.settings import Limits, Periods
+from ...application.settings import GatewaySettings, Limits, Periods
 from ...domain.errors import InvalidSettings
 from ...domain.facts import Hints
 from ...domain.oversight.settings import OversightSettings
@@ -26,6 +26,7 @@ class Settings(BaseModel):
 
     limits: Limits = Limits()
     checker: Policy = Policy()
+    gateway: GatewaySettings = GatewaySettings()
     gemini: GeminiSettings = GeminiSettings()
     audit: AuditSettings = AuditSettings()
     makers: MakerSettings = MakerSettings()

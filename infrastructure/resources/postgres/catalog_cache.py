@@ -4,6 +4,8 @@ The check rides on the round trip that begins each transaction, so nothing is ev
 catalog that is older than the transaction.
 """
 
+import math
+import time
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -15,13 +17,13 @@ from .catalog.model import Catalog
 from .catalog.reader import read_catalog
 from .install import installation
 from .session.connection import Connection
-from .session.errors import is_passing, schema_changed
+from .session.errors import is_passing, own_errors, schema_changed
 from .session.pool import ResourcePool
 from .session.scripts import SCHEMA
 from .session.transactions import OWN_WORK, SPELLING, UNDOING, setting, timeouts
 from .statements.reach import Reach
 from .statements.scripts import VettedScript
-from .statements.vetting import Shape
+from .statements.vetting import Shape, Vetted
 
 SCHEMA_VERSION = f"{SCHEMA}.schema_version()"
 _MOST_STATEMENTS = 256
@@ -50,7 +52,9 @@ class CachedCatalog:
     def reach_of(self, script: VettedScript) -> Reach:
         if script.script.is_transaction:
             return Reach(self.catalog, script.mentions, self._accepted)
-        statement = script.steps[0].statement
+        return self.reach_of_one(script.steps[0].statement)
+
+    def reach_of_one(self, statement: Vetted) -> Reach:
         # A value matters only where it is a word such as 'now', or can be run as SQL.
         key = statement.shape, "now" in statement.mentions.calls
         reach = self._reaches.get(key)
@@ -67,6 +71,7 @@ class CatalogCache:
     def __init__(self, config: ResourceConfig, owners: ResourcePool) -> None:
         self._config, self._owners = config, owners
         self._known: CachedCatalog | None = None
+        self._checked_at = -math.inf
 
     def forget(self) -> None:
         self._known = None
@@ -77,6 +82,15 @@ class CatalogCache:
         if known and db.ask(SCHEMA_VERSION) == [known.catalog.version]:
             return known
         return self._learn(db, as_owner)
+
+    def recent(self, seconds: float) -> CachedCatalog:
+        """One that was seen to be current no longer ago than that."""
+        known, now = self._known, time.monotonic()
+        if known is None or now - self._checked_at >= seconds:
+            with own_errors(self._config), self._owners.connection() as db:
+                known = self.current(db, as_owner=True)
+            self._checked_at = now
+        return known
 
     def begin(
         self, db: Connection, opening: Callable[[CachedCatalog], str], *asked: str, as_owner: bool

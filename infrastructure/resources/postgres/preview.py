@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +12,6 @@ from psycopg.errors import LockNotAvailable
 from ....application.ports.resource import Preview, StatementFailed
 from ....domain.effect import Effect
 from ....domain.errors import InvalidOperation
-from ....domain.operation import Operation
 from ...journal.packing import PackedEffect
 from ..sql.approval.digest import Mask
 from ..sql.resource import CannotHold
@@ -42,8 +41,7 @@ class Previewer:
     runner: StatementRunner
     owners: ResourcePool
     readers: CheckerPool
-    operation: Operation
-    salt: bytes
+    digest: Callable[[Outcome, Mask], str]
 
     def by_dry_runs(self, lost: int) -> Preview:
         """A very busy row fails every run on a snapshot, so later tries use none."""
@@ -70,9 +68,14 @@ class Previewer:
 
     def by_real_run(self, most: float) -> tuple[Preview, Outcome]:
         """The transaction stays open, unless it changed far more than `most` rows."""
-        runner = self.runner
-        reads = runner.plan(None)
+        reads = self.runner.plan(None)
         outcome = self._run(reads, most)
+        preview = self.of_open_run(outcome, reads)
+        unpinned = [_RANDOM] if self.runner.reach.draws_at_random else []
+        return replace(preview, unpinned=unpinned), outcome
+
+    def of_open_run(self, outcome: Outcome, reads: frozenset[str] = frozenset()) -> Preview:
+        runner = self.runner
         triggers = self._triggers(outcome.effect)
         mask = masking.mask_of_one_run(runner, outcome)
         trial = Trial(fingerprint=triggers.fingerprint)
@@ -87,9 +90,7 @@ class Previewer:
         if mask.clocks or triggers.definitions:
             batches = (runner.for_undo(it, preview.pins) for it in outcome.effect.batches())
             preview = replace(preview, effect=PackedEffect.of(batches))
-        if runner.reach.draws_at_random:
-            preview = replace(preview, unpinned=[_RANDOM])
-        return preview, outcome
+        return preview
 
     def _run(self, reads: Collection[str], keep_up_to: float = -1) -> Outcome:
         try:
@@ -121,14 +122,12 @@ class Previewer:
     ) -> Preview:
         runner, reach = self.runner, self.runner.reach
         require_restorable(runner, outcome.effect, self.readers)
-        notifies = (
-            "pg_notify" in reach.calls or "notify" in reach.names - runner.script.mentions.names
-        )
+        notifies = reach.notifies(runner.script.mentions)
         outside = [_CALLS_OUTSIDE.format(name) for name in sorted(reach.accepted_calls)]
         outside += [_NOTIFIES] if notifies else []
         return Preview(
             outcome.effect,
-            runner.digest(self.operation, outcome, mask, self.salt),
+            self.digest(outcome, mask),
             {"mask": mask.model_dump(), "triggers": trial.as_json()},
             unpinned=mask.unpinned_names(),
             reads=sorted(reads | runner.read_by_functions(outcome)),

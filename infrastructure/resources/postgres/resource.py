@@ -6,10 +6,11 @@ call takes from the agents', the checker's and the owner's pool in that order, s
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from ....application.ports.gateway import Relay, Relayed
 from ....application.ports.resource import (
     Approval,
     InScope,
@@ -20,6 +21,7 @@ from ....application.ports.resource import (
     UndoConflict,
 )
 from ....application.ports.rewrite import Commit, Marker, Writer
+from ....application.settings import GatewaySettings
 from ....domain.effect import Cell, ChangeCount, Effect
 from ....domain.errors import InvalidOperation, StalePreview
 from ....domain.operation import Operation
@@ -37,6 +39,9 @@ from .capture.write_counts import Writes, earlier_writes
 from .catalog.identity import find_table
 from .catalog.model import Catalog
 from .catalog_cache import CatalogCache
+from .gateway import cancelling
+from .gateway.database import Database
+from .gateway.opening import open_session
 from .install import coverage, installation
 from .preview import Previewer
 from .queries import Query
@@ -53,7 +58,7 @@ from .undo import writer
 T = TypeVar("T")
 
 
-class PostgresResource(RelationalResource):
+class PostgresResource(RelationalResource, Relayed):
     DIALECT = POSTGRES
 
     def __init__(self, config: ResourceConfig) -> None:
@@ -116,6 +121,15 @@ class PostgresResource(RelationalResource):
 
         with ExitStack() as held, self._checker.impatient():
             yield retried(self.config, work)
+
+    def relay(
+        self, settings: GatewaySettings, run_id: str, options: Mapping[str, str]
+    ) -> AbstractContextManager[Relay]:
+        database = Database(self, self._owners, self._checker, self._catalogs)
+        return open_session(database, settings, run_id, options)
+
+    def cancel(self, key: bytes) -> bool:
+        return cancelling.cancel(self.config, self._agents, key)
 
     def outcome(self, attempt: str) -> Marker | None:
         with own_errors(self.config), self._owners.connection() as db:
@@ -246,4 +260,5 @@ class PostgresResource(RelationalResource):
         return StatementRunner(db, known, self.config, vetted, Writes.of(earlier))
 
     def _previewer(self, runner: StatementRunner, operation: Operation, salt: bytes) -> Previewer:
-        return Previewer(runner, self._owners, self._checker, operation, salt)
+        digest = partial(runner.digest, operation, salt=salt)
+        return Previewer(runner, self._owners, self._checker, digest)

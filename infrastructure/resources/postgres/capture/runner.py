@@ -54,6 +54,8 @@ class Outcome:
     """Left unread where nothing could be learnt from them."""
     results: Results
     is_open: bool
+    touches: int
+    """How many row versions were captured, those that changed nothing included."""
 
 
 class StatementRunner:
@@ -136,7 +138,7 @@ class StatementRunner:
         db.written = [oid for oid, _, _ in counted]
         writes = Writes.of(counted).since(self._earlier)
         if script.temporary:
-            writes = writes.without_temporary_tables(catalog)
+            writes = writes.without_temporary_tables(db, catalog)
         if writes.touches > config.limits.items_per_action * _TOUCHES_PER_ROW:
             raise too_many_rows(config)
         is_open = pins is not None or writes.touches <= keep_up_to * _TOUCHES_PER_ROW
@@ -157,7 +159,16 @@ class StatementRunner:
         batches = self._batches(capture, idle)
         effect = PackedEffect.of(self.for_undo(it, pins) if pins else it for it in batches)
         began, ended = datetime.fromisoformat(began), datetime.fromisoformat(ended)
-        return Outcome(effect, idle, began, ended, locks, results, is_open)
+        return Outcome(
+            effect,
+            idle,
+            began,
+            ended,
+            locks,
+            results,
+            is_open,
+            sum(map(max, capture.versions.values())),
+        )
 
     def for_undo(self, batch: Batch, pins: Mapping[str, Any]) -> Batch:
         """With what the preview found out about triggers and clocks in its layout."""
@@ -182,15 +193,18 @@ class StatementRunner:
         reach, known, script = self.reach, self._known, self.script.script
         can_set = reach.calls_functions or "set_config" in reach.calls
         between = f"RESET ROLE; {known.agent_settings}" if can_set else None
-        results = execute(self.db, self.config, self.script, between, self._deletes)
+        if self.script.has_run:
+            results = Results(script, self.config.limits)
+        else:
+            results = execute(self.db, self.config, self.script, between, self._deletes)
         last = []
-        if reach.runs_code:
+        if reach.runs_code or self.script.has_run:
             errors = statement_errors(self.config, deletes=self._deletes)
             with script.ending.named_in_errors(), errors:
                 self._run_deferred_triggers()
         else:  # Only keys can be deferred, so one round does, in the same trip.
             last.append(_settling(known.agent_limits))
-        last += ["DISCARD TEMP"] if script.temporary else []
+        last += ["DISCARD TEMP"] if script.temporary and not self.script.has_run else []
         own_limit = timeouts(self.config.limits, OWN_WORK)["statement_timeout"]
         return results, "; ".join([*last, f"SET LOCAL statement_timeout = {own_limit}"])
 

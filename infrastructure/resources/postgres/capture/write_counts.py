@@ -19,6 +19,10 @@ _LOCKS = (
 )
 WRITES = f"{SCHEMA}.writes()"
 _ROW_WORK = ("AccessShareLock", "RowShareLock", "RowExclusiveLock")
+_TEMPORARY = (
+    "ARRAY(SELECT oid::pg_catalog.int8 FROM pg_catalog.pg_class "
+    "WHERE relnamespace = pg_catalog.pg_my_temp_schema())"
+)
 _TAKE_BACK = ("rollback", "exception", "conflict")
 _OF_TEMPORARY_TABLES = {
     "pg_attrdef", "pg_attribute", "pg_class", "pg_constraint", "pg_depend", "pg_index",
@@ -54,14 +58,14 @@ class Writes:
                 more[oid] = added - then[0], removed - then[1]
         return Writes(more)
 
-    def without_temporary_tables(self, catalog: Catalog) -> "Writes":
-        """Less their rows in the catalog. The schema's version shows any other change to that."""
-
-        def counts(relation: Relation | None) -> bool:
-            return relation is None or relation.own or relation.name not in _OF_TEMPORARY_TABLES
-
-        found = self.by_table.items()
-        return Writes({oid: it for oid, it in found if counts(catalog.relations.get(oid))})
+    def without_temporary_tables(self, db: Connection, catalog: Catalog) -> "Writes":
+        """And their rows in the catalog. The schema's version shows any other change to that."""
+        [spared] = db.ask(_TEMPORARY)
+        for oid in self.by_table:
+            relation = catalog.relations.get(oid)
+            if relation and not relation.own and relation.name in _OF_TEMPORARY_TABLES:
+                spared.append(oid)
+        return Writes({oid: it for oid, it in self.by_table.items() if oid not in spared})
 
 
 def earlier_writes(db: Connection) -> str:

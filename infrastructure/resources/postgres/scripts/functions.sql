@@ -8,6 +8,7 @@ SET IntervalStyle = postgres SET TimeZone = 'UTC' SET bytea_output = hex SET lc_
 SET quote_all_identifiers = off
 AS $$
 BEGIN
+    INSERT INTO safety_ledger_guard.unmarked VALUES (pg_current_xact_id()) ON CONFLICT DO NOTHING;
     IF TG_OP = 'UPDATE' THEN
         INSERT INTO safety_ledger_guard.captured VALUES (pg_current_xact_id(), TG_RELID,
             OLD.ctid, NEW.ctid, textin(record_out(OLD)), textin(record_out(NEW)),
@@ -19,6 +20,30 @@ BEGIN
         INSERT INTO safety_ledger_guard.captured VALUES (pg_current_xact_id(), TG_RELID,
             NULL, NEW.ctid, NULL, textin(record_out(NEW)), pg_trigger_depth());
     END IF;
+    RETURN NULL;
+END $$;
+
+-- Stops the agents' login from committing changes that the ledger has not marked. SET CONSTRAINTS
+-- fires it too, so it defers itself and queues another row. Only a commit then fires it again
+-- within the same statement.
+CREATE OR REPLACE FUNCTION safety_ledger_guard.refuse_commit() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+AS $$
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM safety_ledger_guard.unmarked, safety_ledger_guard.installation
+        WHERE xact = NEW.xact AND login = session_user
+    ) THEN
+        RETURN NULL;
+    END IF;
+    IF NEW.fired_at = statement_timestamp() THEN
+        RAISE EXCEPTION 'Safety Ledger has not allowed this commit, so nothing was committed'
+            USING ERRCODE = 'insufficient_privilege';
+    END IF;
+    SET CONSTRAINTS safety_ledger_guard.commit_gate DEFERRED;
+    INSERT INTO safety_ledger_guard.unmarked
+        VALUES (NEW.xact, NEW.round + 1, statement_timestamp());
     RETURN NULL;
 END $$;
 
@@ -91,6 +116,7 @@ DECLARE
 BEGIN
     PERFORM safety_ledger_guard.require_key(key);
     DELETE FROM safety_ledger_guard.captured WHERE xact = pg_current_xact_id();
+    DELETE FROM safety_ledger_guard.unmarked WHERE xact = pg_current_xact_id();
     INSERT INTO safety_ledger_guard.markers (attempt, receipt, action)
         VALUES (named, given, nullif(executes, ''))
         ON CONFLICT DO NOTHING RETURNING sequence INTO drawn;
@@ -115,7 +141,8 @@ BEGIN
     IF among IS NULL THEN
         among := ARRAY(
             SELECT c.oid FROM pg_class c
-            WHERE c.relkind IN ('r', 'm') AND c.oid <> 'safety_ledger_guard.captured'::regclass
+            WHERE c.relkind IN ('r', 'm') AND c.oid NOT IN (
+                    'safety_ledger_guard.captured'::regclass, 'safety_ledger_guard.unmarked'::regclass)
                 AND pg_stat_get_xact_tuples_inserted(c.oid) + pg_stat_get_xact_tuples_updated(c.oid)
                     + pg_stat_get_xact_tuples_deleted(c.oid) > 0
         );

@@ -16,7 +16,7 @@ from .scripts import SCHEMA
 T = TypeVar("T")
 
 TRIES = 4
-_RACES = ("40001", "40P01")
+RACES = ("40001", "40P01")
 _OUTAGES = ("08", "53", "57", "58", "XX", "25P03", "25P04")
 
 
@@ -41,7 +41,7 @@ def is_passing(error: psycopg.Error) -> bool:
     """Whether the fault is the moment's, and not the statement's or the data's."""
     if error.sqlstate is None:
         return isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
-    return error.sqlstate.startswith((*_RACES, *_OUTAGES, "55P03", "SL0"))
+    return error.sqlstate.startswith((*RACES, *_OUTAGES, "55P03", "SL0"))
 
 
 @contextmanager
@@ -98,7 +98,7 @@ def retried(config: ResourceConfig, work: Callable[[int], T]) -> T:
             refusal = race.refusal
         except psycopg.Error as error:
             refusal = _unavailable(config, error)
-            if error.sqlstate not in _RACES:
+            if error.sqlstate not in RACES:
                 raise refusal from None
         lost += 1
         if lost == TRIES:

@@ -27,9 +27,11 @@ def options_of(url: str) -> dict[str, Any]:
     return options
 
 
-def connect(options: Mapping[str, Any], name: str) -> Connection:
+def connect(
+    options: Mapping[str, Any], name: str, kind: type[Connection] = Connection
+) -> Connection:
     try:
-        return Connection.connect(
+        return kind.connect(
             make_conninfo(**{**_DEFAULTS, **options, "client_encoding": "UTF8"}),
             autocommit=True,
             prepare_threshold=None,

@@ -32,14 +32,17 @@ class Mentions:
     def of_all(cls, parts: Iterable["Mentions"]) -> "Mentions":
         whole = cls()
         for part in parts:
-            whole.names |= part.names
-            whole.calls |= part.calls
-            whole.fields |= part.fields
-            whole.sources |= part.sources
-            whole.writes |= part.writes
-            whole.assigned |= part.assigned
-            whole.strings += part.strings
+            whole.add(part)
         return whole
+
+    def add(self, other: "Mentions") -> None:
+        self.names |= other.names
+        self.calls |= other.calls
+        self.fields |= other.fields
+        self.sources |= other.sources
+        self.writes |= other.writes
+        self.assigned |= other.assigned
+        self.strings += other.strings
 
     def note_string(self, text: str) -> None:
         self.strings.append(text)

@@ -89,6 +89,9 @@ class Reach:
             "random" in name and (name in own or "uuid" not in name) for name in self.calls
         )
 
+    def notifies(self, statement: Mentions) -> bool:
+        return "pg_notify" in self.calls or "notify" in self.names - statement.names
+
     def _is_new(self, what: object) -> bool:
         new = what not in self._seen
         self._seen.add(what)

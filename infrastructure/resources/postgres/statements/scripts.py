@@ -32,6 +32,8 @@ class VettedStep:
 class VettedScript:
     script: Script
     steps: Sequence[VettedStep]
+    has_run: bool = False
+    """A client has sent the statements itself, in a session whose temporary tables last."""
 
     @cached_property
     def mentions(self) -> Mentions:
@@ -56,14 +58,14 @@ def _vetted(step: Step) -> VettedStep:
     if step.kind == "rows" and verb not in ("do", "call"):
         return VettedStep(step, vet_write(step.statement))
     tokens = list(POSTGRES.tokens(step.statement.text))
-    mentions = allowed_mentions(_block_in(tokens) if verb == "do" else tokens)
+    mentions = allowed_mentions(block_in(tokens) if verb == "do" else tokens)
     if "including" in mentions.names:  # LIKE copies defaults and checks, which then run.
         mentions.writes |= {("insert", name) for name in mentions.names}
     text, values = numbered(step.statement, tokens)
     return VettedStep(step, Vetted(text, values, mentions, False, None), step.kind == "rows")
 
 
-def _block_in(tokens: Sequence[Token]) -> list[Token]:
+def block_in(tokens: Sequence[Token]) -> list[Token]:
     """A DO block is followed by its words, as a function is, so they must show all that it does."""
     bodies = [it for it in tokens if it.text.startswith("$") and it.kind == "literal"]
     others = [it.value.strip("'") for it in tokens[1:] if it not in bodies]

@@ -14,7 +14,7 @@ from ..session.scripts import INTERNAL
 from .mentions import Mentions, mentions_of
 from .placeholders import numbered
 
-_READS = {"select", "with", "values", "table", "("}
+READS = {"select", "with", "values", "table", "("}
 WRITES = {"insert", "update", "delete", "merge"}
 SCHEMA_CHANGES = {
     "alter", "analyse", "analyze", "cluster", "comment", "create", "drop", "grant", "import",
@@ -78,7 +78,7 @@ def one_statement(text: str) -> list[Token]:
 def schema_change(tokens: list[Token]) -> str | None:
     if tokens[0].keyword in SCHEMA_CHANGES:
         return tokens[0].value.upper()
-    if tokens[0].keyword in _READS and any(
+    if tokens[0].keyword in READS and any(
         word.keyword == "into" and before.keyword not in ("insert", "merge", "as", ".")
         for before, word in pairwise(tokens)
     ):
@@ -92,7 +92,7 @@ def words_of(text: str, tokens: list[Token]) -> _Words:
         raise InvalidOperation(
             f"{verb.upper()} is not allowed here. Send a statement that works on rows."
         )
-    if verb not in _READS | WRITES:
+    if verb not in READS | WRITES:
         raise InvalidOperation(
             f"A statement cannot start with {tokens[0].value[:40]!r}. Start it with SELECT, "
             "INSERT, UPDATE, DELETE, MERGE or WITH."
@@ -100,7 +100,7 @@ def words_of(text: str, tokens: list[Token]) -> _Words:
     mentions, shape = allowed_mentions(tokens), None
     if len(text) <= LONGEST_REMEMBERED:
         shape = tuple(t.kind if t.kind == "literal" else (t.kind, t.value) for t in tokens)
-    return _Words(tokens, mentions, _gives_rows(tokens), shape)
+    return _Words(tokens, mentions, gives_rows(tokens), shape)
 
 
 def allowed_mentions(tokens: Sequence[Token]) -> Mentions:
@@ -122,7 +122,7 @@ def with_values(statement: Statement, words: _Words) -> Vetted:
     return Vetted(text, values, mentions, words.gives_rows, words.shape)
 
 
-def _gives_rows(tokens: list[Token]) -> bool:
+def gives_rows(tokens: list[Token]) -> bool:
     writes = False
     for before, token in pairwise([tokens[0], *tokens]):
         if token.depth == 0 and token.keyword == "returning":

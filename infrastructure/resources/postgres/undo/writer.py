@@ -15,7 +15,7 @@ from typing import TypeVar
 import psycopg
 
 from .....application.ports.resource import ResourceConfig
-from .....application.ports.rewrite import Commit, Marker, Rewrite, Rewritten, Writer
+from .....application.ports.rewrite import Commit, Marker, Rewrite, Rewritten
 from .....domain.effect import Batch, Cell, ChangeCount, Effect, affected_count
 from .....domain.errors import InvalidState
 from .....domain.merge import State
@@ -57,7 +57,7 @@ def rewrite(
     catalogs: CatalogCache,
     config: ResourceConfig,
     expected: Sequence[ChangeCount],
-    work: Callable[[Writer], T],
+    work: Callable[["PostgresWriter"], T],
     attempt: str | None,
 ) -> T:
     """It goes on trying for a busy table or row for `lock_wait_seconds`."""
@@ -151,13 +151,13 @@ class PostgresWriter(RowWriter):
             wait = 0  # Keys' checks take no NOWAIT. A large write must wait to extend its files.
         self._db.run(setting({"lock_timeout": _milliseconds(wait)}))
 
-    def commit(self, receipt: str) -> Marker:
+    def commit(self, receipt: str, action_id: str | None = None) -> Marker:
         if self._attempt is None:
             raise InvalidState("A dry run cannot commit.")
         with own_errors(self.config):
             if self._switch_on:
                 self._db.run(self._switch_on)
-            return markers.commit(self._db, self.config, self._attempt, receipt)
+            return markers.commit(self._db, self.config, self._attempt, receipt, action_id)
 
     def savepoint(self) -> AbstractContextManager[None]:
         return savepoint(self._db)

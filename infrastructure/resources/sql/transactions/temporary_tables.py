@@ -20,7 +20,7 @@ _TIES_TO_ANOTHER = ("inherit", "inherits", "partition")
 
 
 def require_temporary(tokens: Sequence[Token], temporary: Set[str]) -> None:
-    names = _tables_named_by(tokens)
+    names = tables_named_by(tokens)
     if not (temporary_table_made_by(tokens) or (names and set(names) <= temporary)):
         raise only_on_temporary_tables(tokens[0].value)
 
@@ -48,7 +48,7 @@ def as_create_table(it: Written, dialect: Dialect) -> Written:
     return it
 
 
-def _tables_named_by(tokens: Sequence[Token]) -> list[str]:
+def tables_named_by(tokens: Sequence[Token]) -> list[str]:
     """For a statement that indexes, alters, drops, empties or analyses tables. Else none."""
     words = words_in(tokens := _without_schema(tokens))
     if one := _ONE_TABLE.match(words):

@@ -1,0 +1,104 @@
+"""Decides whether one of a client's statements may run, before the server is sent it."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from .....application.ports.gateway import Bind, Gate
+from .....application.ports.resource import NotPreviewable
+from .....domain.errors import LedgerError
+from ...sql.transactions.script import only_on_temporary_tables, require_no_table_hidden
+from ..statements.mentions import Mentions
+from ..statements.reach import Reach
+from .commands import Command, command_of
+from .database import Database
+from .scope import Scope
+
+_CATALOG_SECONDS = 1
+"""How old the catalog may be for a plain read with a grant on everything."""
+_MAY_TAKE_A_TRANSACTION_ID = {"nextval", "update", "share", "txid_current", "pg_current_xact_id"}
+
+
+@dataclass(frozen=True)
+class Admitted:
+    command: Command
+    may_write: bool = False
+    acts_outside: bool = False
+    scope: Scope | None = None
+    """Set if its locks must be checked once it is bound."""
+
+
+@dataclass
+class Admission:
+    database: Database
+    gate: Gate
+    temporary: set[str] = field(default_factory=set)
+    """The names that the session has given to temporary tables."""
+    sees_everything: bool = False
+
+    def read(self, text: str) -> Command:
+        with self.refusing(text):
+            return command_of(text)
+
+    def admit(self, command: Command, bind: Bind) -> Admitted:
+        mentions = command.vetted.mentions
+        writes = bool(mentions.writes) and command.verb not in ("prepare", "explain")
+        access = self.gate.access(to_write=writes and not self.temporary)
+        self.sees_everything = access.covers_all("read")
+        if command.kind == "session":
+            return Admitted(command)
+        with self.refusing(command.text):
+            known = self.database.catalogs.recent(_CATALOG_SECONDS)
+            if (
+                writes
+                or not self.sees_everything
+                or known.reach_of_one(command.vetted).names_functions
+            ):
+                known = self.database.catalogs.recent(0)
+            reach = known.reach_of_one(command.vetted)
+            if "execute" in reach.names - mentions.names:  # A function may run what it is given.
+                command = _with_strings(command, bind)
+                reach = known.reach_of_one(command.vetted)
+            if reach.escape:
+                raise NotPreviewable("irreversible", reach.escape)
+            if command.kind == "temporary":
+                self._note_temporary(command, known.catalog.named)
+            scope = None if self.sees_everything else Scope(known.catalog, access, command, reach)
+            scope = scope if scope and scope.check_names() else None
+        outside = reach.calls_functions and (reach.notifies(mentions) or bool(reach.accepted_calls))
+        return Admitted(command, _may_write(command, reach), outside, scope)
+
+    @contextmanager
+    def refusing(self, *statements: str) -> Iterator[None]:
+        try:
+            yield
+        except (LedgerError, NotPreviewable) as why:
+            self.gate.refuse(statements, why)
+
+    def _note_temporary(self, command: Command, real: Collection[str]) -> None:
+        """The login owns no other table, so the server would refuse any DDL on one too."""
+        if any(name in real for name in command.needs_temporary):
+            raise only_on_temporary_tables(command.verb)
+        made = [] if command.needs_temporary else [command.name]
+        require_no_table_hidden(made, real)
+        self.temporary.update(made)
+
+
+def _may_write(command: Command, reach: Reach) -> bool:
+    """Where this is wrongly false, the commit finds that out, and fails."""
+    if command.verb == "prepare":
+        return False
+    return bool(
+        not command.is_planned
+        or command.vetted.mentions.writes
+        or reach.runs_code
+        or not reach.names.isdisjoint(_MAY_TAKE_A_TRANSACTION_ID)
+        or any(name.startswith("lo_") for name in reach.calls)
+    )
+
+
+def _with_strings(command: Command, bind: Bind) -> Command:
+    mentions = Mentions.of_all([command.vetted.mentions])
+    for value in filter(None, bind.values):
+        mentions.note_string(value.decode(errors="replace"))
+    return replace(command, vetted=replace(command.vetted, mentions=mentions, shape=None))

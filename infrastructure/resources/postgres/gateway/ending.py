@@ -1,0 +1,165 @@
+"""Ends a client's transaction. One that has written commits only through the gate."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import psycopg
+
+from .....application.ports.gateway import ClientError, SessionEnded
+from .....application.ports.resource import NotPreviewable
+from .....domain.errors import InvalidRequest, LedgerError, ResourceUnavailable
+from ...sql.resource import CannotHold
+from ..capture.write_counts import WRITES, Writes
+from ..session.connection import Connection
+from ..session.errors import Raced, message_of
+from ..session.scripts import text_literal
+from . import messages
+from .admission import Admission
+from .backend import EVERYTHING, Backend, Request, StatementError
+from .database import Database
+from .messages import OWN
+from .transaction import Capturing, RelayedTransaction
+from .work import Work
+
+HAS_WRITTEN = "pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL"
+# A cursor WITH HOLD runs at the commit, and must not write then.
+_SEAL = "pg_catalog.set_config('transaction_read_only', 'on', true)"
+_COMMIT_A_READ = f"SELECT {_SEAL}, 1 / (NOT {HAS_WRITTEN})::pg_catalog.int4; COMMIT"
+_OWN_SETTINGS = [
+    f"pg_catalog.current_setting('safety_ledger.{it}')" for it in ("reason", "wait_seconds")
+]
+_LONGEST_REASON = 20_000
+
+UNSEEN_WRITE = NotPreviewable(
+    "uncapturable", "A statement wrote in a way that its words do not show, and was not captured."
+)
+
+
+@dataclass(frozen=True)
+class Ending:
+    database: Database
+    db: Connection
+    backend: Backend
+    admission: Admission
+
+    def commit(self, work: Work) -> None:
+        """Raises `ClientError` or `StatementError`, and may then leave the transaction open."""
+        statements = [it.command.text for it in work.writes] or ["COMMIT"]
+        with self._server_errors():
+            if work.earlier is None:
+                with suppress(psycopg.errors.DivisionByZero):
+                    self.db.run(_COMMIT_A_READ)
+                    return
+                self.db.reset()
+                self.admission.gate.refuse(statements, UNSEEN_WRITE)
+            # So that the client gets a deferred constraint's error in the server's own words.
+            self.backend.queue_own("SET CONSTRAINTS ALL IMMEDIATE")
+            self.backend.exchange()
+            has_written, reason, wait = self.db.ask(HAS_WRITTEN, *_OWN_SETTINGS)
+            transaction = None
+            with self.admission.refusing(*statements), self._letting_go_on_errors():
+                if has_written or work.acts_outside:
+                    captured = Capturing(self.database, self.db, work, self.admission.temporary)
+                    if captured.has_written or work.acts_outside:
+                        transaction = RelayedTransaction(
+                            captured,
+                            work,
+                            reason[:_LONGEST_REASON] or None,
+                            _seconds(wait),
+                            partial(self._replay, work),
+                        )
+            if transaction:
+                self._through_the_gate(transaction, work)
+            else:
+                self.db.run(f"SELECT {_SEAL}; COMMIT")
+
+    def roll_back(self) -> None:
+        with self._server_errors():
+            self.db.reset()
+
+    def modes(self) -> str:
+        """Of the open transaction, for one that is chained to it."""
+        asked = (
+            f"pg_catalog.current_setting('transaction_{it}')" for it in ("isolation", "read_only")
+        )
+        with self._server_errors():
+            level, read_only = self.db.ask(*asked)
+        return f"ISOLATION LEVEL {level} READ {'ONLY' if read_only == 'on' else 'WRITE'}"
+
+    def discard_all(self) -> None:
+        with self._server_errors():
+            self.db.run("DISCARD ALL")
+        self.admission.temporary.clear()
+        self.backend.changed_settings |= self.backend.ever_changed
+        self.report_settings()
+
+    def report_settings(self) -> None:
+        """The end of a transaction can set them back, and libpq has had the server's word of it."""
+        names, self.backend.changed_settings = sorted(self.backend.changed_settings), set()
+        if names:
+            asked = (f"pg_catalog.current_setting({text_literal(name)})" for name in names)
+            with self._server_errors():
+                for name, value in zip(names, self.db.ask(*asked), strict=True):
+                    self.backend.tell(messages.parameter_status(name, value))
+
+    def _through_the_gate(self, transaction: RelayedTransaction, work: Work) -> None:
+        try:
+            self.admission.gate.commit(transaction)
+        except ClientError as error:
+            if transaction.lost_race and not isinstance(error, SessionEnded):
+                raise transaction.lost_race from None
+            raise
+        finally:
+            transaction.let_go()
+        with suppress(psycopg.Error):  # It has committed, whatever becomes of the session.
+            for command in work.settings if transaction.was_rolled_back else ():
+                self.db.pgconn.exec_params(command.text.encode(), [])
+
+    def _replay(self, work: Work) -> Capturing | None:
+        """In a new transaction, which it leaves open. None if the statements cannot be repeated."""
+        if self.admission.temporary or any(it.command.copies_in for it in work.writes):
+            return None
+        with suppress(StatementError, TimeoutError, LedgerError, NotPreviewable, Raced):
+            again = replace(work, earlier=Writes.of(*self.db.ask(WRITES, after="BEGIN")))
+            for it in work.writes:
+                bind = replace(it.bind, portal=OWN, statement=OWN)
+                closing = messages.close(True, OWN) + messages.close(False, OWN)
+                sent = messages.parse(OWN, it.command.text, it.types) + messages.bind(bind)
+                self.backend.queue(
+                    Request(closing + sent + messages.execute(OWN), b"C", EVERYTHING + b"Hcd")
+                )
+                self.backend.exchange()
+            return Capturing(self.database, self.db, again, set())
+        return None
+
+    @contextmanager
+    def _letting_go_on_errors(self) -> Iterator[None]:
+        """No lock is held while a refusal is recorded."""
+        try:
+            yield
+        except (LedgerError, NotPreviewable, Raced, CannotHold) as error:
+            self.db.reset()
+            if isinstance(error, CannotHold):
+                raise ResourceUnavailable(
+                    "A migration is waiting for its tables.", retry_after=5
+                ) from None
+            raise (error.refusal if isinstance(error, Raced) else error) from None
+
+    @contextmanager
+    def _server_errors(self) -> Iterator[None]:
+        """Only the first line goes on, since the rest can quote the ledger's own statements."""
+        try:
+            yield
+        except psycopg.Error as error:
+            kind = SessionEnded if self.db.closed or error.sqlstate is None else ClientError
+            raise kind(error.sqlstate or "08006", message_of(error)) from None
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (seconds := float(text)) < math.inf:
+            return seconds
+    raise InvalidRequest(f"safety_ledger.wait_seconds must be a number, and is '{text[:40]}'.")

@@ -1,0 +1,100 @@
+"""What a client's transaction has done so far, as far as its commit needs to know."""
+
+import base64
+import struct
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import psycopg
+from psycopg.adapt import Transformer
+from psycopg.pq import Format
+
+from .....application.ports.gateway import Bind
+from .....application.settings import Limits
+from .....domain.errors import TooLarge
+from ..capture.write_counts import Writes
+from ..statements.mentions import Mentions
+from .commands import Command
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A statement with its values."""
+
+    command: Command
+    types: Sequence[int]
+    bind: Bind
+    may_write: bool = False
+
+    def for_the_record(self) -> dict[str, Any]:
+        formats = self.bind.formats or [Format.TEXT]
+        parameters = [
+            _shown(value, formats[at % len(formats)], self.types[at] if at < len(self.types) else 0)
+            for at, value in enumerate(self.bind.values)
+        ]
+        return {"statement": self.command.text} | ({"parameters": parameters} if parameters else {})
+
+
+@dataclass
+class Work:
+    limits: Limits
+    began: float = field(default_factory=time.monotonic)
+    is_explicit: bool = False
+    """The client sent BEGIN. Otherwise it ends with the query, or at the next Sync."""
+    earlier: Writes | None = None
+    """The session's counts, taken before the first statement that may write."""
+    writes: list[Bound] = field(default_factory=list)
+    """The statements that may have, less those that were rolled back."""
+    mentions: Mentions = field(default_factory=Mentions)
+    """Of those statements, the ones that failed or were rolled back included."""
+    settings: list[Command] = field(default_factory=list)
+    acts_outside: bool = False
+    _savepoints: list[tuple[str, int, int]] = field(default_factory=list)
+    _bytes: int = 0
+
+    def prepare_for(self, bound: Bound) -> None:
+        """Call it before a statement that may write."""
+        self._bytes += len(bound.command.text) + sum(len(it or b"") for it in bound.bind.values)
+        limits = self.limits
+        if len(self.writes) >= limits.statements_per_action or self._bytes > limits.body_bytes:
+            raise TooLarge(
+                f"A transaction can have at most {limits.statements_per_action:,} statements that "
+                f"write, of {limits.body_bytes:,} bytes in all. Split it, or use COPY."
+            )
+        self.mentions.add(bound.command.vetted.mentions)
+
+    def note_done(self, bound: Bound) -> None:
+        command = bound.command
+        if bound.may_write:
+            self.writes.append(bound)
+        elif command.outlasts_its_transaction:
+            self.settings.append(command)
+        elif command.verb == "savepoint":
+            self._savepoints.append((command.name, len(self.writes), len(self.settings)))
+        elif command.verb in ("release", "rollback"):
+            self._leave_savepoint(command)
+
+    def _leave_savepoint(self, command: Command) -> None:
+        places = [at for at, it in enumerate(self._savepoints) if it[0] == command.name]
+        if command.verb == "rollback":
+            self.mentions.names.add("rollback")
+        for at in places[-1:]:
+            _, writes, settings = self._savepoints[at]
+            del self._savepoints[at + (command.verb == "rollback") :]
+            if command.verb == "rollback":
+                del self.writes[writes:], self.settings[settings:]
+
+
+def _shown(value: bytes | None, format: int, oid: int) -> Any:
+    if value is None:
+        return None
+    if format == Format.TEXT:
+        return value.decode(errors="replace").replace("\0", "\ufffd")
+    with suppress(psycopg.Error, ValueError, OverflowError, IndexError, struct.error):
+        loaded = Transformer().get_loader(oid, Format.BINARY).load(value)
+        if not isinstance(loaded, bytes | memoryview):
+            return loaded if isinstance(loaded, int) else str(loaded).replace("\0", "\ufffd")
+    return {"base64": base64.b64encode(value).decode()}

@@ -1,0 +1,1 @@
+from support.gateway import gate, gateway  # noqa: F401
