@@ -82,12 +82,12 @@ def relaying(world):
 
 
 @contextmanager
-def shop_behind_a_gateway(folder, server, settings="", schema=""):
+def shop_behind_a_gateway(folder, server, settings="", schema="", url_options=""):
     """Yields what `Gate` takes. `schema` is added to the shop's."""
     db, world = LivePostgres(server), World(folder / "home", settings=settings)
     try:
         db.write(SHOP + schema)
-        world.admin.add_resource("shop", db.url)
+        world.admin.add_resource("shop", db.url + url_options)
         with relaying(world) as port:
             yield world, db, port
     finally:

@@ -96,6 +96,14 @@ class PostgresServer:
         shutil.rmtree(self.folder)
         self._held.close()
 
+    def use_tls(self, certificate, key):
+        for source, name in ((certificate, "server.crt"), (key, "server.key")):
+            self._own(copy := Path(shutil.copy(source, self.folder / "data" / name)))
+            copy.chmod(0o600)
+        self._settings = (*self._settings, "ssl=on")
+        self.stop()
+        self.start()
+
     def superuser_url(self, database="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
 
