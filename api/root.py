@@ -162,6 +162,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
     )
 
     principals = Principals(store, clock, calls)
+    connections = Connections(store, clock, calls, principals, registry, freeze_check)
     resources = ResourceQueries(store, clock, calls, registry, breakers)
     actions = ActionQueries(store, clock)
     freezes = Freezes(store, clock, limits, calls, registry, freeze_check, claims)
@@ -195,8 +196,8 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         runs=RunQueries(store, periods, ages),
         tool_reports=ToolReports(store, clock, calls, execution),
         handlers=Handlers(store, clock, calls, registry, SqlCompensationQueue(db)),
-        connections=Connections(store, clock, calls, principals, registry, freeze_check),
-        commits=Commits(store, clock, gateway, calls, principals, proposals, execution),
+        connections=connections,
+        commits=Commits(store, clock, gateway, calls, connections, proposals, execution),
         rollbacks=Rollbacks(store, clock, calls, rate_limits, runner),
         recovery=recovery,
         retention=retention,

@@ -122,8 +122,7 @@ class Gateway:
         if isinstance(greeting, bytes):
             self._ledger.connections.cancel(greeting)
             return
-        origin = greeting.origin
-        caller, database = self._ledger.connections.database_for(origin)
+        origin, caller, database = self._ledger.connections.database_for(greeting.origin)
         with (
             self._place_for(caller.name),
             database.relay(self._settings, origin.run_id, greeting.options) as relay,

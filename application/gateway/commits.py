@@ -17,7 +17,6 @@ from ...domain.operation import Operation
 from ...domain.principal import Caller
 from ...domain.run import Run
 from ..access.calls import CallRecorder
-from ..access.principals import Principals
 from ..actions.draft import Draft
 from ..actions.execute import Execution
 from ..actions.intent import Intent
@@ -28,7 +27,7 @@ from ..ports.gateway import ClientTransaction
 from ..ports.resource import NotPreviewable, Target
 from ..ports.store import ActionFilter, Store, VersionConflict, Window
 from ..settings import GatewaySettings
-from .connections import Origin
+from .connections import Connections, Origin
 
 LOOKBACK = 100
 """How many of a principal's latest actions a transaction is compared with."""
@@ -48,13 +47,13 @@ class Commits:
     clock: Clock
     settings: GatewaySettings
     calls: CallRecorder
-    principals: Principals
+    connections: Connections
     proposals: Proposals
     execution: Execution
 
     def commit(self, origin: Origin, transaction: ClientTransaction, client: Waiting) -> Action:
         """Returns its action as that stands. Only `transaction.outcome` says if it committed."""
-        caller = self.principals.holder_of(origin.token_hash)
+        caller = self.connections.caller(origin)
         find = partial(self._earlier, caller, origin, transaction)
         with self.calls.recording(caller, "propose") as subject:
             subject.run_id, subject.resource = origin.run_id, origin.resource
@@ -80,7 +79,7 @@ class Commits:
 
     def block(self, origin: Origin, statements: Sequence[str], why: NotPreviewable) -> Action:
         """What can have no preview is a blocked action, as it is when it is proposed."""
-        caller = self.principals.holder_of(origin.token_hash)
+        caller = self.connections.caller(origin)
         with self.calls.recording(caller, "propose") as subject:
             subject.run_id, subject.resource = origin.run_id, origin.resource
             subject.request = {"statements": list(statements)}
@@ -94,7 +93,7 @@ class Commits:
         seconds = min(transaction.wait_seconds, self.settings.longest_wait_seconds)
         deadline, is_announced = time.monotonic() + seconds, False
         while True:
-            caller = self.principals.holder_of(origin.token_hash)
+            caller = self.connections.caller(origin)
             if action.status == "approved" and not client.is_gone():
                 with suppress(VersionConflict):
                     action = self._execute(caller, action, transaction)

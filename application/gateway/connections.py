@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
-from ...domain.errors import Forbidden, InvalidRequest, LedgerError
+from ...domain.aggregate import Ref
+from ...domain.errors import Forbidden, InvalidRequest, LedgerError, NotFound
 from ...domain.grants import Access
 from ...domain.principal import Caller
 from ..access.calls import CallRecorder
@@ -26,6 +27,8 @@ class Origin:
     run_id: str
     has_own_run: bool
     """The run was made for this connection, and not named by its client."""
+    connection: Ref | None = None
+    """The resource's URL when the client connected, as its journal entry."""
 
 
 @dataclass(frozen=True)
@@ -37,22 +40,27 @@ class Connections:
     registry: Registry
     freeze_check: FreezeCheck
 
-    def database_for(self, origin: Origin) -> tuple[Caller, Relayed]:
+    def database_for(self, origin: Origin) -> tuple[Origin, Caller, Relayed]:
         caller = self.principals.holder_of(origin.token_hash)
         self._require_grant(caller, origin, to_write=False)
-        resource = self.registry.resource(origin.resource)
+        binding = self.registry.registered(origin.resource)
+        resource = self.registry.open(origin.resource, binding)
         if not isinstance(resource, Relayed):
             raise InvalidRequest(
                 f"'{origin.resource}' is not a PostgreSQL database, so the gateway cannot reach it."
             )
-        return caller, resource
+        return replace(origin, connection=binding.connection), caller, resource
+
+    def caller(self, origin: Origin) -> Caller:
+        """Asked before each statement and commit, so that changes reach open connections."""
+        caller = self.principals.holder_of(origin.token_hash)
+        if self.registry.registered(origin.resource).connection != origin.connection:
+            raise NotFound(f"'{origin.resource}' has been given a new address. Connect again.")
+        return caller
 
     def access(self, origin: Origin, *, to_write: bool) -> Access:
-        """Asked before each statement, so that a change takes effect on open connections."""
         with self.store.cached_reads():
-            caller = self.principals.holder_of(origin.token_hash)
-            self.registry.registered(origin.resource)
-            return self._require_grant(caller, origin, to_write=to_write)
+            return self._require_grant(self.caller(origin), origin, to_write=to_write)
 
     def refuse(self, origin: Origin, statements: Sequence[str], error: LedgerError) -> NoReturn:
         caller = self.principals.holder_of(origin.token_hash)

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, cast
 
+from .statement_cache import LONGEST_REMEMBERED, remembered
+
 Kind = Literal["word", "name", "literal", "parameter", "symbol"]
 
 _LETTER = r"A-Za-z_\x80-\U0010ffff"
@@ -50,7 +52,7 @@ class Token(NamedTuple):
         return [it[1:-1].replace("''", "'") for it in quoted]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dialect:
     name: str
     pattern: re.Pattern[str]
@@ -61,6 +63,10 @@ class Dialect:
     """Drivers' placeholders, which the engine itself would read as operators and words."""
 
     def tokens(self, sql: str) -> Iterator[Token]:
+        """A short statement is read several times over, and so is remembered."""
+        return iter(_all_tokens(sql, self)) if len(sql) <= LONGEST_REMEMBERED else self.scan(sql)
+
+    def scan(self, sql: str) -> Iterator[Token]:
         at = depth = 0
         while match := self.pattern.match(sql, at):
             kind, text, start, at = match.lastgroup, match[0], at, match.end()
@@ -93,6 +99,11 @@ class Dialect:
             text = text.replace(closer * 2, closer)
         folded = ascii_lower(text) if kind == "word" or self.folds_quoted_names else text
         return folded[: self.longest_name]
+
+
+@remembered
+def _all_tokens(sql: str, dialect: Dialect) -> tuple[Token, ...]:
+    return tuple(dialect.scan(sql))
 
 
 def ascii_lower(name: str) -> str:

@@ -209,3 +209,11 @@ def test_another_principals_run_is_refused(gate):
     gate.connect().execute("UPDATE orders SET note = 'x' WHERE id = 1")
     theirs = gate.connect("agent", run=gate.run_of("trusted"))
     assert "another principal's" in refusal(theirs.execute, WIPE)
+
+
+def test_a_connection_ends_when_its_resource_gets_a_new_address(gate):
+    db = gate.connect(autocommit=False)
+    db.execute("SELECT 1")
+    gate.world.admin.add_resource("shop", f"{gate.db.url}?connect_timeout=9", replace=True)
+    assert "Connect again" in refusal(db.execute, "UPDATE orders SET note = 'x' WHERE id = 1")
+    assert gate.db.one("SELECT note FROM orders WHERE id = 1") == "one"

@@ -40,7 +40,8 @@ class Admission:
         with self.refusing(text):
             return command_of(text)
 
-    def admit(self, command: Command, bind: Bind) -> Admitted:
+    def admit(self, command: Command, bind: Bind, *, has_written: bool) -> Admitted:
+        """After a transaction's first write, its commit checks that the schema is the same."""
         mentions = command.vetted.mentions
         writes = bool(mentions.writes) and command.verb not in ("prepare", "explain")
         access = self.gate.access(to_write=writes and not self.temporary)
@@ -49,11 +50,8 @@ class Admission:
             return Admitted(command)
         with self.refusing(command.text):
             known = self.database.catalogs.recent(_CATALOG_SECONDS)
-            if (
-                writes
-                or not self.sees_everything
-                or known.reach_of_one(command.vetted).names_functions
-            ):
+            runs_code = writes or known.reach_of_one(command.vetted).names_functions
+            if (runs_code and not has_written) or not self.sees_everything:
                 known = self.database.catalogs.recent(0)
             reach = known.reach_of_one(command.vetted)
             if "execute" in reach.names - mentions.names:  # A function may run what it is given.

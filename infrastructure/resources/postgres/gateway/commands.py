@@ -44,7 +44,7 @@ _OF_THE_SESSION = {
 _ENDING = re.compile(
     r"(commit|end|rollback|abort)(?: work| transaction)?(?: and(?P<no> no)? chain)?"
 )
-_SETTING = re.compile(r"(?:re)?set (?:local |session (?!authorization))?(\w+(?: \. \w+)*)")
+_SETTING = re.compile(r"set (?:local |session (?!authorization))?(\w+(?: \. \w+)*)")
 _OWN_SETTINGS = ("safety_ledger.reason", "safety_ledger.wait_seconds")
 _OF_OTHER_SESSIONS = {"pg_stat_activity", "pg_stat_statements"}
 _REFUSED = {
@@ -141,7 +141,8 @@ def command_of(text: str) -> Command:
     if re.match("(prepare transaction|commit|rollback prepared)", words):
         raise InvalidOperation("The gateway has no two-phase commit. Use a plain COMMIT.")
     if verb in _OF_THE_SESSION or verb in ("rollback", "discard"):
-        if setting := _SETTING.match(words.replace(".", " . ").replace("  ", " ")):
+        setting = _SETTING.match(words.replace(".", " . ").replace("  ", " "))
+        if setting and not words.endswith(" default"):
             require_settable(setting[1].replace(" ", ""))
         return Command(
             "session",

@@ -191,9 +191,10 @@ class Session:
             self._portals[key_of(it.portal)] = Bound(prepared.command, (), it)
             self._backend.queue(Request(b"", b"" if hides else messages.BOUND))
             return
-        admitted = self._admission.admit(self._statements.resolved(prepared.command), it)
+        has_written = self._work is not None and self._work.earlier is not None
+        command = self._statements.resolved(prepared.command)
+        admitted = self._admission.admit(command, it, has_written=has_written)
         work, bound = self._begin(), Bound(admitted.command, prepared.types, it, admitted.may_write)
-        has_written = work.earlier is not None
         if bound.may_write and self._backend.status != b"E":
             self._prepare_to_write(work, bound, admitted)
         self._parse_unnamed_again(it.statement, prepared)
