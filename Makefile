@@ -4,6 +4,9 @@ UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
 BIN := .venv/bin
 READY := .venv/.installed
 BENCH_READY := .venv-bench/.installed
+CLIENTS := tests/api/gateway/clients/programs
+# Without npm, the tests of the gateway's Node.js clients are skipped.
+CLIENTS_READY := $(if $(shell command -v npm 2>/dev/null),$(CLIENTS)/node_modules/.installed)
 # One more than the cores, since tests also wait for disks and servers.
 WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count(), 8) + 1)")
 # The tests' ledgers and databases are kept in memory where there are 2 GB to spare.
@@ -17,7 +20,7 @@ demo: $(READY)
 	$(BIN)/safety-ledger demo
 
 # Tests start hundreds of processes, each far slower if it must compile the source again.
-test: $(READY)
+test: $(READY) $(CLIENTS_READY)
 	PYTHONDONTWRITEBYTECODE= TMPDIR=$(or $(SCRATCH),$(TMPDIR)) \
 		$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
@@ -50,6 +53,10 @@ $(BENCH_READY): requirements.lock pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv-bench
 	$(UV) pip install --quiet --python .venv-bench/bin/python --compile-bytecode \
 		--constraints requirements.lock --group bench --editable . pytest
+	touch $@
+
+$(CLIENTS)/node_modules/.installed: $(CLIENTS)/package.json $(CLIENTS)/package-lock.json
+	cd $(CLIENTS) && npm ci --no-audit --no-fund
 	touch $@
 
 .tools/bin/uv:
