@@ -19,6 +19,10 @@ class Limits(BaseModel):
     lock_wait_seconds: float = Field(default=5, gt=0, le=3_600)
     rollback_seconds: float = Field(default=120, gt=0, le=86_400)
     """The longest that a rollback, or its dry run, keeps rows of a database locked."""
+    schema_lock_seconds: float = Field(default=5, gt=0, le=86_400)
+    """The longest that a schema change's dry run locks a table, unless a person allows more."""
+    large_table_rows: PositiveInt = 100_000
+    """A schema change that would read or rewrite a larger table is not tried without a person."""
     query_rows: PositiveInt = 10_000
     """The most rows that one read returns, whatever it asks for."""
     query_bytes: PositiveInt = 16 * 2**20

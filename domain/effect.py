@@ -19,6 +19,9 @@ Change = tuple[str, Image | None, Image | None]
 ChangeKind = Literal["inserted", "updated", "deleted"]
 Reversibility = Literal["exact", "compensable", "irreversible"]
 
+SCHEMA = "(schema)"
+"""The collection whose items are a database's own objects: its tables, columns and so on."""
+
 
 def shown(cell: Cell) -> Any:
     """A cell as JSON, which has neither bytes nor infinity."""
@@ -69,7 +72,8 @@ class ChangeCount(BaseModel):
 
     @property
     def destroyed(self) -> int:
-        return self.deleted + self.overwritten
+        """The data that goes with an object of the schema is counted in its own table."""
+        return 0 if self.collection == SCHEMA else self.deleted + self.overwritten
 
     def inverse(self) -> "ChangeCount":
         return ChangeCount(

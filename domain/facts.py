@@ -6,6 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from .schema_change import SchemaFacts
+
 FindingKind = Literal[
     "linked",  # Other records refer to the item, and lose that link or forbid its removal.
     "detached",  # Other records lose their links to the item, in a table that it also writes.
@@ -42,7 +44,7 @@ class Facts:
     """It has no filter, and hits a whole collection."""
     can_narrow: bool = False
     """The resource can limit the operation to some of its targets."""
-    gentler: Literal["archive", "delete_rows"] | None = None
+    gentler: Literal["archive", "delete_rows", "rename"] | None = None
     """The gentler operation that the resource can put in its place."""
     advice: str | None = None
     """What to configure so that a gentler operation is possible."""
@@ -54,6 +56,7 @@ class Facts:
     """The collections that these facts reveal (`*` is any), to check grants with no preview."""
     others: tuple["Facts", ...] = ()
     """The same about each further collection that a transaction names."""
+    schema: SchemaFacts | None = None
 
     @property
     def of_each_collection(self) -> tuple["Facts", ...]:
@@ -85,6 +88,8 @@ class Hints(BaseModel):
     # These shape no rule, so they are kept out of the dump that names the policy's version.
     accepted_functions: tuple[str, ...] = Field(default=(), exclude=True)
     """PostgreSQL functions that reach outside the database, and that its own code may call."""
+    guard_new_tables: bool = Field(default=False, exclude=True)
+    """Guard PostgreSQL tables that others have made, and open them to the agents' login."""
     sqlite_extensions: tuple[str, ...] = Field(default=(), exclude=True)
     """Libraries that each connection loads."""
     sqlite_setup: str | None = Field(default=None, exclude=True)

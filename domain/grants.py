@@ -8,9 +8,10 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from .effect import Batch, ChangeCount, Effect, kind_of
+from .effect import SCHEMA, Batch, ChangeCount, Effect, kind_of
 
-Permission = Literal["read", "write", "delete"]
+Permission = Literal["read", "write", "delete", "schema"]
+TO_CHANGE: tuple[Permission, ...] = ("write", "delete", "schema")
 EVERY_RESOURCE = "*"
 
 
@@ -25,6 +26,7 @@ class Grant(BaseModel):
 
 
 EVERYTHING = Grant(resource=EVERY_RESOURCE, permissions=("read", "write", "delete"))
+"""On data. `schema` is only ever granted by name, even to an admin."""
 READ_EVERYTHING = Grant(resource=EVERY_RESOURCE, permissions=("read",))
 
 
@@ -72,12 +74,14 @@ class Access:
     def lacks_to_read(self, places: Iterable[str]) -> str | None:
         """A statement may read what it may change."""
         for place in sorted(places):
-            if not any(self.covers(p, place) for p in ("read", "write", "delete")):
+            if not any(self.covers(p, place) for p in ("read", *TO_CHANGE)):
                 return f"'read' on '{place}'"
         return None
 
 
 def _needed_by(count: ChangeCount) -> list[Permission]:
+    if count.collection == SCHEMA:
+        return ["schema"]
     needed: list[Permission] = ["delete"] if count.destroyed else []
     return [*needed, "write"] if count.total > count.destroyed else needed
 
@@ -92,5 +96,6 @@ def _needs(batch: Batch) -> list[tuple[Permission, str]]:
         for image in change[1:2] if destroys else change[1:]:
             if image is not None:
                 place = batch.collection if at is None else str(image[at])
-                needs.add(("delete" if destroys else "write", place))
+                on_rows: Permission = "delete" if destroys else "write"
+                needs.add(("schema" if batch.collection == SCHEMA else on_rows, place))
     return sorted(needs)

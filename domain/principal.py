@@ -53,7 +53,8 @@ class Caller:
             raise Forbidden(f"The role {self.role} cannot {to}. That needs the role {needed}.")
 
     def access(self, resource: str, now: datetime) -> Access:
-        return Access.to(resource, (EVERYTHING,) if self.role == "admin" else self.grants, now)
+        grants = (EVERYTHING, *self.grants) if self.role == "admin" else self.grants
+        return Access.to(resource, grants, now)
 
 
 class PrincipalCreated(Event):

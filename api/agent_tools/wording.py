@@ -113,6 +113,9 @@ def _facts(action: ActionAnswer) -> Iterator[str]:
     elif action.status in ("pending", "blocked"):
         yield from _verdict(action)
     if action.preview and action.status in ("pending", "blocked", "approved", "executed"):
+        if changes := action.preview.schema_changes:
+            more = f" and {len(changes) - LISTED:,} more" if len(changes) > LISTED else ""
+            yield f"Schema: {', '.join(quoted(str(it)) for it in changes[:LISTED])}{more}."
         yield from (f"Note: {quoted(note)}" for note in action.preview.notes[:LISTED])
     if action.followed_by:
         yield f"A later step waits for a decision of its own: action {action.followed_by}."

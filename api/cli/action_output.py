@@ -47,6 +47,8 @@ def print_action(client: Client, action: ActionAnswer, rows: int = 10) -> None:
             f"\n{verb} {counted(done.affected_count, 'item')}. Undo: {preview.reversibility}.",
             "bold",
         )
+        for change in preview.schema_changes:
+            say(f"  {change}")
         if done.changes:
             print_counts(done.changes)
             _print_changes(client, action, done.affected_count, rows)

@@ -17,7 +17,7 @@ token = typer.Typer(
 )
 commands.add_typer(token, name="token")
 
-_GRANT_HELP = "RESOURCE, RESOURCE:read,write,delete or RESOURCE:read:GLOB,GLOB."
+_GRANT_HELP = "RESOURCE, RESOURCE:read,write,delete,schema or RESOURCE:read:GLOB,GLOB."
 Expires = Annotated[str | None, typer.Option(help="A time, or a span such as 30d.")]
 
 
@@ -100,7 +100,7 @@ def _grant(text: str) -> dict[str, Any]:
     globs = [glob.strip() for glob in scope.split(",")] if scope else None
     # A trailing colon may come from an unset shell variable, and must not grant everything.
     is_whole = resource and not text.endswith(":") and "" not in (globs or ())
-    if not is_whole or not set(named) <= {"read", "write", "delete"}:
+    if not is_whole or not set(named) <= {"read", "write", "delete", "schema"}:
         raise typer.BadParameter(f"'{text}' is not a grant. Write {_GRANT_HELP}")
     return {"resource": resource, "permissions": named, "scope": globs}
 

@@ -51,6 +51,7 @@ ALTERNATIVES = {
     "soft_delete": "Archive now, delete later",
     "schedule": "Run it later",
     "delete_rows": "Use DELETE instead",
+    "rename": "Rename now, drop later",
 }
 CHOICES = {
     "now": "Keep the later work",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ...domain.action import Action
 from ...domain.effect import Effect
 from ...domain.errors import Forbidden, InvalidState
+from ...domain.grants import TO_CHANGE
 from ...domain.routing import Hold
 from ...domain.run import Run
 from ..common.lookups import load_action, load_caller
@@ -37,7 +38,7 @@ class Admission:
             run.require_open()
         proposer = load_caller(self.store, proposed.proposer)
         access = proposer.access(proposed.resource, self.clock.now())
-        lacking = access.shortfall(previewed) if access.has("write", "delete") else "a grant"
+        lacking = access.shortfall(previewed) if access.has(*TO_CHANGE) else "a grant"
         if lacking:
             raise Forbidden(f"This needs {lacking}, which '{proposer.name}' no longer has.")
         if proposed.follows and load_action(self.store, proposed.follows).status != "executed":

@@ -25,7 +25,7 @@ from ...domain.verdict import Verdict
 from ..limits.auto_approval import AutoApproval
 from ..limits.bounds import pattern_of
 from ..ports.clock import Clock
-from ..ports.resource import NotPreviewable, Preview, StatementFailed, Target
+from ..ports.resource import NotPreviewable, Preview, StatementFailed, Target, target_for
 from ..ports.store import Contents
 from ..resources.circuit_breakers import CircuitBreakers
 from .intent import Intent
@@ -72,6 +72,7 @@ class Assessor:
         """It does the dry run, unless it is given the `outcome` of one."""
         started, now = time.monotonic(), self.clock.now()
         access = proposer.access(name, now)
+        resource = target_for(resource, intent.operation, access)
         outcome = outcome or self._dry_run(name, resource, intent, access)
         preview = outcome if isinstance(outcome, Preview) else None
         lacking = access.shortfall(preview.effect, preview.reads) if preview else None
@@ -190,6 +191,7 @@ def _details(preview: Preview, facts: Facts, statement: str | None) -> dict[str,
         "unpinned": preview.unpinned,
         "reads": preview.reads,
         "notes": preview.notes,
+        "schema_changes": [it.model_dump() for it in preview.schema_changes],
         "target": facts.noun,
         "can_exclude": facts.can_narrow,
         "statement": statement,

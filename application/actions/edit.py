@@ -111,7 +111,7 @@ class Edits:
             )
         if name == "only_safe":
             return _Replacement(resource.narrow(operation, offered[name].safe_entity_ids))
-        targets = self._facts(action, operation).targets
+        targets = () if name == "rename" else self._facts(action, operation).targets
         gentler = resource.soften(operation, targets, now)
         if name != "soft_delete":
             return _Replacement(gentler)
@@ -125,7 +125,9 @@ class Edits:
 
     def _facts(self, action: Action, operation: Operation) -> Facts:
         effect = self.store.journal.read_effect(action.preview.effect) if action.preview else None
-        return self.registry.resource_of(action).inspect(operation, effect, self.clock.now())
+        resource = self.registry.resource_of(action)
+        target = (effect and resource.migrator_for(operation)) or resource
+        return target.inspect(operation, effect, self.clock.now())
 
 
 def _without(facts: Facts, excluded: set[str]) -> list[str]:

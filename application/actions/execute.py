@@ -17,7 +17,7 @@ from ..common.lookups import load_action, load_caller
 from ..limits.bounds import recorded_pattern
 from ..ports.clock import Clock
 from ..ports.monitor import AgentMonitor
-from ..ports.resource import Approval, NotPreviewable, Target
+from ..ports.resource import Approval, NewPreview, NotPreviewable, Preview, Target
 from ..ports.rewrite import Marker
 from ..ports.store import Store, VersionConflict
 from ..resources.registry import Registry
@@ -69,12 +69,13 @@ class Execution:
                     return self.attempts.finish(
                         claimed, partial(self._apply, claimed, attempt, work)
                     )
-                except (StalePreview, NotPreviewable):
+                except (StalePreview, NotPreviewable) as why:
                     if work.target:  # Only its client can run it again, and the approval stands.
                         claimed.interrupt(self.clock.stamp(), StalePreview.code)
                         self.store.save(claimed)
                         raise
-                    action, work = self._reassess(claimed, actor, work.intent), None
+                    made = why.preview if isinstance(why, NewPreview) else None
+                    action, work = self._reassess(claimed, actor, work.intent, made), None
                 except VersionConflict:  # Recovery has recorded the outcome meanwhile.
                     return load_action(self.store, action.id)
             if action.status in UNDECIDED:
@@ -164,10 +165,12 @@ class Execution:
 
         intent, pins = work.intent, work.details["pins"]
         approval = Approval(action.approval.digest, intent.salt_bytes, pins, action.id, keep_output)
-        resource = self.registry.resource_of(action)
-        return (work.target or resource).apply(intent.operation, approval, attempt, keep), kept
+        resource, target = self.registry.resource_of(action), work.target
+        if target is None and pins.get("changes_schema"):
+            target = resource.migrator_for(intent.operation)
+        return (target or resource).apply(intent.operation, approval, attempt, keep), kept
 
-    def _reassess(self, action: Action, actor: str, intent: Intent) -> Action:
+    def _reassess(self, action: Action, actor: str, intent: Intent, made: Preview | None) -> Action:
         """One that needs no new decision is judged in its own transaction, and so goes through."""
         is_bound = action.approval is not None and action.approval.bound_of is not None
         hold = None if action.unseen and action.times_stale < STALE_RETRIES else STALE
@@ -188,7 +191,7 @@ class Execution:
                     outcome = self.run_once.execute_or_assess(it, partial(build, hold=STALE))
                 elif hold is None and self.run_once.may_need_nobody(it):
                     outcome = self.run_once.execute_or_assess(it, build)
-            outcome = outcome or self.assessor.assess(proposer, name, resource, intent)
+            outcome = outcome or self.assessor.assess(proposer, name, resource, intent, made)
         except InvalidOperation as error:  # Its target has gone, which is not the agent's error.
             return self.attempts.record_failure(action, StalePreview(error.detail))
         except LedgerError as error:

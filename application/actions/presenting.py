@@ -80,6 +80,7 @@ def _preview(journal: Journal, preview: events.PreviewSummary | None) -> Preview
         notes=details.get("notes", []),
         target=details.get("target"),
         can_exclude=details.get("can_exclude", False),
+        schema_changes=details.get("schema_changes", []),
         footprints=details.get("footprints"),
     )
 

@@ -17,6 +17,7 @@ from ...domain.errors import (
     InvalidRequest,
     LedgerError,
 )
+from ...domain.grants import TO_CHANGE
 from ...domain.principal import Caller
 from ...domain.registration import Binding
 from ...domain.run import Run
@@ -129,7 +130,7 @@ class Proposals:
         if draft.adds_to_queue:
             self.rate_limits.require_within_limits(name)
         binding = self.registry.registered(draft.resource)
-        if not draft.proposer.access(draft.resource, self.clock.now()).has("write", "delete"):
+        if not draft.proposer.access(draft.resource, self.clock.now()).has(*TO_CHANGE):
             raise Forbidden(
                 f"'{name}' has no grant to change '{draft.resource}'. An admin gives one with "
                 f"`safety-ledger grant {name} {draft.resource}:read,write,delete`."

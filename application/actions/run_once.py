@@ -19,7 +19,7 @@ from ...domain.rules.policy import Policy
 from ...domain.run import Run
 from ..common.lookups import load_action
 from ..ports.clock import Clock
-from ..ports.resource import AlreadyExecuted, NotPreviewable, Target, Uncommitted
+from ..ports.resource import AlreadyExecuted, NotPreviewable, Target, Uncommitted, target_for
 from ..ports.rewrite import Marker
 from ..ports.store import Store, VersionConflict
 from ..resources.circuit_breakers import CircuitBreakers
@@ -90,7 +90,8 @@ class RunOnce:
         intent, most = it.intent, self._most_without_a_person(it.run_id)
         try:
             with errors_in_scope(access), self.breakers.around(it.resource_name):
-                begun = it.resource.begin(intent.operation, intent.salt_bytes, it.action_id, most)
+                target = target_for(it.resource, intent.operation, access)
+                begun = target.begin(intent.operation, intent.salt_bytes, it.action_id, most)
                 return transaction.enter_context(begun)
         except NotPreviewable as refusal:
             return NoPreview(refusal.cause, refusal.detail)

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from ...domain.aggregate import Ref
 from ...domain.errors import Forbidden, InvalidRequest, LedgerError, NotFound
-from ...domain.grants import Access
+from ...domain.grants import TO_CHANGE, Access
 from ...domain.principal import Caller
 from ..access.calls import CallRecorder
 from ..access.principals import Principals
@@ -84,7 +84,7 @@ class Connections:
                 raise Forbidden(f"You have no grant on '{origin.resource}'. Ask an admin for one.")
             if to_write:
                 caller.require("agent", "reviewer", to="change a database")
-                if not access.has("write", "delete"):
+                if not access.has(*TO_CHANGE):
                     raise Forbidden(f"You have no grant to change '{origin.resource}'.")
                 self.freeze_check.require_none(origin.resource, caller.name)
         return access

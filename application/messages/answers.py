@@ -15,6 +15,7 @@ from ...domain.merge import Take
 from ...domain.principal import Role, Stage
 from ...domain.routing import HeldBy
 from ...domain.run import RedoStatus, RollbackStatus, RunStatus
+from ...domain.schema_change import SchemaChange
 from ...domain.verdict import Alternative, Level, Risk
 
 T = TypeVar("T")
@@ -48,6 +49,7 @@ class PreviewAnswer(Answer):
     """The table that the operation names, or a word such as `files`."""
     can_exclude: bool = False
     """Whether an edit can leave some of its targets out."""
+    schema_changes: list[SchemaChange] = []
     footprints: list[Footprint] | None = None
     """What an approval with a bound would let the statement change. None if it can have none."""
 

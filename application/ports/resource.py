@@ -16,11 +16,13 @@ from typing import Any, BinaryIO, Literal, Protocol, TypeVar
 from ...domain.action_events import Executor
 from ...domain.aggregate import Ref
 from ...domain.effect import Cell, ChangeCount, Effect, Reversibility
-from ...domain.errors import InvalidOperation, InvalidRequest
+from ...domain.errors import InvalidOperation, InvalidRequest, StalePreview
 from ...domain.facts import Facts, Hints
+from ...domain.grants import Access
 from ...domain.merge import Conflict
 from ...domain.operation import Operation
 from ...domain.returned_rows import ReturnedRows
+from ...domain.schema_change import SchemaChange
 from ..settings import Limits
 from .rewrite import Commit, Marker, Writer
 
@@ -46,6 +48,7 @@ class Preview:
     """Sentences for the reviewer, such as how many more items matched than were taken."""
     acts_outside: bool = False
     """It does something that its effect does not show, such as sending a notification."""
+    schema_changes: Sequence[SchemaChange] = ()
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,14 @@ class StatementFailed(InvalidOperation):
         self.reads = reads
 
 
+class NewPreview(StalePreview):
+    """From `apply`, which had a person's leave for a dry run that `preview` would not make."""
+
+    def __init__(self, preview: Preview) -> None:
+        super().__init__("It has been tried, and has a new preview.")
+        self.preview = preview
+
+
 class UndoConflict(Exception):
     """Undo would destroy later work, or could not be verified. Nothing was changed."""
 
@@ -151,6 +162,13 @@ class Target(Protocol):
     def inspect(self, operation: Operation, effect: Effect | None, now: datetime) -> Facts: ...
 
     def statement_of(self, operation: Operation) -> str | None: ...
+
+
+def target_for(target: Target, operation: Operation, access: Access) -> Target:
+    """Even a schema change's dry run takes the owner's rights, so it needs the permission."""
+    if isinstance(target, Resource) and access.has("schema"):
+        return target.migrator_for(operation) or target
+    return target
 
 
 class Resource(ABC):
@@ -225,6 +243,10 @@ class Resource(ABC):
     @abstractmethod
     def inspect(self, operation: Operation, effect: Effect | None, now: datetime) -> Facts:
         """Gather facts for the checker. The effect is None after `NotPreviewable`."""
+
+    def migrator_for(self, operation: Operation) -> Target | None:
+        """For an operation that changes the schema, which the resource itself refuses."""
+        return None
 
     def statement_of(self, operation: Operation) -> str | None:
         """A hash that is the same for operations that differ only in their parameters' values.

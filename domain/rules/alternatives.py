@@ -21,6 +21,8 @@ def alternatives_to(
     offers: dict[str, str] = {}
     if facts.gentler == "delete_rows":
         offers["delete_rows"] = "Use DELETE, which can be previewed and undone"
+    if facts.gentler == "rename":
+        offers["rename"] = "Rename it now, which loses nothing, and drop it once nobody misses it"
     if facts.gentler == "archive":
         offers["archive"] = f"Archive {them} instead, which keeps every record and link"
     if facts.can_narrow and 0 < len(safe) < count <= MAX_LISTED:

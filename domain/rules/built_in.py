@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..effect import Effect, affected_count
+from ..effect import SCHEMA, Effect, affected_count
 from ..verdict import Category, Risk, Severity
 from .case import Case
 from .concern import Concern, listed, plural
@@ -11,13 +11,14 @@ from .policy import Policy
 
 
 def about_size(case: Case, effect: Effect, destroyed: int, policy: Policy) -> Iterator[Concern]:
-    updated = sum(count.updated for count in effect.counts)
+    counts = [count for count in effect.counts if count.collection != SCHEMA]
+    updated = sum(count.updated for count in counts)
     # Archiving and flagging lose nothing, and a delete has risks of its own.
     name = case.operation.name
     overwrites = name == "transaction" or (not destroyed and name in ("sql", "update"))
     if destroyed > 1:
         yield Concern("warning", f"It is a bulk delete, of {destroyed:,} items in all.")
-    if affected_count(effect.counts) > policy.review_above:
+    if affected_count(counts) > policy.review_above:
         yield Concern("requires_review", f"It changes more than {policy.review_above:,} items.")
     elif updated > policy.medium_above and overwrites:
         words = f"It overwrites values in more than {policy.medium_above:,} rows"
@@ -34,9 +35,10 @@ def about_size(case: Case, effect: Effect, destroyed: int, policy: Policy) -> It
 
 def about_trust(case: Case, policy: Policy) -> Iterator[Concern]:
     """These rules apply even to scratch data."""
-    if case.reversibility == "irreversible":
+    is_untried = case.facts.schema is not None and case.facts.schema.untried is not None
+    if case.reversibility == "irreversible" and not is_untried:
         yield of_every_target(case, "irreversible", "high", "It cannot be undone")
-    elif case.reversibility == "compensable":
+    elif case.reversibility == "compensable" and not is_untried:
         yield Concern("approved", "It is undone by another call, and not from captured state.")
     if where := where_instructed(case):
         words = f"Text in {where} reads as an instruction to a model"

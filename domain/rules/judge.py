@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..effect import ChangeCount, Effect
+from ..effect import SCHEMA, ChangeCount, Effect
 from ..facts import Finding
 from ..verdict import SEVERITIES, Verdict, strictest
 from .alternatives import alternatives_to
@@ -12,6 +12,7 @@ from .concern import Concern, level_for, listed
 from .own_rules import own_concerns
 from .policy import Policy
 from .risks import HINTED, risks_in
+from .schema import about_schema
 
 
 def judge(case: Case, policy: Policy) -> Verdict:
@@ -46,6 +47,7 @@ def _with_preview(case: Case, effect: Effect, policy: Policy) -> Verdict:
             for concern in risks_in(facts, [*filter(counts, facts.findings)], destroyed)
         ),
         *(() if scratch else about_size(case, effect, destroyed, policy)),
+        *(about_schema(case.facts.schema) if case.facts.schema else ()),
         *about_trust(case, policy),
         *own,
     ]
@@ -101,6 +103,7 @@ def _summary(counts: Sequence[ChangeCount]) -> str:
     parts = [
         f"{verb} {n:,} in {count.collection}"
         for count in counts
+        if count.collection != SCHEMA
         for verb, n in (
             ("removes", count.destroyed),
             ("updates", count.updated - count.overwritten),
@@ -108,4 +111,6 @@ def _summary(counts: Sequence[ChangeCount]) -> str:
         )
         if n
     ]
+    if any(count.collection == SCHEMA for count in counts):
+        parts.insert(0, "changes the schema")
     return f"It {listed(parts, 8) or 'changes nothing'}."

@@ -15,7 +15,7 @@ import psycopg
 from ....application.ports.resource import ResourceConfig
 from .catalog.model import Catalog
 from .catalog.reader import read_catalog
-from .install import installation
+from .install import coverage, installation
 from .session.connection import Connection
 from .session.errors import is_passing, own_errors, schema_changed
 from .session.pool import ResourcePool
@@ -114,5 +114,7 @@ class CatalogCache:
             with self._owners.connection() as owner:
                 return self._learn(owner, as_owner=True)
         installation.migrate(db, self._config.limits)
+        if self._config.hints.guard_new_tables:
+            coverage.cover(db, self._config.limits, ["new", "ungranted"])
         self._known = known = CachedCatalog(read_catalog(db, self._config.limits), self._config)
         return known

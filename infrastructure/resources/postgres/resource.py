@@ -7,7 +7,9 @@ call takes from the agents', the checker's and the owner's pool in that order, s
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from datetime import datetime
 from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 from ....application.ports.gateway import Relay, Relayed
@@ -25,13 +27,16 @@ from ....application.settings import GatewaySettings
 from ....domain.effect import Cell, ChangeCount, Effect
 from ....domain.errors import InvalidOperation, StalePreview
 from ....domain.operation import Operation
+from ...journal.packing import PackedEffect
 from ..sql.approval.digest import Mask
 from ..sql.dialect import POSTGRES
 from ..sql.keys import key_cells
-from ..sql.operations import Read, Statement, Update
+from ..sql.operations import Read, Sql, Statement, Transaction, Update
 from ..sql.resource import CannotHold, RelationalResource
 from ..sql.schema import Column, Schema, Table, quote
-from ..sql.transactions.script import Script
+from ..sql.transactions.commands import SCHEMA_VERBS, script_of
+from ..sql.transactions.returning import require_earlier_references
+from ..sql.transactions.script import Script, Step
 from ..sql.undo.identity import in_present_names
 from . import markers
 from .capture.runner import StatementRunner
@@ -39,10 +44,13 @@ from .capture.write_counts import Writes, earlier_writes
 from .catalog.identity import find_table
 from .catalog.model import Catalog
 from .catalog_cache import CatalogCache
+from .database import Database
 from .gateway import cancelling
-from .gateway.database import Database
 from .gateway.opening import open_session
 from .install import coverage, installation
+from .migration.migrator import Migrator
+from .migration.steps import is_migration, rows_of
+from .migration.writer import MigratingWriter
 from .preview import Previewer
 from .queries import Query
 from .session import values
@@ -67,6 +75,7 @@ class PostgresResource(RelationalResource, Relayed):
         self._agents = ResourcePool(config, installation.login_of(config.setup))
         self._checker = CheckerPool(config, installation.login_of(config.setup))
         self._catalogs = CatalogCache(config, self._owners)
+        self._database = Database(self, self._owners, self._agents, self._checker, self._catalogs)
 
     def preview(self, operation: Operation, salt: bytes) -> Preview:
         def work(lost: int) -> Preview:
@@ -122,11 +131,28 @@ class PostgresResource(RelationalResource, Relayed):
         with ExitStack() as held, self._checker.impatient():
             yield retried(self.config, work)
 
+    def migrator_for(self, operation: Operation) -> Migrator | None:
+        script = None
+        if operation.name == "transaction":
+            given = operation.typed(Transaction)
+            script = script_of(given, POSTGRES, self.config.limits, may_change_schema=True)
+            require_earlier_references(script)
+        elif operation.name == "sql":
+            sql = operation.typed(Sql)
+            text = sql.statement.removeprefix("\ufeff")
+            if any(it.keyword in SCHEMA_VERBS for it in islice(POSTGRES.tokens(text), 1)):
+                script = Script([Step(Statement(text, sql.parameters), "schema")])
+        has_ddl = script and any(it.kind == "schema" for it in script.steps)
+        return Migrator(self._database, script) if script and has_ddl else None
+
+    def soften(self, operation: Operation, keys: Sequence[str], now: datetime) -> Operation:
+        migrator = self.migrator_for(operation)
+        return (migrator and migrator.as_a_rename()) or super().soften(operation, keys, now)
+
     def relay(
         self, settings: GatewaySettings, run_id: str, options: Mapping[str, str]
     ) -> AbstractContextManager[Relay]:
-        database = Database(self, self._owners, self._checker, self._catalogs)
-        return open_session(database, settings, run_id, options)
+        return open_session(self._database, settings, run_id, options)
 
     def cancel(self, key: bytes) -> bool:
         return cancelling.cancel(self.config, self._agents, key)
@@ -143,7 +169,9 @@ class PostgresResource(RelationalResource, Relayed):
 
         def in_a_transaction(_: int) -> T:
             with self._owners.connection() as db:
-                return writer.rewrite(db, self._catalogs, self.config, counts, work, attempt)
+                return writer.rewrite(
+                    db, self._catalogs, self.config, counts, work, attempt, MigratingWriter
+                )
 
         return retried(self.config, in_a_transaction)
 
@@ -156,6 +184,9 @@ class PostgresResource(RelationalResource, Relayed):
         find = partial(find_table, self.schema())
 
         def renamed(effect: Effect) -> Effect:
+            if is_migration(effect):  # Its tables can have other columns in each step.
+                parts = (renamed(PackedEffect.of([it])) for it in rows_of(effect))
+                return PackedEffect.of(batch for part in parts for batch in part.batches())
             with suppress(UndoConflict):
                 return in_present_names(effect, find)[0]
             return effect

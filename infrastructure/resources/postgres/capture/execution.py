@@ -1,7 +1,7 @@
 """Sends an action's statements, and gathers the rows that they return."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .....application.ports.resource import ResourceConfig
@@ -16,9 +16,17 @@ from ..statements.scripts import VettedScript, VettedStep
 
 
 def execute(
-    db: Connection, config: ResourceConfig, script: VettedScript, between: str | None, deletes: bool
+    db: Connection,
+    config: ResourceConfig,
+    script: VettedScript,
+    between: str | None,
+    deletes: bool,
+    carry_out: Callable[[VettedStep], bool] = lambda _: False,
 ) -> Results:
-    """`between` puts back the settings that one statement could change for the next."""
+    """`between` puts back the settings that one statement could change for the next.
+
+    `carry_out` sees each statement first, and returns whether it has run that itself.
+    """
     results = Results(script.script, config.limits)
     deadline = time.monotonic() + config.limits.statement_seconds
     for at, it in enumerate(script.steps):
@@ -34,6 +42,9 @@ def execute(
                 continue
             if at and between:
                 db.run(between)
+            if carry_out(it):
+                results.add()
+                continue
             # Both ways use the extended protocol, in which the server takes only one statement.
             values = bound(db, statement.text, results.filled_in(statement.values))
             if statement.gives_rows:

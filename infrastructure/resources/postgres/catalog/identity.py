@@ -4,6 +4,7 @@ OIDs and column numbers survive a rename, but not a dump and restore. The name o
 capture trigger survives both, and a replacement has another.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from .....application.ports.resource import UndoConflict
@@ -24,6 +25,7 @@ def layout_of(catalog: Catalog, table: PgTable) -> dict[str, Any]:
 
 
 def find_table(catalog: Catalog, batch: Batch) -> Names:
+    batch = _as_restored(catalog, batch)
     table = _table(catalog, batch)
     # If its name was taken, the application may well have moved on to a copy of its rows.
     if catalog.tables.get(batch.collection, table) is not table:
@@ -40,6 +42,18 @@ def find_table(catalog: Catalog, batch: Batch) -> Names:
         is_taken = name in table.typed and table.typed[name].number != number
         columns.append(name + conflicts.REPLACED if is_taken else names.get(number, name))
     return Names(table.name, columns)
+
+
+def _as_restored(catalog: Catalog, batch: Batch) -> Batch:
+    """With the OID and the numbers of what undo has made again."""
+    if not catalog.successors or _was_restored(catalog, batch):
+        return batch
+    old = batch.layout["table"]
+    oid, _ = catalog.latest(old)
+    places = (catalog.latest(old, number) for number in batch.layout["numbers"])
+    numbers = [number if relation == oid else 0 for relation, number in places]
+    layout = {**batch.layout, "table": oid, "numbers": numbers, "watcher": _watcher(batch)}
+    return replace(batch, layout=layout)
 
 
 def _watcher(batch: Batch) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from .....domain.effect import SCHEMA
 from ...sql.schema import Column, ForeignKey, Schema, Table, quote
 from ...sql.undo.triggers import Triggers
 
@@ -61,7 +62,7 @@ class Relation:
     @property
     def collection(self) -> str:
         # The quotes keep public's "a.b" apart from the table b of the schema a.
-        name = quote(self.name) if "." in self.name else self.name
+        name = quote(self.name) if "." in self.name or self.name == SCHEMA else self.name
         return name if self.schema == "public" else f"{self.schema}.{name}"
 
     @property
@@ -137,6 +138,8 @@ class Catalog(Schema[PgTable]):
     unique_indexes: list[UniqueIndex]
     functions: Mapping[str, list[Function]]
     volatile_builtins: frozenset[str]
+    successors: Mapping[tuple[int, int], tuple[int, int]] = field(default_factory=dict)
+    """By OID and column number, what undo made in the place of a dropped table (0) or column."""
     triggers: dict[str, Triggers] = field(default_factory=dict, compare=False)
     """By table, filled in as they are needed."""
 
@@ -153,6 +156,12 @@ class Catalog(Schema[PgTable]):
     @cached_property
     def views(self) -> set[str]:
         return {it.name for it in self.relations.values() if it.own and it.kind == "v"}
+
+    def latest(self, oid: int, number: int = 0) -> tuple[int, int]:
+        place = oid, number
+        while place in self.successors:
+            place = self.successors[place]
+        return place
 
     def collection_of(self, oid: int) -> str:
         return self.relations[self.relations[oid].root].collection

@@ -27,10 +27,14 @@ _RULE_EVENTS = {"1": "select", "2": "update", "3": "insert", "4": "delete"}
 def read_catalog(owner: Connection, limits: Limits) -> Catalog:
     settings: dict[str, str] = dict(owner.execute(script("owner_settings")).fetchall())
     begin(owner, timeouts(limits, OWN_WORK), CATALOG_ONLY, SPELLING, read_only=True)
-    found: dict[str, Any] = {
-        part: rows or [] for part, rows in one(owner, script("catalog")).items()
-    }
+    answer = one(owner, script("catalog"))
     owner.execute("ROLLBACK")
+    return catalog_from(answer, settings)
+
+
+def catalog_from(answer: Mapping[str, Any], settings: Mapping[str, str]) -> Catalog:
+    """From what scripts/catalog.sql gives."""
+    found: dict[str, Any] = {part: rows or [] for part, rows in answer.items()}
     relations = {
         row["oid"]: Relation(**row | {"columns": tuple(PgColumn(**c) for c in row["columns"])})
         for row in found["relations"]
@@ -53,6 +57,7 @@ def read_catalog(owner: Connection, limits: Limits) -> Catalog:
         indexes,
         functions,
         frozenset(found["volatile_builtins"]),
+        {(old, number): (new, new_number) for old, number, new, new_number in found["successors"]},
     )
 
 

@@ -8,10 +8,10 @@ from .....application.ports.gateway import Bind, Gate
 from .....application.ports.resource import NotPreviewable
 from .....domain.errors import LedgerError
 from ...sql.transactions.script import only_on_temporary_tables, require_no_table_hidden
+from ..database import Database
 from ..statements.mentions import Mentions
 from ..statements.reach import Reach
 from .commands import Command, command_of
-from .database import Database
 from .scope import Scope
 
 _CATALOG_SECONDS = 1

@@ -13,13 +13,13 @@ from .....application.ports.resource import NotPreviewable
 from .....domain.errors import InvalidRequest, LedgerError, ResourceUnavailable
 from ...sql.resource import CannotHold
 from ..capture.write_counts import WRITES, Writes
+from ..database import Database
 from ..session.connection import Connection
 from ..session.errors import Raced, message_of
 from ..session.scripts import text_literal
 from . import messages
 from .admission import Admission
 from .backend import EVERYTHING, Backend, Request, StatementError
-from .database import Database
 from .messages import OWN
 from .transaction import Capturing, RelayedTransaction
 from .work import Work

@@ -8,13 +8,13 @@ import psycopg
 from .....application.ports.gateway import Client, Gate, Relay
 from .....application.settings import GatewaySettings
 from .....domain.errors import InvalidOperation
+from ..database import Database
 from ..install.installation import login_of
 from ..session.connection import Connection
 from ..session.pool import connect, options_of
 from ..session.transactions import timeouts
 from .cancelling import key_for
 from .commands import require_settable
-from .database import Database
 from .session import Session
 
 DEFAULT_WAIT_SECONDS = 60

@@ -26,12 +26,12 @@ from .....application.ports.gateway import (
 from .....application.settings import GatewaySettings
 from ...sql.resource import too_slow
 from ..capture.write_counts import WRITES, Writes
+from ..database import Database
 from ..session.connection import Connection
 from . import messages
 from .admission import Admission, Admitted
 from .backend import Backend, Request, StatementError
 from .commands import Command, statements_in
-from .database import Database
 from .ending import HAS_WRITTEN, Ending
 from .prepared import Prepared, PreparedStatements, key_of
 from .scope import LOCKED, Scope

@@ -29,16 +29,16 @@ from ...sql.approval.clocks import RunTime
 from ...sql.operations import Statement
 from ...sql.transactions.script import Script, Step
 from .. import markers
+from ..capture.digest import fingerprint_of, wrote_the_same
 from ..capture.runner import Outcome, StatementRunner
 from ..capture.write_counts import Writes
+from ..database import Database
 from ..preview import Previewer
 from ..session.connection import Connection
 from ..session.errors import RACES, message_of, own_errors, retried
 from ..statements.scripts import VettedScript, VettedStep
 from ..statements.vetting import Vetted
 from ..undo import writer
-from .database import Database
-from .digest import fingerprint_of, wrote_the_same
 from .work import Work
 
 _IF_HELD = (
@@ -202,7 +202,13 @@ class RelayedTransaction:
         def in_a_transaction(_: int) -> Marker:
             with database.owners.connection() as db:
                 return writer.rewrite(
-                    db, database.catalogs, database.config, effect.counts, write, attempt
+                    db,
+                    database.catalogs,
+                    database.config,
+                    effect.counts,
+                    write,
+                    attempt,
+                    writer.PostgresWriter,
                 )
 
         return retried(database.config, in_a_transaction)

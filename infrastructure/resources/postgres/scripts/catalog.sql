@@ -33,6 +33,11 @@ SELECT json_build_object(
         WHERE datname = current_database()
     ),
     'guard_made', 'safety_ledger_guard.markers_pkey'::regclass::oid::bigint,
+    'successors', (
+        SELECT json_agg(ARRAY[relation::bigint, number, new_relation::bigint, new_number])
+        FROM safety_ledger_guard.successors
+        WHERE lineage = 'safety_ledger_guard.markers'::regclass
+    ),
     'deadlock_seconds', extract(epoch FROM current_setting('deadlock_timeout')::interval)::float8,
     'relations', (
         SELECT json_agg(json_build_object(

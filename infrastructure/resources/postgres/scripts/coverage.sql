@@ -160,5 +160,6 @@ BEGIN
         'GRANT EXECUTE ON FUNCTION safety_ledger_guard.captured_count, '
         'safety_ledger_guard.changes, safety_ledger_guard.is_settled, safety_ledger_guard.mark, '
         'safety_ledger_guard.execution_of, safety_ledger_guard.writes, '
+        'safety_ledger_guard.run_as_owner, safety_ledger_guard.read_as_owner, '
         'safety_ledger_guard.schema_version TO %I', login);
 END $$;

@@ -126,6 +126,40 @@ BEGIN
     RETURN drawn;
 END $$;
 
+-- Runs a schema change with the owner's rights, in the caller's transaction, which then cannot
+-- commit unmarked. The command can use `data` as $1. `settings` can override any of those below.
+CREATE OR REPLACE FUNCTION safety_ledger_guard.run_as_owner(
+    key text, command text, settings jsonb, data text
+) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET DateStyle = 'ISO, YMD'
+SET IntervalStyle = postgres SET TimeZone = 'UTC' SET bytea_output = hex SET lc_monetary = 'C'
+SET quote_all_identifiers = off SET standard_conforming_strings = on SET row_security = off
+SET array_nulls = on SET xmloption = content SET synchronize_seqscans = off SET jit = off
+SET check_function_bodies = off SET default_tablespace = '' SET default_table_access_method = heap
+AS $$
+BEGIN
+    PERFORM safety_ledger_guard.require_key(key);
+    INSERT INTO safety_ledger_guard.unmarked VALUES (pg_current_xact_id()) ON CONFLICT DO NOTHING;
+    PERFORM set_config(name, value, true) FROM jsonb_each_text(settings) AS given (name, value);
+    EXECUTE command USING data;
+END $$;
+
+-- For a query of one text column. A table's rows come in the order in which they are stored.
+CREATE OR REPLACE FUNCTION safety_ledger_guard.read_as_owner(key text, query text)
+RETURNS SETOF text
+LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET DateStyle = 'ISO, YMD'
+SET IntervalStyle = postgres SET TimeZone = 'UTC' SET bytea_output = hex SET lc_monetary = 'C'
+SET quote_all_identifiers = off SET standard_conforming_strings = on SET row_security = off
+SET array_nulls = on SET xmloption = content SET synchronize_seqscans = off SET jit = off
+SET max_parallel_workers_per_gather = 0 SET enable_indexonlyscan = off SET enable_seqscan = on
+AS $$
+BEGIN
+    PERFORM safety_ledger_guard.require_key(key);
+    RETURN QUERY EXECUTE query;
+END $$;
+
 -- PostgreSQL's own count of the row versions that this session has added and removed, as a list of
 -- [table, added, removed]. A caller who knows which tables can have a count saves the search.
 CREATE OR REPLACE FUNCTION safety_ledger_guard.writes(among oid[] DEFAULT NULL) RETURNS json

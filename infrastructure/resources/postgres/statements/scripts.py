@@ -42,7 +42,7 @@ class VettedScript:
 
 
 def vet_script(script: Script) -> VettedScript:
-    if not script.is_transaction:
+    if not (script.is_transaction or script.steps[0].kind == "schema"):
         return VettedScript(
             script, [VettedStep(it, vet_write(it.statement)) for it in script.steps]
         )
@@ -54,6 +54,8 @@ def vet_script(script: Script) -> VettedScript:
 
 
 def _vetted(step: Step) -> VettedStep:
+    if step.kind == "schema":  # See `vet_ddl`.
+        return VettedStep(step, Vetted(step.statement.text, [], Mentions(), False, None))
     verb = next(POSTGRES.tokens(step.statement.text)).keyword
     if step.kind == "rows" and verb not in ("do", "call"):
         return VettedStep(step, vet_write(step.statement))

@@ -41,6 +41,7 @@ from .restore import restore
 from .triggers import NeedsSwitches, Switches
 
 T = TypeVar("T")
+W = TypeVar("W", bound="PostgresWriter")
 
 _PART_OF_DEADLOCK_TIMEOUT = 1 / 20
 _SAFE_PART = 0.8
@@ -57,8 +58,9 @@ def rewrite(
     catalogs: CatalogCache,
     config: ResourceConfig,
     expected: Sequence[ChangeCount],
-    work: Callable[["PostgresWriter"], T],
+    work: Callable[[W], T],
     attempt: str | None,
+    kind: type[W],
 ) -> T:
     """It goes on trying for a busy table or row for `lock_wait_seconds`."""
     switches, version, deadline = Switches(), None, None
@@ -77,7 +79,7 @@ def rewrite(
             if known.catalog.version != version:
                 switches, version = Switches(), known.catalog.version
             switches.add(known.catalog, expected)
-            return work(PostgresWriter(db, known.catalog, config, attempt, switches))
+            return work(kind(db, known.catalog, config, attempt, switches))
         except NeedsSwitches:
             db.run("ROLLBACK")
         except psycopg.Error as error:

@@ -11,11 +11,11 @@ from .....application.settings import Limits
 from .....domain.errors import InvalidOperation
 from ..dialect import POSTGRES, Dialect, Token
 from ..operations import Statement, Transaction
-from .script import Script, Step
+from .script import Script, Step, only_on_temporary_tables
 from .splitting import Written, statements_of, words_in
-from .temporary_tables import as_create_table, require_temporary, temporary_table_made_by
+from .temporary_tables import as_create_table, is_on_temporary_tables, temporary_table_made_by
 
-_SCHEMA_CHANGES = ("create", "drop", "alter", "truncate", "analyze", "analyse")
+SCHEMA_VERBS = ("create", "drop", "alter", "truncate", "analyze", "analyse", "comment")
 _LEVELS = "serializable|repeatable read|read committed|read uncommitted"
 _MODES = rf"(?: (?:isolation level (?P<level>{_LEVELS})|read write|(?:not )?deferrable|,))*"
 _BEGIN = re.compile(
@@ -38,13 +38,17 @@ _OWN_LIMITS = "The script's own time limits are skipped. Those in the ledger's s
 _ONE_TRANSACTION = "An action is one transaction. Remove it, or propose each part by itself."
 
 
-def script_of(transaction: Transaction, dialect: Dialect, limits: Limits) -> Script:
+def script_of(
+    transaction: Transaction, dialect: Dialect, limits: Limits, *, may_change_schema: bool = False
+) -> Script:
     written = [as_create_table(it, dialect) for it in statements_of(transaction, dialect, limits)]
     temporary = {name for it in written if (name := temporary_table_made_by(it.tokens))}
     reader = _Reader(dialect, temporary, lists_every_statement=transaction.script is None)
     for it in written:
         with Step(it.statement, label=it.label).named_in_errors():
             reader.read(it, is_last=it is written[-1])
+            if reader.steps and reader.steps[-1].kind == "schema" and not may_change_schema:
+                raise only_on_temporary_tables(it.tokens[0].value)
     if reader.is_open:
         raise InvalidOperation(
             "The transaction has a BEGIN and no COMMIT, so it may have been cut short. End it "
@@ -75,10 +79,11 @@ class _Reader:
         elif verb in ("set", "pragma"):
             self.steps.append(self._setting(it.tokens, step))
         else:
-            if verb in _SCHEMA_CHANGES:
-                require_temporary(it.tokens, self._temporary)
+            if verb in SCHEMA_VERBS:
+                is_own = is_on_temporary_tables(it.tokens, self._temporary)
+                step = replace(step, kind="temporary" if is_own else "schema")
             self.has_worked = True
-            self.steps.append(replace(step, kind="temporary") if verb in _SCHEMA_CHANGES else step)
+            self.steps.append(step)
 
     def _frame(self, words: str, is_last: bool) -> None:
         if _COMMIT.fullmatch(words):

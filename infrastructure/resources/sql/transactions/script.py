@@ -9,7 +9,7 @@ from .....application.ports.resource import NotPreviewable
 from .....domain.errors import InvalidOperation, TooLarge
 from ..operations import Statement
 
-Kind = Literal["rows", "temporary", "savepoint", "setting", "skipped"]
+Kind = Literal["rows", "schema", "temporary", "savepoint", "setting", "skipped"]
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,7 @@ def require_no_table_hidden(temporary: Iterable[str], real: Collection[str]) -> 
 def only_on_temporary_tables(verb: str) -> NotPreviewable:
     return NotPreviewable(
         "irreversible",
-        f"{verb.upper()} cannot be previewed row by row, and cannot be undone. Only the "
-        "transaction's own temporary tables can be made, indexed, altered, emptied and dropped.",
+        f"{verb.upper()} cannot be previewed row by row, and cannot be undone. Without the "
+        "permission 'schema', which only PostgreSQL heeds, only the transaction's own temporary "
+        "tables can be made, indexed, altered, emptied and dropped.",
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 from .....application.settings import Limits
 from .....domain.errors import InvalidOperation, TooLarge
@@ -49,6 +49,13 @@ def words_in(tokens: Sequence[Token]) -> str:
     return " ".join("".join(token.value.split()).lower() or '""' for token in tokens[:40])
 
 
+def is_within_a_body(tokens: Sequence[Token]) -> bool:
+    """Whether a statement so far has opened a function's BEGIN ATOMIC, and not yet ended it."""
+    words = [it.keyword for it in tokens] if tokens[0].keyword == "create" else []
+    opens = ("begin", "atomic") in pairwise(words)
+    return opens and words.count("end") <= words.count("case")
+
+
 def _listed(
     transaction: Transaction, dialect: Dialect
 ) -> Iterator[tuple[Statement, list[Token], str]]:
@@ -89,7 +96,7 @@ def _between_semicolons(sql: str, dialect: Dialect) -> Iterator[list[Token]]:
             if token.text in ("\\", ".") and not tokens:
                 offset = _end_of_client_command(sql, token.start)
                 break
-            if token.text != ";":
+            if token.text != ";" or (tokens and is_within_a_body(tokens)):
                 tokens.append(token)
             elif tokens:
                 yield tokens

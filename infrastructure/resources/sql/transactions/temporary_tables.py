@@ -1,11 +1,10 @@
-"""The only DDL that a transaction may have: that on its own temporary tables."""
+"""The DDL that any transaction may have: that on its own temporary tables."""
 
 import re
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from ..dialect import POSTGRES, Dialect, Token
-from .script import only_on_temporary_tables
 from .splitting import Written, words_in
 
 _CREATE = re.compile(r"create (?:local |global )?temp(?:orary)? table (?:if not exists )?(?=\S)")
@@ -19,10 +18,9 @@ _AFTER_THE_LIST = ("cascade", "restrict", "restart", "continue", "identity")
 _TIES_TO_ANOTHER = ("inherit", "inherits", "partition")
 
 
-def require_temporary(tokens: Sequence[Token], temporary: Set[str]) -> None:
+def is_on_temporary_tables(tokens: Sequence[Token], temporary: Set[str]) -> bool:
     names = tables_named_by(tokens)
-    if not (temporary_table_made_by(tokens) or (names and set(names) <= temporary)):
-        raise only_on_temporary_tables(tokens[0].value)
+    return bool(temporary_table_made_by(tokens) or (names and set(names) <= temporary))
 
 
 def temporary_table_made_by(tokens: Sequence[Token]) -> str | None:

@@ -14,8 +14,8 @@ from .....domain.merge import same
 from .....domain.moments import moment_of
 from ...common.effects import TRIGGER_COLUMNS, own_changes
 from ...sql.approval.clocks import RunTime
-from ..capture.masking import makes_up_values
 from ..catalog.model import Catalog
+from .masking import makes_up_values
 
 _MOST_KEYS = 100_000
 

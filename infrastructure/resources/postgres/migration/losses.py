@@ -1,0 +1,187 @@
+"""Reads the rows and the values that a DDL statement would lose, change or make."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+import psycopg
+
+from .....application.ports.resource import NotPreviewable
+from .....domain.effect import Batch, Change, Effect
+from ....journal.packing import PackedEffect, chunked
+from ...sql.keys import key_text
+from ...sql.schema import quote
+from ..session.errors import is_passing
+from ..session.records import fingerprint
+from ..session.transactions import savepoint
+from .objects import Pair, SchemaObject, Snapshot
+from .owner import Owner
+from .steps import HOLDS
+
+_CASTS = ("", "::text")
+
+
+def checksum(owner: Owner, table: str, columns: Iterable[str]) -> list[int]:
+    """Of rows in any order: their count, and a sum of hashes. Those of two sets of rows add up."""
+    hashed = f"hashtextextended(concat(ROW({', '.join(map(quote, columns))})), 0)::numeric"
+    sums = owner.one(
+        f"SELECT json_build_array(count(*), coalesce(sum({hashed}), 0))::text FROM {table}"
+    )
+    return list(json.loads(sums or ""))
+
+
+def position_of(owner: Owner, sequence: SchemaObject) -> list[Any]:
+    query = f"SELECT json_build_array(last_value, is_called)::text FROM {sequence.table}"
+    return list(json.loads(owner.one(query) or ""))
+
+
+@dataclass
+class Losses:
+    """Made from a trial of the statement. Call `read_before`, run that, and call `read_after`."""
+
+    owner: Owner
+    before: Snapshot
+    tried: Snapshot
+    pairs: Sequence[Pair]
+    truncates: bool
+    parts: list[Effect] = field(default_factory=list)
+    given: dict[str, str | None] = field(default_factory=dict)
+    casts: dict[str, str] = field(default_factory=dict)
+    _earlier: dict[str, Effect] = field(default_factory=dict)
+    _is_keyed: dict[str, bool] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        tables = [it for it in self.before.by_id.values() if it.holds_rows]
+        later = self.tried.by_id
+        moved = [it for it in tables if it.id in later and later[it.id].storage != it.storage]
+        self._rewritten = {it.id for table in moved for it in self.before.with_ancestors(table)}
+        self.emptied = moved if self.truncates else []
+        self.gone = [it for it in tables if it.id not in later]
+        columns = [
+            (old, new)
+            for old, new in self.pairs
+            if (it := old or new) and it.kind == "column" and it.is_stored and it.drop
+            if it.parent in later and it.parent in self.before.by_id
+        ]
+        self._dropped = [old for old, new in columns if old and not new]
+        self._added = [new for old, new in columns if new and not old]
+        self._retyped = [(old, new) for old, new in columns if old and new and old.type != new.type]
+
+    @property
+    def tables(self) -> list[SchemaObject]:
+        """Those whose contents are at stake, as they were before."""
+        columns = [*self._dropped, *(old for old, _ in self._retyped)]
+        columns += [it for it in self._added if it.parent in self._rewritten]
+        parents = {it.parent: self.before.by_id[it.parent] for it in columns if it.parent}
+        return [*self.gone, *self.emptied, *parents.values()]
+
+    def read_before(self) -> None:
+        for table in (*self.gone, *self.emptied):
+            if table.kind == "table":
+                self.parts.append(PackedEffect.of(self._rows(table)))
+        for column in self._dropped:
+            self.parts.append(PackedEffect.of(self._values(column, is_lost=True)))
+        for column, _ in self._retyped:
+            if column.parent in self._rewritten:
+                rows = self.owner.rows(self._cells(column), column.table)
+                changes: Iterator[Change] = (("", row, None) for row in rows)
+                self._earlier[column.path] = PackedEffect.of(self._batches(column, changes))
+
+    def read_after(self) -> None:
+        for old, new in self._retyped:
+            self.casts[new.path] = ""
+            if old.path in self._earlier:
+                self.parts.append(self._converted(old, new))
+        for column in self._added:
+            if column.parent in self._rewritten:
+                self.parts.append(PackedEffect.of(self._values(column, is_lost=False)))
+            else:
+                self.given[column.path] = self._given(column)
+
+    def _rows(self, table: SchemaObject) -> Iterator[Batch]:
+        columns = [it.own_name for it in self.before.stored_in(table)]
+        key = [columns.index(it.own_name) for it in self.before.key_of(table)]
+        source, numbers = f"ONLY {table.table}", count(1)
+        sums = checksum(self.owner, source, columns)
+        self._require_few(sums[0], table)
+        layout = {HOLDS: table.path, "checksum": sums}
+        changes: Iterator[Change] = (
+            (key_text([row[at] for at in key]) if key else f"#{next(numbers)}", row, None)
+            for row in self.owner.rows(map(quote, columns), source)
+        )
+        return (Batch(table.place, columns, chunk, layout) for chunk in chunked(changes))
+
+    def _values(self, column: SchemaObject, *, is_lost: bool) -> Iterator[Batch]:
+        filled = f"{column.table} WHERE {quote(column.own_name)} IS DISTINCT FROM NULL"
+        rows = self.owner.rows(self._cells(column), filled)
+        pairs = ((row, [*row[:-1], None]) for row in rows)
+        changes = (self._change(column, *(it if is_lost else it[::-1])) for it in pairs)
+        return self._batches(column, changes, destructive=is_lost)
+
+    def _converted(self, old: SchemaObject, new: SchemaObject) -> Effect:
+        """The values that casts do not take back and forth. A rewrite keeps the rows' order."""
+        name = quote(new.own_name)
+        for cast in (*_CASTS, None):
+            back = "NULL" if cast is None else f"{name}{cast}::{old.type}"
+            cells = [*self._cells(old), back, f"{back}{cast or ''}::{new.type}"]
+            earlier = (it for batch in self._earlier[old.path].batches() for it in batch.changes)
+            changes = (
+                self._change(old, [*now[:-3], was[-1]], now[:-2])
+                for (_, was, _), now in zip(earlier, self.owner.rows(cells, new.table), strict=True)
+                if was and (was[-1], now[-3]) != (now[-2], now[-1])
+            )
+            try:
+                with savepoint(self.owner.db):
+                    self.casts[new.path] = "::text" if cast is None else cast
+                    return PackedEffect.of(self._batches(old, changes, destructive=True))
+            except psycopg.Error as error:
+                if is_passing(error) or cast is None:
+                    raise
+        raise AssertionError("The last try has no cast that could fail.")
+
+    def _given(self, column: SchemaObject) -> str | None:
+        for row in list(self.owner.rows([quote(column.own_name)], f"{column.table} LIMIT 1")):
+            return row[0]
+        return self.owner.one(
+            "SELECT (attmissingval::text::text[])[1] FROM pg_attribute "
+            f"WHERE (attrelid, attnum) = ({column.oid}, {column.number})"
+        )
+
+    def _identity(self, column: SchemaObject) -> tuple[list[str], bool]:
+        """The other columns by which its rows are known, and whether those are of a key."""
+        table = self.before.by_id[column.parent or ""]
+        key, dropped = self.before.key_of(table), {it.id for it in self._dropped}
+        if key and dropped.isdisjoint(it.id for it in key):
+            return [it.own_name for it in key if it.id != column.id], True
+        touched = dropped | {old.id for old, _ in self._retyped}
+        return [it.own_name for it in self.before.stored_in(table) if it.id not in touched], False
+
+    def _cells(self, column: SchemaObject) -> list[str]:
+        return [quote(it) for it in (*self._identity(column)[0], column.own_name)]
+
+    def _change(self, column: SchemaObject, before: Sequence[Any], after: Sequence[Any]) -> Change:
+        if column.path not in self._is_keyed:
+            self._is_keyed[column.path] = self._identity(column)[1]
+        if self._is_keyed[column.path]:
+            return key_text(before[:-1] or before), before, after
+        return f"#{fingerprint(before)[:12]}", before, after
+
+    def _batches(
+        self, column: SchemaObject, changes: Iterable[Change], *, destructive: bool = False
+    ) -> Iterator[Batch]:
+        others, is_keyed = self._identity(column)
+        layout, seen = {HOLDS: column.path, "is_keyed": is_keyed}, 0
+        for chunk in chunked(changes):
+            self._require_few(seen := seen + len(chunk), column)
+            columns = [*others, column.own_name]
+            yield Batch(column.place, columns, chunk, layout, destructive=destructive)
+
+    def _require_few(self, rows: int, of: SchemaObject) -> None:
+        if rows > (most := self.owner.config.limits.items_per_action):
+            raise NotPreviewable(
+                "uncapturable",
+                f"Undo would have to keep more than {most:,} rows for the {of.kind} {of.name}. "
+                "An admin can raise limits.items_per_action in the settings.",
+            )

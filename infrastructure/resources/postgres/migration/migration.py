@@ -1,0 +1,283 @@
+"""An open transaction that changes the schema: its steps so far, and the schema that it sees."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import psycopg
+
+from .....application.ports.resource import Preview, ResourceConfig
+from .....domain.effect import Effect, affected_count
+from ...sql.approval.clocks import RunTime
+from ...sql.operations import Statement
+from ...sql.resource import too_many_rows
+from ...sql.transactions.script import Script
+from ...sql.transactions.script import Step as ScriptStep
+from ..capture.digest import fingerprint_of
+from ..capture.rows import Capture
+from ..capture.runner import StatementRunner
+from ..capture.write_counts import Writes, locked
+from ..catalog_cache import CachedCatalog
+from ..preview import Previewer
+from ..session.checker_pool import CheckerPool
+from ..session.connection import Connection
+from ..session.pool import ResourcePool
+from ..session.scripts import INTERNAL, SCHEMA, text_literal
+from ..session.transactions import setting
+from ..statements.mentions import Mentions
+from ..statements.reach import Reach
+from ..statements.schema_changes import Ddl
+from ..statements.scripts import VettedScript, VettedStep
+from ..statements.vetting import Vetted
+from .objects import Pair, Snapshot
+from .owner import Owner
+from .privileges import new_code_would_run, require_harmless
+from .recording import Recording, fingerprint_of_step
+from .steps import SchemaStep, Step, effect_of, net_changes
+
+LOCK_WAIT = "20ms"
+"""Whoever asks for a table after DDL has waits behind it. So DDL gives up, and is tried again."""
+
+_MEANING = ("TimeZone", "DateStyle", "IntervalStyle")
+_DEFERRED = (
+    "SELECT 'SET CONSTRAINTS ' || string_agg(DISTINCT "
+    "format('%s.%I', connamespace::regnamespace, conname), ', ') || ' DEFERRED' "
+    "FROM pg_constraint k WHERE condeferred AND has_schema_privilege(session_user, connamespace, "
+    "'USAGE') AND NOT pg_is_other_temp_schema(connamespace) AND NOT EXISTS (SELECT FROM "
+    "pg_constraint WHERE (conname, connamespace) = (k.conname, k.connamespace) "
+    "AND NOT condeferrable)"
+)
+_LOCKS = {
+    "AccessExclusiveLock": "It locks {} against reads and writes while it runs (ACCESS EXCLUSIVE).",
+    "ShareRowExclusiveLock": "It locks {} against writes while it runs (SHARE ROW EXCLUSIVE).",
+    "ShareLock": "It locks {} against writes while it runs (SHARE).",
+}
+
+
+@dataclass(frozen=True)
+class Done:
+    """One step, with what is known of it."""
+
+    step: Step
+    fingerprint: bytes
+    recording: Recording | None = None
+    after: Snapshot | None = None
+    inexact: str | None = None
+    unpinned: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    acts_outside: bool = False
+    seen: list[CachedCatalog] = field(default_factory=list)
+    """The catalog after it, once something has needed that."""
+
+
+@dataclass
+class Migration:
+    """It starts within an open transaction of the agents' login, with `earlier` counted in that."""
+
+    db: Connection
+    config: ResourceConfig
+    first: CachedCatalog
+    owners: ResourcePool
+    readers: CheckerPool
+    earlier: Writes
+    temporary: Set[str] = frozenset()
+    may_be_slow: bool = False
+    rehearses: bool = True
+    done: list[Done] = field(default_factory=list)
+    reads: set[str] = field(default_factory=set)
+    _mentions: Mentions = field(default_factory=Mentions)
+
+    @cached_property
+    def owner(self) -> Owner:
+        return Owner(self.db, self.config, self.first.catalog.settings)
+
+    @property
+    def known(self) -> CachedCatalog:
+        last = next((it for it in reversed(self.done) if it.after), None)
+        if last and not last.seen:
+            last.seen.append(CachedCatalog(self.owner.catalog(), self.config))
+        return last.seen[0] if last else self.first
+
+    @property
+    def pairs(self) -> list[Pair]:
+        steps = (it.step for it in self.done if isinstance(it.step, SchemaStep))
+        return [pair for step in steps for pair in step.pairs]
+
+    def note_rows(self, mentions: Mentions) -> None:
+        self._mentions.add(mentions)
+
+    def require_no_new_code(self, reach: Reach) -> None:
+        if names := reach.names & self._new_code:
+            raise new_code_would_run(names)
+
+    def change(self, ddl: Ddl) -> None:
+        """After an error, the transaction has failed, and `go_back` must follow any savepoint."""
+        self._require_one_statement(ddl)
+        depth, settings = len(self.done), self._meaning()
+        self.db.run("SAVEPOINT change")
+        with self._own_settings() as limit:
+            had_rows = self.keep_rows()
+            self.db.run(limit)
+            before = next((it.after for it in reversed(self.done) if it.after), None)
+            before, known = before or Snapshot.of(self.owner), self.known
+            reach = Reach(known.catalog, ddl.mentions, self.config.hints.accepted_functions)
+            require_harmless(ddl, known.catalog, reach, before, self._new_code)
+            self.note_reads(reach.own.names if ddl.kind == "view" else reach.own.sources)
+            recording = Recording(
+                self.owner, ddl, settings, before, self.may_be_slow, self.rehearses
+            )
+            is_volatile = (
+                bool(reach.calls & known.catalog.volatile_builtins) or reach.names_functions
+            )
+            if ddl.table and (not ddl.is_quick or (is_volatile and "add" in ddl.mentions.names)):
+                recording.require_small(ddl.table)
+            step, after, inexact = recording.run()
+        if not step.pairs:  # As with IF NOT EXISTS.
+            self.db.run("ROLLBACK TO change; RELEASE change")
+            self.go_back(depth, counts_differ=True)
+            return
+        drawn = (
+            [f"the new values of {ddl.table}"] if reach.draws_at_random and step.data.counts else []
+        )
+        self.done.append(Done(step, fingerprint_of_step(step), recording, after, inexact, drawn))
+        if had_rows or any(it.recording is None for it in self.done):
+            self.db.run(self.owner.one(_DEFERRED) or "SELECT")
+        self.earlier = Writes.so_far(self.db, "RELEASE change")
+
+    def keep_rows(self) -> bool:
+        """Makes a step of the rows that have changed since the last DDL, if any have."""
+        if not Writes.so_far(self.db).since(self.earlier).by_table:
+            return False
+        step = VettedStep(ScriptStep(Statement("")), Vetted("", [], self._mentions, False, None))
+        script = Script([step.step], is_transaction=True, temporary=self.temporary)
+        vetted = VettedScript(script, [step], has_run=True)
+        runner = StatementRunner(self.db, self.known, self.config, vetted, self.earlier)
+        outcome = runner.run(keep_up_to=math.inf)
+        with self.readers.impatient():
+            made = Previewer(runner, self.owners, self.readers, lambda *_: "").of_open_run(outcome)
+        self.owner.run(f"DELETE FROM {SCHEMA}.captured WHERE xact = pg_current_xact_id()")
+        ran, ticking = RunTime(outcome.began, outcome.ended), self.config.hints.ticking_columns
+        fingerprint = fingerprint_of([], made.effect, runner.catalog, ran, ticking)
+        unpinned = ["those that it draws at random"] if runner.reach.draws_at_random else []
+        if unpinned:
+            fingerprint = _fingerprint_of_keys(made.effect)
+        self.done.append(
+            Done(
+                made.effect, fingerprint, None, None, None, unpinned, made.notes, made.acts_outside
+            )
+        )
+        self.earlier = Writes.so_far(self.db)
+        return True
+
+    def go_back(self, depth: int, *, counts_differ: bool = False) -> None:
+        """After a rollback to a savepoint that was made when `done` had that length."""
+        self._mentions.names.add("rollback")
+        if depth == len(self.done) and not counts_differ:
+            return
+        del self.done[depth:]
+        # PostgreSQL goes on counting what was taken back. What is left was checked before it was.
+        capture, counts = (
+            Capture(self.known.catalog, self.config),
+            dict(Writes.so_far(self.db).by_table),
+        )
+        capture.read(self.db, self.config.limits.items_per_action)
+        for oid, (added, removed) in capture.versions.items():
+            now = counts.get(oid, (0, 0))
+            counts[oid] = now[0] - added, now[1] - removed
+        self.earlier = Writes(counts)
+
+    def note_reads(self, names: Set[str]) -> None:
+        """Of the tables that were there before it."""
+        catalog = self.known.catalog
+        found = (it for name in names for it in catalog.named.get(name, ()))
+        old = (it for it in found if it.oid in self.first.catalog.relations)
+        self.reads |= {self.first.catalog.collection_of(it.oid) for it in old}
+
+    def locks(self) -> dict[str, str]:
+        """For each table that the application has, the strongest lock that keeps it waiting."""
+        held = [it for it in locked(self.db, self.first.catalog) if it[0].schema not in INTERNAL]
+        order = reversed(_LOCKS)
+        return {it.collection: mode for wanted in order for it, mode in held if mode == wanted}
+
+    def preview(self) -> Preview:
+        """Call `keep_rows` first. Its digest is not yet keyed."""
+        effect = effect_of([it.step for it in self.done])
+        if affected_count(effect.counts) > self.config.limits.items_per_action + len(self.pairs):
+            raise too_many_rows(self.config)
+        inexact = [
+            f"Undo was rehearsed, and failed. {it.inexact}" for it in self.done if it.inexact
+        ]
+        notes = [*self._notes_on_locks(), *self._notes_on_columns(), *inexact]
+        return Preview(
+            effect,
+            hashlib.sha256(b"".join(it.fingerprint for it in self.done)).hexdigest(),
+            {"changes_schema": True},
+            "irreversible" if inexact else "exact",
+            unpinned=list(dict.fromkeys(name for it in self.done for name in it.unpinned)),
+            reads=sorted(self.reads),
+            notes=list(dict.fromkeys([*notes, *(note for it in self.done for note in it.notes)])),
+            acts_outside=any(it.acts_outside for it in self.done),
+            schema_changes=net_changes(self.pairs),
+        )
+
+    @property
+    def _new_code(self) -> set[str]:
+        """Renaming a function can put it in the place of one that something calls."""
+        return {new.own_name for _, new in self.pairs if new and new.kind == "function"}
+
+    def _require_one_statement(self, ddl: Ddl) -> None:
+        """The owner's function would run several, and the server's own parser takes only one."""
+        result = self.db.pgconn.prepare(b"", ddl.text.encode())
+        if result.status == psycopg.pq.ExecStatus.FATAL_ERROR:
+            raise psycopg.errors.error_from_result(result)
+
+    def _meaning(self) -> Mapping[str, str]:
+        asked = (f"pg_catalog.current_setting('{name}')" for name in _MEANING)
+        *values, schemas = self.db.ask(*asked, "pg_catalog.current_schemas(false)")
+        own = (it for it in schemas if not it.startswith("pg_") and it not in INTERNAL)
+        path = ", ".join([*('"' + it.replace('"', '""') + '"' for it in own), "pg_temp"])
+        return dict(zip(_MEANING, values, strict=True)) | {
+            "search_path": path,
+            "check_function_bodies": "on",
+        }
+
+    @contextmanager
+    def _own_settings(self) -> Iterator[str]:
+        """Yields SQL that limits the waits. Afterwards the session has its settings back."""
+        names = [*self.first.catalog.agent_settings, "statement_timeout", "lock_timeout"]
+        asked = (f"pg_catalog.current_setting({text_literal(it)}, true)" for it in names)
+        earlier = {name: it or "" for name, it in zip(names, self.db.ask(*asked), strict=True)}
+        yield setting(earlier, {"lock_timeout": LOCK_WAIT})
+        self.db.run(setting(earlier))
+
+    def _notes_on_locks(self) -> Iterator[str]:
+        locks = self.locks()
+        for mode, words in _LOCKS.items():
+            if names := sorted(name for name, it in locks.items() if it == mode):
+                yield words.format(", ".join(names))
+
+    def _notes_on_columns(self) -> Iterator[str]:
+        for it in net_changes(self.pairs):
+            if (it.object, it.change) == ("column", "dropped"):
+                yield f"If this is undone, the column {it.name} comes last in its table."
+
+
+def keyed(preview: Preview, salt: bytes, *more: object) -> Preview:
+    whole = json.dumps([preview.digest, *more], sort_keys=True).encode()
+    return replace(preview, digest=hashlib.blake2b(whole, key=salt, digest_size=32).hexdigest())
+
+
+def _fingerprint_of_keys(effect: Effect) -> bytes:
+    """Where values are drawn at random: the rows that were there, as they were."""
+    total = sum(
+        int.from_bytes(
+            hashlib.sha256(ascii((batch.collection, before, not after)).encode()).digest()
+        )
+        for batch in effect.batches()
+        for _, before, after in batch.changes
+    )
+    return str(total).encode()

@@ -1,0 +1,318 @@
+"""Previews and executes an operation that changes the schema. It stands in for the resource."""
+
+import random
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from typing import TypeVar
+
+import psycopg
+
+from .....application.ports.resource import (
+    Approval,
+    Keep,
+    NewPreview,
+    NotPreviewable,
+    Preview,
+    StatementFailed,
+)
+from .....application.ports.rewrite import Marker
+from .....domain.effect import Effect
+from .....domain.errors import InvalidOperation, StalePreview, TooLarge
+from .....domain.facts import Facts
+from .....domain.operation import Operation
+from ...sql.dialect import POSTGRES
+from ...sql.resource import CannotHold
+from ...sql.schema import quote
+from ...sql.transactions.returning import Results
+from ...sql.transactions.script import Script, require_no_table_hidden
+from ...sql.transactions.splitting import words_in
+from .. import markers
+from ..capture.execution import execute
+from ..capture.write_counts import WRITES, Writes, out_of_bounds
+from ..database import Database
+from ..session.connection import Connection
+from ..session.errors import retried, statement_errors
+from ..session.transactions import opening
+from ..statements.reach import Reach
+from ..statements.schema_changes import Ddl, vet_ddl
+from ..statements.scripts import VettedScript, VettedStep, vet_script
+from . import concurrently
+from .facts import facts_of_migration
+from .migration import LOCK_WAIT, Migration, keyed
+from .objects import Pair, SchemaObject
+from .recording import Untried
+from .steps import SchemaStep, effect_of, net_changes
+
+T = TypeVar("T")
+
+_ASKS = "So it has not been tried. Approving this allows a dry run, whose preview needs a decision"
+_ONE_DROP = re.compile(
+    r"(?:drop table (?:if exists )?(?P<table>\S+(?: \. \S+)?)"
+    r"|alter table (?P<of>\S+(?: \. \S+)?) drop (?:column )?(?:if exists )?(?P<column>\S+))"
+    r"(?: cascade| restrict)?(?: ;)?"
+)
+
+
+@dataclass(frozen=True)
+class Migrator:
+    database: Database
+    script: Script
+
+    def preview(self, operation: Operation, salt: bytes, *, may_be_slow: bool = False) -> Preview:
+        def work(db: Connection) -> Preview:
+            migration = self._begin(db, may_be_slow=may_be_slow)
+            if ddl := self._concurrent:
+                with statement_errors(self.database.config):
+                    return concurrently.preview(migration.owner, migration.first.catalog, ddl)
+            try:
+                self._run(migration)
+            except Untried as untried:
+                untried.places = untried.places or sorted(self._named(migration))
+                return _untried(untried, migration.pairs, self.script)
+            except InvalidOperation as error:
+                raise StatementFailed(error.detail, self._named(migration)) from None
+            made = migration.preview()
+            pins = {**made.pins, "may_be_slow": may_be_slow}
+            return replace(made, pins=pins, notes=[*self.script.notes, *made.notes])
+
+        return keyed(self._patiently(work), salt, operation.name, operation.params)
+
+    def begin(
+        self, operation: Operation, salt: bytes, action_id: str, most: float
+    ) -> AbstractContextManager[None]:
+        """Its locks are too strong to be kept while it is judged."""
+        return nullcontext()
+
+    def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
+        database, pins, salt = self.database, approval.pins, approval.salt
+
+        def work(db: Connection) -> Marker | None:
+            migration = self._begin(db, may_be_slow=True, rehearses=False)
+            asked = markers.is_settled(attempt), markers.execution_of(approval.action_id)
+            is_settled, executed = db.ask(*asked)
+            markers.require_unused(is_settled)
+            markers.require_not_executed(executed)
+            results, made = self._run(migration), migration.preview()
+            if keyed(made, salt, operation.name, operation.params).digest != approval.digest:
+                return None
+            approval.on_returned(results.returned(()))
+            receipt = keep(made.effect)
+            return markers.commit(db, database.config, attempt, receipt, approval.action_id)
+
+        def outside(_: int) -> Marker:
+            with database.owners.connection() as db:
+                catalog = database.catalogs.current(db, as_owner=True).catalog
+                marking, named = (attempt, keep, approval.action_id), pins["concurrently"]
+                return concurrently.apply(
+                    db, database.config, catalog, self._ddl[0], named, marking
+                )
+
+        if self._concurrent:
+            return retried(database.config, outside)
+        if not pins.get("untried") and (marker := self._patiently(work)):
+            return marker
+        if pins["may_be_slow"]:
+            raise NewPreview(self.preview(operation, salt, may_be_slow=True))
+        raise StalePreview("The database has changed, and this would now do something else.")
+
+    def inspect(self, operation: Operation, effect: Effect | None, now: datetime) -> Facts:
+        if effect is None:
+            return Facts(noun="schema objects")
+        texts = [it.statement.text for it in self.script.steps if it.kind == "rows"]
+        facts = facts_of_migration(self.database.resource, texts, effect, now)
+        can_rename = facts.schema and (facts.schema.losses or facts.schema.untried)
+        return replace(facts, gentler="rename") if can_rename and self.as_a_rename() else facts
+
+    def statement_of(self, operation: Operation) -> None:
+        return None
+
+    def as_a_rename(self) -> Operation | None:
+        """For a script that only drops one table or column."""
+        tokens = list(POSTGRES.tokens(self._ddl[0].text))
+        found = _ONE_DROP.fullmatch(words := words_in(tokens))
+        if found is None or sum(it.kind != "skipped" for it in self.script.steps) > 1:
+            return None
+
+        def written(group: str) -> tuple[str, str]:
+            start, end = (words[:at].count(" ") for at in found.span(group))
+            name = f"{tokens[end].value[:55]}_to_drop"
+            return "".join(it.text for it in tokens[start : end + 1]), quote(name)
+
+        if found["table"]:
+            statement = "ALTER TABLE {} RENAME TO {}".format(*written("table"))
+        else:
+            statement = "ALTER TABLE {} RENAME {} TO {}".format(
+                written("of")[0], *written("column")
+            )
+        return Operation("sql", {"statement": statement})
+
+    @cached_property
+    def _ddl(self) -> list[Ddl]:
+        found = []
+        for step in self.script.steps:
+            if step.kind == "schema":
+                with step.named_in_errors():
+                    if step.statement.parameters:
+                        raise InvalidOperation("DDL takes no parameters. Write the values in it.")
+                    found.append(vet_ddl(step.statement.text))
+        return found
+
+    @cached_property
+    def _concurrent(self) -> Ddl | None:
+        found = next((it for it in self._ddl if it.is_concurrent), None)
+        if found and sum(it.kind != "skipped" for it in self.script.steps) > 1:
+            raise InvalidOperation(
+                "CONCURRENTLY cannot run in a transaction. Propose it by itself."
+            )
+        return found
+
+    @cached_property
+    def _vetted(self) -> VettedScript:
+        return vet_script(self.script)
+
+    def _patiently(self, work: Callable[[Connection], T]) -> T:
+        """It holds nothing between two tries for a busy table."""
+        config = self.database.config
+        deadline = time.monotonic() + config.limits.lock_wait_seconds
+
+        def until_it_has_its_locks(_: int) -> T:
+            while True:
+                try:
+                    with self.database.agents.connection() as db:
+                        return work(db)
+                except psycopg.errors.LockNotAvailable:
+                    if time.monotonic() > deadline:
+                        raise
+                except CannotHold:
+                    raise NotPreviewable(
+                        "uncapturable",
+                        "It changes rows of a table with a NOT VALID constraint after changing its "
+                        "schema. Propose the two by themselves.",
+                    ) from None
+                time.sleep(random.uniform(0.02, 0.2))
+
+        return retried(config, until_it_has_its_locks)
+
+    def _begin(self, db: Connection, *, may_be_slow: bool, rehearses: bool = True) -> Migration:
+        it, mode = self.database, f"{self.script.isolation} READ WRITE"
+        db.written = None
+        known, [counts] = it.catalogs.begin(
+            db, lambda known: opening(known.agent_settings, mode), WRITES, as_owner=False
+        )
+        require_no_table_hidden(self.script.temporary, known.catalog.named)
+        parts = it.config, known, it.owners, it.checker, Writes.of(counts)
+        return Migration(db, *parts, set(self.script.temporary), may_be_slow, rehearses)
+
+    def _run(self, migration: Migration) -> Results:
+        db, config = migration.db, self.database.config
+        run, known = _Run(migration, iter(self._ddl)), migration.first
+        try:
+            between = f"RESET ROLE; {known.agent_settings}"
+            results = execute(db, config, self._vetted, between, True, run.carry_out)
+            with self.script.ending.named_in_errors(), statement_errors(config):
+                migration.keep_rows()
+        except TooLarge:
+            if run.has_locked_too_long:
+                raise run.too_long from None
+            raise
+        if self.script.temporary:
+            db.run("DISCARD TEMP")
+        db.written = None
+        return results
+
+    def _named(self, migration: Migration) -> set[str]:
+        catalog = migration.first.catalog
+        names = {name for it in self._ddl for name in it.mentions.names}
+        found = (it for name in names for it in catalog.named.get(name, ()))
+        return migration.reads | {catalog.collection_of(it.oid) for it in found}
+
+
+class _Run:
+    """Follows a script's statements as they are sent, and carries out those that are DDL."""
+
+    def __init__(self, migration: Migration, ddl: Iterator[Ddl]) -> None:
+        self._migration, self._ddl, self._limits = migration, ddl, migration.config.limits
+        self._savepoints: dict[str, int] = {}
+        self._locked_since: float | None = None
+
+    @property
+    def has_locked_too_long(self) -> bool:
+        since = self._locked_since
+        return since is not None and time.monotonic() - since >= self._limits.schema_lock_seconds
+
+    @property
+    def too_long(self) -> Untried:
+        seconds = self._limits.schema_lock_seconds
+        return Untried(f"Its dry run would keep tables locked for more than {seconds:g} seconds")
+
+    def carry_out(self, it: VettedStep) -> bool:
+        """Returns whether it has run the statement itself."""
+        migration, kind = self._migration, it.step.kind
+        self._limit_time(may_lock=kind == "schema")
+        if kind == "schema":
+            migration.change(next(self._ddl))
+        elif kind == "savepoint":
+            migration.db.run(text := it.statement.text)
+            if text.startswith("SAVEPOINT"):
+                self._savepoints[text.split()[-1]] = len(migration.done)
+            elif text.startswith("ROLLBACK"):
+                migration.go_back(self._savepoints[text.split()[-1]])
+        else:
+            self._admit(it)
+        return kind in ("schema", "savepoint")
+
+    def _admit(self, it: VettedStep) -> None:
+        migration, mentions = self._migration, it.statement.mentions
+        catalog = migration.known.catalog
+        reach = Reach(catalog, mentions, migration.config.hints.accepted_functions)
+        if reach.escape:
+            raise NotPreviewable("irreversible", reach.escape)
+        for name in reach.own.sources:
+            for why in filter(None, map(out_of_bounds, catalog.named.get(name, ()))):
+                raise NotPreviewable("uncapturable", why)
+        migration.require_no_new_code(reach)
+        migration.note_reads(
+            set(catalog.named) if "execute" in reach.own.names else reach.own.names
+        )
+        migration.note_rows(mentions)
+
+    def _limit_time(self, *, may_lock: bool) -> None:
+        migration, now = self._migration, time.monotonic()
+        if migration.may_be_slow:
+            return
+        if self._locked_since is not None and not migration.locks():
+            self._locked_since = None
+        if self._locked_since is None and may_lock:
+            self._locked_since = now
+        if self.has_locked_too_long:
+            raise self.too_long
+        if self._locked_since is not None:
+            left = min(
+                self._locked_since + self._limits.schema_lock_seconds - now,
+                self._limits.statement_seconds,
+            )
+            migration.db.run(
+                f"SET LOCAL statement_timeout = {round(left * 1000) + 1}; "
+                f"SET LOCAL lock_timeout = '{LOCK_WAIT}'"
+            )
+
+
+def _untried(untried: Untried, earlier: list[Pair], script: Script) -> Preview:
+    """Approving it changes nothing, so it need not be complete."""
+    text = "; ".join(it.statement.text for it in script.steps if it.kind == "schema")
+    places = untried.places or ["*"]
+    unknown = [SchemaObject("", "table", "", it, it, create=text, is_hidden=True) for it in places]
+    pairs = [*earlier, *untried.pairs]
+    step = SchemaStep(
+        pairs or [(replace(it, create=None), it) for it in unknown],
+        untried=f"{untried.why}. {_ASKS}",
+    )
+    pins = {"changes_schema": True, "untried": True, "may_be_slow": True}
+    return Preview(
+        effect_of([step]), "untried", pins, "irreversible", schema_changes=net_changes(pairs)
+    )

@@ -1,0 +1,175 @@
+"""A migration as a series of steps, and how those are kept in one effect.
+
+Each batch has its step's number in its layout. One DDL statement is a step, and so are the row
+changes between two of them. Undo reverses the steps one at a time, last first.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import MISSING, dataclass, field, fields, replace
+from typing import Any
+
+from .....application.ports.rewrite import Written
+from .....domain.effect import SCHEMA, Batch, Change, Effect, Image
+from .....domain.schema_change import SchemaChange
+from ....journal.packing import PackedEffect
+from ...common.effects import inverted
+from .objects import Pair, SchemaObject
+
+STEP = "step"
+HOLDS = "holds"
+"""In the layout of a DDL step's data: the path of the table or the column that it is of."""
+_SHOWN = ("object", "name", "table", "definition")
+
+
+@dataclass(frozen=True)
+class SchemaStep:
+    pairs: Sequence[Pair]
+    data: Effect = field(default_factory=lambda: PackedEffect.of(()))
+    """The rows and the values that it lost, changed or made."""
+    given: Mapping[str, str | None] = field(default_factory=dict)
+    """By path, the one value that every row got in a new column."""
+    casts: Mapping[str, str] = field(default_factory=dict)
+    """By path, what must come between a column's two types in a cast, if anything."""
+    untried: str | None = None
+    """Why it stands for a statement that has had no dry run."""
+
+    def inverse(self) -> "SchemaStep":
+        pairs = [(after, before) for before, after in self.pairs]
+        data = PackedEffect.of(map(_inverse, self.data.batches()))
+        return replace(self, pairs=pairs, data=data)
+
+    def data_of(self, path: str) -> Iterator[Batch]:
+        holders = {it.collection for it in self.data.counts}
+        places = {it.place for pair in self.pairs for it in pair if it and it.path == path}
+        for name in sorted(holders & places):
+            yield from (it for it in self.data.batches(name) if it.layout[HOLDS] == path)
+
+
+Step = SchemaStep | Effect
+
+
+def effect_of(steps: Sequence[Step]) -> PackedEffect:
+    def batches() -> Iterator[Batch]:
+        for number, step in enumerate(steps):
+            if isinstance(step, SchemaStep):
+                yield _batch_of(step, number)
+            for batch in (step.data if isinstance(step, SchemaStep) else step).batches():
+                yield replace(batch, layout={**batch.layout, STEP: number})
+
+    return PackedEffect.of(batches())
+
+
+def is_migration(effect: Effect) -> bool:
+    return any(count.collection == SCHEMA for count in effect.counts)
+
+
+def steps_of(written: Written) -> list[Step]:
+    """In the order in which they were made."""
+    batches = written.effect.batches()
+    ahead = next(batches, None)
+
+    def of_one_step() -> Iterator[Batch]:
+        nonlocal ahead
+        number = ahead and ahead.layout.get(STEP)
+        while ahead and ahead.layout.get(STEP) == number:
+            yield ahead
+            ahead = next(batches, None)
+
+    steps: list[Step] = []
+    while ahead:
+        rest = of_one_step()
+        if ahead.collection == SCHEMA:
+            layout = next(rest).layout
+            pairs = [(_object(before), _object(after)) for before, after in layout["objects"]]
+            known = layout["given"], layout["casts"], layout["untried"]
+            steps.append(SchemaStep(pairs, PackedEffect.of(rest), *known))
+        else:
+            steps.append(PackedEffect.of(rest))
+    return [inverse_of(it) for it in reversed(steps)] if written.inverted else steps
+
+
+def inverse_of(step: Step) -> Step:
+    return step.inverse() if isinstance(step, SchemaStep) else inverted(step)
+
+
+def rows_of(effect: Effect) -> Iterator[Batch]:
+    """What statements on rows wrote."""
+    return (it for it in effect.batches() if it.collection != SCHEMA and HOLDS not in it.layout)
+
+
+def net_changes(pairs: Sequence[Pair]) -> list[SchemaChange]:
+    """Of pairs that followed each other. What was made and dropped again is left out."""
+    chains: dict[str, Pair] = {}
+    for before, after in pairs:
+        first = chains.pop(before.id, (before, None))[0] if before else None
+        if last := after or (first and before):
+            chains[last.id] = first, after
+    return [_change(*pair) for pair in _listed(list(chains.values()))]
+
+
+def _listed(pairs: Sequence[Pair]) -> list[Pair]:
+    """A table stands for its columns, when it is made or dropped."""
+    whole = {it.id for pair in pairs for it in pair if it and None in pair}
+    return [
+        (before, after)
+        for before, after in pairs
+        if (it := after or before) and not it.is_hidden
+        if not (it.kind == "column" and it.parent in whole)
+    ]
+
+
+def _change(before: SchemaObject | None, after: SchemaObject | None) -> SchemaChange:
+    if before and after:
+        differing = {name for name, it in before.aspects.items() if after.aspects.get(name) != it}
+        kind = "comment" if differing == {"comment"} else after.kind
+        return SchemaChange(object=kind, name=after.name, change="altered")
+    [it] = filter(None, (before, after))
+    return SchemaChange(object=it.kind, name=it.name, change="created" if after else "dropped")
+
+
+def _batch_of(step: SchemaStep, number: int) -> Batch:
+    """A step that touches only hidden objects, or none, still needs an item to be kept by."""
+    shown = _listed(step.pairs) or step.pairs
+    changes: list[Change] = [
+        (f"{it.kind} {it.name}", _image(before, after), _image(after, before))
+        for before, after in shown
+        if (it := after or before)
+    ]
+    objects = [[it and _kept(it) for it in pair] for pair in step.pairs]
+    layout = {STEP: number, "objects": objects, "given": step.given, "casts": step.casts}
+    return Batch(SCHEMA, _SHOWN, changes, layout | {"untried": step.untried}, scope_column="table")
+
+
+def _image(it: SchemaObject | None, other: SchemaObject | None) -> Image | None:
+    if it is None:
+        return None
+    lines = [it.create or it.definition]
+    if it.kind == "column":
+        default = f"DEFAULT {it.default}" if it.default else None
+        lines = [
+            " ".join(filter(None, [it.definition, default, "NOT NULL" if it.not_null else None]))
+        ]
+    for name, sql in it.properties.items():
+        is_new = other and other.path == it.path and other.properties.get(name) != sql
+        lines += [sql] if is_new and name not in ("default", "not null") else []
+    if it.position and other and other.position != it.position:
+        lines.append(f"Last value: {it.position[0]}")
+    lines.append(it.comment and f"Comment: {it.comment}")
+    text = "\n".join(filter(None, lines))
+    return [it.kind, it.name, it.place, " ".join(text.split()) if it.kind == "table" else text]
+
+
+def _kept(it: SchemaObject) -> dict[str, Any]:
+    values = ((own, getattr(it, own.name)) for own in fields(it))
+    return {
+        own.name: value for own, value in values if own.default is MISSING or own.default != value
+    }
+
+
+def _object(kept: Mapping[str, Any] | None) -> SchemaObject | None:
+    return SchemaObject(**kept) if kept else None
+
+
+def _inverse(batch: Batch) -> Batch:
+    changes = [(key, after, before) for key, before, after in batch.changes]
+    return replace(batch, changes=changes, destructive=False)

@@ -1,0 +1,151 @@
+"""Checks and writes the data of a DDL step, with no trigger fired."""
+
+import json
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+
+from .....application.ports.resource import UndoConflict
+from .....domain.effect import Batch, Image
+from .....domain.merge import Conflict
+from ...sql.keys import key_text
+from ...sql.schema import quote
+from ..session.records import fingerprint, fingerprint_sql
+from ..session.scripts import text_literal
+from .losses import checksum
+from .objects import SchemaObject, Snapshot
+from .owner import Owner
+
+_MOST_LISTED = 100
+
+
+def require_only(
+    owner: Owner, now: Snapshot, table: SchemaObject, batches: Iterable[Batch]
+) -> None:
+    """Before a table is dropped or emptied: it must hold the step's own rows, and no others."""
+    source, first = f"ONLY {table.table}", next(iter(batches), None)
+    if first is None:
+        reason = f"Someone has put rows in {table.name} since, which this would destroy."
+        _refuse_any(owner, now, table, source, reason)
+    elif checksum(owner, source, first.columns) != first.layout["checksum"]:
+        reason = f"The rows of {table.name} have changed since, and this would destroy them."
+        raise UndoConflict([Conflict(table.place, None, reason)])
+
+
+def load_rows(owner: Owner, now: Snapshot, table: SchemaObject, batches: Iterator[Batch]) -> None:
+    if (first := next(batches, None)) is None:
+        return
+    source, names = f"ONLY {table.table}", ", ".join(map(quote, first.columns))
+    types = {it.own_name: it.bare_type for it in now.stored_in(table)}
+    if missing := set(first.columns) - types.keys():
+        reason = f"The column '{min(missing)}' of {table.name} was dropped or renamed since."
+        raise UndoConflict([Conflict(table.place, None, reason)])
+    cells = ", ".join(f"(r ->> {at})::{types[name]}" for at, name in enumerate(first.columns))
+    earlier = checksum(owner, source, first.columns)
+    for batch in chain([first], batches):
+        owner.run(
+            f"INSERT INTO {table.table} ({names}) OVERRIDING SYSTEM VALUE "
+            f"SELECT {cells} FROM jsonb_array_elements($1::jsonb) r",
+            json.dumps([before for _, before, _ in batch.changes]),
+        )
+    expected = [a + b for a, b in zip(earlier, first.layout["checksum"], strict=True)]
+    if checksum(owner, source, first.columns) != expected:
+        reason = f"The rows of {table.name} did not read back as they were."
+        raise UndoConflict([Conflict(table.place, None, reason)])
+
+
+@dataclass(frozen=True)
+class Values:
+    """A column's recorded values, in a temporary table. A row is found by what the step left."""
+
+    owner: Owner
+    column: SchemaObject
+    table: str
+    row: str
+    """SQL for the fingerprint of a row's identity and its value."""
+    count: int
+    is_keyed: bool
+
+    @property
+    def is_recorded(self) -> str:
+        return f"{self.table}_of({self.row}) IS NOT NULL" if self.count else "false"
+
+    def earlier_or(self, type: SchemaObject, otherwise: str) -> str:
+        """For USING, which can call a function but hold no subquery."""
+        if not self.count:
+            return otherwise
+        earlier = f"({self.table}_of({self.row}))[1]::{type.type}"
+        return f"CASE WHEN {self.is_recorded} THEN {earlier} ELSE {otherwise} END"
+
+    def found(self, side: str) -> int:
+        """How many of the recorded rows are now as they were `before` the step, or `after` it."""
+        if not self.count:
+            return 0
+        return int(
+            self.owner.one(
+                f"SELECT count(*)::text FROM {self.table} "
+                f"WHERE {side} IN (SELECT {self.row} FROM {self.column.table})"
+            )
+            or 0
+        )
+
+    def require_others(self, now: Snapshot, condition: str, reason: str) -> None:
+        """Every row that was not recorded must meet the condition."""
+        rest = f"{self.column.table} WHERE NOT ({self.is_recorded}) AND NOT ({condition})"
+        _refuse_any(self.owner, now, now.table_of(self.column), rest, reason, self.column.own_name)
+
+
+@contextmanager
+def staged(owner: Owner, column: SchemaObject, batches: Iterator[Batch]) -> Iterator[Values]:
+    """After an error, the caller's savepoint takes the temporary table away."""
+    if (first := next(batches, None)) is None:
+        yield Values(owner, column, "", "", 0, True)
+        return
+    table = f"pg_temp.safety_ledger_{secrets.token_hex(8)}"
+    owner.run(f"CREATE TABLE {table} (after text, before text, value text)")
+    for batch in chain([first], batches):
+        rows = [_staged(before, after) for _, before, after in batch.changes if before and after]
+        owner.run(
+            f"INSERT INTO {table} SELECT r ->> 0, r ->> 1, r ->> 2 "
+            "FROM jsonb_array_elements($1::jsonb) r",
+            json.dumps(rows),
+        )
+    owner.run(
+        f"CREATE INDEX ON {table} (after); ANALYZE {table}; "
+        f"CREATE FUNCTION {table}_of(text) RETURNS text[] LANGUAGE plpgsql STABLE AS $$ BEGIN "
+        f"RETURN (SELECT ARRAY[value] FROM {table} WHERE after = $1 LIMIT 1); END $$"
+    )
+    row = fingerprint_sql(f"concat(ROW({', '.join(map(quote, first.columns))}))")
+    count = int(owner.one(f"SELECT count(*)::text FROM {table}") or 0)
+    yield Values(owner, column, table, row, count, first.layout["is_keyed"])
+    owner.run(f"DROP FUNCTION {table}_of; DROP TABLE {table}")
+
+
+def spelt_alike(one: str, other: str) -> str:
+    """Not every type has an equality, and 1.0 is not 1.00."""
+    return f"concat(ROW({one})) = concat(ROW({other}))"
+
+
+def literal(value: str | None, column: SchemaObject) -> str:
+    return f"{'NULL' if value is None else text_literal(value)}::{column.type}"
+
+
+def _staged(before: Image, after: Image) -> list[object]:
+    return [fingerprint(after), fingerprint(before), before[-1]]
+
+
+def _refuse_any(
+    owner: Owner,
+    now: Snapshot,
+    table: SchemaObject,
+    rest: str,
+    reason: str,
+    column: str | None = None,
+) -> None:
+    key = [quote(it.own_name) for it in now.key_of(table)]
+    rows = list(owner.rows(key or ["1"], f"{rest} LIMIT {_MOST_LISTED if key else 1}"))
+    if rows:
+        keys = (key_text(row) if key else None for row in rows)
+        raise UndoConflict([Conflict(table.place, it, reason, column) for it in keys])
