@@ -214,3 +214,29 @@ def test_it_cannot_be_edited_and_an_override_needs_its_client_too(gate):
     assert gate.world.approve(action).status == "approved"
     db.execute(wipe)
     assert gate.db.one("SELECT count(*) FROM users") == 2
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        f"{NOTE} AND user_id = 1",
+        "UPDATE orders SET note = 'for ' || user_id WHERE id = 1",
+        f"{NOTE} RETURNING *",
+    ],
+)
+def test_it_is_refused_if_a_value_that_it_went_by_has_changed(gate, statement):
+    refused = gate.meanwhile(refusal, gate.connect("agent").execute, statement)
+    action = gate.held()
+    gate.db.write("UPDATE orders SET user_id = 2 WHERE id = 1")
+    gate.world.approve(action)
+    assert "someone else changed" in refused.result()
+    assert note(gate) == "one"
+
+
+def test_it_is_merged_with_later_work_on_a_column_that_it_does_not_name(gate):
+    done = gate.meanwhile(gate.connect("agent").execute, NOTE)
+    action = gate.held()
+    gate.db.write("UPDATE orders SET user_id = 2 WHERE id = 1")
+    gate.world.approve(action)
+    done.result()
+    assert gate.db.rows("SELECT * FROM orders WHERE id = 1") == [(1, 2, "new")]

@@ -5,7 +5,7 @@ that it wrote count exactly, but for those keys, the time, and what triggers mad
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -44,6 +44,23 @@ def wrote_the_same(one: Effect, other: Effect) -> bool:
     return _summed(entries(one)) == _summed(entries(other))
 
 
+def found_the_same(one: Effect, other: Effect, matters: Callable[[str, str], bool]) -> bool:
+    """Whether the rows that both updated were alike beforehand, in the columns that matter."""
+
+    def entries(effect: Effect) -> Iterator[object]:
+        for batch in own_changes(effect).batches():
+            places = [at for at, it in enumerate(batch.columns) if matters(batch.collection, it)]
+            for key, before, after in batch.changes:
+                if before and after:
+                    yield batch.collection, key, [before[at] for at in places]
+
+    return _summed(entries(one)) == _summed(entries(other))
+
+
+def is_ticking(table: str, column: str, ticking: Sequence[str]) -> bool:
+    return any(fnmatchcase(f"{table}.{column}".lower(), it.lower()) for it in ticking)
+
+
 @dataclass
 class _DrawnKeys:
     catalog: Catalog
@@ -73,10 +90,7 @@ def _entries(
 ) -> Iterator[object]:
     table, by_trigger = batch.collection, set(batch.by_trigger)
     drawn = [keys.source_of(table, name) for name in batch.columns]
-    steady = [
-        not any(fnmatchcase(f"{table}.{name}".lower(), it.lower()) for it in ticking)
-        for name in batch.columns
-    ]
+    steady = [not is_ticking(table, name, ticking) for name in batch.columns]
 
     def written(at: int, cell: Cell) -> object:
         if cell in drawn[at]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -29,7 +30,7 @@ from ...sql.approval.clocks import RunTime
 from ...sql.operations import Statement
 from ...sql.transactions.script import Script, Step
 from .. import markers
-from ..capture.digest import fingerprint_of, wrote_the_same
+from ..capture.digest import fingerprint_of, found_the_same, is_ticking, wrote_the_same
 from ..capture.runner import Outcome, StatementRunner
 from ..capture.write_counts import Writes
 from ..database import Database
@@ -41,6 +42,7 @@ from ..statements.vetting import Vetted
 from ..undo import writer
 from .work import Work
 
+_EVERY_COLUMN = re.compile(r"(?:select|returning|[,.]) \*")
 _IF_HELD = (
     "If this has to wait, and draws other keys or times when it is run again, its rows are "
     "written as they are shown here. No notification is then sent."
@@ -170,10 +172,21 @@ class RelayedTransaction:
         """Only the statements themselves can send a trigger's notification."""
         self.is_open = True
         again = self._replay()
-        if again and wrote_the_same(again.outcome.effect, self._preview.effect):
+        if again and self._is_repeated_by(again.outcome.effect):
             return again.preview().effect
         self.let_go()
         return None
+
+    def _is_repeated_by(self, effect: Effect) -> bool:
+        """A column that its statements name may have chosen a row, or given it its new values."""
+        first, named = self._preview.effect, self._captured.runner.reach.own.names
+        names_all = any(map(_EVERY_COLUMN.search, self._shapes))
+        ticking = self._database.config.hints.ticking_columns
+
+        def matters(table: str, column: str) -> bool:
+            return column in named or (names_all and not is_ticking(table, column, ticking))
+
+        return wrote_the_same(effect, first) and found_the_same(effect, first, matters)
 
     def _commit_open(self, attempt: str, receipt: str, action_id: str | None) -> Marker:
         config = self._database.config
@@ -191,9 +204,7 @@ class RelayedTransaction:
                 written = rows.write(Rewrite([Written(effect, inverted=True)], is_redo=True))
             except UndoConflict as conflict:
                 raise _overtaken(conflict.conflicts[0].collection) from None
-            if written.unverified or (
-                written.effect and not wrote_the_same(written.effect, effect)
-            ):
+            if written.unverified or (written.effect and not self._is_repeated_by(written.effect)):
                 raise _overtaken(None)
             receipt = keep(written.effect or effect)
             with self._noting_the_outcome():
