@@ -110,6 +110,8 @@ def test_after_a_failure_it_never_runs_by_itself_and_sending_it_again_takes_up_t
     [
         (NOTE, NOTE.replace("new", "other")),
         (NOTE, NOTE.replace("1", "2")),
+        ("INSERT INTO users (id) VALUES (50)", "INSERT INTO users (id) VALUES (0)"),
+        ("INSERT INTO public.orders VALUES (50, 1)", "INSERT INTO public.orders VALUES (9, 1)"),
         ("INSERT INTO orders (user_id) VALUES (1)", "INSERT INTO orders (user_id) VALUES (2)"),
         (
             "UPDATE users SET joined_at = now() + '1 day' WHERE id = 1",
@@ -240,3 +242,13 @@ def test_it_is_merged_with_later_work_on_a_column_that_it_does_not_name(gate):
     gate.world.approve(action)
     done.result()
     assert gate.db.rows("SELECT * FROM orders WHERE id = 1") == [(1, 2, "new")]
+
+
+@pytest.mark.parametrize(
+    "rows", ["DEFAULT VALUES", "VALUES (DEFAULT, 1)", "(id) VALUES (nextval('orders_id_seq'))"]
+)
+def test_a_key_that_it_draws_can_differ_when_it_is_sent_again(gate, rows):
+    db = gate.connect("agent", **AT_ONCE)
+    refusal(db.execute, f"INSERT INTO orders {rows}")
+    gate.world.approve(gate.held())
+    assert db.execute(f"INSERT INTO orders {rows}").rowcount == 1

@@ -5,7 +5,8 @@ that it wrote count exactly, but for those keys, the time, and what triggers mad
 """
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -18,13 +19,18 @@ from ..catalog.model import Catalog
 from .masking import makes_up_values
 
 _MOST_KEYS = 100_000
+_INSERT = re.compile(
+    r"\b(?:insert into|copy) (?:\S+ \. )?(.+?) (?:as \S+ )?"
+    r"(?:\( (?!select|with)(.+?) \)|(?=values|select|with|table|overriding|from|default|\())"
+)
+_DRAWS = re.compile(r"\b(?:default|nextval|gen_random_uuid|uuid_generate_v\w+|uuidv\d)\b")
 
 
 def fingerprint_of(
     shapes: Sequence[str], effect: Effect, catalog: Catalog, ran: RunTime, ticking: Sequence[str]
 ) -> bytes:
     """To be keyed with an action's salt. The order of the rows does not matter."""
-    keys = _DrawnKeys(catalog)
+    keys = _DrawnKeys(catalog, _given_columns(shapes))
     for batch in effect.batches():
         keys.note(batch)
     entries = (it for batch in effect.batches() for it in _entries(batch, keys, ran, ticking))
@@ -64,13 +70,15 @@ def is_ticking(table: str, column: str, ticking: Sequence[str]) -> bool:
 @dataclass
 class _DrawnKeys:
     catalog: Catalog
+    given: Collection[tuple[str, str]]
     places: dict[tuple[str, str], dict[Cell, int]] = field(default_factory=dict)
     """For each key column, the values in new rows, with the order in which they were drawn."""
 
     def note(self, batch: Batch) -> None:
         table = self.catalog.tables[batch.collection]
         for at, name in enumerate(batch.columns):
-            if makes_up_values(table.typed[name].default):
+            is_given = any((table.relation.name, it) in self.given for it in (name, "*"))
+            if makes_up_values(table.typed[name].default) and not is_given:
                 drawn = self.places.setdefault((table.name, name), {})
                 for _, before, after in batch.changes:
                     if before is None and after and len(drawn) < _MOST_KEYS:
@@ -83,6 +91,19 @@ class _DrawnKeys:
                 parent = link.parent_columns[link.columns.index(column)]
                 return self.places.get((link.parent, parent), {})
         return self.places.get((table, column), {})
+
+
+def _given_columns(shapes: Sequence[str]) -> set[tuple[str, str]]:
+    """The tables and columns, or `*`, whose values the client chose and no default drew."""
+    if any("nextval" in shape.split() for shape in shapes):  # It may pass that key on as a value.
+        return set()
+    return {
+        (table, column)
+        for shape in set(shapes)
+        if not _DRAWS.search(shape)
+        for table, columns in _INSERT.findall(shape)
+        for column in (columns or "*").split(" , ")
+    }
 
 
 def _entries(
