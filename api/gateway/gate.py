@@ -61,6 +61,9 @@ class LedgerGate:
             refusals.held(self.ledger.actions.present(action), self._link(action), seconds)
         )
 
+    def announce_no_wait(self) -> None:
+        self._notice(refusals.NO_WAIT)
+
     def is_gone(self) -> bool:
         return self.client.is_gone()
 

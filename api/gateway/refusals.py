@@ -4,6 +4,7 @@ from ...application.messages.answers import ActionAnswer
 from ...application.ports.gateway import REFUSED, ClientError, SessionEnded
 from ...domain.errors import LedgerError
 
+NO_WAIT = "Safety Ledger: this commit cannot wait, because its connection holds an advisory lock."
 _NOTHING = "Safety Ledger: nothing was committed."
 _SEND_AGAIN = "Once it is approved, send the same transaction again."
 _NOT_AROUND = "Do not split it, or try to reach the same result another way."

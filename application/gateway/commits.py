@@ -38,6 +38,8 @@ _POLL_SECONDS = 0.1
 class Waiting(Protocol):
     def announce(self, action: Action, seconds: float) -> None: ...
 
+    def announce_no_wait(self) -> None: ...
+
     def is_gone(self) -> bool: ...
 
 
@@ -103,6 +105,9 @@ class Commits:
                 return action
             transaction.let_go()
             if not is_announced and seconds:
+                if transaction.keeps_locks():
+                    client.announce_no_wait()
+                    return action
                 client.announce(action, seconds)
                 is_announced = True
             left = deadline - time.monotonic()

@@ -112,6 +112,9 @@ class ClientTransaction(Target, Protocol):
     def let_go(self) -> None:
         """Roll back, so that no lock is held. `apply` can still store the same rows."""
 
+    def keeps_locks(self) -> bool:
+        """After `let_go`. Whether its session has locks that outlast a transaction."""
+
     def pause(self, seconds: float) -> bool:
         """After `let_go`. Returns False if the client has sent a cancel request."""
 

@@ -252,3 +252,13 @@ def test_a_key_that_it_draws_can_differ_when_it_is_sent_again(gate, rows):
     refusal(db.execute, f"INSERT INTO orders {rows}")
     gate.world.approve(gate.held())
     assert db.execute(f"INSERT INTO orders {rows}").rowcount == 1
+
+
+def test_it_does_not_wait_while_its_session_has_an_advisory_lock(gate):
+    db, notices = gate.connect("agent", options="-c safety_ledger.wait_seconds=2"), []
+    db.add_notice_handler(lambda it: notices.append(it.message_primary))
+    db.execute("SELECT pg_advisory_lock(7)")
+    assert "held for a person" in refusal(db.execute, NOTE)
+    assert ["advisory lock" in it for it in notices] == [True]
+    gate.world.approve(gate.held())
+    assert db.execute(NOTE).rowcount == 1

@@ -43,6 +43,10 @@ from ..undo import writer
 from .work import Work
 
 _EVERY_COLUMN = re.compile(r"(?:select|returning|[,.]) \*")
+_HAS_ADVISORY_LOCKS = (
+    "EXISTS (SELECT FROM pg_catalog.pg_lock_status() "
+    "WHERE pid = pg_catalog.pg_backend_pid() AND locktype = 'advisory')"
+)
 _IF_HELD = (
     "If this has to wait, and draws other keys or times when it is run again, its rows are "
     "written as they are shown here. No notification is then sent."
@@ -106,6 +110,11 @@ class RelayedTransaction:
             self.is_open, self.was_rolled_back = False, True
             with suppress(psycopg.Error):  # A connection that is lost holds nothing either.
                 self._db.reset()
+
+    def keeps_locks(self) -> bool:
+        """To give them up for the wait would let in what the client took them to keep out."""
+        with own_errors(self._database.config):
+            return bool(self._db.ask(_HAS_ADVISORY_LOCKS)[0])
 
     def pause(self, seconds: float) -> bool:
         """It sleeps in the server, which is where a cancel request goes."""
