@@ -262,3 +262,15 @@ def test_it_does_not_wait_while_its_session_has_an_advisory_lock(gate):
     assert ["advisory lock" in it for it in notices] == [True]
     gate.world.approve(gate.held())
     assert db.execute(NOTE).rowcount == 1
+
+
+def test_settings_made_by_set_config_last_too(gate):
+    db = gate.connect("agent", autocommit=False)
+    db.execute("SELECT set_config('app.tenant', %s, false)", ["7"])
+    db.execute("SELECT set_config('app.step', 'one', true)")
+    db.execute(NOTE)
+    done = gate.meanwhile(db.commit)
+    gate.world.approve(gate.held())
+    done.result()
+    asked = "SELECT current_setting('app.tenant'), current_setting('app.step')"
+    assert db.execute(asked).fetchone() == ("7", "")

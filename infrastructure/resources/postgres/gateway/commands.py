@@ -85,7 +85,14 @@ class Command:
     @cached_property
     def outlasts_its_transaction(self) -> bool:
         is_own = re.match(r"set (local|constraints|transaction) ", self.shape)
-        return self.verb in ("set", "reset") and not is_own
+        return (self.verb in ("set", "reset") and not is_own) or self._only_sets
+
+    @property
+    def _only_sets(self) -> bool:
+        """As `SELECT set_config(…)` does, which is how a client sets something to a parameter."""
+        found = self.vetted.mentions
+        calls = found.calls - {"cast", "current_setting"}
+        return self.verb == "select" and calls == {"set_config"} and not found.sources
 
     def running(self, prepared: "Command") -> "Command":
         """An EXECUTE, with all that the statement which it names does."""

@@ -22,7 +22,7 @@ from .admission import Admission
 from .backend import EVERYTHING, Backend, Request, StatementError
 from .messages import OWN
 from .transaction import Capturing, RelayedTransaction
-from .work import Work
+from .work import Bound, Work
 
 HAS_WRITTEN = "pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL"
 # A cursor WITH HOLD runs at the commit, and must not write then.
@@ -114,9 +114,9 @@ class Ending:
             raise
         finally:
             transaction.let_go()
-        with suppress(psycopg.Error):  # It has committed, whatever becomes of the session.
-            for command in work.settings if transaction.was_rolled_back else ():
-                self.db.pgconn.exec_params(command.text.encode(), [])
+        for it in work.settings if transaction.was_rolled_back else ():
+            with suppress(StatementError, TimeoutError, SessionEnded):  # It has committed anyway.
+                self._run_again(it)
 
     def _replay(self, work: Work) -> Capturing | None:
         """In a new transaction, which it leaves open. None if the statements cannot be repeated."""
@@ -125,15 +125,19 @@ class Ending:
         with suppress(StatementError, TimeoutError, LedgerError, NotPreviewable, Raced):
             again = replace(work, earlier=Writes.of(*self.db.ask(WRITES, after="BEGIN")))
             for it in work.writes:
-                bind = replace(it.bind, portal=OWN, statement=OWN)
-                closing = messages.close(True, OWN) + messages.close(False, OWN)
-                sent = messages.parse(OWN, it.command.text, it.types) + messages.bind(bind)
-                self.backend.queue(
-                    Request(closing + sent + messages.execute(OWN), b"C", EVERYTHING + b"Hcd")
-                )
-                self.backend.exchange()
+                self._run_again(it)
             return Capturing(self.database, self.db, again, set())
         return None
+
+    def _run_again(self, it: Bound) -> None:
+        """The client is not sent its answers."""
+        bind = replace(it.bind, portal=OWN, statement=OWN)
+        closing = messages.close(True, OWN) + messages.close(False, OWN)
+        sent = messages.parse(OWN, it.command.text, it.types) + messages.bind(bind)
+        self.backend.queue(
+            Request(closing + sent + messages.execute(OWN), b"C", EVERYTHING + b"Hcd")
+        )
+        self.backend.exchange()
 
     @contextmanager
     def _letting_go_on_errors(self) -> Iterator[None]:

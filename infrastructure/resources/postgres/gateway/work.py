@@ -50,7 +50,7 @@ class Work:
     """The statements that may have, less those that were rolled back."""
     mentions: Mentions = field(default_factory=Mentions)
     """Of those statements, the ones that failed or were rolled back included."""
-    settings: list[Command] = field(default_factory=list)
+    settings: list[Bound] = field(default_factory=list)
     acts_outside: bool = False
     _savepoints: list[tuple[str, int, int]] = field(default_factory=list)
     _bytes: int = 0
@@ -71,7 +71,7 @@ class Work:
         if bound.may_write:
             self.writes.append(bound)
         elif command.outlasts_its_transaction:
-            self.settings.append(command)
+            self.settings.append(bound)
         elif command.verb == "savepoint":
             self._savepoints.append((command.name, len(self.writes), len(self.settings)))
         elif command.verb in ("release", "rollback"):
