@@ -188,3 +188,21 @@ def test_with_auto_each_connection_has_a_run_of_its_own(gate):
         db.execute("UPDATE orders SET note = 'x' WHERE id = %s", [id])
     assert [it.run_id for it in gate.actions()] == runs
     assert runs[0] != runs[1]
+
+
+def test_fetches_are_not_statements_of_the_action(gate):
+    db = gate.connect(autocommit=False)
+    with db.cursor("each") as cursor:
+        cursor.execute("SELECT id FROM orders")
+        assert len(cursor.fetchmany(2)) == 2
+        db.execute("DELETE FROM orders WHERE id = 1")
+    db.commit()
+    [action] = gate.actions()
+    assert action.params["statements"] == [{"statement": "DELETE FROM orders WHERE id = 1"}]
+
+
+def test_temporary_tables_can_be_discarded(gate):
+    db = gate.connect()
+    db.execute("CREATE TEMP TABLE mine (id int)")
+    db.execute("DISCARD TEMP")
+    assert (db.execute("SELECT to_regclass('mine')").fetchone(), gate.actions()) == ((None,), [])

@@ -47,7 +47,7 @@ class Admission:
         access = self.gate.access(to_write=writes and not self.temporary)
         self.sees_everything = access.covers_all("read")
         if command.kind == "session":
-            return Admitted(command)
+            return Admitted(command, may_write=command.shape.startswith("discard temp"))
         with self.refusing(command.text):
             known = self.database.catalogs.recent(_CATALOG_SECONDS)
             runs_code = writes or known.reach_of_one(command.vetted).names_functions
@@ -84,7 +84,7 @@ class Admission:
 
 def _may_write(command: Command, reach: Reach) -> bool:
     """Where this is wrongly false, the commit finds that out, and fails."""
-    if command.verb == "prepare":
+    if command.verb in ("prepare", "fetch", "move"):  # What made the cursor has been counted.
         return False
     return bool(
         not command.is_planned
