@@ -209,3 +209,11 @@ def test_damaged_traffic_ends_at_most_its_own_connection_and_commits_nothing(gat
     assert bystander.execute("SELECT 1").fetchone() == (1,)
     assert gate.db.dump() == before
     assert [it.message for it in caplog.records if it.levelname == "ERROR"] == []
+
+
+@pytest.mark.parametrize("first", ["SELECT 1", "UPDATE orders SET note = 'x' WHERE id = 1"])
+def test_the_limit_on_a_statement_holds_for_a_cursor_that_runs_at_the_commit(gate, first):
+    db = gate.connect()
+    with pytest.raises(psycopg.errors.QueryCanceled):
+        db.execute(f"{first}; DECLARE later CURSOR WITH HOLD FOR SELECT pg_sleep(20)")
+    assert db.execute("SELECT note FROM orders WHERE id = 1").fetchone() == ("one",)

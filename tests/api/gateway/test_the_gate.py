@@ -217,3 +217,13 @@ def test_a_connection_ends_when_its_resource_gets_a_new_address(gate):
     gate.world.admin.add_resource("shop", f"{gate.db.url}?connect_timeout=9", replace=True)
     assert "Connect again" in refusal(db.execute, "UPDATE orders SET note = 'x' WHERE id = 1")
     assert gate.db.one("SELECT note FROM orders WHERE id = 1") == "one"
+
+
+def test_a_commit_that_the_server_refuses_is_not_stored_another_way(gate):
+    before = gate.db.dump()
+    with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
+        gate.connect().execute(
+            "UPDATE orders SET note = 'x' WHERE id = 1; "
+            "DECLARE later CURSOR WITH HOLD FOR SELECT wipe()"
+        )
+    assert (gate.db.dump(), [it.status for it in gate.actions()]) == (before, ["failed"])

@@ -50,7 +50,7 @@ class Ending:
         statements = [it.command.text for it in work.writes] or ["COMMIT"]
         with self._server_errors():
             if work.earlier is None:
-                with suppress(psycopg.errors.DivisionByZero):
+                with suppress(psycopg.errors.DivisionByZero), work.limiting_the_commit(self.db):
                     self.db.run(_COMMIT_A_READ)
                     return
                 self.db.reset()
@@ -74,7 +74,8 @@ class Ending:
             if transaction:
                 self._through_the_gate(transaction, work)
             else:
-                self.db.run(f"SELECT {_SEAL}; COMMIT")
+                with work.limiting_the_commit(self.db):
+                    self.db.run(f"SELECT {_SEAL}; COMMIT")
 
     def roll_back(self) -> None:
         with self._server_errors():
@@ -109,8 +110,8 @@ class Ending:
         try:
             self.admission.gate.commit(transaction)
         except ClientError as error:
-            if transaction.lost_race and not isinstance(error, SessionEnded):
-                raise transaction.lost_race from None
+            if transaction.server_error and not isinstance(error, SessionEnded):
+                raise transaction.server_error from None
             raise
         finally:
             transaction.let_go()

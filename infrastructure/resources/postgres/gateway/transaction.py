@@ -47,6 +47,8 @@ _HAS_ADVISORY_LOCKS = (
     "EXISTS (SELECT FROM pg_catalog.pg_lock_status() "
     "WHERE pid = pg_catalog.pg_backend_pid() AND locktype = 'advisory')"
 )
+_OF_A_HELD_CURSOR = "25006", "57014"
+"""Its query runs at the commit, which fails if that writes or takes too long."""
 _IF_HELD = (
     "If this has to wait, and draws other keys or times when it is run again, its rows are "
     "written as they are shown here. No notification is then sent."
@@ -91,7 +93,7 @@ class RelayedTransaction:
         replay: Callable[[], Capturing | None],
     ) -> None:
         self._captured, self._db, self._database = captured, captured.db, captured.database
-        self._preview, self._replay = captured.preview(), replay
+        self._preview, self._replay, self._work = captured.preview(), replay, work
         self._shapes = [it.command.shape for it in work.writes]
         self.statements: Sequence[Mapping[str, Any]] = [it.for_the_record() for it in work.writes]
         self.counts: Sequence[ChangeCount] = self._preview.effect.counts
@@ -99,8 +101,8 @@ class RelayedTransaction:
         self.outcome: Literal["not committed", "committed", "in doubt"] = "not committed"
         self.is_open = True
         self.was_rolled_back = False
-        self.lost_race: psycopg.Error | None = None
-        """A serialization failure at the commit, which clients know to try again after."""
+        self.server_error: psycopg.Error | None = None
+        """The server's own refusal of the commit, such as a serialization failure."""
 
     def digest(self, salt: bytes) -> str:
         return hashlib.blake2b(self._fingerprint, key=salt, digest_size=32).hexdigest()
@@ -199,7 +201,8 @@ class RelayedTransaction:
 
     def _commit_open(self, attempt: str, receipt: str, action_id: str | None) -> Marker:
         config = self._database.config
-        with own_errors(config), self._noting_the_outcome():
+        limit = self._work.limiting_the_commit(self._db)
+        with own_errors(config), self._noting_the_outcome(*_OF_A_HELD_CURSOR), limit:
             marker = markers.commit(self._db, config, attempt, receipt, action_id)
         self.is_open = False
         return marker
@@ -234,13 +237,13 @@ class RelayedTransaction:
         return retried(database.config, in_a_transaction)
 
     @contextmanager
-    def _noting_the_outcome(self) -> Iterator[None]:
+    def _noting_the_outcome(self, *refusals: str) -> Iterator[None]:
         try:
             yield
         except (InDoubt, psycopg.Error) as error:
             cause = error if isinstance(error, psycopg.Error) else error.__context__
-            if isinstance(cause, psycopg.Error) and cause.sqlstate in RACES:
-                self.lost_race = cause
+            if isinstance(cause, psycopg.Error) and cause.sqlstate in (*RACES, *refusals):
+                self.server_error = cause
                 raise InvalidOperation(
                     f"PostgreSQL refused the commit: {message_of(cause)}."
                 ) from None

@@ -4,7 +4,7 @@ import base64
 import struct
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,9 @@ from .....application.ports.gateway import Bind
 from .....application.settings import Limits
 from .....domain.errors import TooLarge
 from ..capture.write_counts import Writes
+from ..session.connection import Connection
 from ..statements.mentions import Mentions
+from .cancelling import cancelled_after
 from .commands import Command
 
 
@@ -52,6 +54,8 @@ class Work:
     """Of those statements, the ones that failed or were rolled back included."""
     settings: list[Bound] = field(default_factory=list)
     acts_outside: bool = False
+    holds_a_cursor: bool = False
+    """The query of a cursor WITH HOLD runs at the commit."""
     _savepoints: list[tuple[str, int, int]] = field(default_factory=list)
     _bytes: int = 0
 
@@ -68,6 +72,7 @@ class Work:
 
     def note_done(self, bound: Bound) -> None:
         command = bound.command
+        self.holds_a_cursor |= "hold" in command.vetted.mentions.names
         if bound.may_write:
             self.writes.append(bound)
         elif command.outlasts_its_transaction:
@@ -76,6 +81,10 @@ class Work:
             self._savepoints.append((command.name, len(self.writes), len(self.settings)))
         elif command.verb in ("release", "rollback"):
             self._leave_savepoint(command)
+
+    def limiting_the_commit(self, db: Connection) -> AbstractContextManager[None]:
+        seconds = self.limits.statement_seconds
+        return cancelled_after(db, seconds) if self.holds_a_cursor else nullcontext()
 
     def _leave_savepoint(self, command: Command) -> None:
         places = [at for at, it in enumerate(self._savepoints) if it[0] == command.name]
