@@ -65,7 +65,7 @@ class LedgerGate:
         self._notice(refusals.NO_WAIT)
 
     def is_gone(self) -> bool:
-        return self.client.is_gone()
+        return self.client.has_cancelled or self.client.is_gone()
 
     def _settled_as_done(self, transaction: ClientTransaction, action: Action) -> bool:
         return transaction.outcome == "in doubt" and action.status == "executed"

@@ -1,5 +1,6 @@
 """Accepts connections, and serves each on a thread of its own."""
 
+import hmac
 import logging
 import socket
 import ssl
@@ -120,7 +121,7 @@ class Gateway:
     def _converse(self, client: SocketClient, address: str) -> None:
         greeting = handshake.greet(client, address, self._tls)
         if isinstance(greeting, bytes):
-            self._ledger.connections.cancel(greeting)
+            self._cancel(greeting)
             return
         origin, caller, database = self._ledger.connections.database_for(greeting.origin)
         with (
@@ -128,12 +129,20 @@ class Gateway:
             database.relay(self._settings, origin.run_id, greeting.options) as relay,
         ):
             log.info("gateway.connected", extra={"principal": caller.name, "run_id": origin.run_id})
+            client.cancel_key = relay.cancel_key
             client.send(_SIGNED_IN)
             for name, value in {**relay.parameters, "safety_ledger.run_id": origin.run_id}.items():
                 client.send(protocol.framed(b"S", protocol.strings(name, value)))
             client.send(protocol.framed(b"K", relay.cancel_key) + _READY)
             client.flush()
             relay.serve(client, LedgerGate(self._ledger, origin, client, self._console_url))
+
+    def _cancel(self, key: bytes) -> None:
+        with self._lock:
+            for client in self._clients:
+                if hmac.compare_digest(client.cancel_key, key):
+                    client.has_cancelled = True
+        self._ledger.connections.cancel(key)
 
     @contextmanager
     def _place_for(self, principal: str) -> Iterator[None]:

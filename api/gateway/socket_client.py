@@ -20,6 +20,9 @@ class SocketClient:
             send_seconds,
         )
         self._received, self._unsent = bytearray(), bytearray()
+        self.cancel_key = b""
+        self.has_cancelled = False
+        """Set from another thread. The database forgets a request that finds its session idle."""
 
     @property
     def is_encrypted(self) -> bool:
@@ -30,7 +33,9 @@ class SocketClient:
 
     def receive_typed(self, most: int, seconds: float | None) -> tuple[int, bytes]:
         deadline = None if seconds is None else time.monotonic() + seconds
-        self._fill(1, deadline)
+        if not self._received:
+            self._fill(1, deadline)
+            self.has_cancelled = False
         return self._received[0], self._body(1, most, deadline)
 
     def receive_untyped(self, most: int, seconds: float) -> bytes:

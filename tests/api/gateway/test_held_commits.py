@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 from safety_ledger import InvalidState
+from safety_ledger.api.gateway.gate import LedgerGate
 from support.gateway import refusal
 from support.processes import eventually
 
@@ -274,3 +275,17 @@ def test_settings_made_by_set_config_last_too(gate):
     done.result()
     asked = "SELECT current_setting('app.tenant'), current_setting('app.step')"
     assert db.execute(asked).fetchone() == ("7", "")
+
+
+def test_a_cancel_request_that_comes_before_the_wait_ends_it(gate, monkeypatch):
+    db, announce = gate.connect("agent"), LedgerGate.announce
+
+    def cancel_and_approve(*arguments):
+        db.cancel_safe()
+        gate.world.approve(gate.held())
+        announce(*arguments)
+
+    monkeypatch.setattr(LedgerGate, "announce", cancel_and_approve)
+    refusal(db.execute, NOTE)
+    assert note(gate) == "one"
+    assert db.execute(NOTE).rowcount == 1
