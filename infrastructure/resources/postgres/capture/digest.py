@@ -6,7 +6,7 @@ that it wrote count exactly, but for those keys, the time, and what triggers mad
 
 import hashlib
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -46,19 +46,6 @@ def wrote_the_same(one: Effect, other: Effect) -> bool:
                 cells = zip(batch.columns, before or (), after or (), strict=False)
                 changed = [it for it in cells if not same(it[1], it[2])]
                 yield batch.collection, key, changed if before and after else (before, after)
-
-    return _summed(entries(one)) == _summed(entries(other))
-
-
-def found_the_same(one: Effect, other: Effect, matters: Callable[[str, str], bool]) -> bool:
-    """Whether the rows that both updated were alike beforehand, in the columns that matter."""
-
-    def entries(effect: Effect) -> Iterator[object]:
-        for batch in own_changes(effect).batches():
-            places = [at for at, it in enumerate(batch.columns) if matters(batch.collection, it)]
-            for key, before, after in batch.changes:
-                if before and after:
-                    yield batch.collection, key, [before[at] for at in places]
 
     return _summed(entries(one)) == _summed(entries(other))
 

@@ -25,12 +25,14 @@ from .....application.ports.store import VersionConflict
 from .....domain.effect import ChangeCount, Effect
 from .....domain.errors import InvalidOperation, StalePreview
 from .....domain.facts import Facts
+from .....domain.merge import same
 from .....domain.operation import Operation
+from ...common.effects import TRIGGER_COLUMNS, own_changes
 from ...sql.approval.clocks import RunTime
 from ...sql.operations import Statement
 from ...sql.transactions.script import Script, Step
 from .. import markers
-from ..capture.digest import fingerprint_of, found_the_same, is_ticking, wrote_the_same
+from ..capture.digest import fingerprint_of, is_ticking, wrote_the_same
 from ..capture.runner import Outcome, StatementRunner
 from ..capture.write_counts import Writes
 from ..database import Database
@@ -183,21 +185,35 @@ class RelayedTransaction:
         """Only the statements themselves can send a trigger's notification."""
         self.is_open = True
         again = self._replay()
-        if again and self._is_repeated_by(again.outcome.effect):
+        if again and wrote_the_same(again.outcome.effect, self._preview.effect):
             return again.preview().effect
         self.let_go()
         return None
 
-    def _is_repeated_by(self, effect: Effect) -> bool:
+    def _went_by_old_values(self, rows: writer.PostgresWriter) -> bool:
         """A column that its statements name may have chosen a row, or given it its new values."""
-        first, named = self._preview.effect, self._captured.runner.reach.own.names
+        named = self._captured.runner.reach.own.names
         names_all = any(map(_EVERY_COLUMN.search, self._shapes))
         ticking = self._database.config.hints.ticking_columns
-
-        def matters(table: str, column: str) -> bool:
-            return column in named or (names_all and not is_ticking(table, column, ticking))
-
-        return wrote_the_same(effect, first) and found_the_same(effect, first, matters)
+        for batch in own_changes(self._preview.effect).batches():
+            places = [
+                at
+                for at, name in enumerate(batch.columns)
+                if at not in batch.layout.get(TRIGGER_COLUMNS, ())
+                and (
+                    name in named or (names_all and not is_ticking(batch.collection, name, ticking))
+                )
+            ]
+            updates = [
+                (at, old, new) for at, (_, old, new) in enumerate(batch.changes) if old and new
+            ]
+            now = rows.read(batch) if updates and batch.layout["key"] else {}
+            for place, old, new in updates:
+                found = now.get(place)
+                row = [found[name] for name in batch.columns] if found else new
+                if any(same(old[at], new[at]) and not same(row[at], new[at]) for at in places):
+                    return True
+        return False
 
     def _commit_open(self, attempt: str, receipt: str, action_id: str | None) -> Marker:
         config = self._database.config
@@ -216,7 +232,11 @@ class RelayedTransaction:
                 written = rows.write(Rewrite([Written(effect, inverted=True)], is_redo=True))
             except UndoConflict as conflict:
                 raise _overtaken(conflict.conflicts[0].collection) from None
-            if written.unverified or (written.effect and not self._is_repeated_by(written.effect)):
+            if written.unverified or (
+                written.effect and not wrote_the_same(written.effect, effect)
+            ):
+                raise _overtaken(None)
+            if self._went_by_old_values(rows):
                 raise _overtaken(None)
             receipt = keep(written.effect or effect)
             with self._noting_the_outcome():
