@@ -6,12 +6,14 @@ from dataclasses import dataclass, field, replace
 
 from .....application.ports.gateway import Bind, Gate
 from .....application.ports.resource import NotPreviewable
-from .....domain.errors import LedgerError
+from .....domain.errors import Forbidden, LedgerError
 from ...sql.transactions.script import only_on_temporary_tables, require_no_table_hidden
 from ..database import Database
+from ..migration.migration import Migration
 from ..statements.mentions import Mentions
 from ..statements.reach import Reach
-from .commands import Command, command_of
+from ..statements.schema_changes import Ddl, vet_ddl
+from .commands import Command, as_a_schema_change, command_of
 from .scope import Scope
 
 _CATALOG_SECONDS = 1
@@ -38,9 +40,27 @@ class Admission:
 
     def read(self, text: str) -> Command:
         with self.refusing(text):
-            return command_of(text)
+            command = command_of(text)
+        if not self.temporary.issuperset(command.needs_temporary):
+            return as_a_schema_change(text, command.verb)
+        return command
 
-    def admit(self, command: Command, bind: Bind, *, has_written: bool) -> Admitted:
+    def admit_ddl(self, command: Command) -> Ddl:
+        """Its scope is checked at the commit, by all that it has changed."""
+        access = self.gate.access(to_write=True)
+        self.sees_everything = access.covers_all("read")
+        with self.refusing(command.text):
+            if not access.has("schema"):
+                raise only_on_temporary_tables(command.verb)
+            return vet_ddl(command.text)
+
+    def require_readable(self, command: Command, tables: Collection[str]) -> None:
+        if lacking := self.gate.access(to_write=False).lacks_to_read(tables):
+            self.gate.refuse([command.text], Forbidden(f"You have no grant of {lacking}."))
+
+    def admit(
+        self, command: Command, bind: Bind, migration: Migration | None, *, has_written: bool
+    ) -> Admitted:
         """After a transaction's first write, its commit checks that the schema is the same."""
         mentions = command.vetted.mentions
         writes = bool(mentions.writes) and command.verb not in ("prepare", "explain")
@@ -51,7 +71,9 @@ class Admission:
         with self.refusing(command.text):
             known = self.database.catalogs.recent(_CATALOG_SECONDS)
             runs_code = writes or known.reach_of_one(command.vetted).names_functions
-            if (runs_code and not has_written) or not self.sees_everything:
+            if migration:
+                known = migration.learn()
+            elif (runs_code and not has_written) or not self.sees_everything:
                 known = self.database.catalogs.recent(0)
             reach = known.reach_of_one(command.vetted)
             if "execute" in reach.names - mentions.names:  # A function may run what it is given.
@@ -59,6 +81,8 @@ class Admission:
                 reach = known.reach_of_one(command.vetted)
             if reach.escape:
                 raise NotPreviewable("irreversible", reach.escape)
+            if migration:
+                migration.require_no_new_code(reach)
             if command.kind == "temporary":
                 self._note_temporary(command, known.catalog.named)
             scope = None if self.sees_everything else Scope(known.catalog, access, command, reach)

@@ -11,8 +11,9 @@ from .....application.ports.gateway import ClientError
 from .....domain.errors import InvalidOperation
 from ...sql.dialect import POSTGRES, Token
 from ...sql.statement_cache import LONGEST_REMEMBERED, remembered
+from ...sql.transactions.commands import SCHEMA_VERBS
 from ...sql.transactions.script import only_on_temporary_tables
-from ...sql.transactions.splitting import words_in
+from ...sql.transactions.splitting import is_within_a_body, words_in
 from ...sql.transactions.temporary_tables import tables_named_by, temporary_table_made_by
 from ..statements.mentions import Mentions
 from ..statements.scripts import block_in
@@ -26,8 +27,10 @@ from ..statements.vetting import (
     schema_change,
 )
 
-Kind = Literal["begin", "commit", "rollback", "discard", "empty", "session", "rows", "temporary"]
-"""The gateway itself carries out the first four. A `session` statement uses no table."""
+Kind = Literal[
+    "begin", "commit", "rollback", "discard", "empty", "schema", "session", "rows", "temporary"
+]
+"""The gateway itself carries out the first six. A `session` statement uses no table."""
 
 _PLANNED = {*READS, *WRITES, "explain", "declare"}
 _UNPLANNED = {"call", "copy", "do", "execute", "prepare", "fetch", "move"}
@@ -114,16 +117,18 @@ class Command:
 
 def statements_in(text: str) -> Iterator[tuple[str, int]]:
     """Each statement of a simple query, with the characters before it."""
-    start = end = None
+    tokens: list[Token] = []
+    has_any = False
     for token in POSTGRES.tokens(text) if ";" in text.rstrip("; \n") else ():
-        if token.text != ";":
-            start, end = token.start if start is None else start, token.end
-        elif start is not None:
-            yield text[start:end], start
-            start = None
-    if start is not None:
-        yield text[start:end], start
-    elif end is None:
+        if token.text != ";" or (tokens and is_within_a_body(tokens)):
+            tokens.append(token)
+            has_any = True
+        elif tokens:
+            yield text[tokens[0].start : tokens[-1].end], tokens[0].start
+            tokens = []
+    if tokens:
+        yield text[tokens[0].start : tokens[-1].end], tokens[0].start
+    elif not has_any:
         yield text, 0
 
 
@@ -170,11 +175,17 @@ def require_settable(name: str) -> None:
         raise InvalidOperation(f"'{name}' cannot be set through the gateway.")
 
 
+def as_a_schema_change(text: str, verb: str) -> Command:
+    return Command("schema", text, verb, shape=" ".join(text.split()))
+
+
 def _on_rows(text: str, tokens: list[Token]) -> Command:
     verb, made = tokens[0].keyword, temporary_table_made_by(tokens)
     named = tables_named_by(tokens)
     if (change := schema_change(tokens)) and not (made or named):
-        raise only_on_temporary_tables(change)
+        if verb not in SCHEMA_VERBS:
+            raise only_on_temporary_tables(change)
+        return as_a_schema_change(text, verb)
     if verb in _REFUSED:
         raise InvalidOperation(_REFUSED[verb])
     if verb == "explain" and any(

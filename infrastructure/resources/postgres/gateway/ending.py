@@ -14,13 +14,17 @@ from .....domain.errors import InvalidRequest, LedgerError, ResourceUnavailable
 from ...sql.resource import CannotHold
 from ..capture.write_counts import WRITES, Writes
 from ..database import Database
+from ..migration.migration import Migration
 from ..session.connection import Connection
 from ..session.errors import Raced, message_of
 from ..session.scripts import text_literal
+from ..statements.schema_changes import Ddl
 from . import messages
 from .admission import Admission
 from .backend import EVERYTHING, Backend, Request, StatementError
+from .committing import Asked
 from .messages import OWN
+from .migrating import ConcurrentIndex, MigratedTransaction, change
 from .transaction import Capturing, RelayedTransaction
 from .work import Bound, Work
 
@@ -61,21 +65,41 @@ class Ending:
             has_written, reason, wait = self.db.ask(HAS_WRITTEN, *_OWN_SETTINGS)
             transaction = None
             with self.admission.refusing(*statements), self._letting_go_on_errors():
-                if has_written or work.acts_outside:
-                    captured = Capturing(self.database, self.db, work, self.admission.temporary)
-                    if captured.has_written or work.acts_outside:
-                        transaction = RelayedTransaction(
-                            captured,
-                            work,
-                            reason[:_LONGEST_REASON] or None,
-                            _seconds(wait),
-                            partial(self._replay, work),
-                        )
+                if has_written or work.acts_outside or work.concurrent:
+                    transaction = self._as_an_action(work, reason[:_LONGEST_REASON] or None, wait)
             if transaction:
                 self._through_the_gate(transaction, work)
             else:
                 with work.limiting_the_commit(self.db):
                     self.db.run(f"SELECT {_SEAL}; COMMIT")
+
+    def change_schema(self, work: Work, bound: Bound, ddl: Ddl) -> None:
+        it, command = self.database, bound.command
+        with self._server_errors(), self.admission.refusing(command.text):
+            if work.earlier is None:
+                raise UNSEEN_WRITE
+            work.migration = migration = work.migration or Migration(
+                self.db,
+                it.config,
+                it.catalogs.recent(0),
+                it.owners,
+                it.checker,
+                work.earlier,
+                self.admission.temporary,
+                mentions=work.mentions,
+            )
+            migration.shapes = [it.command.shape for it in work.writes]
+            try:
+                work.concurrent.append(ddl) if ddl.is_concurrent else change(migration, ddl)
+            except (Raced, CannotHold):
+                raise ResourceUnavailable("The schema is changing.", retry_after=5) from None
+            except psycopg.Error:  # Its words can quote a value.
+                self.admission.require_readable(command, migration.named_by(ddl))
+                raise
+            finally:
+                work.earlier = migration.earlier
+        self.admission.require_readable(command, migration.reads)
+        work.note_done(bound)
 
     def roll_back(self) -> None:
         with self._server_errors():
@@ -106,7 +130,24 @@ class Ending:
                 for name, value in zip(names, self.db.ask(*asked), strict=True):
                     self.backend.tell(messages.parameter_status(name, value))
 
-    def _through_the_gate(self, transaction: RelayedTransaction, work: Work) -> None:
+    def _as_an_action(
+        self, work: Work, reason: str | None, wait: str
+    ) -> RelayedTransaction | MigratedTransaction | None:
+        """None if it has changed nothing after all."""
+        if (migration := work.migration) and (migration.done or work.concurrent):
+            migration.shapes = [it.command.shape for it in work.writes]
+            migration.keep_rows()
+            kind = ConcurrentIndex if work.concurrent else MigratedTransaction
+            return kind(self.database, self.db, work, migration, Asked(reason, _seconds(wait)))
+        captured = Capturing(self.database, self.db, work, self.admission.temporary)
+        if not (captured.has_written or work.acts_outside):
+            return None
+        asked = Asked(reason, _seconds(wait))
+        return RelayedTransaction(captured, work, asked, partial(self._replay, work))
+
+    def _through_the_gate(
+        self, transaction: RelayedTransaction | MigratedTransaction, work: Work
+    ) -> None:
         try:
             self.admission.gate.commit(transaction)
         except ClientError as error:

@@ -40,6 +40,7 @@ from .work import Bound, Work
 _COUNTS = f"SELECT pg_catalog.json_build_array({HAS_WRITTEN}, {WRITES})"
 _NO_VALUES = Bind(b"", b"", (), (), ())
 _FAILS = "SELECT refused_by_safety_ledger"
+_HAS_FAILED = "current transaction is aborted, commands ignored until end of transaction block"
 _ANY_PORTAL = Bound(Command("rows", "FETCH"), (), _NO_VALUES)
 
 
@@ -193,7 +194,8 @@ class Session:
             return
         has_written = self._work is not None and self._work.earlier is not None
         command = self._statements.resolved(prepared.command)
-        admitted = self._admission.admit(command, it, has_written=has_written)
+        migration = self._work.migration if self._work else None
+        admitted = self._admission.admit(command, it, migration, has_written=has_written)
         work, bound = self._begin(), Bound(admitted.command, prepared.types, it, admitted.may_write)
         if bound.may_write and self._backend.status != b"E":
             self._prepare_to_write(work, bound, admitted)
@@ -255,6 +257,7 @@ class Session:
         self._backend.exchange(copy_in_seconds=idle if command.copies_in else None)
         if self._portals.pop(key_of(it.portal), None):
             work.note_done(bound)
+            self._statements.has_unnamed &= not (work.migration and command.verb == "rollback")
             self._statements.note_done(command)
 
     def _carry_out(self, command: Command) -> bytes:
@@ -265,21 +268,44 @@ class Session:
             self._backend.queue_own(command.text)
             self._backend.exchange()
             self._work = self._work or Work(self._config.limits)
-            self._work.is_explicit = True
+            self._work.is_explicit, self._work.opening = True, command.text
             return messages.completed("BEGIN" if command.verb == "begin" else "START TRANSACTION")
+        if command.kind == "schema":
+            return messages.completed(self._change_schema(command))
         if command.kind == "discard":
             if self._work:
                 raise ClientError("25001", "DISCARD ALL cannot run inside a transaction block")
             self._ending.discard_all()
             self._statements.clear()
             return messages.completed("DISCARD ALL")
+        if command.chains and not (self._work and self._work.is_explicit):
+            words = f"{command.verb.upper()} AND CHAIN can only be used in transaction blocks"
+            raise ClientError("25P01", words)
         commits = command.kind == "commit" and self._backend.status != b"E"
-        modes = self._ending.modes() if command.chains and self._backend.status == b"T" else ""
+        modes = self._work.opening if command.chains and self._work else ""
+        if command.chains and self._backend.status == b"T":
+            modes = f"BEGIN {self._ending.modes()}"
         if self._work:
             self._end(commit=commits)
         if command.chains:
-            self._carry_out(Command("begin", f"BEGIN {modes}"))
+            self._carry_out(Command("begin", modes))
         return messages.completed("COMMIT" if commits else "ROLLBACK")
+
+    def _change_schema(self, command: Command) -> str:
+        """Returns its tag."""
+        if self._work and self._backend.status == b"E":
+            raise ClientError("25P02", _HAS_FAILED)
+        ddl = self._admission.admit_ddl(command)
+        if ddl.is_concurrent and self._work:
+            raise ClientError("25001", "CONCURRENTLY cannot run inside a transaction block")
+        work, bound = self._begin(), Bound(command, (), _NO_VALUES, may_write=True)
+        self._prepare_to_write(work, bound, Admitted(command))
+        self._backend.exchange()
+        self._statements.has_unnamed = False
+        self._ending.change_schema(work, bound, ddl)
+        if ddl.is_concurrent:
+            self._end(commit=True)
+        return "COMMENT" if ddl.verb == "comment" else f"{ddl.verb} {ddl.kind}".upper()
 
     def _begin(self) -> Work:
         if self._work is None:

@@ -1,54 +1,41 @@
 """A client's transaction at its commit: what it changed, and the ways to make that final."""
 
-import hashlib
 import math
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Literal
-
-import psycopg
 
 from .....application.ports.resource import (
     Approval,
-    InDoubt,
     Keep,
     Preview,
     Uncommitted,
-    UndoConflict,
 )
-from .....application.ports.rewrite import Marker, Rewrite, Written
+from .....application.ports.rewrite import Marker
 from .....application.ports.store import VersionConflict
-from .....domain.effect import ChangeCount, Effect
-from .....domain.errors import InvalidOperation, StalePreview
+from .....domain.effect import Effect
+from .....domain.errors import StalePreview
 from .....domain.facts import Facts
-from .....domain.merge import same
 from .....domain.operation import Operation
-from ...common.effects import TRIGGER_COLUMNS, own_changes
 from ...sql.approval.clocks import RunTime
 from ...sql.operations import Statement
 from ...sql.transactions.script import Script, Step
 from .. import markers
-from ..capture.digest import fingerprint_of, is_ticking, wrote_the_same
+from ..capture.digest import fingerprint_of, wrote_the_same
 from ..capture.runner import Outcome, StatementRunner
 from ..capture.write_counts import Writes
 from ..database import Database
 from ..preview import Previewer
 from ..session.connection import Connection
-from ..session.errors import RACES, message_of, own_errors, retried
+from ..session.errors import own_errors, retried
 from ..statements.scripts import VettedScript, VettedStep
 from ..statements.vetting import Vetted
 from ..undo import writer
+from .committing import Asked, Committing
 from .work import Work
 
-_EVERY_COLUMN = re.compile(r"(?:select|returning|[,.]) \*")
-_HAS_ADVISORY_LOCKS = (
-    "EXISTS (SELECT FROM pg_catalog.pg_lock_status() "
-    "WHERE pid = pg_catalog.pg_backend_pid() AND locktype = 'advisory')"
-)
 _OF_A_HELD_CURSOR = "25006", "57014"
 """Its query runs at the commit, which fails if that writes or takes too long."""
 _IF_HELD = (
@@ -83,57 +70,18 @@ class Capturing:
         return replace(preview, reads=(), notes=notes)
 
 
-class RelayedTransaction:
-    """See the port `ClientTransaction`. `replay` runs the statements again, if they can be."""
+class RelayedTransaction(Committing):
+    """One that changed only rows. `replay` runs the statements again, if they can be."""
 
     def __init__(
         self,
         captured: Capturing,
         work: Work,
-        reason: str | None,
-        wait_seconds: float,
+        asked: Asked,
         replay: Callable[[], Capturing | None],
     ) -> None:
-        self._captured, self._db, self._database = captured, captured.db, captured.database
-        self._preview, self._replay, self._work = captured.preview(), replay, work
-        self._shapes = [it.command.shape for it in work.writes]
-        self.statements: Sequence[Mapping[str, Any]] = [it.for_the_record() for it in work.writes]
-        self.counts: Sequence[ChangeCount] = self._preview.effect.counts
-        self.reason, self.wait_seconds = reason, wait_seconds
-        self.outcome: Literal["not committed", "committed", "in doubt"] = "not committed"
-        self.is_open = True
-        self.was_rolled_back = False
-        self.server_error: psycopg.Error | None = None
-        """The server's own refusal of the commit, such as a serialization failure."""
-
-    def digest(self, salt: bytes) -> str:
-        return hashlib.blake2b(self._fingerprint, key=salt, digest_size=32).hexdigest()
-
-    def let_go(self) -> None:
-        if self.is_open:
-            self.is_open, self.was_rolled_back = False, True
-            with suppress(psycopg.Error):  # A connection that is lost holds nothing either.
-                self._db.reset()
-
-    def keeps_locks(self) -> bool:
-        """To give them up for the wait would let in what the client took them to keep out."""
-        with own_errors(self._database.config):
-            return bool(self._db.ask(_HAS_ADVISORY_LOCKS)[0])
-
-    def pause(self, seconds: float) -> bool:
-        """It sleeps in the server, which is where a cancel request goes."""
-        with own_errors(self._database.config):
-            try:
-                self._db.run(
-                    f"SET LOCAL statement_timeout = 0; SELECT pg_catalog.pg_sleep({seconds:f})"
-                )
-            except psycopg.errors.QueryCanceled:
-                return False
-        return True
-
-    def preview(self, operation: Operation, salt: bytes) -> Preview:
-        self.let_go()
-        return replace(self._preview, digest=self.digest(salt))
+        super().__init__(captured.database, captured.db, work, captured.preview(), asked)
+        self._captured, self._replay = captured, replay
 
     @contextmanager
     def begin(
@@ -190,31 +138,6 @@ class RelayedTransaction:
         self.let_go()
         return None
 
-    def _went_by_old_values(self, rows: writer.PostgresWriter) -> bool:
-        """A column that its statements name may have chosen a row, or given it its new values."""
-        named = self._captured.runner.reach.own.names
-        names_all = any(map(_EVERY_COLUMN.search, self._shapes))
-        ticking = self._database.config.hints.ticking_columns
-        for batch in own_changes(self._preview.effect).batches():
-            places = [
-                at
-                for at, name in enumerate(batch.columns)
-                if at not in batch.layout.get(TRIGGER_COLUMNS, ())
-                and (
-                    name in named or (names_all and not is_ticking(batch.collection, name, ticking))
-                )
-            ]
-            updates = [
-                (at, old, new) for at, (_, old, new) in enumerate(batch.changes) if old and new
-            ]
-            now = rows.read(batch) if updates and batch.layout["key"] else {}
-            for place, old, new in updates:
-                found = now.get(place)
-                row = [found[name] for name in batch.columns] if found else new
-                if any(same(old[at], new[at]) and not same(row[at], new[at]) for at in places):
-                    return True
-        return False
-
     def _commit_open(self, attempt: str, receipt: str, action_id: str | None) -> Marker:
         config = self._database.config
         limit = self._work.limiting_the_commit(self._db)
@@ -224,21 +147,11 @@ class RelayedTransaction:
         return marker
 
     def _write_rows(self, attempt: str, keep: Keep, action_id: str | None) -> Marker:
-        """As a redo does: merged with what is there now, and with the triggers asked."""
         database, effect = self._database, self._preview.effect
 
         def write(rows: writer.PostgresWriter) -> Marker:
-            try:
-                written = rows.write(Rewrite([Written(effect, inverted=True)], is_redo=True))
-            except UndoConflict as conflict:
-                raise _overtaken(conflict.conflicts[0].collection) from None
-            if written.unverified or (
-                written.effect and not wrote_the_same(written.effect, effect)
-            ):
-                raise _overtaken(None)
-            if self._went_by_old_values(rows):
-                raise _overtaken(None)
-            receipt = keep(written.effect or effect)
+            named = self._captured.runner.reach.own.names
+            receipt = keep(self._write_as_captured(rows, effect, named))
             with self._noting_the_outcome():
                 return rows.commit(receipt, action_id)
 
@@ -255,23 +168,3 @@ class RelayedTransaction:
                 )
 
         return retried(database.config, in_a_transaction)
-
-    @contextmanager
-    def _noting_the_outcome(self, *refusals: str) -> Iterator[None]:
-        try:
-            yield
-        except (InDoubt, psycopg.Error) as error:
-            cause = error if isinstance(error, psycopg.Error) else error.__context__
-            if isinstance(cause, psycopg.Error) and cause.sqlstate in (*RACES, *refusals):
-                self.server_error = cause
-                raise InvalidOperation(
-                    f"PostgreSQL refused the commit: {message_of(cause)}."
-                ) from None
-            self.outcome = "in doubt" if isinstance(error, InDoubt) else self.outcome
-            raise
-        self.outcome = "committed"
-
-
-def _overtaken(table: str | None) -> StalePreview:
-    rows = f"rows of {table}" if table else "rows"
-    return StalePreview(f"While it waited, someone else changed {rows} that it depends on.")

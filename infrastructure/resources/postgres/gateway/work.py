@@ -16,8 +16,10 @@ from .....application.ports.gateway import Bind
 from .....application.settings import Limits
 from .....domain.errors import TooLarge
 from ..capture.write_counts import Writes
+from ..migration.migration import Migration
 from ..session.connection import Connection
 from ..statements.mentions import Mentions
+from ..statements.schema_changes import Ddl
 from .cancelling import cancelled_after
 from .commands import Command
 
@@ -46,6 +48,8 @@ class Work:
     began: float = field(default_factory=time.monotonic)
     is_explicit: bool = False
     """The client sent BEGIN. Otherwise it ends with the query, or at the next Sync."""
+    opening: str = "BEGIN"
+    """As the client sent it. A transaction that has failed cannot be asked for its modes."""
     earlier: Writes | None = None
     """The session's counts, taken before the first statement that may write."""
     writes: list[Bound] = field(default_factory=list)
@@ -56,7 +60,11 @@ class Work:
     acts_outside: bool = False
     holds_a_cursor: bool = False
     """The query of a cursor WITH HOLD runs at the commit."""
-    _savepoints: list[tuple[str, int, int]] = field(default_factory=list)
+    migration: Migration | None = None
+    """From its first DDL on."""
+    concurrent: list[Ddl] = field(default_factory=list)
+    """Its only statement, if that cannot run in a transaction."""
+    _savepoints: list[tuple[str, int, int, int]] = field(default_factory=list)
     _bytes: int = 0
 
     def prepare_for(self, bound: Bound) -> None:
@@ -78,7 +86,8 @@ class Work:
         elif command.outlasts_its_transaction:
             self.settings.append(bound)
         elif command.verb == "savepoint":
-            self._savepoints.append((command.name, len(self.writes), len(self.settings)))
+            steps = len(self.migration.done) if self.migration else 0
+            self._savepoints.append((command.name, len(self.writes), len(self.settings), steps))
         elif command.verb in ("release", "rollback"):
             self._leave_savepoint(command)
 
@@ -91,10 +100,13 @@ class Work:
         if command.verb == "rollback":
             self.mentions.names.add("rollback")
         for at in places[-1:]:
-            _, writes, settings = self._savepoints[at]
+            _, writes, settings, steps = self._savepoints[at]
             del self._savepoints[at + (command.verb == "rollback") :]
             if command.verb == "rollback":
                 del self.writes[writes:], self.settings[settings:]
+                if self.migration:
+                    self.migration.go_back(steps)
+                    self.earlier = self.migration.earlier
 
 
 def _shown(value: bytes | None, format: int, oid: int) -> Any:

@@ -15,6 +15,7 @@ from ...sql.keys import key_text
 from ...sql.schema import quote
 from ..session.errors import is_passing
 from ..session.records import fingerprint
+from ..session.scripts import text_literal
 from ..session.transactions import savepoint
 from .objects import Pair, SchemaObject, Snapshot
 from .owner import Owner
@@ -35,6 +36,12 @@ def checksum(owner: Owner, table: str, columns: Iterable[str]) -> list[int]:
 def position_of(owner: Owner, sequence: SchemaObject) -> list[Any]:
     query = f"SELECT json_build_array(last_value, is_called)::text FROM {sequence.table}"
     return list(json.loads(owner.one(query) or ""))
+
+
+def positioning(sequence: SchemaObject, position: Sequence[Any]) -> str:
+    """After RESTART, setval is part of the transaction too."""
+    name, (value, is_called) = text_literal(sequence.table), position
+    return f"ALTER {sequence.path} RESTART; SELECT setval({name}, {value}, {is_called})"
 
 
 @dataclass

@@ -12,9 +12,12 @@ import psycopg
 
 from .....application.ports.resource import Preview, ResourceConfig
 from .....domain.effect import Effect, affected_count
+from .....domain.errors import InvalidOperation
 from ...sql.approval.clocks import RunTime
+from ...sql.dialect import POSTGRES
 from ...sql.operations import Statement
 from ...sql.resource import too_many_rows
+from ...sql.schema import quote
 from ...sql.transactions.script import Script
 from ...sql.transactions.script import Step as ScriptStep
 from ..capture.digest import fingerprint_of
@@ -89,14 +92,17 @@ class Migration:
     rehearses: bool = True
     done: list[Done] = field(default_factory=list)
     reads: set[str] = field(default_factory=set)
-    _mentions: Mentions = field(default_factory=Mentions)
+    mentions: Mentions = field(default_factory=Mentions)
+    """Of its statements on rows so far."""
+    shapes: Sequence[str] = ()
+    """Their words, where their values are in no digest. See `fingerprint_of`."""
 
     @cached_property
     def owner(self) -> Owner:
         return Owner(self.db, self.config, self.first.catalog.settings)
 
-    @property
-    def known(self) -> CachedCatalog:
+    def learn(self) -> CachedCatalog:
+        """The catalog as the last DDL has left it. It is read once."""
         last = next((it for it in reversed(self.done) if it.after), None)
         if last and not last.seen:
             last.seen.append(CachedCatalog(self.owner.catalog(), self.config))
@@ -107,61 +113,65 @@ class Migration:
         steps = (it.step for it in self.done if isinstance(it.step, SchemaStep))
         return [pair for step in steps for pair in step.pairs]
 
-    def note_rows(self, mentions: Mentions) -> None:
-        self._mentions.add(mentions)
-
     def require_no_new_code(self, reach: Reach) -> None:
         if names := reach.names & self._new_code:
             raise new_code_would_run(names)
 
     def change(self, ddl: Ddl) -> None:
-        """After an error, the transaction has failed, and `go_back` must follow any savepoint."""
-        self._require_one_statement(ddl)
-        depth, settings = len(self.done), self._meaning()
+        """After an error, the transaction is as it was."""
+        depth, is_kept = len(self.done), False
         self.db.run("SAVEPOINT change")
-        with self._own_settings() as limit:
-            had_rows = self.keep_rows()
-            self.db.run(limit)
+        try:
+            is_kept = self._change(ddl)
+        finally:
+            if is_kept:
+                self.earlier = Writes.so_far(self.db, "RELEASE change")
+            elif not self.db.closed:
+                self.db.run("ROLLBACK TO change; RELEASE change")
+                self.go_back(depth, counts_differ=True)
+
+    def _change(self, ddl: Ddl) -> bool:
+        """False if there was nothing to do, as with IF NOT EXISTS."""
+        self._require_one_statement(ddl)
+        meaning, known = self._meaning(), self.learn()
+        with self._own_settings() as limits:
+            self.keep_rows()
+            self.db.run(limits)
             before = next((it.after for it in reversed(self.done) if it.after), None)
-            before, known = before or Snapshot.of(self.owner), self.known
+            before = before or Snapshot.of(self.owner)
             reach = Reach(known.catalog, ddl.mentions, self.config.hints.accepted_functions)
             require_harmless(ddl, known.catalog, reach, before, self._new_code)
             self.note_reads(reach.own.names if ddl.kind == "view" else reach.own.sources)
-            recording = Recording(
-                self.owner, ddl, settings, before, self.may_be_slow, self.rehearses
-            )
-            is_volatile = (
-                bool(reach.calls & known.catalog.volatile_builtins) or reach.names_functions
-            )
+            it = Recording(self.owner, ddl, meaning, before, self.may_be_slow, self.rehearses)
+            is_volatile = reach.calls & known.catalog.volatile_builtins or reach.names_functions
             if ddl.table and (not ddl.is_quick or (is_volatile and "add" in ddl.mentions.names)):
-                recording.require_small(ddl.table)
-            step, after, inexact = recording.run()
-        if not step.pairs:  # As with IF NOT EXISTS.
-            self.db.run("ROLLBACK TO change; RELEASE change")
-            self.go_back(depth, counts_differ=True)
-            return
-        drawn = (
-            [f"the new values of {ddl.table}"] if reach.draws_at_random and step.data.counts else []
-        )
-        self.done.append(Done(step, fingerprint_of_step(step), recording, after, inexact, drawn))
-        if had_rows or any(it.recording is None for it in self.done):
+                it.require_small(ddl.table)
+            step, after, inexact = it.run()
+        if not step.pairs:
+            if ddl.verb == "create" and ddl.mentions.names.isdisjoint(("exists", "replace")):
+                raise InvalidOperation("The search path has no schema to create that in.")
+            return False
+        is_drawn = reach.draws_at_random and step.data.counts
+        unpinned = [f"the new values of {ddl.table}"] if is_drawn else []
+        self.done.append(Done(step, fingerprint_of_step(step), it, after, inexact, unpinned))
+        if any(it.recording is None for it in self.done):  # Keeping rows has checked every key.
             self.db.run(self.owner.one(_DEFERRED) or "SELECT")
-        self.earlier = Writes.so_far(self.db, "RELEASE change")
+        return True
 
-    def keep_rows(self) -> bool:
+    def keep_rows(self) -> None:
         """Makes a step of the rows that have changed since the last DDL, if any have."""
         if not Writes.so_far(self.db).since(self.earlier).by_table:
-            return False
-        step = VettedStep(ScriptStep(Statement("")), Vetted("", [], self._mentions, False, None))
+            return
+        step = VettedStep(ScriptStep(Statement("")), Vetted("", [], self.mentions, False, None))
         script = Script([step.step], is_transaction=True, temporary=self.temporary)
         vetted = VettedScript(script, [step], has_run=True)
-        runner = StatementRunner(self.db, self.known, self.config, vetted, self.earlier)
+        runner = StatementRunner(self.db, self.learn(), self.config, vetted, self.earlier)
         outcome = runner.run(keep_up_to=math.inf)
         with self.readers.impatient():
             made = Previewer(runner, self.owners, self.readers, lambda *_: "").of_open_run(outcome)
         self.owner.run(f"DELETE FROM {SCHEMA}.captured WHERE xact = pg_current_xact_id()")
         ran, ticking = RunTime(outcome.began, outcome.ended), self.config.hints.ticking_columns
-        fingerprint = fingerprint_of([], made.effect, runner.catalog, ran, ticking)
+        fingerprint = fingerprint_of(self.shapes, made.effect, runner.catalog, ran, ticking)
         unpinned = ["those that it draws at random"] if runner.reach.draws_at_random else []
         if unpinned:
             fingerprint = _fingerprint_of_keys(made.effect)
@@ -171,17 +181,16 @@ class Migration:
             )
         )
         self.earlier = Writes.so_far(self.db)
-        return True
 
     def go_back(self, depth: int, *, counts_differ: bool = False) -> None:
         """After a rollback to a savepoint that was made when `done` had that length."""
-        self._mentions.names.add("rollback")
+        self.mentions.names.add("rollback")
         if depth == len(self.done) and not counts_differ:
             return
         del self.done[depth:]
         # PostgreSQL goes on counting what was taken back. What is left was checked before it was.
         capture, counts = (
-            Capture(self.known.catalog, self.config),
+            Capture(self.learn().catalog, self.config),
             dict(Writes.so_far(self.db).by_table),
         )
         capture.read(self.db, self.config.limits.items_per_action)
@@ -192,10 +201,17 @@ class Migration:
 
     def note_reads(self, names: Set[str]) -> None:
         """Of the tables that were there before it."""
-        catalog = self.known.catalog
+        catalog = self.learn().catalog
         found = (it for name in names for it in catalog.named.get(name, ()))
         old = (it for it in found if it.oid in self.first.catalog.relations)
         self.reads |= {self.first.catalog.collection_of(it.oid) for it in old}
+
+    def named_by(self, *statements: Ddl) -> set[str]:
+        """The tables whose values an error of theirs could quote."""
+        catalog = self.first.catalog
+        names = {name for it in statements for name in it.mentions.names}
+        found = (it for name in names for it in catalog.named.get(name, ()))
+        return self.reads | {catalog.collection_of(it.oid) for it in found}
 
     def locks(self) -> dict[str, str]:
         """For each table that the application has, the strongest lock that keeps it waiting."""
@@ -237,9 +253,10 @@ class Migration:
 
     def _meaning(self) -> Mapping[str, str]:
         asked = (f"pg_catalog.current_setting('{name}')" for name in _MEANING)
-        *values, schemas = self.db.ask(*asked, "pg_catalog.current_schemas(false)")
-        own = (it for it in schemas if not it.startswith("pg_") and it not in INTERNAL)
-        path = ", ".join([*('"' + it.replace('"', '""') + '"' for it in own), "pg_temp"])
+        *values, path = self.db.ask(*asked, "pg_catalog.current_setting('search_path')")
+        schemas = (it.value for it in POSTGRES.tokens(path) if it.kind in ("word", "name"))
+        own = (it for it in schemas if not it.startswith(("pg_", "$")) and it not in INTERNAL)
+        path = ", ".join([*map(quote, own), "pg_temp"])
         return dict(zip(_MEANING, values, strict=True)) | {
             "search_path": path,
             "check_function_bodies": "on",

@@ -72,10 +72,10 @@ class Migrator:
             try:
                 self._run(migration)
             except Untried as untried:
-                untried.places = untried.places or sorted(self._named(migration))
+                untried.places = untried.places or sorted(migration.named_by(*self._ddl))
                 return _untried(untried, migration.pairs, self.script)
             except InvalidOperation as error:
-                raise StatementFailed(error.detail, self._named(migration)) from None
+                raise StatementFailed(error.detail, migration.named_by(*self._ddl)) from None
             made = migration.preview()
             pins = {**made.pins, "may_be_slow": may_be_slow}
             return replace(made, pins=pins, notes=[*self.script.notes, *made.notes])
@@ -225,12 +225,6 @@ class Migrator:
         db.written = None
         return results
 
-    def _named(self, migration: Migration) -> set[str]:
-        catalog = migration.first.catalog
-        names = {name for it in self._ddl for name in it.mentions.names}
-        found = (it for name in names for it in catalog.named.get(name, ()))
-        return migration.reads | {catalog.collection_of(it.oid) for it in found}
-
 
 class _Run:
     """Follows a script's statements as they are sent, and carries out those that are DDL."""
@@ -268,7 +262,7 @@ class _Run:
 
     def _admit(self, it: VettedStep) -> None:
         migration, mentions = self._migration, it.statement.mentions
-        catalog = migration.known.catalog
+        catalog = migration.learn().catalog
         reach = Reach(catalog, mentions, migration.config.hints.accepted_functions)
         if reach.escape:
             raise NotPreviewable("irreversible", reach.escape)
@@ -279,7 +273,7 @@ class _Run:
         migration.note_reads(
             set(catalog.named) if "execute" in reach.own.names else reach.own.names
         )
-        migration.note_rows(mentions)
+        migration.mentions.add(mentions)
 
     def _limit_time(self, *, may_lock: bool) -> None:
         migration, now = self._migration, time.monotonic()

@@ -12,12 +12,13 @@ import psycopg
 from .....application.ports.resource import UndoConflict
 from .....domain.effect import SCHEMA
 from .....domain.merge import Conflict
+from .....domain.rules.concern import amount
 from ...sql.schema import quote
 from ..catalog.model import Catalog
 from ..session.errors import is_passing, message_of
 from ..session.scripts import SCHEMA as GUARD
 from ..session.scripts import text_literal
-from .losses import position_of
+from .losses import position_of, positioning
 from .objects import Pair, SchemaObject, Snapshot
 from .owner import Owner
 from .steps import SchemaStep
@@ -226,8 +227,8 @@ class Reversal:
             self._convert(column, values.earlier_or(column, f"({otherwise})::{column.type}"))
             self._require_back(column, found, values.found("before"))
             if gone := values.count - found:
-                whose = "are gone" if values.is_keyed else "are gone or have changed"
-                words = f"{gone:,} rows that had a value in {column.name} {whose}."
+                why = "deleted" if values.is_keyed else "deleted or changed"
+                words = f"{column.name} is back but for {amount(gone, 'row')}, since {why}."
                 self.notes.append(words)
                 self.doubt = self.doubt or (None if values.is_keyed else words)
 
@@ -295,11 +296,7 @@ class Reversal:
             if position and it.path in left and now and list(now) != list(left[it.path] or ()):
                 position = (min if it.counts_down else max)(list(position), list(now))
             if position:
-                # After RESTART, setval is part of the transaction too.
-                yield (
-                    f"ALTER {it.path} RESTART; "
-                    f"SELECT setval({text_literal(it.table)}, {position[0]}, {position[1]})"
-                )
+                yield positioning(it, position)
 
     def _verified(self, *, is_renamed: bool) -> Snapshot:
         final = Snapshot.of(self.owner)

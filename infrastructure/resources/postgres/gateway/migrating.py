@@ -1,0 +1,174 @@
+"""A client's schema changes. The gateway carries them out itself, with the owner's rights.
+
+Their locks are too strong to be kept while the transaction is judged. So it is always rolled back
+first, and then stored step by step: the DDL is run again, and the rows are written as captured.
+"""
+
+import hashlib
+import random
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from itertools import count
+
+import psycopg
+
+from .....application.ports.resource import Approval, Keep, NotPreviewable, Preview
+from .....application.ports.rewrite import Marker
+from .....domain.effect import Batch, Effect
+from .....domain.errors import StalePreview
+from .....domain.facts import Facts
+from .....domain.operation import Operation
+from ....journal.packing import PackedEffect
+from ..catalog.identity import layout_of
+from ..catalog.model import Catalog
+from ..database import Database
+from ..migration import concurrently
+from ..migration.facts import facts_of_migration
+from ..migration.losses import position_of, positioning
+from ..migration.migration import Done, Migration
+from ..migration.objects import SchemaObject, Snapshot
+from ..migration.recording import Recording, Untried, fingerprint_of_step
+from ..migration.steps import Step, effect_of
+from ..migration.writer import MigratingWriter
+from ..session.connection import Connection
+from ..session.errors import is_passing, message_of, retried
+from ..statements.schema_changes import Ddl
+from ..undo import writer
+from .committing import Asked, Committing
+from .work import Work
+
+_TRIES_WHILE_HOLDING_LOCKS = 5
+
+
+def change(migration: Migration, ddl: Ddl) -> None:
+    """It tries again for a busy table, but not for long once it has another locked."""
+    deadline = time.monotonic() + migration.config.limits.lock_wait_seconds
+    for tries in count(1):
+        try:
+            migration.change(ddl)
+            break
+        except psycopg.errors.LockNotAvailable:
+            if time.monotonic() > deadline or (
+                tries >= _TRIES_WHILE_HOLDING_LOCKS and migration.locks()
+            ):
+                raise
+        except Untried as untried:
+            raise NotPreviewable(
+                "uncapturable",
+                f"{untried.why}. A person must allow that first, so propose the SQL as a "
+                "'transaction', with `safety-ledger propose` or over MCP or the API.",
+            ) from None
+        time.sleep(random.uniform(0.02, 0.1))
+    migration.learn()  # Later, the connection may be in the middle of a pipeline.
+
+
+class MigratedTransaction(Committing):
+    def __init__(
+        self, database: Database, db: Connection, work: Work, migration: Migration, asked: Asked
+    ) -> None:
+        self._done: Sequence[Done] = migration.done
+        self._sequences = list(_own_sequences(migration))
+        super().__init__(database, db, work, self._previewed(work, migration), asked)
+        self.let_go()
+
+    def _previewed(self, work: Work, migration: Migration) -> Preview:
+        return replace(migration.preview(), reads=())
+
+    @cached_property
+    def _fingerprint(self) -> bytes:
+        return hashlib.sha256(ascii([self._shapes, self._preview.digest]).encode()).digest()
+
+    def begin(
+        self, operation: Operation, salt: bytes, action_id: str, most: float
+    ) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
+        if self.digest(approval.salt) != approval.digest:
+            raise StalePreview("This is not the transaction that was approved.")
+        database = self._database
+
+        def in_a_transaction(_: int) -> Marker:
+            with database.owners.connection() as db:
+                return self._store(db, attempt, keep, approval.action_id)
+
+        return retried(database.config, in_a_transaction)
+
+    def inspect(self, operation: Operation, effect: Effect | None, now: datetime) -> Facts:
+        texts = [it.command.text for it in self._work.writes if it.command.kind == "rows"]
+        return facts_of_migration(self._database.resource, texts, self._preview.effect, now)
+
+    def statement_of(self, operation: Operation) -> None:
+        return None
+
+    def _store(self, db: Connection, attempt: str, keep: Keep, action_id: str | None) -> Marker:
+        def write(rows: MigratingWriter) -> Marker:
+            steps = [self._again(rows, it) for it in self._done]
+            for sequence in self._sequences:
+                rows.owner.run(positioning(sequence, sequence.position or ()))
+            receipt = keep(effect_of(steps))
+            with self._noting_the_outcome():
+                return rows.commit(receipt, action_id)
+
+        it = self._database
+        return writer.rewrite(db, it.catalogs, it.config, (), write, attempt, MigratingWriter)
+
+    def _again(self, rows: MigratingWriter, done: Done) -> Step:
+        if isinstance(done.step, Effect):
+            batches = (_in_these_tables(it, rows.catalog) for it in done.step.batches())
+            effect, named = PackedEffect.of(batches), self._work.mentions.names
+            return self._write_as_captured(rows, effect, named) if effect.counts else effect
+        if done.recording is None:
+            raise ValueError("Each DDL step has its recording.")
+        try:
+            with rows.changing_the_schema():
+                ddl, settings = done.recording.ddl, done.recording.settings
+                step, _, _ = Recording(rows.owner, ddl, settings, Snapshot.of(rows.owner)).run()
+        except psycopg.Error as error:
+            if is_passing(error):
+                raise
+            raise StalePreview(f"The database has changed: {message_of(error)}.") from None
+        if fingerprint_of_step(step) != done.fingerprint:
+            raise StalePreview("The database has changed, and this would now do something else.")
+        return step
+
+
+class ConcurrentIndex(MigratedTransaction):
+    """CREATE or DROP INDEX CONCURRENTLY, which nothing has run yet."""
+
+    def _previewed(self, work: Work, migration: Migration) -> Preview:
+        [self._ddl] = work.concurrent
+        return concurrently.preview(migration.owner, migration.first.catalog, self._ddl)
+
+    @cached_property
+    def _fingerprint(self) -> bytes:
+        return hashlib.sha256(ascii([self._ddl.text, self._preview.digest]).encode()).digest()
+
+    def _store(self, db: Connection, attempt: str, keep: Keep, action_id: str | None) -> Marker:
+        catalog = self._database.catalogs.current(db, as_owner=True).catalog
+        named, marking = self._preview.pins["concurrently"], (attempt, keep, action_id)
+        with self._noting_the_outcome():
+            return concurrently.apply(db, self._database.config, catalog, self._ddl, named, marking)
+
+
+def _own_sequences(migration: Migration) -> Iterator[SchemaObject]:
+    """Those that it made or restarted. Rows that are written as captured draw nothing from them."""
+    last = next((it.after for it in reversed(migration.done) if it.after), None)
+    own = {
+        new.id for old, new in migration.pairs if new and (not old or old.storage != new.storage)
+    }
+    for it in last.by_id.values() if last else ():
+        if it.kind == "sequence" and it.id in own:
+            yield replace(it, position=position_of(migration.owner, it))
+
+
+def _in_these_tables(batch: Batch, catalog: Catalog) -> Batch:
+    """What the DDL makes has other OIDs the second time."""
+    table = catalog.tables.get(batch.collection)
+    if table is None or list(table.stored) != list(batch.columns):
+        raise StalePreview(f"While it waited, someone else changed the table {batch.collection}.")
+    return replace(batch, layout={**batch.layout, **layout_of(catalog, table)})

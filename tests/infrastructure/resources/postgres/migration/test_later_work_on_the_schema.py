@@ -1,0 +1,78 @@
+"""Undoing a migration keeps what others have done since, or says what is in the way."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("script", "later", "reason"),
+    [
+        ("CREATE TABLE t (id int)", "INSERT INTO t VALUES (1)", "has put rows in t"),
+        ("CREATE TABLE t (id int)", "ALTER TABLE t ADD n int", "column t.n was added since"),
+        ("ALTER TABLE users ADD n int DEFAULT 1", "UPDATE users SET n = 2", "values in users.n"),
+        ("ALTER TABLE users ADD n int", "CREATE INDEX i ON users (n)", "index i was added since"),
+        ("ALTER TABLE visits ALTER seconds TYPE real", "UPDATE visits SET seconds = 0.5", "type"),
+        ("DROP TABLE visits", "CREATE TABLE visits (n int)", "made again"),
+        ("ALTER TABLE users DROP name CASCADE", "INSERT INTO users (fax) VALUES ('')", "null"),
+        ("TRUNCATE orders RESTART IDENTITY", "INSERT INTO orders DEFAULT VALUES", "duplicate key"),
+    ],
+)
+def test_later_work_that_undo_would_destroy_is_a_conflict(shop, script, later, reason):
+    shop.do(script)
+    shop.db.write(later)
+    assert reason in shop.refused()
+
+
+def test_later_rows_and_values_are_kept(shop):
+    shop.do(
+        "ALTER TABLE users DROP fax, DROP kind; DROP VIEW spenders; "
+        "ALTER TABLE orders ALTER total TYPE int, ADD paid bool DEFAULT false"
+    )
+    shop.db.write(
+        "INSERT INTO users (name) VALUES ('d'); DELETE FROM users WHERE id = 3; "
+        "UPDATE orders SET total = 9 WHERE id = 20; INSERT INTO orders (total) VALUES (4)"
+    )
+    report = shop.undone()
+
+    assert shop.db.rows("SELECT name, fax, kind FROM users ORDER BY id") == [
+        ("a", '1 "2"', "new"),
+        ("b", None, "new"),
+        ("d", None, "new"),
+    ]
+    totals = shop.db.rows("SELECT total::text FROM orders ORDER BY id")
+    assert totals == [("1.25",), ("7.00",), ("9.00",), ("4.00",)]
+    assert "users.fax is back but for 1 row, since deleted." in report.notes
+
+
+def test_a_value_that_cannot_be_found_again_leaves_the_undo_unverified(shop):
+    shop.db.write("DELETE FROM visits WHERE page = 'order'")
+    shop.do("ALTER TABLE visits DROP seconds")
+    shop.db.write("UPDATE visits SET page = 'other' WHERE page = 'home'")
+    [action] = shop.roll_back().actions
+    assert not action.verified
+
+
+def test_earlier_actions_roll_back_once_their_table_and_column_are_restored(shop):
+    first = shop.state()
+    shop.do("UPDATE users SET fax = 'new' WHERE id = 1; DELETE FROM orders WHERE id = 15", "early")
+    shop.do("ALTER TABLE users DROP fax")
+    shop.do("DROP TABLE users, orders CASCADE")
+    assert "dropped" in shop.refused("early")
+
+    shop.undone()
+    assert shop.world.reviewer.redo(f"run-{shop.name}").status == "redone"
+    shop.undone()
+    shop.undone("early")
+    assert shop.state() == first
+
+
+def test_a_conflict_in_one_action_leaves_the_triggers_working_for_the_others(shop):
+    shop.do("DELETE FROM orders WHERE id = 10")
+    shop.do("CREATE TABLE t (id int); ALTER TABLE users ADD n int")
+    shop.db.write("INSERT INTO t VALUES (1)")
+    visits = shop.db.one("SELECT count(*) FROM visits")
+
+    assert shop.roll_back(on_conflict="skip").status == "partial"
+    assert shop.db.one("SELECT count(*) FROM orders") == 3
+    assert shop.db.one("SELECT count(n) FROM users") == 0
+    shop.db.write("INSERT INTO orders DEFAULT VALUES")
+    assert shop.db.one("SELECT count(*) FROM visits") == visits + 1
