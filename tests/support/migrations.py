@@ -26,7 +26,7 @@ COMMENT ON TABLE orders IS 'What''s bought'; COMMENT ON COLUMN users.fax IS 'Har
 COMMENT ON INDEX by_user IS 'For the list';
 GRANT SELECT, UPDATE (fax) ON users TO PUBLIC;
 GRANT SELECT ON orders TO pg_monitor WITH GRANT OPTION;
-CREATE POLICY own ON orders USING (total > 0);
+CREATE POLICY own ON orders USING (user_id > 0);
 INSERT INTO users (name, fax, mood, tags)
     VALUES ('a', '1 "2"', 'fine', '{x,"y z"}'), ('b', NULL, NULL, '{}'), ('c', '', 'cross', NULL);
 INSERT INTO orders (user_id, total, note)

@@ -18,7 +18,7 @@ from ...sql.facts.statement_target import StatementTarget
 from ...sql.resource import RelationalResource
 from ...sql.schema import Schema, Table
 from .objects import Pair
-from .steps import HOLDS, SchemaStep, net_changes, steps_of
+from .steps import HOLDS, SchemaStep, is_lost, net_changes, steps_of
 
 
 def facts_of_migration(
@@ -29,7 +29,7 @@ def facts_of_migration(
     steps = steps_of(Written(effect))
     changes = [it for it in steps if isinstance(it, SchemaStep)]
     pairs = [pair for step in changes for pair in step.pairs]
-    losses = PackedEffect.of(it for step in changes for it in step.data.batches() if _is_lost(it))
+    losses = PackedEffect.of(it for step in changes for it in step.data.batches() if is_lost(it))
     rows = (it for step in steps if isinstance(step, Effect) for it in step.batches())
     known = PackedEffect.of(_as_they_were(rows, target.schema))
     every = [
@@ -45,7 +45,7 @@ def facts_of_migration(
             _loss(step, batch)
             for step in changes
             for batch in _first_of_each(step)
-            if _is_lost(batch)
+            if is_lost(batch)
         ),
         is_reset=_is_reset(pairs),
         unchecked=tuple(it.collection for it in effect.counts if it.collection in renamed),
@@ -54,10 +54,6 @@ def facts_of_migration(
     every += _protected(pairs, resource.config.hints.protected)
     main, *others = every or [Facts(noun="schema objects")]
     return replace(main, others=tuple(others), schema=schema)
-
-
-def _is_lost(batch: Batch) -> bool:
-    return batch.destructive or batch.changes[0][2] is None
 
 
 def _first_of_each(step: SchemaStep) -> list[Batch]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import psycopg
 
 from .....application.ports.resource import UndoConflict
-from ....journal.packing import PackedEffect, encode_cells
+from ....journal.packing import PackedEffect
 from ..session.scripts import SCHEMA, text_literal
 from ..statements.schema_changes import Ddl
 from .losses import Losses, checksum, position_of
@@ -20,7 +20,7 @@ from .objects import Pair, SchemaObject, Snapshot
 from .owner import Owner
 from .privileges import require_within_limits
 from .reversal import Reversal
-from .steps import SchemaStep
+from .steps import HOLDS, SchemaStep, is_lost
 
 _GUARD_WHAT_IS_NEW = (
     f"SELECT {SCHEMA}.cover(kind, id) FROM {SCHEMA}.gaps() "
@@ -166,7 +166,11 @@ def fingerprint_of_step(step: SchemaStep) -> bytes:
         if all(it is None or it.variety != "capture" for it in pair)
     ]
     whole = hashlib.sha256(json.dumps(sorted(map(json.dumps, shown))).encode())
-    for batch in step.data.batches():
-        if batch.destructive or batch.changes[0][2] is None:
-            whole.update(encode_cells(batch.changes).encode())
+    lost = sum(
+        int.from_bytes(hashlib.sha256(ascii((batch.layout[HOLDS], old, new)).encode()).digest())
+        for batch in step.data.batches()
+        if is_lost(batch)
+        for _, old, new in batch.changes
+    )
+    whole.update(str(lost).encode())  # The rows may be stored in another order.
     return whole.digest()

@@ -92,6 +92,11 @@ def inverse_of(step: Step) -> Step:
     return step.inverse() if isinstance(step, SchemaStep) else inverted(step)
 
 
+def is_lost(batch: Batch) -> bool:
+    """Of a DDL step's data. What is not lost is the values that a new column was given."""
+    return batch.destructive or batch.changes[0][2] is None
+
+
 def rows_of(effect: Effect) -> Iterator[Batch]:
     """What statements on rows wrote."""
     return (it for it in effect.batches() if it.collection != SCHEMA and HOLDS not in it.layout)

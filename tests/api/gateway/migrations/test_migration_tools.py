@@ -105,7 +105,7 @@ def test_what_the_gateway_refuses(gate):
 
     assert "permission 'schema'" in refusal(gate.connect().execute, "CREATE TABLE t (id int)")
     assert "A person must allow that first" in refusal(db.execute, "DROP TABLE secrets")
-    assert "'schema' on 'users'" in refusal(scoped.execute, "ALTER TABLE users ADD n int")
+    assert "'schema' on 'users'" in refusal(scoped.execute, "CREATE INDEX ON users (joined_at)")
     leak = "ALTER TABLE users ALTER name TYPE int USING name::int"
     assert "no grant of 'read' on 'users'" in refusal(scoped.execute, leak)
     db.execute("SET search_path = safety_ledger_guard, public")

@@ -63,6 +63,6 @@ def test_random_migrations_roll_back_to_the_same_dump_and_rows(world, postgres, 
                 break
 
         assert shop.state() != first
-        report = world.reviewer.rollback_many(run_ids=done)
+        report = world.reviewer.rollback_runs(run_ids=done)
         assert (report.status, report.conflicts) == ("rolled_back", [])
         assert shop.state() == first

@@ -93,7 +93,7 @@ REFUSED = [
     "ALTER TABLE users DISABLE TRIGGER ALL",
     "ALTER TABLE users ADD n int, OWNER TO pg_monitor",
     "ALTER TABLE orders ENABLE ROW LEVEL SECURITY",
-    "ALTER TABLE orders DROP total CASCADE",
+    "ALTER TABLE orders DROP user_id CASCADE",
     "ALTER FUNCTION note_visit() SET search_path = public",
     "DROP TRIGGER {watcher} ON users",
     "ALTER TRIGGER {watcher} ON users RENAME TO other",
