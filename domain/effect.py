@@ -111,4 +111,4 @@ class Effect(ABC):
 
     @abstractmethod
     def window(self, start: int, size: int) -> Iterator[tuple[Batch, Change]]:
-        """A page of the changes, without reading the batches before it."""
+        """A page of the changes, collection by collection, without reading those before it."""

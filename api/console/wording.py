@@ -11,6 +11,7 @@ from ...application.messages.answers import (
     RewriteReport,
     RunChange,
 )
+from ...domain.effect import SCHEMA
 
 _LABELS = {
     "requires_review": "Needs review",
@@ -65,7 +66,10 @@ STAGES = {
 }
 _PAST = {"add": "added", "trash": "trashed", "overwrite": "overwrote"}
 _UPDATES = {"archive": "archive", "move": "move", "trash": "trash", "write": "overwrite"}
-_SUMMARY = re.compile(r"^It (removes \d|updates \d|adds \d|changes nothing).*?\.( |$)")
+_SUMMARY = re.compile(
+    r"^It (removes \d|updates \d|adds \d|changes nothing|changes the schema).*?\.( |$)"
+)
+_SCHEMA_VERBS = {"created": "create", "altered": "alter", "dropped": "drop"}
 _MOST_NAMED = 4
 
 
@@ -112,6 +116,11 @@ def sentence(action: ActionAnswer) -> str:
         return f"{'Called' if action.result else 'Call'} {action.operation}"
     counts = counts_of(action)
     clauses: dict[str, list[str]] = {}
+    if 0 < len(objects := action.preview.schema_changes) <= _MOST_NAMED:
+        counts = [count for count in counts if count.collection != SCHEMA]
+        for it in objects:
+            word = it.change if action.result else _SCHEMA_VERBS[it.change]
+            clauses.setdefault(word, []).append(f"the {it.object} {it.name}")
     for at, count in enumerate(counts[:_MOST_NAMED]):
         numbers = {"delete": count.deleted, "update": count.updated, "add": count.inserted}
         for verb, number in numbers.items():
@@ -207,6 +216,8 @@ def _verb(action: ActionAnswer, verb: str, *, is_target: bool) -> str:
 
 def _things(number: int, collection: str) -> str:
     """Such as "3 contacts" if the collection's name looks plural, or else "3 items in staff"."""
+    if collection == SCHEMA:
+        return counted(number, "schema object")
     is_plural = collection.endswith("s") and not collection.endswith(("ss", "us", "is"))
     if is_plural and number != 1:
         return f"{number:,} {collection}"

@@ -131,7 +131,8 @@ class PackedEffect(Effect):
         return (self._batch(part) for part in self.parts if collection in (None, part.collection))
 
     def window(self, start: int, size: int) -> Iterator[tuple[Batch, Change]]:
-        for part in self.parts:
+        places = {count.collection: at for at, count in enumerate(self._counts)}
+        for part in sorted(self.parts, key=lambda it: places[it.collection]):
             if size > 0 and start < part.size:
                 batch = self._batch(part)
                 taken = batch.changes[start : start + size]
