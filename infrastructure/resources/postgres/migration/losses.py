@@ -17,6 +17,7 @@ from ..session.errors import is_passing
 from ..session.records import fingerprint
 from ..session.scripts import text_literal
 from ..session.transactions import savepoint
+from ..statements.schema_changes import Ddl
 from .objects import Pair, SchemaObject, Snapshot
 from .owner import Owner
 from .steps import HOLDS
@@ -52,7 +53,7 @@ class Losses:
     before: Snapshot
     tried: Snapshot
     pairs: Sequence[Pair]
-    truncates: bool
+    ddl: Ddl
     parts: list[Effect] = field(default_factory=list)
     given: dict[str, str | None] = field(default_factory=dict)
     casts: dict[str, str] = field(default_factory=dict)
@@ -64,7 +65,7 @@ class Losses:
         later = self.tried.by_id
         moved = [it for it in tables if it.id in later and later[it.id].storage != it.storage]
         self._rewritten = {it.id for table in moved for it in self.before.with_ancestors(table)}
-        self.emptied = moved if self.truncates else []
+        self.emptied = moved if self.ddl.verb == "truncate" else []
         self.gone = [it for it in tables if it.id not in later]
         columns = [
             (old, new)
@@ -74,7 +75,11 @@ class Losses:
         ]
         self._dropped = [old for old, new in columns if old and not new]
         self._added = [new for old, new in columns if new and not old]
-        self._retyped = [(old, new) for old, new in columns if old and new and old.type != new.type]
+        self._retyped = [
+            (old, new)
+            for old, new in columns
+            if old and new and (old.type != new.type or old.own_name in self.ddl.converted)
+        ]
 
     @property
     def tables(self) -> list[SchemaObject]:

@@ -51,9 +51,9 @@ class Recording:
         db, before = self.owner.db, self.before
         db.run("SAVEPOINT ddl")
         after = self._apply()
-        pairs = before.differences_to(after)
+        pairs = self._differences_to(after)
         require_within_limits(before, after, pairs)
-        losses = Losses(self.owner, before, after, pairs, self.ddl.verb == "truncate")
+        losses = Losses(self.owner, before, after, pairs, self.ddl)
         at_stake = self._at_stake(losses, pairs)
         sequences = [old for old, _ in pairs if old and old.kind == "sequence"]
         positions, sums = {}, []
@@ -66,7 +66,7 @@ class Recording:
             sums = self._checksums(losses.tables)
             losses.read_before()
             after = self._apply()
-            pairs = before.differences_to(after)
+            pairs = self._differences_to(after)
         losses.read_after()
         db.run("RELEASE ddl")
         pairs += [(it, after.by_id[it.id]) for it in losses.emptied]
@@ -91,6 +91,17 @@ class Recording:
             known = ",".join({str(it.oid) for it in self.before.by_id.values()})
             self.owner.run(_GUARD_WHAT_IS_NEW, f"{{{known}}}")
         return Snapshot.of(self.owner)
+
+    def _differences_to(self, after: Snapshot) -> list[Pair]:
+        """USING can change a column's values and leave its definition as it was."""
+        pairs = self.before.differences_to(after)
+        paired = {old.id for old, _ in pairs if old}
+        return pairs + [
+            (old, new)
+            for old in self.before.by_id.values()
+            if old.kind == "column" and old.own_name in self.ddl.converted and old.id not in paired
+            if (new := after.by_id[old.id]).stamp != old.stamp
+        ]
 
     def _with_position(self, it: SchemaObject | None) -> SchemaObject | None:
         is_sequence = it and it.kind == "sequence"

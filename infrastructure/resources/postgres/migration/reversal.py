@@ -209,7 +209,8 @@ class Reversal:
             if column.is_stored:
                 self._restore_column(column)
         for old, new in self._altered:
-            if old.kind == "column" and old.drop and old.definition != new.definition:
+            is_converted = old.definition != new.definition or new.path in self.step.casts
+            if old.kind == "column" and old.drop and is_converted:
                 self._restore_type(old, new)
         self.owner.run_all(_creating(it for it in columns if not it.is_stored))
 

@@ -36,6 +36,7 @@ _QUICK = re.compile(
     r"(?:rename|set schema|drop) |alter (?:column )?\S+ (?:set default|drop default|drop not null)"
     r"|add .* not valid$"
 )
+_CONVERTS = re.compile(r"alter (?:column )?\S+ (?:set data )?type .* using\b")
 _SCANS = {
     "check", "unique", "primary", "references", "foreign", "exclude", "generated", "serial",
     "bigserial", "smallserial",
@@ -61,6 +62,8 @@ class Ddl:
     """It reads no row of that table, unless a function in it is volatile."""
     is_concurrent: bool = False
     index: str = ""
+    converted: frozenset[str] = frozenset()
+    """The columns that it computes anew with USING, whether or not their type changes."""
 
     @property
     def evaluates(self) -> bool:
@@ -88,8 +91,9 @@ def vet_ddl(text: str) -> Ddl:
     named = _TABLE.match(words)
     start, end = (words[:at].count(" ") for at in named.span("name")) if named else (0, 0)
     is_quick = verb == "drop" or (verb, kind) != ("create", "index")
-    if verb == "alter" and kind == "table":
-        is_quick = all(list(map(_is_quick, _actions(tokens[end + 1 :]))))
+    actions = _actions(tokens[end + 1 :]) if (verb, kind) == ("alter", "table") else []
+    if actions:
+        is_quick = all(list(map(_is_quick, actions)))
     elif verb == "alter" and kind != "sequence" and not _ON_OTHERS.fullmatch(_outer(tokens)):
         raise refused(f"ALTER {kind.upper()} can only rename it, or move it to another schema")
     is_concurrent = kind == "index" and "concurrently" in words.split()[2:4]
@@ -103,6 +107,11 @@ def vet_ddl(text: str) -> Ddl:
         is_quick,
         is_concurrent,
         (tokens[end] if verb == "drop" else before_table[-1]).value if is_concurrent else "",
+        frozenset(
+            it[2 if it[1].keyword == "column" else 1].value
+            for it in actions
+            if _CONVERTS.match(_outer(it))
+        ),
     )
 
 

@@ -27,6 +27,10 @@ STATEMENTS = {
     "ALTER TABLE visits ALTER seconds TYPE numeric USING seconds / 60.0": (
         "altered column visits.seconds"
     ),
+    "ALTER TABLE visits ALTER seconds TYPE int USING seconds * 60": "altered column visits.seconds",
+    'ALTER TABLE users ADD n int, ALTER COLUMN "fax" SET DATA TYPE text USING (id)': (
+        "altered column users.fax"
+    ),
     "ALTER TABLE users ALTER fax TYPE varchar(2) USING left(fax, 2)": "altered column users.fax",
     "ALTER TABLE users ALTER name DROP NOT NULL, ALTER fax SET DEFAULT 'x'": (
         "altered column users.name"
