@@ -97,7 +97,7 @@ class Reversal:
                     found.append(_conflict(old, "has been made again since"))
             elif (present := self.now.by_path.get(new.path)) is None:
                 found.append(_conflict(new, "was dropped or renamed since"))
-            elif any(present.aspects.get(it) != new.aspects.get(it) for it in _changed((old, new))):
+            elif any(present.aspects.get(it) != new.aspects.get(it) for it in _at_stake(old, new)):
                 found.append(_conflict(new, "has been changed since"))
         if found:
             raise UndoConflict(found)
@@ -109,7 +109,7 @@ class Reversal:
     def _write(self) -> None:
         remade = [(old, new) for old, new in self._altered if _must_be_remade(old, new)]
         emptied = self._emptied_tables()
-        aside = self._in_the_way_of_rows(emptied)
+        aside = [*self._in_the_way_of_rows(emptied), *self._widened_views()]
         for _, new in self.step.pairs:
             if new and new.kind == "sequence":
                 self.positions[new.path] = position_of(self.owner, new)
@@ -146,6 +146,16 @@ class Reversal:
             for it in self.now.parts_of(table, "trigger", "rule", "constraint")
             if it.kind != "constraint" or it.variety == "f"
         ]
+
+    def _widened_views(self) -> Iterator[SchemaObject]:
+        """Only dropping a view takes a column from it. All else about it stays as it is now."""
+        made = {it.path: it.parent for it in self._made}
+        for old, new in self._altered:
+            if new.kind == "view" and new.id in made.values():
+                view = self.now.by_path[new.path]
+                yield replace(view, definition=old.definition, create=old.create)
+                parts = self.now.parts_of(view, "column", "trigger", "rule")
+                yield from (it for it in parts if it.path not in made)
 
     def _gets_rows(self, table: SchemaObject) -> bool:
         first = next(self.step.data_of(table.path), None)
@@ -236,6 +246,9 @@ class Reversal:
     def _restore_type(self, old: SchemaObject, new: SchemaObject) -> None:
         """A value that was written since is kept, if the earlier type can hold it."""
         name, cast = quote(new.own_name), self.step.casts.get(new.path, "")
+        if not (old.is_stored or new.is_stored):  # A generated column takes no USING.
+            self.owner.run(f"ALTER TABLE {new.table} ALTER {name} TYPE {old.type}{old.collated}")
+            return
         back, column = f"{name}{cast}::{old.type}", self.now.by_path[new.path]
         with staged(self.owner, column, self.step.data_of(new.path)) as values:
             if not self.is_rehearsal:
@@ -347,6 +360,12 @@ def _changed(pair: Pair) -> list[str]:
     if old and new and old.path != new.path:
         return ["path"]
     return [name for name, it in aspects.items() if not old or old.aspects.get(name) != it]
+
+
+def _at_stake(old: SchemaObject | None, new: SchemaObject) -> list[str]:
+    """The aspects that undo writes."""
+    is_remade = old and old.path == new.path and _must_be_remade(old, new)
+    return _changed((None if is_remade else old, new))
 
 
 def _must_be_remade(old: SchemaObject, new: SchemaObject) -> bool:

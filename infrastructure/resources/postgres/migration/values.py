@@ -70,7 +70,8 @@ class Values:
 
     @property
     def is_recorded(self) -> str:
-        return f"{self.table}_of({self.row}) IS NOT NULL" if self.count else "false"
+        """In USING, IS NOT NULL makes PostgreSQL fail on a table that has children."""
+        return f"{self.table}_of({self.row}) IS DISTINCT FROM NULL" if self.count else "false"
 
     def earlier_or(self, type: SchemaObject, otherwise: str) -> str:
         """For USING, which can call a function but hold no subquery."""

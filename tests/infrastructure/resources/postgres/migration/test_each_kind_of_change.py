@@ -1,8 +1,10 @@
 """Each kind of schema change is previewed, executed, undone and redone."""
 
+from contextlib import closing
+
 import pytest
 
-from support.migrations import changes
+from support.migrations import Shop, changes
 
 STATEMENTS = {
     "CREATE TABLE tags (id serial PRIMARY KEY, user_id int REFERENCES users, word text UNIQUE); "
@@ -45,6 +47,10 @@ STATEMENTS = {
     "CREATE VIEW names AS SELECT name FROM users; ALTER VIEW spenders RENAME TO buyers": (
         "created view names"
     ),
+    "CREATE OR REPLACE VIEW spenders AS SELECT name, 1.0 AS sum, fax FROM users": (
+        "altered view spenders"
+    ),
+    "ALTER TABLE users ALTER shout TYPE varchar(30)": "altered column users.shout",
     "CREATE SEQUENCE n START 5; ALTER SEQUENCE users_id_seq RESTART 100 INCREMENT 2": (
         "altered sequence users_id_seq"
     ),
@@ -92,3 +98,23 @@ def test_a_change_is_undone_and_redone(shop, script):
 POSITIONS = (
     "SELECT sequencename, last_value FROM pg_sequences WHERE schemaname = 'public' ORDER BY 1"
 )
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        "PARTITION BY LIST (id); CREATE TABLE child PARTITION OF parent DEFAULT",
+        "; CREATE TABLE child () INHERITS (parent)",
+    ],
+)
+def test_the_values_of_a_table_with_children_come_back(world, postgres, family):
+    script = (
+        f"CREATE TABLE parent (id int PRIMARY KEY, n numeric, word text) {family}; "
+        "INSERT INTO parent VALUES (1, 1.5, 'a'); INSERT INTO child VALUES (2, 2.5, 'b')"
+    )
+    with closing(Shop(world, postgres, script)) as shop:
+        first = shop.state()
+        action = shop.do("ALTER TABLE parent ALTER n TYPE int, DROP word")
+        assert "2 values of parent.word" in action.validation.reasoning
+        shop.undone()
+        assert shop.state() == first

@@ -11,6 +11,11 @@ import pytest
         ("ALTER TABLE users ADD n int DEFAULT 1", "UPDATE users SET n = 2", "values in users.n"),
         ("ALTER TABLE users ADD n int", "CREATE INDEX i ON users (n)", "index i was added since"),
         ("ALTER TABLE visits ALTER seconds TYPE real", "UPDATE visits SET seconds = 0.5", "type"),
+        (
+            "ALTER TABLE users ALTER kind TYPE text",
+            "COMMENT ON CONSTRAINT users_kind_check ON users IS 'Two kinds'",
+            "has been changed since",
+        ),
         ("DROP TABLE visits", "CREATE TABLE visits (n int)", "made again"),
         ("ALTER TABLE users DROP name CASCADE", "INSERT INTO users (fax) VALUES ('')", "null"),
         ("TRUNCATE orders RESTART IDENTITY", "INSERT INTO orders DEFAULT VALUES", "duplicate key"),
@@ -76,3 +81,14 @@ def test_a_conflict_in_one_action_leaves_the_triggers_working_for_the_others(sho
     assert shop.db.one("SELECT count(n) FROM users") == 0
     shop.db.write("INSERT INTO orders DEFAULT VALUES")
     assert shop.db.one("SELECT count(*) FROM visits") == visits + 1
+
+
+def test_a_view_that_loses_its_new_column_keeps_what_it_was_given_since(shop):
+    later = "GRANT SELECT ON spenders TO pg_monitor; COMMENT ON COLUMN spenders.name IS 'Who'"
+    shop.do("CREATE OR REPLACE VIEW spenders AS SELECT name, 1.0 AS sum, fax FROM users")
+    shop.db.write(later)
+    shop.undone()
+    undone = shop.state()
+    shop.db.write(later)
+    assert shop.state() == undone
+    assert len(shop.db.rows("TABLE spenders")[0]) == 2
