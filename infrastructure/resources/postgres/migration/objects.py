@@ -143,6 +143,8 @@ class Snapshot:
     off_limits: str
     runs_functions: bool
     """Whether any default, check, index or domain calls a function of the application's."""
+    server_functions: Sequence[str]
+    """Those whose names start with `pg_`, as a table's can too."""
 
     @classmethod
     def of(cls, owner: Owner) -> "Snapshot":
@@ -150,7 +152,8 @@ class Snapshot:
             found = json.loads(owner.one(script("objects")) or "{}")
         objects = [SchemaObject(**own, **common) for own, common in found["objects"] or ()]
         objects += [SchemaObject(**it) for it in found["others"] or ()]
-        return cls({it.id: it for it in objects}, found["off_limits"], found["runs_functions"])
+        rest = found["off_limits"], found["runs_functions"], found["server_functions"]
+        return cls({it.id: it for it in objects}, *rest)
 
     @cached_property
     def by_path(self) -> dict[str, SchemaObject]:

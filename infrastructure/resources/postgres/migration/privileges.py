@@ -13,6 +13,7 @@ _HARMLESS_VOLATILE = {
     "uuidv4", "uuidv7",
 }  # fmt: skip
 _SEE_MORE_AS_THE_OWNER = ("current_setting", "inet_server_addr", "lo_get", "loread")
+_USUAL_DEFAULTS = ("current_setting", "pg_backend_pid", "pg_current_xact_id")
 _CODE = ("function", "procedure", "routine")
 
 
@@ -29,12 +30,15 @@ def require_harmless(
         _require_no_hidden_reads(ddl, catalog, reach)
     if not ddl.evaluates:
         return
+    # A new table's defaults wait for a row. Its bounds run at once, and its checks in any rewrite.
+    runs = ddl.table or not ddl.mentions.names.isdisjoint(("values", "check"))
     for name in sorted(calls):
         is_volatile = name in catalog.volatile_builtins and name not in _HARMLESS_VOLATILE
-        is_hidden = name.startswith("pg_") or name in _SEE_MORE_AS_THE_OWNER
-        if (is_volatile or is_hidden) and ddl.table:
+        is_hidden = name in before.server_functions or name in _SEE_MORE_AS_THE_OWNER
+        is_in_a_new_table = not ddl.table and "values" not in ddl.mentions.names
+        if (is_volatile or is_hidden) and not (is_in_a_new_table and name in _USUAL_DEFAULTS):
             raise refused(f"{name}() would run with the owner's rights")
-    if ddl.table and reach.names_functions and (reach.written or "execute" in reach.names):
+    if runs and reach.names_functions and (reach.written or "execute" in reach.names):
         raise refused("A function that writes, or builds its own SQL, would run as the owner")
     names = reach.names.intersection(new_code)
     is_callable = any(
@@ -64,6 +68,11 @@ def require_within_limits(before: Snapshot, after: Snapshot, pairs: Sequence[Pai
             raise refused(f"The trigger {old.name} captures changes, and must stay as it is")
         if new and new.variety == "privileged" and (not old or old.own_name == new.own_name):
             raise refused("A function must be in SQL or PL/pgSQL, and not SECURITY DEFINER")
+        if old and new and old.path == new.path:
+            if old.holder and new.holder and old.holder != new.holder:
+                raise refused("Owners and privileges cannot be changed")
+            if old.properties.get("row security") != new.properties.get("row security"):
+                raise refused(f"It would switch off row security, and so change who may see rows")
         if old and not new and old.kind == "policy" and old.parent in after.by_id:
             raise refused(f"It would drop the policy {old.name}, and so change who may see rows")
 

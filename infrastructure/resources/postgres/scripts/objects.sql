@@ -318,6 +318,9 @@ SELECT json_build_object(
             WHERE objoid IN (SELECT oid FROM versions)))
         FROM versions
     ),
+    'server_functions', (
+        SELECT json_agg(DISTINCT proname) FROM pg_proc WHERE proname >= 'pg_' AND proname < 'pg`'
+    ),
     'runs_functions', EXISTS (
         SELECT FROM pg_depend
         WHERE refclassid = 'pg_proc'::regclass AND refobjid > 16383

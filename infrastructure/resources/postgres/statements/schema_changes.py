@@ -28,21 +28,23 @@ _TABLE = re.compile(
     rf"(?:alter table (?:if exists )?|create (?:unique )?index (?:\S+ ){{0,5}}?on "
     rf"|drop index concurrently (?:if exists )?)(?:only )?(?P<name>{_NAME})"
 )
-_ON_A_TABLE = re.compile(r"(?:add|drop|rename|alter|validate|set schema) ")
+_ON_A_TABLE = re.compile(
+    r"(?:add|drop|rename|alter|validate|set schema) |disable row level security$"
+)
 _ON_OTHERS = re.compile(
     r".* (?:rename (?:column \S+ )?to \S+|set schema \S+|(?:add|rename) value .*)"
 )
 _QUICK = re.compile(
     r"(?:rename|set schema|drop) |alter (?:column )?\S+ (?:set default|drop default|drop not null)"
-    r"|add .* not valid$"
+    r"|add .* not valid$|disable "
 )
 _CONVERTS = re.compile(r"alter (?:column )?\S+ (?:set data )?type .* using\b")
+_NEW_OWNER = re.compile(r"(?<! rename)(?<! column)(?<! constraint) owner to ")
 _SCANS = {
     "check", "unique", "primary", "references", "foreign", "exclude", "generated", "serial",
     "bigserial", "smallserial",
 }  # fmt: skip
 _REFUSED_WORDS = {
-    ("owner", "to"): "Owners and privileges cannot be changed",
     ("using", "index", "tablespace"): "A tablespace cannot be chosen",
     ("security", "definer"): "A SECURITY DEFINER function would have the owner's rights",
     ("pg_temp", "."): "Write CREATE TEMP TABLE for a temporary table",
@@ -126,6 +128,8 @@ def _require_plain(tokens: Sequence[Token], verb: str, kind: str, mentions: Ment
         if any(tuple(keywords[at : at + len(sequence)]) == sequence for at in places):
             raise refused(why)
     outer = _outer(tokens).split()
+    if _NEW_OWNER.search(" ".join(outer)):
+        raise refused("Owners and privileges cannot be changed")
     if (verb, kind) == ("create", "table") and "as" in outer:
         raise refused(
             "CREATE TABLE AS would run its query as the owner. Create the table, and fill it with "

@@ -105,6 +105,9 @@ REFUSED = [
     "CREATE FUNCTION f() RETURNS text LANGUAGE sql AS 'TABLE safety_ledger_guard.installation'",
     "ALTER TABLE users ADD n text DEFAULT set_config('search_path', 'x', false)",
     "ALTER TABLE users ADD n xml DEFAULT query_to_xml('SELECT 1', true, true, '')",
+    "CREATE TABLE t (k text) PARTITION BY LIST (k); "
+    "CREATE TABLE p PARTITION OF t FOR VALUES IN (set_config('search_path', 'public', true))",
+    "CREATE TABLE t (n int CHECK (lo_unlink(n) > 0))",
     f"{NEW} ALTER TABLE users ADD n int DEFAULT f()",
     f"{NEW} UPDATE orders SET total = f()",
     "CREATE OR REPLACE FUNCTION note_visit() RETURNS trigger LANGUAGE plpgsql "
@@ -165,3 +168,18 @@ def test_a_setting_guards_the_tables_that_the_team_makes(shop):
     shop.do("INSERT INTO more.t DEFAULT VALUES")
     shop.undone()
     assert shop.db.rows("TABLE more.t") == []
+
+
+def test_words_that_only_look_like_a_power_of_the_owner_are_allowed(shop):
+    first = shop.state()
+    shop.do(
+        "CREATE TABLE pg_search (owner text DEFAULT current_setting('app.user', true)); "
+        'CREATE INDEX ON pg_search (owner); ALTER TABLE pg_search RENAME COLUMN "owner" TO who; '
+        "ALTER TABLE visits DISABLE ROW LEVEL SECURITY"
+    )
+    shop.undone()
+    assert shop.state() == first
+
+    shop.db.write("ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
+    action = shop.propose("ALTER TABLE orders DISABLE ROW LEVEL SECURITY", "other")
+    assert (action.status, "who may see rows" in action.validation.reasoning) == ("blocked", True)
