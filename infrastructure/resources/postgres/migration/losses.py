@@ -39,6 +39,19 @@ def position_of(owner: Owner, sequence: SchemaObject) -> list[Any]:
     return list(json.loads(owner.one(query) or ""))
 
 
+def is_within_other_values(owner: Owner, column: SchemaObject) -> bool:
+    """Whether its table's row type is used by another table or type, whose values then hold it."""
+    return bool(
+        owner.one(
+            "SELECT 'x' FROM pg_type y JOIN pg_depend d ON d.refobjid IN (y.oid, y.typarray) "
+            f"WHERE y.typrelid = {column.oid} AND d.refclassid = 'pg_type'::regclass "
+            "AND d.deptype = 'n' AND (d.classid = 'pg_type'::regclass "
+            "OR d.classid = 'pg_class'::regclass AND d.objsubid > 0 "
+            "AND d.objid IN (SELECT oid FROM pg_class WHERE relkind <> 'v')) LIMIT 1"
+        )
+    )
+
+
 def positioning(sequence: SchemaObject, position: Sequence[Any]) -> str:
     """After RESTART, setval is part of the transaction too."""
     name, (value, is_called) = text_literal(sequence.table), position
@@ -94,6 +107,12 @@ class Losses:
             if table.kind == "table":
                 self.parts.append(PackedEffect.of(self._rows(table)))
         for column in self._dropped:
+            if is_within_other_values(self.owner, column):
+                raise NotPreviewable(
+                    "uncapturable",
+                    f"The table of {column.name} is also the type of other values, which would "
+                    "lose that field. Undo cannot keep it.",
+                )
             self.parts.append(PackedEffect.of(self._values(column, is_lost=True)))
         for column, _ in self._retyped:
             if column.parent in self._rewritten:

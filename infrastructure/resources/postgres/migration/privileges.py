@@ -69,6 +69,8 @@ def require_within_limits(before: Snapshot, after: Snapshot, pairs: Sequence[Pai
         if new and new.variety == "privileged" and (not old or old.own_name == new.own_name):
             raise refused("A function must be in SQL or PL/pgSQL, and not SECURITY DEFINER")
         if old and new and old.path == new.path:
+            if old.kind == "type" and old.fixed != new.fixed:
+                raise refused(f"Values of the type {old.name} would lose a field, beyond undo")
             if old.holder and new.holder and old.holder != new.holder:
                 raise refused("Owners and privileges cannot be changed")
             if old.properties.get("row security") != new.properties.get("row security"):

@@ -18,7 +18,7 @@ from ..catalog.model import Catalog
 from ..session.errors import is_passing, message_of
 from ..session.scripts import SCHEMA as GUARD
 from ..session.scripts import text_literal
-from .losses import position_of, positioning
+from .losses import is_within_other_values, position_of, positioning
 from .objects import Pair, SchemaObject, Snapshot
 from .owner import Owner
 from .steps import SchemaStep
@@ -113,6 +113,7 @@ class Reversal:
         for _, new in self.step.pairs:
             if new and new.kind == "sequence":
                 self.positions[new.path] = position_of(self.owner, new)
+        self._require_no_field_lost()
         if not self.is_rehearsal:
             self._require_no_later_data()
         self._drop([*self._made, *(new for _, new in remade), *aside])
@@ -160,6 +161,13 @@ class Reversal:
     def _gets_rows(self, table: SchemaObject) -> bool:
         first = next(self.step.data_of(table.path), None)
         return first is not None and first.changes[0][2] is None
+
+    def _require_no_field_lost(self) -> None:
+        made = {it.id for it in self._made}
+        for it in self._made:
+            is_added = it.kind == "column" and it.parent not in made
+            if is_added and is_within_other_values(self.owner, self.now.by_path[it.path]):
+                raise UndoConflict([_conflict(it, "is also a field of other values")])
 
     def _require_no_later_data(self) -> None:
         made = [self.now.by_path[it.path] for it in self._made]

@@ -248,8 +248,9 @@ WITH spaces AS (
     UNION ALL
     SELECT 'pg_type'::regclass, y.oid, 0, CASE typtype WHEN 'e' THEN 'enum' ELSE 'type' END,
         'TYPE ' || y.oid::regtype, label, label, typowner,
-        coalesce(typacl, acldefault('T', typowner)), concat(y.xmin, labels.written),
+        coalesce(typacl, acldefault('T', typowner)), concat(y.xmin, labels.written, fields.list),
         json_build_object('own_name', typname, 'space', nspname, 'labels', labels.plain,
+            'fixed', fields.list,
             'definition', labels.quoted, 'create', CASE typtype WHEN 'e'
                 THEN format('CREATE TYPE %s AS ENUM (%s)', y.oid::regtype, labels.quoted) END)
     FROM pg_type y JOIN spaces s ON s.oid = y.typnamespace, LATERAL (
@@ -257,7 +258,10 @@ WITH spaces AS (
             array_agg(enumlabel ORDER BY enumsortorder) AS plain,
             string_agg(xmin::text, '' ORDER BY enumsortorder) AS written
         FROM pg_enum WHERE enumtypid = y.oid
-    ) labels, concat(nullif(nspname, 'public') || '.', typname) label
+    ) labels, LATERAL (
+        SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) AS list
+        FROM pg_attribute WHERE attrelid = y.typrelid AND NOT attisdropped
+    ) fields, concat(nullif(nspname, 'public') || '.', typname) label
     WHERE typcategory <> 'A' AND typrelid NOT IN (SELECT oid FROM tables)
         AND ('pg_type'::regclass, y.oid) NOT IN (SELECT * FROM members)
 )

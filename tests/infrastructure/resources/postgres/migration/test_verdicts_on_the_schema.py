@@ -183,3 +183,13 @@ def test_words_that_only_look_like_a_power_of_the_owner_are_allowed(shop):
     shop.db.write("ALTER TABLE orders ENABLE ROW LEVEL SECURITY")
     action = shop.propose("ALTER TABLE orders DISABLE ROW LEVEL SECURITY", "other")
     assert (action.status, "who may see rows" in action.validation.reasoning) == ("blocked", True)
+
+
+def test_a_field_within_other_values_is_not_dropped(shop):
+    shop.db.write(
+        "CREATE TYPE day AS (n int, felt mood); ALTER TABLE orders ADD day day, ADD seen visits[]"
+    )
+    for script in ("ALTER TABLE visits DROP seconds", "DROP TYPE mood CASCADE"):
+        action = shop.propose(script)
+        assert (action.status, "field" in action.validation.reasoning) == ("blocked", True)
+    assert shop.propose("ALTER TABLE visits ADD n int").preview.reversibility == "irreversible"
