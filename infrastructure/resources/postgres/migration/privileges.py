@@ -74,7 +74,7 @@ def require_within_limits(before: Snapshot, after: Snapshot, pairs: Sequence[Pai
             if old.holder and new.holder and old.holder != new.holder:
                 raise refused("Owners and privileges cannot be changed")
             if old.properties.get("row security") != new.properties.get("row security"):
-                raise refused(f"It would switch off row security, and so change who may see rows")
+                raise refused("It would switch off row security, and so change who may see rows")
         if old and not new and old.kind == "policy" and old.parent in after.by_id:
             raise refused(f"It would drop the policy {old.name}, and so change who may see rows")
 
