@@ -243,6 +243,8 @@ class Reversal:
                 return
             self.owner.run(str(column.create))
             found = values.found("after")
+            if not self.is_rehearsal and values.has_twins():
+                self.doubt = f"Later rows that look like earlier ones got values in {column.name}."
             self._convert(column, values.earlier_or(column, f"({otherwise})::{column.type}"))
             self._require_back(column, found, values.found("before"))
             if gone := values.count - found:
@@ -264,6 +266,9 @@ class Reversal:
                 values.require_others(
                     self.now, spelt_alike(f"{back}{cast}::{new.type}", name), reason
                 )
+                if values.has_twins():
+                    what = "has later rows that no key tells apart from those that it changed"
+                    raise UndoConflict([_conflict(new, what)])
             found = values.found("after")
             self._convert(old, values.earlier_or(old, back))
             self._require_back(old, found, values.found("before"))
@@ -373,7 +378,8 @@ def _changed(pair: Pair) -> list[str]:
 def _at_stake(old: SchemaObject | None, new: SchemaObject) -> list[str]:
     """The aspects that undo writes."""
     is_remade = old and old.path == new.path and _must_be_remade(old, new)
-    return _changed((None if is_remade else old, new))
+    is_retyped = old and old.type != new.type and old.path == new.path
+    return [*_changed((None if is_remade else old, new)), *(["default"] if is_retyped else [])]
 
 
 def _must_be_remade(old: SchemaObject, new: SchemaObject) -> bool:

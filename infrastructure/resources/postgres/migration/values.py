@@ -92,6 +92,16 @@ class Values:
             or 0
         )
 
+    def has_twins(self) -> bool:
+        """Whether, with no key, more rows look like a recorded one than were recorded."""
+        return not self.is_keyed and bool(
+            self.owner.one(
+                f"SELECT 'x' FROM (SELECT {self.row} FROM {self.column.table} EXCEPT ALL "
+                f"SELECT after FROM {self.table}) more (after) "
+                f"WHERE after IN (SELECT after FROM {self.table}) LIMIT 1"
+            )
+        )
+
     def require_others(self, now: Snapshot, condition: str, reason: str) -> None:
         """Every row that was not recorded must meet the condition."""
         rest = f"{self.column.table} WHERE NOT ({self.is_recorded}) AND NOT ({condition})"

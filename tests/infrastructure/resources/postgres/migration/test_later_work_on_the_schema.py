@@ -16,6 +16,16 @@ import pytest
             "COMMENT ON CONSTRAINT users_kind_check ON users IS 'Two kinds'",
             "has been changed since",
         ),
+        (
+            "ALTER TABLE visits ALTER seconds TYPE bigint",
+            "ALTER TABLE visits ALTER seconds SET DEFAULT 5",
+            "has been changed since",
+        ),
+        (
+            "ALTER TABLE visits ALTER seconds TYPE bigint USING seconds * 2",
+            "INSERT INTO visits VALUES ('home', 6)",
+            "no key tells apart",
+        ),
         ("DROP TABLE visits", "CREATE TABLE visits (n int)", "made again"),
         ("ALTER TABLE users DROP name CASCADE", "INSERT INTO users (fax) VALUES ('')", "null"),
         ("TRUNCATE orders RESTART IDENTITY", "INSERT INTO orders DEFAULT VALUES", "duplicate key"),
