@@ -58,6 +58,8 @@ class SchemaObject:
     storage: int = 0
     holds_rows: bool = False
     key: Sequence[int] | None = None
+    depth: int = 0
+    """For an index or its constraint, how far down among partitions its table is."""
     labels: Sequence[str] | None = None
     type: str = ""
     bare_type: str = ""

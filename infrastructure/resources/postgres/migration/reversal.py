@@ -386,9 +386,10 @@ def _must_be_remade(old: SchemaObject, new: SchemaObject) -> bool:
     return old.kind not in _CHANGED_IN_PLACE and old.definition != new.definition
 
 
-def _order(it: SchemaObject) -> tuple[int, int, int]:
+def _order(it: SchemaObject) -> tuple[int, int, int, int]:
+    """A partition's index comes before its parent's, which then adopts it."""
     rank = _ORDER.index(it.kind) if it.kind in _ORDER else len(_ORDER)
-    return rank, _CONSTRAINTS.get(it.variety or "", 1), it.oid
+    return rank, _CONSTRAINTS.get(it.variety or "", 1), -it.depth, it.oid
 
 
 def _creating(objects: Iterable[SchemaObject]) -> list[str]:

@@ -16,7 +16,8 @@ WITH spaces AS (
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'S', 'i', 'I')
         AND ('pg_class'::regclass, c.oid) NOT IN (SELECT * FROM members)
 ), tables AS MATERIALIZED (
-    SELECT c.*, coalesce(root.label, c.label) AS place
+    SELECT c.*, coalesce(root.label, c.label) AS place,
+        (SELECT count(*) FROM pg_partition_ancestors(c.oid)) AS depth
     FROM relations c LEFT JOIN relations root ON root.oid = pg_partition_root(c.oid)
     WHERE c.relkind IN ('r', 'p', 'v', 'm')
 ), columns AS MATERIALIZED (
@@ -155,6 +156,7 @@ WITH spaces AS (
         concat(i.written, x.xmin),
         json_build_object(
             'own_name', i.relname, 'parent', t.id, 'definition', text, 'create', text,
+            'depth', t.depth,
             'properties', json_build_object(
                 'cluster', CASE WHEN indisclustered
                     THEN format('ALTER TABLE %s CLUSTER ON %I', t.sql, i.relname) END,
@@ -174,6 +176,7 @@ WITH spaces AS (
         json_build_object(
             'own_name', conname, 'parent', t.id, 'variety', contype, 'definition', text,
             'is_hidden', contype = 'n' OR NOT is_own,
+            'depth', CASE WHEN i.oid IS NULL THEN 0 ELSE t.depth END,
             'key', CASE contype WHEN 'p' THEN conkey END,
             'create', CASE WHEN is_own OR t.relispartition AND contype <> 'f'
                 THEN format('ALTER TABLE %s ADD CONSTRAINT %I %s', t.sql, conname, text) END,

@@ -110,6 +110,7 @@ POSITIONS = (
 def test_the_values_of_a_table_with_children_come_back(world, postgres, family):
     script = (
         f"CREATE TABLE parent (id int PRIMARY KEY, n numeric, word text) {family}; "
+        "CREATE INDEX ON parent (word); ALTER TABLE parent ADD UNIQUE (id, word); "
         "INSERT INTO parent VALUES (1, 1.5, 'a'); INSERT INTO child VALUES (2, 2.5, 'b')"
     )
     with closing(Shop(world, postgres, script)) as shop:
