@@ -142,6 +142,7 @@ class Migration:
             reach = Reach(known.catalog, ddl.mentions, self.config.hints.accepted_functions)
             require_harmless(ddl, known.catalog, reach, before, self._new_code)
             self.note_reads(reach.own.names if ddl.kind == "view" else reach.own.sources)
+            self.note_reads(ddl.referenced)
             it = Recording(self.owner, ddl, meaning, before, self.may_be_slow, self.rehearses)
             is_volatile = reach.calls & known.catalog.volatile_builtins or reach.names_functions
             if ddl.table and (not ddl.is_quick or (is_volatile and "add" in ddl.mentions.names)):

@@ -87,20 +87,20 @@ def mentions_of(tokens: Sequence[Token]) -> Mentions:
             if starts_an_item and clauses[-1] == "set":
                 found.assigned.add(token.value)
             if (starts_an_item and clauses[-1] == "from") or before == "table":
-                found.sources.add(tokens[_table_at(tokens, at)].value)
+                found.sources.add(tokens[table_at(tokens, at)].value)
             if before not in (".", "as", "distinct"):
                 clauses[-1] = _CLAUSES.get(word, clauses[-1])
             if word == "update" and before not in ("for", "key", "do", "on") and after != "set":
-                found.writes.add(("update", tokens[_table_at(tokens, at + 1)].value))
+                found.writes.add(("update", tokens[table_at(tokens, at + 1)].value))
             elif (word, after) in (("insert", "into"), ("delete", "from"), ("merge", "into")):
                 does = verbs if word == "merge" else [word]
                 does = [*does, "update"] if word == "insert" and upserts else does
-                target = _table_at(tokens, at + 2)
+                target = table_at(tokens, at + 2)
                 found.writes |= {(verb, tokens[target].value) for verb in does}
     return found
 
 
-def _table_at(tokens: Sequence[Token], at: int) -> int:
+def table_at(tokens: Sequence[Token], at: int) -> int:
     """Past ONLY and the schema's name."""
     while at + 1 < len(tokens) and tokens[at].keyword in ("only", "("):
         at += 1

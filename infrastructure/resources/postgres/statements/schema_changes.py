@@ -1,14 +1,15 @@
 """Decides from its words which DDL may run with the owner's rights. All else is refused."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from .....application.ports.resource import NotPreviewable
 from ...sql.dialect import POSTGRES, Token
 from ...sql.transactions.splitting import words_in
 from ..session.scripts import INTERNAL
-from .mentions import Mentions, mentions_in
+from .mentions import Mentions, mentions_in, table_at
 from .vetting import allowed_mentions
 
 _NAME = r"\S+(?: \. \S+)*"
@@ -66,6 +67,8 @@ class Ddl:
     index: str = ""
     converted: frozenset[str] = frozenset()
     """The columns that it computes anew with USING, whether or not their type changes."""
+    referenced: frozenset[str] = frozenset()
+    """The tables that a foreign key of its own looks into, or whose definition it copies."""
 
     @property
     def evaluates(self) -> bool:
@@ -114,6 +117,7 @@ def vet_ddl(text: str) -> Ddl:
             for it in actions
             if _CONVERTS.match(_outer(it))
         ),
+        frozenset(_referenced(tokens) if kind == "table" else ()),
     )
 
 
@@ -141,6 +145,12 @@ def _require_plain(tokens: Sequence[Token], verb: str, kind: str, mentions: Ment
     for schema in INTERNAL:
         if any(schema in text.lower() for text in texts):
             raise refused(f"'{schema}' is internal, and no statement may use it")
+
+
+def _referenced(tokens: Sequence[Token]) -> Iterator[str]:
+    for at, (before, word) in enumerate(pairwise(it.keyword for it in tokens[:-1]), 2):
+        if word == "references" or (word == "like" and before in ("(", ",")):
+            yield tokens[table_at(tokens, at)].value
 
 
 def _outer(tokens: Sequence[Token]) -> str:

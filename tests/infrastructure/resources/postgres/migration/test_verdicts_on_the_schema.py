@@ -18,6 +18,8 @@ def test_ddl_needs_the_permission_and_keeps_to_its_scope(shop):
             (MAY_MIGRATE, ["users"], "CREATE TABLE t (id int)", "'schema' on 't'"),
             (MAY_MIGRATE, ["users"], "DROP TABLE users CASCADE", "'schema' on"),
             (MAY_MIGRATE, ["v"], "CREATE VIEW v AS SELECT * FROM orders", "'read' on 'orders'"),
+            (MAY_MIGRATE, ["t"], "CREATE TABLE t (n int REFERENCES public.users)", "'read' on"),
+            (MAY_MIGRATE, ["t"], "CREATE TABLE t (LIKE users)", "'read' on 'users'"),
             (["read", "schema"], None, "ALTER TABLE users DROP fax", "'delete' on 'users'"),
         ]
     ):
