@@ -1,6 +1,7 @@
 """Reads the rows and the values that a DDL statement would lose, change or make."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -23,6 +24,7 @@ from .owner import Owner
 from .steps import HOLDS
 
 _CASTS = ("", "::text")
+_CONSTANT = re.compile(r"true|false|[\d.]+|'(?:[^']|'')*'::[\w .\"\[\]]+")
 
 
 def checksum(owner: Owner, table: str, columns: Iterable[str]) -> list[int]:
@@ -128,6 +130,11 @@ class Losses:
         for column in self._added:
             if column.parent in self._rewritten:
                 self.parts.append(PackedEffect.of(self._values(column, is_lost=False)))
+                if column.default and _CONSTANT.fullmatch(column.default):  # Later rows get it too.
+                    [[value]] = self.owner.rows(
+                        [f"({column.default})::{column.type}"], "(SELECT) one"
+                    )
+                    self.given[column.path] = value
             else:
                 self.given[column.path] = self._given(column)
 
