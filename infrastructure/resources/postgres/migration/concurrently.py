@@ -36,7 +36,7 @@ def preview(owner: Owner, catalog: Catalog, ddl: Ddl) -> Preview:
         raise InvalidOperation(f"There is no {ddl.table} that the ledger can change.")
     pair: Pair = named, None
     if ddl.verb == "create":
-        name = ddl.index if ddl.index != "concurrently" else f"on {named.name}"
+        name = ddl.index or f"on {named.name}"
         pair = None, SchemaObject("", "index", "", name, named.place, create=ddl.text)
     return Preview(
         effect_of([SchemaStep([pair], untried=_WHY)]),
@@ -71,22 +71,24 @@ def apply(
             db.execute(ddl.text, binary=True)  # The extended protocol takes only one statement.
     except InvalidOperation:
         with suppress(psycopg.Error):  # A build that fails leaves an invalid index.
-            left = _own_pairs(owner, before, named)
+            left = _own_pairs(owner, before, ddl, named)
             db.run("ROLLBACK")
             for _, new in left:
-                db.run(f"DROP INDEX CONCURRENTLY {new.path.partition(' ')[2]}" if new else "SELECT")
+                if new and (new.fixed or "").endswith("f"):  # Its `indisvalid`.
+                    db.run(f"DROP INDEX CONCURRENTLY {new.path.partition(' ')[2]}")
         raise
-    pairs = _own_pairs(owner, before, named)
+    pairs = _own_pairs(owner, before, ddl, named)
     receipt = keep(effect_of([SchemaStep(pairs)] if pairs else []))
     return markers.commit(db, config, attempt, receipt, action_id)
 
 
-def _own_pairs(owner: Owner, before: Snapshot, named: str) -> list[Pair]:
+def _own_pairs(owner: Owner, before: Snapshot, ddl: Ddl, named: str) -> list[Pair]:
     """It begins a transaction. Others may have changed the schema meanwhile."""
     begin(owner.db, timeouts(owner.config.limits))
     return [
         (old, new)
         for old, new in before.differences_to(Snapshot.of(owner))
         if (old and not new and old.id == named)
-        or (new and not old and new.kind == "index" and new.parent == named)
+        or (new and not old and (new.kind, new.parent) == ("index", named))
+        if not (new and ddl.index) or new.own_name == ddl.index
     ]

@@ -248,7 +248,7 @@ class Reversal:
             self._convert(column, values.earlier_or(column, f"({otherwise})::{column.type}"))
             self._require_back(column, found, values.found("before"))
             if gone := values.count - found:
-                why = "deleted" if values.is_keyed else "deleted or changed"
+                why = "deleted or given another key" if values.is_keyed else "deleted or changed"
                 words = f"{column.name} is back but for {amount(gone, 'row')}, since {why}."
                 self.notes.append(words)
                 self.doubt = self.doubt or (None if values.is_keyed else words)

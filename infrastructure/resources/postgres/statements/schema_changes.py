@@ -103,6 +103,7 @@ def vet_ddl(text: str) -> Ddl:
         raise refused(f"ALTER {kind.upper()} can only rename it, or move it to another schema")
     is_concurrent = kind == "index" and "concurrently" in words.split()[2:4]
     before_table = [it for it in tokens[:start] if it.keyword not in ("on", "only")]
+    index = (tokens[end] if verb == "drop" else before_table[-1]).value if is_concurrent else ""
     return Ddl(
         text,
         verb,
@@ -111,7 +112,7 @@ def vet_ddl(text: str) -> Ddl:
         "".join(it.text for it in tokens[start : end + 1]) if named else None,
         is_quick,
         is_concurrent,
-        (tokens[end] if verb == "drop" else before_table[-1]).value if is_concurrent else "",
+        "" if index == "concurrently" else index,
         frozenset(
             it[2 if it[1].keyword == "column" else 1].value
             for it in actions

@@ -55,7 +55,7 @@ def test_later_rows_and_values_are_kept(shop):
     ]
     totals = shop.db.rows("SELECT total::text FROM orders ORDER BY id")
     assert totals == [("1.25",), ("7.00",), ("9.00",), ("4.00",)]
-    assert "users.fax is back but for 1 row, since deleted." in report.notes
+    assert "users.fax is back but for 1 row, since deleted or given another key." in report.notes
 
 
 def test_a_value_that_cannot_be_found_again_leaves_the_undo_unverified(shop):

@@ -195,3 +195,11 @@ def test_a_field_within_other_values_is_not_dropped(shop):
         action = shop.propose(script)
         assert (action.status, "field" in action.validation.reasoning) == ("blocked", True)
     assert shop.propose("ALTER TABLE visits ADD n int").preview.reversibility == "irreversible"
+
+
+def test_an_index_that_fails_to_build_concurrently_is_not_left_behind(shop):
+    first = shop.state()
+    action = shop.propose("CREATE UNIQUE INDEX CONCURRENTLY once ON visits (page)")
+    assert (action.status, action.preview.reversibility) == ("pending", "compensable")
+    assert shop.world.approve(action).status == "failed"
+    assert (shop.db.one("SELECT to_regclass('once')"), shop.state()) == (None, first)
