@@ -104,7 +104,9 @@ class Values:
 
     def require_others(self, now: Snapshot, condition: str, reason: str) -> None:
         """Every row that was not recorded must meet the condition."""
-        rest = f"{self.column.table} WHERE NOT ({self.is_recorded}) AND NOT ({condition})"
+        # Unlike AND, CASE keeps a cast in the condition away from the recorded values.
+        is_met = f"CASE WHEN {self.is_recorded} THEN true ELSE {condition} END"
+        rest = f"{self.column.table} WHERE NOT {is_met}"
         _refuse_any(self.owner, now, now.table_of(self.column), rest, reason, self.column.own_name)
 
 

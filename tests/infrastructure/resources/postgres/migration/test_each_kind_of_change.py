@@ -42,6 +42,9 @@ CASES = {
         "ALTER TABLE visits DROP seconds": "dropped column visits.seconds",
     },
     "new types": {
+        "ALTER TABLE users ALTER tags TYPE text USING left(tags::text, 2)": (
+            "altered column users.tags"
+        ),
         "DROP VIEW spenders; ALTER TABLE orders ALTER id TYPE bigint, ALTER note TYPE jsonb": (
             "altered column orders.note"
         ),
