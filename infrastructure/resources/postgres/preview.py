@@ -33,7 +33,7 @@ _CALLS_OUTSIDE = (
     "A trigger or a function may call {}(), which the settings accept. A dry run may call it too, "
     "and undo does not take its calls back."
 )
-_RANDOM = "those that it draws at random"
+DRAWN_AT_RANDOM = "those that it draws at random"
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Previewer:
         reads = self.runner.plan(None)
         outcome = self._run(reads, most)
         preview = self.of_open_run(outcome, reads)
-        unpinned = [_RANDOM] if self.runner.reach.draws_at_random else []
+        unpinned = [DRAWN_AT_RANDOM] if self.runner.reach.draws_at_random else []
         return replace(preview, unpinned=unpinned), outcome
 
     def of_open_run(self, outcome: Outcome, reads: frozenset[str] = frozenset()) -> Preview:

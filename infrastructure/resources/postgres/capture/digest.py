@@ -34,7 +34,7 @@ def fingerprint_of(
     for batch in effect.batches():
         keys.note(batch)
     entries = (it for batch in effect.batches() for it in _entries(batch, keys, ran, ticking))
-    return hashlib.sha256(ascii([shapes, _summed(entries)]).encode()).digest()
+    return hashlib.sha256(ascii([shapes, hash_sum(entries)]).encode()).digest()
 
 
 def wrote_the_same(one: Effect, other: Effect) -> bool:
@@ -47,7 +47,7 @@ def wrote_the_same(one: Effect, other: Effect) -> bool:
                 changed = [it for it in cells if not same(it[1], it[2])]
                 yield batch.collection, key, changed if before and after else (before, after)
 
-    return _summed(entries(one)) == _summed(entries(other))
+    return hash_sum(entries(one)) == hash_sum(entries(other))
 
 
 def is_ticking(table: str, column: str, ticking: Sequence[str]) -> bool:
@@ -128,5 +128,6 @@ def _entries(
             yield table, key, changed
 
 
-def _summed(entries: Iterator[object]) -> int:
+def hash_sum(entries: Iterator[object]) -> int:
+    """The same in whatever order they come."""
     return sum(int.from_bytes(hashlib.sha256(ascii(it).encode()).digest()) for it in entries)

@@ -157,7 +157,7 @@ class ConcurrentIndex(MigratedTransaction):
 
 def _own_sequences(migration: Migration) -> Iterator[SchemaObject]:
     """Those that it made or restarted. Rows that are written as captured draw nothing from them."""
-    last = next((it.after for it in reversed(migration.done) if it.after), None)
+    last = migration.last_snapshot
     own = {
         new.id for old, new in migration.pairs if new and (not old or old.storage != new.storage)
     }

@@ -20,8 +20,6 @@ from .....domain.errors import StalePreview
 from .....domain.facts import Facts
 from .....domain.operation import Operation
 from ...sql.approval.clocks import RunTime
-from ...sql.operations import Statement
-from ...sql.transactions.script import Script, Step
 from .. import markers
 from ..capture.digest import fingerprint_of, wrote_the_same
 from ..capture.runner import Outcome, StatementRunner
@@ -30,8 +28,7 @@ from ..database import Database
 from ..preview import Previewer
 from ..session.connection import Connection
 from ..session.errors import own_errors, retried
-from ..statements.scripts import VettedScript, VettedStep
-from ..statements.vetting import Vetted
+from ..statements.scripts import VettedScript
 from ..undo import writer
 from .committing import Asked, Committing
 from .work import Work
@@ -49,10 +46,8 @@ class Capturing:
 
     def __init__(self, database: Database, db: Connection, work: Work, temporary: set[str]) -> None:
         self.database, self.db = database, db
-        step = VettedStep(Step(Statement("")), Vetted("", [], work.mentions, False, None))
-        script = Script([step.step], is_transaction=True, temporary=temporary)
         known, earlier = database.catalogs.recent(1), work.earlier or Writes({})
-        vetted = VettedScript(script, [step], has_run=True)
+        vetted = VettedScript.already_run(work.mentions, temporary)
         self.runner = StatementRunner(db, known, database.config, vetted, earlier)
         self.outcome: Outcome = self.runner.run(keep_up_to=math.inf)
 

@@ -15,17 +15,14 @@ from .....domain.effect import Effect, affected_count
 from .....domain.errors import InvalidOperation
 from ...sql.approval.clocks import RunTime
 from ...sql.dialect import POSTGRES
-from ...sql.operations import Statement
 from ...sql.resource import too_many_rows
 from ...sql.schema import quote
-from ...sql.transactions.script import Script
-from ...sql.transactions.script import Step as ScriptStep
-from ..capture.digest import fingerprint_of
+from ..capture.digest import fingerprint_of, hash_sum
 from ..capture.rows import Capture
 from ..capture.runner import StatementRunner
 from ..capture.write_counts import Writes, locked
 from ..catalog_cache import CachedCatalog
-from ..preview import Previewer
+from ..preview import DRAWN_AT_RANDOM, Previewer
 from ..session.checker_pool import CheckerPool
 from ..session.connection import Connection
 from ..session.pool import ResourcePool
@@ -34,8 +31,7 @@ from ..session.transactions import setting
 from ..statements.mentions import Mentions
 from ..statements.reach import Reach
 from ..statements.schema_changes import Ddl
-from ..statements.scripts import VettedScript, VettedStep
-from ..statements.vetting import Vetted
+from ..statements.scripts import VettedScript
 from .objects import Pair, Snapshot
 from .owner import Owner
 from .privileges import new_code_would_run, require_harmless
@@ -109,6 +105,10 @@ class Migration:
         return last.seen[0] if last else self.first
 
     @property
+    def last_snapshot(self) -> Snapshot | None:
+        return next((it.after for it in reversed(self.done) if it.after), None)
+
+    @property
     def pairs(self) -> list[Pair]:
         steps = (it.step for it in self.done if isinstance(it.step, SchemaStep))
         return [pair for step in steps for pair in step.pairs]
@@ -137,8 +137,7 @@ class Migration:
         with self._own_settings() as limits:
             self.keep_rows()
             self.db.run(limits)
-            before = next((it.after for it in reversed(self.done) if it.after), None)
-            before = before or Snapshot.of(self.owner)
+            before = self.last_snapshot or Snapshot.of(self.owner)
             reach = Reach(known.catalog, ddl.mentions, self.config.hints.accepted_functions)
             require_harmless(ddl, known.catalog, reach, before, self._new_code)
             self.note_reads(reach.own.names if ddl.kind == "view" else reach.own.sources)
@@ -163,9 +162,7 @@ class Migration:
         """Makes a step of the rows that have changed since the last DDL, if any have."""
         if not Writes.so_far(self.db).since(self.earlier).by_table:
             return
-        step = VettedStep(ScriptStep(Statement("")), Vetted("", [], self.mentions, False, None))
-        script = Script([step.step], is_transaction=True, temporary=self.temporary)
-        vetted = VettedScript(script, [step], has_run=True)
+        vetted = VettedScript.already_run(self.mentions, self.temporary)
         runner = StatementRunner(self.db, self.learn(), self.config, vetted, self.earlier)
         outcome = runner.run(keep_up_to=math.inf)
         with self.readers.impatient():
@@ -173,7 +170,7 @@ class Migration:
         self.owner.run(f"DELETE FROM {SCHEMA}.captured WHERE xact = pg_current_xact_id()")
         ran, ticking = RunTime(outcome.began, outcome.ended), self.config.hints.ticking_columns
         fingerprint = fingerprint_of(self.shapes, made.effect, runner.catalog, ran, ticking)
-        unpinned = ["those that it draws at random"] if runner.reach.draws_at_random else []
+        unpinned = [DRAWN_AT_RANDOM] if runner.reach.draws_at_random else []
         if unpinned:
             fingerprint = _fingerprint_of_keys(made.effect)
         self.done.append(
@@ -291,10 +288,8 @@ def keyed(preview: Preview, salt: bytes, *more: object) -> Preview:
 
 def _fingerprint_of_keys(effect: Effect) -> bytes:
     """Where values are drawn at random: the rows that were there, as they were."""
-    total = sum(
-        int.from_bytes(
-            hashlib.sha256(ascii((batch.collection, before, not after)).encode()).digest()
-        )
+    total = hash_sum(
+        (batch.collection, before, not after)
         for batch in effect.batches()
         for _, before, after in batch.changes
     )

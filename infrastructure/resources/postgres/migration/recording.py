@@ -13,6 +13,7 @@ import psycopg
 
 from .....application.ports.resource import UndoConflict
 from ....journal.packing import PackedEffect
+from ..capture.digest import hash_sum
 from ..session.scripts import SCHEMA, text_literal
 from ..statements.schema_changes import Ddl
 from .losses import Losses, checksum, position_of
@@ -177,8 +178,8 @@ def fingerprint_of_step(step: SchemaStep) -> bytes:
         if all(it is None or it.variety != "capture" for it in pair)
     ]
     whole = hashlib.sha256(json.dumps(sorted(map(json.dumps, shown))).encode())
-    lost = sum(
-        int.from_bytes(hashlib.sha256(ascii((batch.layout[HOLDS], old, new)).encode()).digest())
+    lost = hash_sum(
+        (batch.layout[HOLDS], old, new)
         for batch in step.data.batches()
         if is_lost(batch)
         for _, old, new in batch.changes

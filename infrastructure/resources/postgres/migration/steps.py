@@ -6,6 +6,7 @@ changes between two of them. Undo reverses the steps one at a time, last first.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
+from itertools import chain, groupby
 from typing import Any
 
 from .....application.ports.rewrite import Written
@@ -65,26 +66,16 @@ def is_migration(effect: Effect) -> bool:
 
 def steps_of(written: Written) -> list[Step]:
     """In the order in which they were made."""
-    batches = written.effect.batches()
-    ahead = next(batches, None)
-
-    def of_one_step() -> Iterator[Batch]:
-        nonlocal ahead
-        number = ahead and ahead.layout.get(STEP)
-        while ahead and ahead.layout.get(STEP) == number:
-            yield ahead
-            ahead = next(batches, None)
-
     steps: list[Step] = []
-    while ahead:
-        rest = of_one_step()
-        if ahead.collection == SCHEMA:
-            layout = next(rest).layout
+    for _, group in groupby(written.effect.batches(), lambda it: it.layout.get(STEP)):
+        first = next(rest := iter(group))
+        if first.collection == SCHEMA:
+            layout = first.layout
             pairs = [(_object(before), _object(after)) for before, after in layout["objects"]]
             known = layout["given"], layout["casts"], layout["untried"]
             steps.append(SchemaStep(pairs, PackedEffect.of(rest), *known))
         else:
-            steps.append(PackedEffect.of(rest))
+            steps.append(PackedEffect.of(chain([first], rest)))
     return [inverse_of(it) for it in reversed(steps)] if written.inverted else steps
 
 

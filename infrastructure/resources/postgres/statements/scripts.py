@@ -1,6 +1,6 @@
 """Vets each statement of an action, including those that only a transaction may have."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -8,6 +8,7 @@ from itertools import pairwise
 from .....application.ports.resource import NotPreviewable
 from .....domain.errors import InvalidOperation
 from ...sql.dialect import POSTGRES, Token
+from ...sql.operations import Statement
 from ...sql.transactions.script import Script, Step
 from .mentions import Mentions
 from .placeholders import numbered
@@ -34,6 +35,12 @@ class VettedScript:
     steps: Sequence[VettedStep]
     has_run: bool = False
     """A client has sent the statements itself, in a session whose temporary tables last."""
+
+    @classmethod
+    def already_run(cls, mentions: Mentions, temporary: Collection[str]) -> "VettedScript":
+        """Stands for statements that have been sent, whose changes are only to be read."""
+        step = VettedStep(Step(Statement("")), Vetted("", [], mentions, False, None))
+        return cls(Script([step.step], True, temporary=temporary), [step], has_run=True)
 
     @cached_property
     def mentions(self) -> Mentions:
