@@ -12,7 +12,7 @@ WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count(), 8) + 1)")
 # The tests' ledgers and databases are kept in memory where there are 2 GB to spare.
 SCRATCH ?= $(shell df -Pk /dev/shm 2>/dev/null | awk '$$4 + 0 > 2000000 { print "/dev/shm" }')
 
-.PHONY: install demo test chaos bench lint wheel lock
+.PHONY: install demo test test-extended chaos bench lint wheel lock
 
 install: $(READY)
 
@@ -20,9 +20,14 @@ demo: $(READY)
 	$(BIN)/safety-ledger demo
 
 # Tests start hundreds of processes, each far slower if it must compile the source again.
-test: $(READY) $(CLIENTS_READY)
-	PYTHONDONTWRITEBYTECODE= TMPDIR=$(or $(SCRATCH),$(TMPDIR)) \
-		$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
+PYTEST := PYTHONDONTWRITEBYTECODE= TMPDIR=$(or $(SCRATCH),$(TMPDIR)) \
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal
+
+test: $(READY)
+	$(PYTEST) -m "not extended" $(ARGS)
+
+test-extended: $(READY) $(CLIENTS_READY)
+	$(PYTEST) -m extended $(ARGS)
 
 chaos: $(READY)
 	cd tests && PYTHONDONTWRITEBYTECODE= ../$(BIN)/python -m chaos $(ARGS)

@@ -35,7 +35,7 @@ class Program:
 def command_for(client, postgres):
     if (script := PROGRAMS / f"with_{client}.js").exists():
         node = need(shutil.which("node"), "Node.js")
-        need((PROGRAMS / "node_modules").exists(), "What `make test` gets with npm")
+        need((PROGRAMS / "node_modules").exists(), "What `make test-extended` gets with npm")
         return [node, script]
     command = [sys.executable, script.with_suffix(".py")]
     return [*command, postgres.bin / "psql"] if client == "psql" else command

@@ -17,7 +17,7 @@ CLIENTS = (*WITH_COPY, "sqlalchemy", "django", "mcp_server")
 NAME = "Zoë O'Neill; --"
 NOTES = ["it's", 'a "b", c', "back\\slash", "tab\tand\nline", "100% $1 :x", "日本語", "; COMMIT"]
 
-pytestmark = pytest.mark.parametrize("client", CLIENTS)
+pytestmark = [pytest.mark.extended, pytest.mark.parametrize("client", CLIENTS)]
 
 
 def held(gate, waiting):

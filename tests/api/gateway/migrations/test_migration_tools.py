@@ -13,6 +13,8 @@ import pytest
 from support.gateway import Gate, refusal, shop_behind_a_gateway
 from support.migrations import MAY_MIGRATE, changes, state_of
 
+pytestmark = pytest.mark.extended
+
 PROJECTS = Path(__file__).parent / "projects"
 SETTINGS = "[limits]\nlarge_table_rows = 50\n"
 
