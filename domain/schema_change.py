@@ -30,7 +30,7 @@ class SchemaFacts:
     changes: tuple[SchemaChange, ...] = ()
     losses: tuple[Loss, ...] = ()
     is_reset: bool = False
-    """It drops a schema with what is in it."""
+    """It drops a schema with what is in it, or every table of a file."""
     unchecked: tuple[str, ...] = ()
     """Tables whose rows it changes under a new name, by which no rule knows them."""
     untried: str | None = None

@@ -1,9 +1,10 @@
-"""A guarded PostgreSQL database whose schema an agent may change, and pg_dump as the oracle."""
+"""A guarded database whose schema an agent may change. The oracle is pg_dump, or `sqlite3`."""
 
 import itertools
 import re
 
 from .live_database import LivePostgres
+from .sqlite_oracle import SqliteFile
 from .world import ALL
 
 SHOP = """
@@ -59,8 +60,11 @@ def state_of(db):
 
 class Shop:
     def __init__(self, world, server, script=SHOP, load=LivePostgres.write):
-        self.world, self.db, self.name = world, LivePostgres(server), f"shop{next(_NUMBERS)}"
-        load(self.db, script)
+        load(db := LivePostgres(server), script)
+        self.guard(world, db)
+
+    def guard(self, world, db):
+        self.world, self.db, self.name = world, db, f"shop{next(_NUMBERS)}"
         world.admin.add_resource(self.name, self.db.url)
         self.agent = self.add("builder")
 
@@ -101,6 +105,26 @@ class Shop:
     def close(self):
         self.db.close()
         self.db.drop()
+
+
+class SqliteShop(Shop):
+    def __init__(self, world, script):
+        self.guard(world, SqliteFile(world.home.parent / f"shop{next(_NUMBERS)}.db", script))
+
+    def state(self):
+        """A rename that is taken back leaves its names in quotes, so those do not count."""
+        objects = self.db.rows(
+            "SELECT type, name, sql FROM sqlite_master WHERE sql NOT NULL "
+            "AND name NOT GLOB '_safety_ledger*' AND name NOT GLOB 'sqlite_*' ORDER BY 1, 2"
+        )
+        assert self.db.one("PRAGMA integrity_check") == "ok"
+        counted = any("AUTOINCREMENT" in sql for *_, sql in objects)
+        return (
+            [(kind, name, re.sub(r'["`\[\]]', "", sql)) for kind, name, sql in objects],
+            self.db.contents(),
+            self.db.one("PRAGMA user_version"),
+            sorted(self.db.rows("SELECT * FROM sqlite_sequence")) if counted else [],
+        )
 
 
 def changes(action):

@@ -41,7 +41,7 @@ class SqliteFile:
         with closing(sqlite3.connect(self.path)) as db:
             names = db.execute(
                 "SELECT name FROM pragma_table_list WHERE type = 'table' AND schema = 'main' "
-                "AND name NOT LIKE 'sqlite_%' AND name <> '_safety_ledger_markers'"
+                "AND name NOT LIKE 'sqlite_%' AND name NOT GLOB '_safety_ledger_*'"
             ).fetchall()
             return {name: _rows_by_key(db, name) for (name,) in names}
 

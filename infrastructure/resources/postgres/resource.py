@@ -7,9 +7,7 @@ call takes from the agents', the checker's and the owner's pool in that order, s
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from datetime import datetime
 from functools import partial
-from itertools import islice
 from typing import Any, TypeVar
 
 from ....application.ports.gateway import Relay, Relayed
@@ -31,12 +29,12 @@ from ...journal.packing import PackedEffect
 from ..sql.approval.digest import Mask
 from ..sql.dialect import POSTGRES
 from ..sql.keys import key_cells
-from ..sql.operations import Read, Sql, Statement, Transaction, Update
+from ..sql.migration.migrator import Migrator, migration_in
+from ..sql.migration.steps import is_migration, rows_of
+from ..sql.operations import Read, Statement, Update
 from ..sql.resource import CannotHold, RelationalResource
 from ..sql.schema import Column, Schema, Table, quote
-from ..sql.transactions.commands import SCHEMA_VERBS, script_of
-from ..sql.transactions.returning import require_earlier_references
-from ..sql.transactions.script import Script, Step
+from ..sql.transactions.script import Script
 from ..sql.undo.identity import in_present_names
 from . import markers
 from .capture.runner import StatementRunner
@@ -48,8 +46,7 @@ from .database import Database
 from .gateway import cancelling
 from .gateway.opening import open_session
 from .install import coverage, installation
-from .migration.migrator import Migrator
-from .migration.steps import is_migration, rows_of
+from .migration.migrator import PostgresMigrator
 from .migration.writer import MigratingWriter
 from .preview import Previewer
 from .queries import Query
@@ -132,22 +129,8 @@ class PostgresResource(RelationalResource, Relayed):
             yield retried(self.config, work)
 
     def migrator_for(self, operation: Operation) -> Migrator | None:
-        script = None
-        if operation.name == "transaction":
-            given = operation.typed(Transaction)
-            script = script_of(given, POSTGRES, self.config.limits, may_change_schema=True)
-            require_earlier_references(script)
-        elif operation.name == "sql":
-            sql = operation.typed(Sql)
-            text = sql.statement.removeprefix("\ufeff")
-            if any(it.keyword in SCHEMA_VERBS for it in islice(POSTGRES.tokens(text), 1)):
-                script = Script([Step(Statement(text, sql.parameters), "schema")])
-        has_ddl = script and any(it.kind == "schema" for it in script.steps)
-        return Migrator(self._database, script) if script and has_ddl else None
-
-    def soften(self, operation: Operation, keys: Sequence[str], now: datetime) -> Operation:
-        migrator = self.migrator_for(operation)
-        return (migrator and migrator.as_a_rename()) or super().soften(operation, keys, now)
+        script = migration_in(operation, POSTGRES, self.config.limits)
+        return PostgresMigrator(self._database, script) if script else None
 
     def relay(
         self, settings: GatewaySettings, run_id: str, options: Mapping[str, str]

@@ -20,6 +20,7 @@ from .facts.inspection import facts_of_effect, facts_without_effect
 from .facts.net_effect import facts_of_transaction
 from .facts.statement_target import StatementTarget
 from .keys import key_text
+from .migration.migrator import Migrator
 from .operations import OPERATIONS, Archive, Delete, Read, Rows, Sql, Statement, Transaction, Update
 from .schema import Column, Schema, Table, quote
 from .statement_cache import remembered
@@ -63,6 +64,9 @@ class RelationalResource(Resource):
     @abstractmethod
     def current_time(self, column: Column) -> str:
         """SQL for the present moment, in a form that this column holds."""
+
+    @abstractmethod
+    def migrator_for(self, operation: Operation) -> Migrator | None: ...
 
     def transaction_in(self, operation: Operation) -> Script | None:
         """None for any other operation, whose statement needs the schema."""
@@ -148,6 +152,8 @@ class RelationalResource(Resource):
         return Operation(operation.name, {**operation.params, "statement": statement})
 
     def soften(self, operation: Operation, keys: Sequence[str], now: datetime) -> Operation:
+        if (migrator := self.migrator_for(operation)) and (rename := migrator.as_a_rename()):
+            return rename
         target = StatementTarget(self, self.DIALECT, operation)
         if (
             target.verb == "TRUNCATE"

@@ -74,6 +74,11 @@ class Catalog(Schema[SqliteTable]):
         return {ascii_lower(name) for name, kind in self.kinds.items() if kind == "view"}
 
     @cached_property
+    def spelt(self) -> dict[str, str]:
+        """Each table's and view's name, by its lower case."""
+        return {ascii_lower(name): name for name in self.kinds}
+
+    @cached_property
     def mentions_random(self) -> bool:
         return any("random" in sql.lower() for *_, sql in self.definitions)
 
@@ -96,6 +101,14 @@ def holds_reals(declared: str) -> bool:
     return named and "INT" not in declared and affinity(declared) == "NUMERIC"
 
 
+def default_of(db: apsw.Connection, column: Column) -> Cell:
+    try:
+        cell: Cell = db.execute(f"SELECT {column.default or 'NULL'}").get
+    except apsw.SQLError:
+        return column.default  # A bare word, which a DEFAULT clause takes as text.
+    return cell
+
+
 def read_catalog(db: apsw.Connection, known: Catalog | None) -> Catalog:
     """The schema as it is now, which is `known` if nothing has changed."""
     rows = db.execute(
@@ -116,7 +129,9 @@ def read_catalog(db: apsw.Connection, known: Catalog | None) -> Catalog:
     tables = {
         str(name): _table(db, str(name), bool(without_rowid))
         for name, kind, without_rowid in listed
-        if kind == "table" and name != markers.TABLE and not str(name).startswith("sqlite_")
+        if kind == "table"
+        and name not in markers.OWN_TABLES
+        and not str(name).startswith("sqlite_")
     }
     linked = {
         name: replace(table, foreign_keys=_foreign_keys(db, table, tables))

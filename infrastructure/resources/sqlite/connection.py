@@ -15,6 +15,16 @@ from .clock import vfs_name
 from .extensions import extend
 
 MAX_VALUE_BYTES = 128 * 2**20
+_PAGES_IN_MEMORY = 16_384
+
+SWITCHES = {
+    "foreign_keys": apsw.SQLITE_DBCONFIG_ENABLE_FKEY,
+    "triggers": apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER,
+    "legacy_alter_table": apsw.SQLITE_DBCONFIG_LEGACY_ALTER_TABLE,
+    # A double-quoted name that names no column is taken for a string, unless these are off.
+    "quoted_strings": apsw.SQLITE_DBCONFIG_DQS_DML,
+    "quoted_strings_in_ddl": apsw.SQLITE_DBCONFIG_DQS_DDL,
+}
 
 FAULTS = (
     apsw.CantOpenError,
@@ -80,11 +90,29 @@ def locked(config: ResourceConfig) -> ResourceUnavailable:
     )
 
 
+def keep_pages_in_memory(db: apsw.Connection) -> None:
+    """Without a write-ahead log, the first page that goes to the file shuts readers out."""
+    db.execute(f"PRAGMA cache_spill = {_PAGES_IN_MEMORY}")
+
+
 def commit(db: apsw.Connection) -> None:
     try:
         db.execute("COMMIT")
     except FAULTS as error:
         raise InDoubt(f"The commit reported: {error}.") from error
+
+
+@contextmanager
+def switched(db: apsw.Connection, **wanted: bool) -> Iterator[None]:
+    """Afterwards each of `SWITCHES` is as it was. Unlike a pragma, it works in a transaction."""
+    earlier = {option: db.config(option, -1) for option in SWITCHES.values()}
+    for name, is_on in wanted.items():
+        db.config(SWITCHES[name], int(is_on))
+    try:
+        yield
+    finally:
+        for option, value in earlier.items():
+            db.config(option, value)
 
 
 @contextmanager

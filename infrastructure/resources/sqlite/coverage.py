@@ -31,6 +31,11 @@ def diagnose(path: Path, config: ResourceConfig) -> list[str]:
 
 
 def _missing(db: apsw.Connection, catalog: Catalog, name: str) -> Iterator[str]:
+    found = map(_MISSING.search, compile_errors(db, catalog, name))
+    return (f"the {it[1]} '{it[2]}'" for it in found if it)
+
+
+def compile_errors(db: apsw.Connection, catalog: Catalog, name: str) -> Iterator[str]:
     """Compiles each kind of statement, with its triggers, indexes, checks and defaults."""
     table = quote(name)
     probes = [f"SELECT DISTINCT * FROM {table}"]
@@ -41,8 +46,8 @@ def _missing(db: apsw.Connection, catalog: Catalog, name: str) -> Iterator[str]:
         try:
             db.execute(probe, explain=1, can_cache=False).close(force=True)
         except apsw.SQLError as error:
-            if found := _MISSING.search(str(error)):
-                yield f"the {found[1]} '{found[2]}'"
+            if not str(error).endswith("because it is a view"):
+                yield str(error)
 
 
 def _columns(db: apsw.Connection, name: str) -> list[str]:

@@ -46,7 +46,8 @@ class SqliteKind(ResourceKind):
     def uninstall(self, config: ResourceConfig) -> None:
         if _path(config).exists():
             with connect(_path(config), config) as db:
-                db.execute(f"DROP TABLE IF EXISTS {markers.TABLE}")
+                for table in markers.OWN_TABLES:
+                    db.execute(f"DROP TABLE IF EXISTS {table}")
                 commit(db)
 
 

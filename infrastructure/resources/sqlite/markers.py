@@ -14,6 +14,9 @@ from ...migrations import sql_migrations
 from ..sql.undo import history
 
 TABLE = "_safety_ledger_markers"
+SUCCESSORS = "_safety_ledger_successors"
+"""See `undo/successors.py`."""
+OWN_TABLES = (TABLE, SUCCESSORS)
 MIGRATIONS = sql_migrations(Path(__file__).with_name("migrations"))
 _OWN = "(attempt = ?1 OR action = ?2) AND receipt NOT NULL"
 

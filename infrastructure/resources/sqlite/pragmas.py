@@ -48,7 +48,7 @@ def pragma_as_query(
         _require_visible(db, catalog, pragma, argument, in_scope)
     elif pragma != "table_list":
         raise InvalidOperation(f"Name a table or an index: PRAGMA {pragma}(NAME).")
-    visible = [name for name in catalog.kinds if name != markers.TABLE and in_scope(name)]
+    visible = [name for name in catalog.kinds if name not in markers.OWN_TABLES and in_scope(name)]
     source = f"pragma_{pragma}" + ("" if argument is None else "(:name)")
     query = f"SELECT * FROM {source} {_ONLY_VISIBLE.get(pragma, '')}"
     return query, {"name": argument, "visible": json.dumps(visible)}
@@ -83,7 +83,7 @@ def _require_visible(
     """The refusal is the same whether or not there is such a table."""
     table = (db.execute(_TABLE_OF_INDEX, (name,)).get if pragma in _OF_AN_INDEX else None) or name
     table = next((it for it in catalog.kinds if ascii_lower(it) == ascii_lower(table)), table)
-    if table == markers.TABLE:
+    if table in markers.OWN_TABLES:
         raise InvalidOperation(f"'{table}' is internal, and no statement may use it.")
     if not in_scope(table):
         raise Forbidden(f"'{name[:200]}' is outside the scope of your grants.")

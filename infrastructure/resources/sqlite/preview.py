@@ -18,6 +18,7 @@ from ...journal.packing import PackedEffect
 from ..sql.approval.digest import Mask
 from ..sql.resource import CannotHold
 from ..sql.undo.triggers import Trial, layout_from
+from .connection import keep_pages_in_memory
 from .masking import Masking
 from .runner import Outcome, StatementRunner
 from .savepoints import thrown_away
@@ -25,8 +26,6 @@ from .undo import references
 
 Reader = Callable[[], AbstractContextManager[apsw.Connection]]
 """Opens a connection that sees the rows as they were before the run."""
-
-_PAGES_IN_MEMORY = 16_384
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,8 @@ class Previewer:
     def by_real_run(self, most: float, reader: Reader) -> tuple[Preview, Outcome] | None:
         """None if it cannot be judged while its changes stand."""
         runner, db, now = self.runner, self.runner.db, datetime.now(UTC)
-        db.execute(f"PRAGMA cache_spill = {_PAGES_IN_MEMORY}; SAVEPOINT real_run")
+        keep_pages_in_memory(db)
+        db.execute("SAVEPOINT real_run")
         try:
             outcome = self._run(now, most)
         except CannotHold:

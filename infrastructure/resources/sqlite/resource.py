@@ -21,12 +21,15 @@ from ....application.ports.resource import (
     Uncommitted,
 )
 from ....application.ports.rewrite import Commit, Marker, Writer
-from ....domain.effect import Cell, ChangeCount
+from ....domain.effect import Cell, ChangeCount, Effect
 from ....domain.errors import InvalidOperation, StalePreview
 from ....domain.operation import Operation
+from ...journal.packing import PackedEffect
 from ..sql.approval.digest import Mask
 from ..sql.dialect import SQLITE
 from ..sql.keys import key_cells
+from ..sql.migration.migrator import Migrator, migration_in
+from ..sql.migration.steps import is_migration, rows_of
 from ..sql.operations import Read, Statement, cell_from
 from ..sql.resource import RelationalResource, too_many_rows
 from ..sql.results import bounded_result
@@ -37,11 +40,13 @@ from . import coverage, markers
 from .catalog import Catalog, affinity, read_catalog
 from .connection import commit, connect, locked
 from .masking import Masking
+from .migration.migrator import SqliteMigrator
+from .migration.writer import MigratingWriter
 from .preview import Previewer, layout_for_undo
 from .queries import reading
 from .runner import StatementRunner
 from .scripts import vet_script
-from .undo.writer import SqliteWriter, TransactionEnded
+from .undo.writer import TransactionEnded
 
 T = TypeVar("T")
 
@@ -112,11 +117,20 @@ class SqliteResource(RelationalResource):
         while True:
             with suppress(TransactionEnded), self._writing() as db:
                 markers.require_unused(db, attempt)
-                return work(SqliteWriter(db, self._catalog(db), self.config, attempt, fatal_probes))
+                catalog = self._catalog(db)
+                return work(MigratingWriter(db, catalog, self.config, attempt, fatal_probes))
 
     def standing(self, commits: Sequence[Commit]) -> set[str]:
         with self._writing() as db:
             return markers.standing(db, commits)
+
+    def migrator_for(self, operation: Operation) -> Migrator | None:
+        script = migration_in(operation, SQLITE, self.config.limits)
+        return SqliteMigrator(self, partial(self._writing, clock=True), script) if script else None
+
+    def renaming(self) -> Callable[[Effect], Effect]:
+        """Of a migration, only what its statements on rows wrote can be compared."""
+        return lambda effect: PackedEffect.of(rows_of(effect)) if is_migration(effect) else effect
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         read = Operation("query", dict(params)).typed(Read)

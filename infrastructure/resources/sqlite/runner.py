@@ -22,7 +22,7 @@ from ..sql.approval.touched import Idle, touched
 from ..sql.resource import too_slow
 from ..sql.schema import quote
 from ..sql.transactions.returning import Results
-from ..sql.transactions.script import Step
+from ..sql.transactions.script import Script, Step
 from ..sql.undo.merging import Merger
 from ..sql.undo.triggers import Trial, Triggers, needs_a_trial, triggers_of, try_reversal
 from . import clock
@@ -57,6 +57,8 @@ class StatementRunner:
     catalog: Catalog
     config: ResourceConfig
     script: VettedScript
+    earlier: Results | None = None
+    """For some statements in the middle of a migration: what those before them returned."""
 
     def run(
         self,
@@ -73,9 +75,7 @@ class StatementRunner:
                 capture.batches(partial(self._layout, capture, layout_of), idle)
             )
         except UnicodeDecodeError:
-            raise NotPreviewable(
-                "uncapturable", "A row holds text that is not valid UTF-8, and cannot be captured."
-            ) from None
+            raise not_utf8() from None
         keys = capture.next_keys()
         return Outcome(effect, idle, keys, held.was_read, now, capture.index_print, results)
 
@@ -158,56 +158,66 @@ class StatementRunner:
                 )
 
     def _execute(self, capture: Capture) -> Results:
-        db, script = self.db, self.script.script
-        results, deadline = (
-            Results(script, self.config.limits),
-            time.monotonic() + self.config.limits.statement_seconds,
-        )
+        db, script, limits = self.db, self.script.script, self.config.limits
+        results = self.earlier.copy() if self.earlier else Results(script, limits)
+        deadline = time.monotonic() + limits.statement_seconds
         with time_limit(db, self.config):
             for step, vetted in self.script.steps:
+                # The hook cannot forget a change, so it is kept from those that are rolled back.
+                recording = capture.recording(vetted.reach.without_triggers)
                 with step.named_in_errors(), _errors(deletes=vetted.deletes):
                     if time.monotonic() > deadline:
                         raise too_slow(self.config)
-                    self._execute_step(step, vetted, capture, results)
-        deletes = any(vetted.deletes for _, vetted in self.script.steps)
-        with script.ending.named_in_errors(), _errors(deletes=deletes):
-            if db.status(apsw.SQLITE_DBSTATUS_DEFERRED_FKS)[0]:
-                raise apsw.ConstraintError(_FOREIGN_KEY_FAILED)
-        if script.is_transaction:
-            db.execute("PRAGMA defer_foreign_keys = OFF")
-        made = (
-            "SELECT name FROM temp.sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
-        )
-        for (name,) in db.execute(made).fetchall() if script.temporary else ():
-            db.execute(f"DROP TABLE IF EXISTS temp.{quote(str(name))}")
+                    with nullcontext() if step.is_taken_back else recording:
+                        execute_step(db, self.catalog, step, vetted, results)
+        if self.earlier is None:
+            end_script(db, script, deletes=any(it.deletes for _, it in self.script.steps))
         return results
 
-    def _execute_step(self, step: Step, vetted: Vetted, capture: Capture, results: Results) -> None:
-        if step.kind == "skipped":
-            results.add()
-            return
-        columns: list[str] = []
 
-        def note_columns(cursor: apsw.Cursor, *_: Any) -> bool:
-            columns[:] = [name for name, _ in cursor.get_description()]
-            return True
+def execute_step(
+    db: apsw.Connection, catalog: Catalog, step: Step, vetted: Vetted, results: Results
+) -> None:
+    if step.kind == "skipped":
+        results.add()
+        return
+    columns: list[str] = []
 
-        bindings, given = vetted.bindings, step.statement.parameters
-        if (filled := results.filled_in(given)) != given:
-            bindings = as_stored(self.db, self.catalog, vetted.text, bindings_of(filled))
+    def note_columns(cursor: apsw.Cursor, *_: Any) -> bool:
+        columns[:] = [name for name, _ in cursor.get_description()]
+        return True
 
-        def rows() -> Iterator[list[Any]]:
-            cursor = self.db.cursor()
-            cursor.exec_trace = note_columns
-            for n, row in enumerate(cursor.execute(vetted.text, bindings)):
-                if n == 0:
-                    results.note_first_row(row)
-                yield [shown(cell) for cell in row]
+    bindings, given = vetted.bindings, step.statement.parameters
+    if (filled := results.filled_in(given)) != given:
+        bindings = as_stored(db, catalog, vetted.text, bindings_of(filled))
 
-        # The hook cannot forget a change, so it is not shown those that will be rolled back.
-        recording = capture.recording(vetted.reach.without_triggers)
-        with nullcontext() if step.is_taken_back else recording:
-            results.add(columns, rows())
+    def rows() -> Iterator[list[Any]]:
+        cursor = db.cursor()
+        cursor.exec_trace = note_columns
+        for n, row in enumerate(cursor.execute(vetted.text, bindings)):
+            if n == 0:
+                results.note_first_row(row)
+            yield [shown(cell) for cell in row]
+
+    results.add(columns, rows())
+
+
+def end_script(db: apsw.Connection, script: Script, *, deletes: bool) -> None:
+    """Makes the checks that were deferred to the commit, and drops the temporary tables."""
+    with script.ending.named_in_errors(), _errors(deletes=deletes):
+        if db.status(apsw.SQLITE_DBSTATUS_DEFERRED_FKS)[0]:
+            raise apsw.ConstraintError(_FOREIGN_KEY_FAILED)
+    if script.is_transaction:
+        db.execute("PRAGMA defer_foreign_keys = OFF")
+    made = "SELECT name FROM temp.sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+    for (name,) in db.execute(made).fetchall() if script.temporary else ():
+        db.execute(f"DROP TABLE IF EXISTS temp.{quote(str(name))}")
+
+
+def not_utf8() -> NotPreviewable:
+    return NotPreviewable(
+        "uncapturable", "A row holds text that is not valid UTF-8, and cannot be captured."
+    )
 
 
 @contextmanager

@@ -5,15 +5,16 @@ from contextlib import contextmanager
 
 import apsw
 
+from .connection import switched
+
 
 @contextmanager
 def thrown_away(db: apsw.Connection) -> Iterator[None]:
     db.execute("SAVEPOINT dry_run")
     try:
-        yield
+        with switched(db):
+            yield
     finally:
-        db.config(apsw.SQLITE_DBCONFIG_ENABLE_FKEY, 1)
-        db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 1)
         if db.in_transaction:
             db.execute("ROLLBACK TO dry_run; RELEASE dry_run")
         else:  # OR ROLLBACK, or an interrupt, has ended it.

@@ -57,7 +57,7 @@ def vet_script(
 ) -> VettedScript:
     if script.is_transaction:
         with thrown_away(db), time_limit(db, config):
-            vetted = VettedScript(script, [(it, _vetted(db, it, catalog)) for it in script.steps])
+            vetted = VettedScript(script, [(it, _tried(db, it, catalog)) for it in script.steps])
     else:
         vetted = VettedScript(
             script, [(it, vet_write(db, it.statement, catalog)) for it in script.steps]
@@ -68,21 +68,25 @@ def vet_script(
     return vetted
 
 
-def _vetted(db: apsw.Connection, step: Step, catalog: Catalog) -> Vetted:
-    """Temporary tables are really made, since later statements do not compile without them."""
+def vet_step(db: apsw.Connection, step: Step, catalog: Catalog) -> Vetted:
+    """For any step of a transaction but DDL."""
     statement = Statement(step.statement.text, with_nulls(step.statement.parameters))
+    if step.kind == "rows":
+        return vet_write(db, statement, catalog)
+    if step.kind != "temporary":
+        return Vetted(statement.text, (), Reach())
+    vetted = vet(db, "", statement.text, False, statement, catalog)
+    # The compiler's word counts, since it knows more ways to spell a name than we do.
+    if vetted.reach.changes_schema:
+        raise only_on_temporary_tables(statement.text.split()[0])
+    require_no_table_hidden(map(ascii_lower, vetted.reach.temporary), catalog.spelt)
+    return vetted
+
+
+def _tried(db: apsw.Connection, step: Step, catalog: Catalog) -> Vetted:
+    """Temporary tables are really made, since later statements do not compile without them."""
     with step.named_in_errors(), database_errors():
-        if step.kind == "rows":
-            return vet_write(db, statement, catalog)
-        vetted = Vetted(statement.text, (), Reach())
-        if step.kind == "temporary":
-            vetted = vet(db, "", statement.text, False, statement, catalog)
-            # The compiler's word counts, since it knows more ways to spell a name than we do.
-            if vetted.reach.changes_schema:
-                raise only_on_temporary_tables(statement.text.split()[0])
-            require_no_table_hidden(
-                map(ascii_lower, vetted.reach.temporary), set(map(ascii_lower, catalog.kinds))
-            )
+        vetted = vet_step(db, step, catalog)
         if step.kind in ("temporary", "savepoint"):
             db.execute(vetted.text, vetted.bindings).fetchall()
         return vetted

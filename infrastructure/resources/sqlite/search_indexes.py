@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import apsw
 
 from ....application.ports.resource import NotPreviewable
-from ....domain.effect import Effect
+from ....domain.effect import SCHEMA, Effect
 from ..sql.schema import quote
 from .catalog import Catalog
 from .statements import Reach, reach_of
@@ -50,6 +50,11 @@ def require_capturable(db: apsw.Connection, catalog: Catalog, reach: Reach) -> N
     owners = {name: on for kind, name, on, _ in catalog.definitions if kind == "trigger"}
     spelt = {name.lower(): name for name in catalog.tables}
     for _, target, trigger in set(reach.writes):
+        if target == SCHEMA:
+            raise NotPreviewable(
+                "uncapturable",
+                f"Previews use the name '{SCHEMA}' for the schema. Rename the table.",
+            )
         if target in catalog.tables or catalog.kinds.get(target) == "view":
             continue
         table = spelt.get(owners.get(trigger or "", "").lower(), "")

@@ -178,6 +178,6 @@ def vet(
     for name in {name for name, _ in reach.reads} | {name for _, name, _ in reach.writes}:
         lower = name.lower()
         internal = lower not in spelt and lower.startswith(("pragma_", "sqlite_db", "dbstat"))
-        if name == markers.TABLE or (internal and lower not in _SCHEMA_READS):
+        if name in markers.OWN_TABLES or (internal and lower not in _SCHEMA_READS):
             raise InvalidOperation(f"'{name}' is internal, and no statement may use it.")
     return Vetted(text, bindings, reach)

@@ -15,6 +15,7 @@ from .....domain.merge import same
 from .....domain.moments import moment_of
 from ...common.effects import TRIGGER_COLUMNS, own_changes
 from ...sql.approval.clocks import RunTime
+from ...sql.approval.digest import hash_sum
 from ..catalog.model import Catalog
 from .masking import makes_up_values
 
@@ -126,8 +127,3 @@ def _entries(
                 for new in [written(at, after[at])]
             ]
             yield table, key, changed
-
-
-def hash_sum(entries: Iterator[object]) -> int:
-    """The same in whatever order they come."""
-    return sum(int.from_bytes(hashlib.sha256(ascii(it).encode()).digest()) for it in entries)

@@ -23,6 +23,8 @@ from .....domain.errors import StalePreview
 from .....domain.facts import Facts
 from .....domain.operation import Operation
 from ....journal.packing import PackedEffect
+from ...sql.migration.migrator import Untried
+from ...sql.migration.steps import effect_of
 from ..catalog.identity import layout_of
 from ..catalog.model import Catalog
 from ..database import Database
@@ -31,8 +33,8 @@ from ..migration.facts import facts_of_migration
 from ..migration.losses import position_of, positioning
 from ..migration.migration import Done, Migration
 from ..migration.objects import SchemaObject, Snapshot
-from ..migration.recording import Recording, Untried, fingerprint_of_step
-from ..migration.steps import Step, effect_of
+from ..migration.recording import Recording, fingerprint_of_step
+from ..migration.steps import Step
 from ..migration.writer import MigratingWriter
 from ..session.connection import Connection
 from ..session.errors import is_passing, message_of, retried

@@ -7,6 +7,7 @@ import psycopg
 from .....application.ports.resource import Keep, Preview, ResourceConfig
 from .....application.ports.rewrite import Marker
 from .....domain.errors import InvalidOperation
+from ...sql.migration.steps import effect_of
 from .. import markers
 from ..catalog.model import Catalog
 from ..session.connection import Connection
@@ -18,7 +19,7 @@ from ..statements.schema_changes import Ddl
 from .objects import Pair, SchemaObject, Snapshot
 from .owner import Owner
 from .privileges import require_harmless
-from .steps import SchemaStep, effect_of, net_changes
+from .steps import SchemaStep, net_changes
 
 _WHY = (
     "It cannot run in a transaction, so it has had no dry run, and its undo was not rehearsed. "

@@ -13,6 +13,7 @@ from .....application.ports.resource import NotPreviewable
 from .....domain.effect import Batch, Change, Effect
 from ....journal.packing import PackedEffect, chunked
 from ...sql.keys import key_text
+from ...sql.migration.steps import HOLDS
 from ...sql.schema import quote
 from ..session.errors import is_passing
 from ..session.records import fingerprint
@@ -21,7 +22,6 @@ from ..session.transactions import savepoint
 from ..statements.schema_changes import Ddl
 from .objects import Pair, SchemaObject, Snapshot
 from .owner import Owner
-from .steps import HOLDS
 
 _CASTS = ("", "::text")
 _CONSTANT = re.compile(r"true|false|[\d.]+|'(?:[^']|'')*'::[\w .\"\[\]]+")

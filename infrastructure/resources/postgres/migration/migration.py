@@ -1,11 +1,10 @@
 """An open transaction that changes the schema: its steps so far, and the schema that it sees."""
 
 import hashlib
-import json
 import math
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import psycopg
@@ -14,10 +13,13 @@ from .....application.ports.resource import Preview, ResourceConfig
 from .....domain.effect import Effect, affected_count
 from .....domain.errors import InvalidOperation
 from ...sql.approval.clocks import RunTime
+from ...sql.approval.digest import hash_sum
 from ...sql.dialect import POSTGRES
+from ...sql.migration.migrator import inexact_note
+from ...sql.migration.steps import effect_of
 from ...sql.resource import too_many_rows
 from ...sql.schema import quote
-from ..capture.digest import fingerprint_of, hash_sum
+from ..capture.digest import fingerprint_of
 from ..capture.rows import Capture
 from ..capture.runner import StatementRunner
 from ..capture.write_counts import Writes, locked
@@ -36,7 +38,7 @@ from .objects import Pair, Snapshot
 from .owner import Owner
 from .privileges import new_code_would_run, require_harmless
 from .recording import Recording, fingerprint_of_step
-from .steps import SchemaStep, Step, effect_of, net_changes
+from .steps import SchemaStep, Step, net_changes
 
 LOCK_WAIT = "20ms"
 """Whoever asks for a table after DDL has waits behind it. So DDL gives up, and is tried again."""
@@ -222,9 +224,7 @@ class Migration:
         effect = effect_of([it.step for it in self.done])
         if affected_count(effect.counts) > self.config.limits.items_per_action + len(self.pairs):
             raise too_many_rows(self.config)
-        inexact = [
-            f"Undo was rehearsed, and failed. {it.inexact}" for it in self.done if it.inexact
-        ]
+        inexact = [inexact_note(it.inexact) for it in self.done if it.inexact]
         notes = [*self._notes_on_locks(), *self._notes_on_columns(), *inexact]
         return Preview(
             effect,
@@ -279,11 +279,6 @@ class Migration:
         for it in net_changes(self.pairs):
             if (it.object, it.change) == ("column", "dropped"):
                 yield f"If this is undone, the column {it.name} comes last in its table."
-
-
-def keyed(preview: Preview, salt: bytes, *more: object) -> Preview:
-    whole = json.dumps([preview.digest, *more], sort_keys=True).encode()
-    return replace(preview, digest=hashlib.blake2b(whole, key=salt, digest_size=32).hexdigest())
 
 
 def _fingerprint_of_keys(effect: Effect) -> bytes:

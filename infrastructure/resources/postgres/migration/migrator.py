@@ -1,11 +1,9 @@
 """Previews and executes an operation that changes the schema. It stands in for the resource."""
 
 import random
-import re
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
@@ -15,22 +13,21 @@ import psycopg
 from .....application.ports.resource import (
     Approval,
     Keep,
-    NewPreview,
     NotPreviewable,
     Preview,
     StatementFailed,
 )
 from .....application.ports.rewrite import Marker
 from .....domain.effect import Effect
-from .....domain.errors import InvalidOperation, StalePreview, TooLarge
+from .....domain.errors import InvalidOperation, TooLarge
 from .....domain.facts import Facts
 from .....domain.operation import Operation
 from ...sql.dialect import POSTGRES
+from ...sql.migration.migrator import Migrator, Untried, ddl_text, keyed, untried_preview
+from ...sql.migration.steps import effect_of
 from ...sql.resource import CannotHold
-from ...sql.schema import quote
 from ...sql.transactions.returning import Results
 from ...sql.transactions.script import Script, require_no_table_hidden
-from ...sql.transactions.splitting import words_in
 from .. import markers
 from ..capture.execution import execute
 from ..capture.write_counts import WRITES, Writes, out_of_bounds
@@ -43,25 +40,18 @@ from ..statements.schema_changes import Ddl, vet_ddl
 from ..statements.scripts import VettedScript, VettedStep, vet_script
 from . import concurrently
 from .facts import facts_of_migration
-from .migration import LOCK_WAIT, Migration, keyed
+from .migration import LOCK_WAIT, Migration
 from .objects import Pair, SchemaObject
-from .recording import Untried
-from .steps import SchemaStep, effect_of, net_changes
+from .recording import TooLargeToTry
+from .steps import SchemaStep, net_changes
 
 T = TypeVar("T")
 
-_ASKS = "So it has not been tried. Approving this allows a dry run, whose preview needs a decision"
-_ONE_DROP = re.compile(
-    r"(?:drop table (?:if exists )?(?P<table>\S+(?: \. \S+)?)"
-    r"|alter table (?P<of>\S+(?: \. \S+)?) drop (?:column )?(?:if exists )?(?P<column>\S+))"
-    r"(?: cascade| restrict)?(?: ;)?"
-)
 
-
-@dataclass(frozen=True)
-class Migrator:
-    database: Database
-    script: Script
+class PostgresMigrator(Migrator):
+    def __init__(self, database: Database, script: Script) -> None:
+        super().__init__(script, POSTGRES)
+        self.database = database
 
     def preview(self, operation: Operation, salt: bytes, *, may_be_slow: bool = False) -> Preview:
         def work(db: Connection) -> Preview:
@@ -73,7 +63,7 @@ class Migrator:
                 self._run(migration)
             except Untried as untried:
                 untried.places = untried.places or sorted(migration.named_by(*self._ddl))
-                return _untried(untried, migration.pairs, self.script)
+                return _untried(untried, migration.pairs, self.ddl_as_written)
             except InvalidOperation as error:
                 raise StatementFailed(error.detail, migration.named_by(*self._ddl)) from None
             made = migration.preview()
@@ -82,13 +72,9 @@ class Migrator:
 
         return keyed(self._patiently(work), salt, operation.name, operation.params)
 
-    def begin(
-        self, operation: Operation, salt: bytes, action_id: str, most: float
-    ) -> AbstractContextManager[None]:
-        """Its locks are too strong to be kept while it is judged."""
-        return nullcontext()
-
-    def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
+    def execute(
+        self, operation: Operation, approval: Approval, attempt: str, keep: Keep
+    ) -> Marker | None:
         database, pins, salt = self.database, approval.pins, approval.salt
 
         def work(db: Connection) -> Marker | None:
@@ -112,44 +98,10 @@ class Migrator:
                     db, database.config, catalog, self._ddl[0], named, marking
                 )
 
-        if self._concurrent:
-            return retried(database.config, outside)
-        if not pins.get("untried") and (marker := self._patiently(work)):
-            return marker
-        if pins["may_be_slow"]:
-            raise NewPreview(self.preview(operation, salt, may_be_slow=True))
-        raise StalePreview("The database has changed, and this would now do something else.")
+        return retried(database.config, outside) if self._concurrent else self._patiently(work)
 
-    def inspect(self, operation: Operation, effect: Effect | None, now: datetime) -> Facts:
-        if effect is None:
-            return Facts(noun="schema objects")
-        texts = [it.statement.text for it in self.script.steps if it.kind == "rows"]
-        facts = facts_of_migration(self.database.resource, texts, effect, now)
-        can_rename = facts.schema and (facts.schema.losses or facts.schema.untried)
-        return replace(facts, gentler="rename") if can_rename and self.as_a_rename() else facts
-
-    def statement_of(self, operation: Operation) -> None:
-        return None
-
-    def as_a_rename(self) -> Operation | None:
-        """For a script that only drops one table or column."""
-        tokens = list(POSTGRES.tokens(self._ddl[0].text))
-        found = _ONE_DROP.fullmatch(words := words_in(tokens))
-        if found is None or sum(it.kind != "skipped" for it in self.script.steps) > 1:
-            return None
-
-        def written(group: str) -> tuple[str, str]:
-            start, end = (words[:at].count(" ") for at in found.span(group))
-            name = f"{tokens[end].value[:55]}_to_drop"
-            return "".join(it.text for it in tokens[start : end + 1]), quote(name)
-
-        if found["table"]:
-            statement = "ALTER TABLE {} RENAME TO {}".format(*written("table"))
-        else:
-            statement = "ALTER TABLE {} RENAME {} TO {}".format(
-                written("of")[0], *written("column")
-            )
-        return Operation("sql", {"statement": statement})
+    def facts(self, texts: Sequence[str], effect: Effect, now: datetime) -> Facts:
+        return facts_of_migration(self.database.resource, texts, effect, now)
 
     @cached_property
     def _ddl(self) -> list[Ddl]:
@@ -157,9 +109,7 @@ class Migrator:
         for step in self.script.steps:
             if step.kind == "schema":
                 with step.named_in_errors():
-                    if step.statement.parameters:
-                        raise InvalidOperation("DDL takes no parameters. Write the values in it.")
-                    found.append(vet_ddl(step.statement.text))
+                    found.append(vet_ddl(ddl_text(step)))
         return found
 
     @cached_property
@@ -218,7 +168,7 @@ class Migrator:
                 migration.keep_rows()
         except TooLarge:
             if run.has_locked_too_long:
-                raise run.too_long from None
+                raise Untried.too_long(config.limits) from None
             raise
         if self.script.temporary:
             db.run("DISCARD TEMP")
@@ -238,11 +188,6 @@ class _Run:
     def has_locked_too_long(self) -> bool:
         since = self._locked_since
         return since is not None and time.monotonic() - since >= self._limits.schema_lock_seconds
-
-    @property
-    def too_long(self) -> Untried:
-        seconds = self._limits.schema_lock_seconds
-        return Untried(f"Its dry run would keep tables locked for more than {seconds:g} seconds")
 
     def carry_out(self, it: VettedStep) -> bool:
         """Returns whether it has run the statement itself."""
@@ -284,7 +229,7 @@ class _Run:
         if self._locked_since is None and may_lock:
             self._locked_since = now
         if self.has_locked_too_long:
-            raise self.too_long
+            raise Untried.too_long(self._limits)
         if self._locked_since is not None:
             left = min(
                 self._locked_since + self._limits.schema_lock_seconds - now,
@@ -296,17 +241,11 @@ class _Run:
             )
 
 
-def _untried(untried: Untried, earlier: list[Pair], script: Script) -> Preview:
-    """Approving it changes nothing, so it need not be complete."""
-    text = "; ".join(it.statement.text for it in script.steps if it.kind == "schema")
+def _untried(untried: Untried, earlier: list[Pair], text: str) -> Preview:
     places = untried.places or ["*"]
     unknown = [SchemaObject("", "table", "", it, it, create=text, is_hidden=True) for it in places]
-    pairs = [*earlier, *untried.pairs]
-    step = SchemaStep(
-        pairs or [(replace(it, create=None), it) for it in unknown],
-        untried=f"{untried.why}. {_ASKS}",
-    )
-    pins = {"changes_schema": True, "untried": True, "may_be_slow": True}
-    return Preview(
-        effect_of([step]), "untried", pins, "irreversible", schema_changes=net_changes(pairs)
+    pairs = [*earlier, *(untried.pairs if isinstance(untried, TooLargeToTry) else ())]
+    shown = pairs or [(replace(it, create=None), it) for it in unknown]
+    return untried_preview(
+        effect_of([SchemaStep(shown, untried=untried.words)]), net_changes(pairs)
     )

@@ -13,7 +13,9 @@ import psycopg
 
 from .....application.ports.resource import UndoConflict
 from ....journal.packing import PackedEffect
-from ..capture.digest import hash_sum
+from ...sql.approval.digest import hash_sum
+from ...sql.migration.migrator import Untried
+from ...sql.migration.steps import HOLDS, is_lost
 from ..session.scripts import SCHEMA, text_literal
 from ..statements.schema_changes import Ddl
 from .losses import Losses, checksum, position_of
@@ -21,7 +23,7 @@ from .objects import Pair, SchemaObject, Snapshot
 from .owner import Owner
 from .privileges import require_within_limits
 from .reversal import Reversal
-from .steps import HOLDS, SchemaStep, is_lost
+from .steps import SchemaStep
 
 _GUARD_WHAT_IS_NEW = (
     f"SELECT {SCHEMA}.cover(kind, id) FROM {SCHEMA}.gaps() "
@@ -29,12 +31,9 @@ _GUARD_WHAT_IS_NEW = (
 )
 
 
-class Untried(Exception):
-    """A dry run would keep a table from the application, so it needs a person's leave."""
-
-    def __init__(self, why: str, places: Sequence[str] = (), pairs: Sequence[Pair] = ()) -> None:
-        super().__init__(why)
-        self.why, self.places, self.pairs = why, places, pairs
+class TooLargeToTry(Untried):
+    pairs: Sequence[Pair] = ()
+    """What it is known to change."""
 
 
 @dataclass(frozen=True)
@@ -127,14 +126,11 @@ class Recording:
                     f"SELECT reltuples::int8::text FROM pg_class WHERE oid = {it.oid}"
                 )
                 size = f"about {int(rows):,}" if rows and int(rows) > most else f"over {most:,}"
-                large[f"{it.name} ({size} rows)"] = it.place
+                large[it.place] = size
         if large:
-            raise Untried(
-                f"It would read, rewrite or drop all of {', '.join(large)}, and keep the "
-                "application waiting meanwhile",
-                list(large.values()),
-                pairs,
-            )
+            untried = TooLargeToTry.too_large(large)
+            untried.pairs = pairs
+            raise untried
 
     def _has_more_than(self, most: int, table: SchemaObject) -> bool:
         with self.owner.thrown_away():

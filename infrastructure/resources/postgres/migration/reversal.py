@@ -6,6 +6,7 @@ Objects are found by name, and must still be as the step left them, in all that 
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import psycopg
 
@@ -60,13 +61,13 @@ class Reversal:
             reason = f"PostgreSQL refused to change the schema back: {message_of(error)}."
             raise UndoConflict([Conflict(SCHEMA, None, reason)]) from None
 
-    def as_written(self) -> SchemaStep:
-        """The step's inverse, with the sequences where they really stood."""
+    def as_written(self) -> SchemaStep | None:
+        """The step's inverse with the sequences where they really stood, if any had moved."""
         pairs = [
             (old, new and replace(new, position=self.positions.get(new.path, new.position)))
             for old, new in self.step.pairs
         ]
-        return replace(self.step, pairs=pairs).inverse()
+        return replace(self.step, pairs=pairs).inverse() if pairs != [*self.step.pairs] else None
 
     @property
     def _altered(self) -> list[tuple[SchemaObject, SchemaObject]]:
@@ -242,11 +243,15 @@ class Reversal:
                 self.owner.run(f"{column.create} DEFAULT {otherwise}")
                 return
             self.owner.run(str(column.create))
-            found = values.found("after")
-            if not self.is_rehearsal and values.has_twins():
-                self.doubt = f"Later rows that look like earlier ones got values in {column.name}."
-            self._convert(column, values.earlier_or(column, f"({otherwise})::{column.type}"))
-            self._require_back(column, found, values.found("before"))
+            otherwise = f"({otherwise})::{column.type}"
+            if values.has_lookalikes():
+                found = values.deal_out(otherwise, partial(self._convert, column))
+                if found is None:
+                    raise UndoConflict([_conflict(column, "did not read back as it was")])
+            else:
+                found = values.found("after")
+                self._convert(column, values.earlier_or(column, otherwise))
+                self._require_back(column, found, values.found("before"))
             if gone := values.count - found:
                 why = "deleted or given another key" if values.is_keyed else "deleted or changed"
                 words = f"{column.name} is back but for {amount(gone, 'row')}, since {why}."

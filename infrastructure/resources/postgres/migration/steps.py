@@ -1,38 +1,42 @@
-"""A migration as a series of steps, and how those are kept in one effect.
-
-Each batch has its step's number in its layout. One DDL statement is a step, and so are the row
-changes between two of them. Undo reverses the steps one at a time, last first.
-"""
+"""One DDL statement as a step of a migration."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
-from itertools import chain, groupby
 from typing import Any
 
-from .....application.ports.rewrite import Written
-from .....domain.effect import SCHEMA, Batch, Change, Effect, Image
+from .....domain.effect import Batch, Change, Effect, Image
 from .....domain.schema_change import SchemaChange
 from ....journal.packing import PackedEffect
-from ...common.effects import inverted
+from ...sql.migration.steps import HOLDS, DdlStep, schema_batch
 from .objects import Pair, SchemaObject
-
-STEP = "step"
-HOLDS = "holds"
-"""In the layout of a DDL step's data: the path of the table or the column that it is of."""
-_SHOWN = ("object", "name", "table", "definition")
 
 
 @dataclass(frozen=True)
-class SchemaStep:
+class SchemaStep(DdlStep):
     pairs: Sequence[Pair]
     data: Effect = field(default_factory=lambda: PackedEffect.of(()))
-    """The rows and the values that it lost, changed or made."""
     given: Mapping[str, str | None] = field(default_factory=dict)
     """By path, the one value that every row got in a new column."""
     casts: Mapping[str, str] = field(default_factory=dict)
     """By path, what must come between a column's two types in a cast, if anything."""
     untried: str | None = None
     """Why it stands for a statement that has had no dry run."""
+
+    @classmethod
+    def read(cls, layout: Mapping[str, Any], data: Effect) -> "SchemaStep":
+        pairs = [(_object(before), _object(after)) for before, after in layout["objects"]]
+        return cls(pairs, data, layout["given"], layout["casts"], layout["untried"])
+
+    def as_batch(self) -> Batch:
+        """A step that touches only hidden objects, or none, still needs an item to be kept by."""
+        changes: list[Change] = [
+            (f"{it.kind} {it.name}", _image(before, after), _image(after, before))
+            for before, after in _listed(self.pairs) or self.pairs
+            if (it := after or before)
+        ]
+        objects = [[it and _kept(it) for it in pair] for pair in self.pairs]
+        known = {"given": self.given, "casts": self.casts, "untried": self.untried}
+        return schema_batch(changes, {"objects": objects, **known})
 
     def inverse(self) -> "SchemaStep":
         pairs = [(after, before) for before, after in self.pairs]
@@ -47,50 +51,6 @@ class SchemaStep:
 
 
 Step = SchemaStep | Effect
-
-
-def effect_of(steps: Sequence[Step]) -> PackedEffect:
-    def batches() -> Iterator[Batch]:
-        for number, step in enumerate(steps):
-            if isinstance(step, SchemaStep):
-                yield _batch_of(step, number)
-            for batch in (step.data if isinstance(step, SchemaStep) else step).batches():
-                yield replace(batch, layout={**batch.layout, STEP: number})
-
-    return PackedEffect.of(batches())
-
-
-def is_migration(effect: Effect) -> bool:
-    return any(count.collection == SCHEMA for count in effect.counts)
-
-
-def steps_of(written: Written) -> list[Step]:
-    """In the order in which they were made."""
-    steps: list[Step] = []
-    for _, group in groupby(written.effect.batches(), lambda it: it.layout.get(STEP)):
-        first = next(rest := iter(group))
-        if first.collection == SCHEMA:
-            layout = first.layout
-            pairs = [(_object(before), _object(after)) for before, after in layout["objects"]]
-            known = layout["given"], layout["casts"], layout["untried"]
-            steps.append(SchemaStep(pairs, PackedEffect.of(rest), *known))
-        else:
-            steps.append(PackedEffect.of(chain([first], rest)))
-    return [inverse_of(it) for it in reversed(steps)] if written.inverted else steps
-
-
-def inverse_of(step: Step) -> Step:
-    return step.inverse() if isinstance(step, SchemaStep) else inverted(step)
-
-
-def is_lost(batch: Batch) -> bool:
-    """Of a DDL step's data. What is not lost is the values that a new column was given."""
-    return batch.destructive or batch.changes[0][2] is None
-
-
-def rows_of(effect: Effect) -> Iterator[Batch]:
-    """What statements on rows wrote."""
-    return (it for it in effect.batches() if it.collection != SCHEMA and HOLDS not in it.layout)
 
 
 def net_changes(pairs: Sequence[Pair]) -> list[SchemaChange]:
@@ -121,19 +81,6 @@ def _change(before: SchemaObject | None, after: SchemaObject | None) -> SchemaCh
         return SchemaChange(object=kind, name=after.name, change="altered")
     [it] = filter(None, (before, after))
     return SchemaChange(object=it.kind, name=it.name, change="created" if after else "dropped")
-
-
-def _batch_of(step: SchemaStep, number: int) -> Batch:
-    """A step that touches only hidden objects, or none, still needs an item to be kept by."""
-    shown = _listed(step.pairs) or step.pairs
-    changes: list[Change] = [
-        (f"{it.kind} {it.name}", _image(before, after), _image(after, before))
-        for before, after in shown
-        if (it := after or before)
-    ]
-    objects = [[it and _kept(it) for it in pair] for pair in step.pairs]
-    layout = {STEP: number, "objects": objects, "given": step.given, "casts": step.casts}
-    return Batch(SCHEMA, _SHOWN, changes, layout | {"untried": step.untried}, scope_column="table")
 
 
 def _image(it: SchemaObject | None, other: SchemaObject | None) -> Image | None:

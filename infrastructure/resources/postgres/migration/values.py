@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -19,6 +19,7 @@ from .objects import SchemaObject, Snapshot
 from .owner import Owner
 
 _MOST_LISTED = 100
+_PLACE = "safety_ledger.row_place"
 
 
 def require_only(
@@ -101,6 +102,36 @@ class Values:
                 f"WHERE after IN (SELECT after FROM {self.table}) LIMIT 1"
             )
         )
+
+    def has_lookalikes(self) -> bool:
+        """Whether any rows cannot be told apart, as when a part of their key was dropped."""
+        repeated = f"SELECT 'x' FROM {self.table} GROUP BY after HAVING count(*) > 1 LIMIT 1"
+        return not self.is_keyed and bool(self.owner.one(repeated) or self.has_twins())
+
+    def deal_out(self, otherwise: str, convert: Callable[[str], None]) -> int | None:
+        """Gives each value to one row, which a rewrite meets in the order of their places.
+
+        Returns how many found a row, or None if they did not read back.
+        """
+        dealt, column = f"{self.table}_dealt", self.column
+        self.owner.run(
+            f"CREATE TABLE {dealt} AS SELECT place, before, value FROM (SELECT *, row_number() "
+            "OVER (PARTITION BY after ORDER BY place) twin FROM (SELECT row_number() OVER "
+            f"(ORDER BY tableoid, ctid) place, {self.row} after FROM {column.table}) a) b JOIN "
+            "(SELECT *, row_number() OVER (PARTITION BY after ORDER BY ctid) twin "
+            f"FROM {self.table}) c USING (after, twin); CREATE INDEX ON {dealt} (place); "
+            f"SELECT set_config('{_PLACE}', '0', true); "
+            f"CREATE FUNCTION {dealt}() RETURNS text[] LANGUAGE plpgsql AS $$ DECLARE n int8 := "
+            f"set_config('{_PLACE}', (current_setting('{_PLACE}')::int8 + 1)::text, true); "
+            f"BEGIN RETURN (SELECT ARRAY[value] FROM {dealt} WHERE place = n); END $$"
+        )
+        convert(f"(coalesce({dealt}(), ARRAY[({otherwise})::text]))[1]::{column.type}")
+        count = self.owner.one(
+            f"SELECT count(*)::text FROM {dealt} HAVING NOT EXISTS (SELECT before FROM {dealt} "
+            f"EXCEPT ALL SELECT {self.row} FROM {column.table})"
+        )
+        self.owner.run(f"DROP FUNCTION {dealt}; DROP TABLE {dealt}")
+        return None if count is None else int(count)
 
     def require_others(self, now: Snapshot, condition: str, reason: str) -> None:
         """Every row that was not recorded must meet the condition."""

@@ -3,13 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import replace
-from itertools import islice
 
-from .....application.ports.resource import UndoConflict
-from .....application.ports.rewrite import Rewrite, Rewritten, Written
-from .....domain.action_events import UndoCheck
-from .....domain.effect import Effect
+from .....application.ports.rewrite import Rewrite, Rewritten
+from ...sql.migration.steps import is_migration, reverse_steps, steps_of
 from ...sql.undo.links import Links
 from ..catalog.model import Catalog
 from ..undo.triggers import NeedsSwitches, Switches
@@ -17,9 +13,7 @@ from ..undo.writer import PostgresWriter
 from .objects import Snapshot
 from .owner import Owner
 from .reversal import Reversal, note_successors
-from .steps import SchemaStep, Step, effect_of, inverse_of, is_migration, steps_of
-
-_MOST_CONFLICTS = 1_000
+from .steps import SchemaStep
 
 
 class MigratingWriter(PostgresWriter):
@@ -48,41 +42,15 @@ class MigratingWriter(PostgresWriter):
         with self._as_it_was_after_errors():
             if not any(is_migration(it.effect) for it in rewrite.reverses):
                 return self._write_rows(rewrite)
-            try:
-                return self._reverse(rewrite)
-            except UndoConflict as refusal:
-                some = islice(refusal.conflicts, _MOST_CONFLICTS)
-                raise UndoConflict([replace(it, choices=()) for it in some]) from None
+            steps = [step for it in rewrite.reverses for step in steps_of(it, SchemaStep.read)]
+            return reverse_steps(rewrite, steps, self._take_back, self._write_rows)
 
-    def _reverse(self, rewrite: Rewrite) -> Rewritten:
-        steps = [step for it in rewrite.reverses for step in steps_of(it)]
-        written: list[Step] = []
-        checks: list[UndoCheck] = ["items"]
-        is_exact, doubt = len(rewrite.reverses) == 1, None
-        for step in reversed(steps):
-            if isinstance(step, SchemaStep):
-                reversal = self._take_back(step)
-                written.append(real := reversal.as_written())
-                is_exact &= list(real.pairs) == [(new, old) for old, new in step.pairs]
-                doubt = doubt or reversal.doubt
-            elif step.counts:
-                rows = self._reverse_rows(step, rewrite)
-                written.append(rows.effect or inverse_of(step))
-                is_exact &= rows.effect is None
-                checks, doubt = [*checks, *rows.checks], doubt or rows.unverified
-        effect = None if is_exact else effect_of(written)
-        return Rewritten(effect, tuple(dict.fromkeys(checks)), doubt)
-
-    def _take_back(self, step: SchemaStep) -> Reversal:
+    def _take_back(self, step: SchemaStep) -> tuple[SchemaStep | None, str | None]:
         with self.changing_the_schema():
             reversal = Reversal(self.owner, step, Snapshot.of(self.owner))
             note_successors(self.owner, self._catalog, step, reversal.run())
         self.notes += [it for it in reversal.notes if it not in self.notes]
-        return reversal
-
-    def _reverse_rows(self, rows: Effect, rewrite: Rewrite) -> Rewritten:
-        one = Rewrite([Written(rows)], rewrite.is_redo, known_conflicts=rewrite.known_conflicts)
-        return self._write_rows(one)
+        return reversal.as_written(), reversal.doubt
 
     def _write_rows(self, rewrite: Rewrite) -> Rewritten:
         if not self._has_migrated:

@@ -185,3 +185,8 @@ def _roughly(cell: Cell, now: datetime) -> str:
     if moment is None:
         return "null" if cell is None else "other"
     return "now" if abs(moment - now) < ANY_ZONE else "future" if moment > now else "past"
+
+
+def hash_sum(entries: Iterable[object]) -> int:
+    """The same in whatever order they come."""
+    return sum(int.from_bytes(hashlib.sha256(ascii(it).encode()).digest()) for it in entries)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from .....application.settings import Limits
 from .....domain.errors import InvalidOperation
-from ..dialect import POSTGRES, Dialect, Token
+from ..dialect import POSTGRES, SQLITE, Dialect, Token
 from ..operations import Statement, Transaction
 from .script import Script, Step, only_on_temporary_tables
 from .splitting import Written, statements_of, words_in
@@ -34,6 +34,12 @@ _SETTING = {
     "postgres": re.compile(r"set constraints .*|set (?:local |session )?\w+ \. .*"),
     "sqlite": re.compile(r"pragma defer_foreign_keys (?:= |\( )(?:on|true|yes|1)(?: \))?"),
 }
+_NEW_VERSION = re.compile(r"pragma (?:main \. )?user_version (?:= |\( )(?:- )?\d+(?: \))?")
+_MIGRATION_SWITCH = re.compile(
+    r"pragma (foreign_keys|legacy_alter_table) (?:= |\( )'?"
+    r"(?:(?P<on>on|true|yes|1)|off|false|no|0)'?(?: \))?"
+)
+_DONE_AT_THE_END = re.compile(r"pragma (?:foreign_key_check|defer_foreign_keys)\b.*")
 _OWN_LIMITS = "The script's own time limits are skipped. Those in the ledger's settings apply."
 _ONE_TRANSACTION = "An action is one transaction. Remove it, or propose each part by itself."
 
@@ -43,10 +49,13 @@ def script_of(
 ) -> Script:
     written = [as_create_table(it, dialect) for it in statements_of(transaction, dialect, limits)]
     temporary = {name for it in written if (name := temporary_table_made_by(it.tokens))}
-    reader = _Reader(dialect, temporary, lists_every_statement=transaction.script is None)
+    is_migration = dialect is SQLITE and any(_changes_schema(it, temporary) for it in written)
+    reader = _Reader(dialect, temporary, transaction.script is None, is_migration)
+    # SQLite's own recipe for a rebuild sets its pragmas back after the COMMIT.
+    within = [it for it in written if not (is_migration and it.tokens[0].keyword == "pragma")]
     for it in written:
         with Step(it.statement, label=it.label).named_in_errors():
-            reader.read(it, is_last=it is written[-1])
+            reader.read(it, is_last=it in within[-1:])
             if reader.steps and reader.steps[-1].kind == "schema" and not may_change_schema:
                 raise only_on_temporary_tables(it.tokens[0].value)
     if reader.is_open:
@@ -59,9 +68,18 @@ def script_of(
     return Script(reader.steps, True, reader.isolation, temporary, reader.notes)
 
 
+def _changes_schema(it: Written, temporary: set[str]) -> bool:
+    if it.tokens[0].keyword == "pragma":
+        return bool(_NEW_VERSION.fullmatch(words_in(it.tokens)))
+    return it.tokens[0].keyword in SCHEMA_VERBS and not is_on_temporary_tables(it.tokens, temporary)
+
+
 class _Reader:
-    def __init__(self, dialect: Dialect, temporary: set[str], lists_every_statement: bool) -> None:
-        self._dialect, self._temporary = dialect, temporary
+    def __init__(
+        self, dialect: Dialect, temporary: set[str], lists_every_statement: bool, migrates: bool
+    ) -> None:
+        """`migrates` is for a SQLite script with DDL, which may have more pragmas."""
+        self._dialect, self._temporary, self._migrates = dialect, temporary, migrates
         self._keeps_places = lists_every_statement
         """In a list, BEGIN and COMMIT keep their places, by which `$returned` counts."""
         self._savepoints: list[tuple[str, int]] = []
@@ -76,14 +94,14 @@ class _Reader:
             self.steps += [replace(step, kind="skipped")] if self._keeps_places else []
         elif verb in ("savepoint", "release", "rollback", "abort"):
             self.steps.append(self._savepoint(it.tokens, step))
+        elif _changes_schema(it, self._temporary):
+            self.has_worked = True
+            self.steps.append(replace(step, kind="schema"))
         elif verb in ("set", "pragma"):
             self.steps.append(self._setting(it.tokens, step))
         else:
-            if verb in SCHEMA_VERBS:
-                is_own = is_on_temporary_tables(it.tokens, self._temporary)
-                step = replace(step, kind="temporary" if is_own else "schema")
             self.has_worked = True
-            self.steps.append(step)
+            self.steps.append(replace(step, kind="temporary") if verb in SCHEMA_VERBS else step)
 
     def _frame(self, words: str, is_last: bool) -> None:
         if _COMMIT.fullmatch(words):
@@ -130,6 +148,11 @@ class _Reader:
         words = words_in(tokens)
         if _SETTING[self._dialect.name].fullmatch(words) and "safety_ledger" not in words:
             return replace(step, kind="setting")
+        if self._migrates and (switch := _MIGRATION_SWITCH.fullmatch(words)):
+            plain = Statement(f"PRAGMA {switch[1]} = {'ON' if switch['on'] else 'OFF'}")
+            return replace(step, statement=plain, kind="setting")
+        if self._migrates and _DONE_AT_THE_END.fullmatch(words):
+            return replace(step, kind="skipped")
         if _TIME_LIMIT.fullmatch(words):
             self.notes = [_OWN_LIMITS]
         elif (modes := _SET_MODES.fullmatch(words)) and not self.has_worked:
@@ -138,7 +161,8 @@ class _Reader:
             allowed = (
                 "SET CONSTRAINTS, and set the application's own variables, such as app.user_id"
                 if self._dialect is POSTGRES
-                else "use PRAGMA defer_foreign_keys = ON. Foreign keys are always enforced"
+                else "use PRAGMA defer_foreign_keys = ON. Only one that changes the schema can "
+                "switch foreign keys off"
             )
             raise InvalidOperation(f"That setting cannot be changed. A transaction can {allowed}.")
         return replace(step, kind="skipped")

@@ -1,6 +1,7 @@
 """Keeps what each statement returns: some rows for the answer, and values for later statements."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from copy import copy
 from typing import Any
 
 from .....application.settings import Limits
@@ -21,6 +22,12 @@ class Results:
         given = [step.statement.parameters for step in script.steps if script.is_transaction]
         self._wanted = {at for at, _ in references(given)}
         self._first_rows: dict[int, Sequence[Any]] = {}
+
+    def copy(self) -> "Results":
+        """For a run that goes on from here, and may be thrown away."""
+        twin = copy(self)
+        twin._results, twin._first_rows = [*self._results], {**self._first_rows}
+        return twin
 
     def note_first_row(self, parameters: Sequence[Any]) -> None:
         """The coming result's first row, in the form in which the engine takes parameters."""

@@ -66,6 +66,6 @@ def only_on_temporary_tables(verb: str) -> NotPreviewable:
     return NotPreviewable(
         "irreversible",
         f"{verb.upper()} cannot be previewed row by row, and cannot be undone. Without the "
-        "permission 'schema', which only PostgreSQL heeds, only the transaction's own temporary "
-        "tables can be made, indexed, altered, emptied and dropped.",
+        "permission 'schema', only the transaction's own temporary tables can be made, indexed, "
+        "altered, emptied and dropped.",
     )

@@ -1,15 +1,17 @@
 """Cuts a transaction into its statements, and gives each the name that errors use."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
 from .....application.settings import Limits
 from .....domain.errors import InvalidOperation, TooLarge
-from ..dialect import Dialect, Token
+from ..dialect import SQLITE, Dialect, Token
 from ..operations import Statement, Transaction
 
 _QUOTED_CHARACTERS = 60
+_SQLITE_TRIGGER = re.compile(r"create (?:temp(?:orary)? )?trigger\b")
 _ONLY_FOR_THE_CLIENT = (
     r"\set on_error_stop", r"\timing", r"\echo", r"\pset", ".bail", ".headers", ".mode", ".print",
 )  # fmt: skip
@@ -56,6 +58,12 @@ def is_within_a_body(tokens: Sequence[Token]) -> bool:
     return opens and words.count("end") <= words.count("case")
 
 
+def is_within_a_trigger(tokens: Sequence[Token]) -> bool:
+    """In SQLite, whose triggers hold statements, up to an END that follows a semicolon."""
+    is_trigger = _SQLITE_TRIGGER.match(words_in(tokens[:3]))
+    return bool(is_trigger) and [it.keyword for it in tokens[-2:]] != [";", "end"]
+
+
 def _listed(
     transaction: Transaction, dialect: Dialect
 ) -> Iterator[tuple[Statement, list[Token], str]]:
@@ -64,17 +72,12 @@ def _listed(
         found = list(islice(_between_semicolons(text, dialect), 2))
         if not found:
             raise InvalidOperation(f"{place} is empty.")
-        # A CREATE can hold semicolons of its own.
-        if len(found) > 1 and (found[0][0].keyword != "create" or _is_temporary(found[0])):
+        if len(found) > 1:
             raise InvalidOperation(
                 f"{place} is several statements. List each one by itself, or give a 'script'."
             )
         tokens = found[0]
         yield Statement(text[tokens[0].start : tokens[-1].end], given.parameters), tokens, place
-
-
-def _is_temporary(tokens: list[Token]) -> bool:
-    return any(it.keyword in ("temp", "temporary", "index") for it in tokens[1:3])
 
 
 def _scripted(script: str, dialect: Dialect) -> Iterator[tuple[Statement, list[Token], str]]:
@@ -87,7 +90,7 @@ def _scripted(script: str, dialect: Dialect) -> Iterator[tuple[Statement, list[T
 
 def _between_semicolons(sql: str, dialect: Dialect) -> Iterator[list[Token]]:
     """A client's own command ends with its line, so the rest is read afresh from there."""
-    offset = 0
+    offset, is_open = 0, is_within_a_trigger if dialect is SQLITE else is_within_a_body
     while True:
         tokens: list[Token] = []
         for token in dialect.tokens(sql[offset:]):
@@ -96,7 +99,7 @@ def _between_semicolons(sql: str, dialect: Dialect) -> Iterator[list[Token]]:
             if token.text in ("\\", ".") and not tokens:
                 offset = _end_of_client_command(sql, token.start)
                 break
-            if token.text != ";" or (tokens and is_within_a_body(tokens)):
+            if token.text != ";" or (tokens and is_open(tokens)):
                 tokens.append(token)
             elif tokens:
                 yield tokens

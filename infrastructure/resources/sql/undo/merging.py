@@ -1,6 +1,7 @@
 """Decides, for one row that is still there, what undo may write over it."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -42,7 +43,8 @@ class Merger:
             raise RowEdited
         if self.edited_rows == "write what merges":
             return {c: cell for c, cell in changed.items() if c in now and same(now[c], after[c])}
-        if self._is_another_row(batch, before, after, now):
+        table = self.schema.tables[batch.collection]
+        if is_another_row(table, before, after, now, batch.layout.get("clocks", ())):
             return conflicts.another_row(batch.collection, key, now)
         is_own = batch.collection not in self.kept_by_triggers and at not in batch.by_trigger
         clocks = _forgivable(batch, changed, after, now)
@@ -71,23 +73,25 @@ class Merger:
         self.deviations[batch.collection, key] = state, state
         return True
 
-    def _is_another_row(self, batch: Batch, before: State, after: State, now: State) -> bool:
-        """Whether the row was probably deleted, and its key given to a new one."""
-        table = self.schema.tables[batch.collection]
-        untouched = [c for c in after if c in now and same(before[c], after[c])]
-        telling = [c for c in untouched if c not in table.key and not _is_blank(table, c, after[c])]
-        differing = [c for c in telling if not same(after[c], now[c])]
-        if any(_CREATED_AT.search(c) and moment_of(after[c]) for c in differing):
-            return True
-        if not table.reuses_keys:
-            return False
-        # A value that the action wrote, and that a new row would not have, speaks for the old row.
-        written = [c for c in after if c in now and c not in untouched]
-        if not all(same(after[c], now[c]) or c in batch.layout.get("clocks", ()) for c in written):
-            return False
-        if all(_is_blank(table, c, after[c]) or not same(after[c], now[c]) for c in written):
-            return 2 * len(differing) > len(telling)
-        return len(differing) == len(telling) >= 3
+
+def is_another_row(
+    table: Table, before: State, after: State, now: State, clocks: Collection[str] = ()
+) -> bool:
+    """Whether the row was probably deleted, and its key given to a new one."""
+    untouched = [c for c in after if c in now and same(before[c], after[c])]
+    telling = [c for c in untouched if c not in table.key and not _is_blank(table, c, after[c])]
+    differing = [c for c in telling if not same(after[c], now[c])]
+    if any(_CREATED_AT.search(c) and moment_of(after[c]) for c in differing):
+        return True
+    if not table.reuses_keys:
+        return False
+    # A value that the action wrote, and that a new row would not have, speaks for the old row.
+    written = [c for c in after if c in now and c not in untouched]
+    if not all(same(after[c], now[c]) or c in clocks for c in written):
+        return False
+    if all(_is_blank(table, c, after[c]) or not same(after[c], now[c]) for c in written):
+        return 2 * len(differing) > len(telling)
+    return len(differing) == len(telling) >= 3
 
 
 def _forgivable(batch: Batch, changed: State, after: State, now: State) -> list[str]:

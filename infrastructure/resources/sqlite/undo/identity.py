@@ -19,6 +19,7 @@ from ...sql.schema import quote
 from ...sql.undo.identity import Names, by_position, may_be_another
 from .. import markers
 from ..catalog import Catalog, SqliteTable
+from . import successors
 
 
 def identity_of(db: apsw.Connection, catalog: Catalog, name: str) -> dict[str, Any]:
@@ -38,6 +39,7 @@ def find_table(db: apsw.Connection, catalog: Catalog, batch: Batch) -> Names:
     if name not in catalog.tables:
         raise UndoConflict([conflicts.table_gone(name)])
     table, doubt = catalog.tables[name], None
+    recorded = recorded and successors.latest(db, catalog, recorded)
     if _was_set_aside(catalog, batch, recorded):
         raise UndoConflict([conflicts.table_replaced(name)])
     columns = _with_renames(db, table, batch, by_position(batch.columns, table.stored))
@@ -45,7 +47,8 @@ def find_table(db: apsw.Connection, catalog: Catalog, batch: Batch) -> Names:
         is_new = _is_new(catalog, name, recorded)
         # The newest table, dropped and made again, gets the same place.
         could_be_new = recorded["version"] not in (None, db.pragma("schema_version"))
-        if is_new or (could_be_new and name == list(catalog.places)[-1]):
+        newest = next(it for it in reversed([*catalog.places]) if it != markers.SUCCESSORS)
+        if is_new or (could_be_new and name == newest):
             first_row = _first_row(db, table, columns)
             is_copy = first_row is not None and first_row == recorded["first_row"]
             if is_new and not is_copy:
@@ -95,7 +98,7 @@ def _has_same_values(
     return any(db.execute(found, [image[n] for n in places]).get for image in images)
 
 
-def _was_set_aside(catalog: Catalog, batch: Batch, recorded: dict[str, Any] | None) -> bool:
+def _was_set_aside(catalog: Catalog, batch: Batch, recorded: successors.Identity | None) -> bool:
     """Whether there is one more table with these columns, which may be the older of the two."""
     name, order = batch.collection, list(catalog.places)
     twins = _with_columns(catalog, batch.columns, name)
@@ -110,7 +113,7 @@ def _was_set_aside(catalog: Catalog, batch: Batch, recorded: dict[str, Any] | No
     )
 
 
-def _is_new(catalog: Catalog, name: str, recorded: dict[str, Any]) -> bool:
+def _is_new(catalog: Catalog, name: str, recorded: successors.Identity) -> bool:
     place = catalog.places[name][0]
     if recorded["markers"] is None:
         return False
@@ -121,7 +124,7 @@ def _is_new(catalog: Catalog, name: str, recorded: dict[str, Any]) -> bool:
     return bool(was_before_markers and is_after_markers and not _is_sorted(catalog, name))
 
 
-def _was_rebuilt(catalog: Catalog, recorded: dict[str, Any]) -> bool:
+def _was_rebuilt(catalog: Catalog, recorded: successors.Identity) -> bool:
     return [*catalog.places[markers.TABLE]] != [*(recorded["markers"] or ())]
 
 

@@ -11,7 +11,7 @@ from .....domain.merge import Conflict, State, edited_column, same
 from ...sql import conflicts
 from ...sql.schema import quote
 from ...sql.undo.merging import Merger
-from ..catalog import Identity, SqliteTable
+from ..catalog import Identity, SqliteTable, default_of
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class Planner:
     def steps(self, batch: Batch) -> Iterator[Step | Conflict]:
         name, columns = batch.collection, batch.columns
         stored = self._table.stored
-        added = self._defaults([column for column in self._table.stored if column not in columns])
+        newer = (column for column in stored if column not in columns)
+        added = {it: default_of(self._db, self._table.column(it)) for it in newer}
         rowids = batch.layout.get("rowids") or [(None, None)] * len(batch.changes)
         for at, (key, before, after) in enumerate(batch.changes):
             old_rowid, new_rowid = rowids[at]
@@ -129,16 +130,6 @@ class Planner:
             )
             for row in self._db.execute(f"{table.select} WHERE {where}", cells)
         ]
-
-    def _defaults(self, columns: list[str]) -> dict[str, Any]:
-        defaults = {}
-        for name in columns:
-            sql = self._table.column(name).default
-            try:
-                defaults[name] = self._db.execute(f"SELECT {sql or 'NULL'}").get
-            except apsw.SQLError:
-                defaults[name] = sql  # A bare word, which a DEFAULT clause takes as text.
-        return defaults
 
 
 def _filled_in(defaults: dict[str, Any], now: dict[str, Cell]) -> str | None:

@@ -41,13 +41,18 @@ def dangling(db: apsw.Connection, catalog: Catalog, batch: Batch) -> Iterator[Da
     for key in table.foreign_keys:
         restored = _values(batch, key.columns, earlier=True)
         if restored is None:
-            yield from _children(db, catalog, key, {})
+            yield from orphans(db, catalog, key)
         elif restored:
             yield from _without_parent(db, catalog, key, restored)
     for key in catalog.referring_to(table.name):
         removed = _values(batch, key.parent_columns, earlier=False)
         if removed is None or removed:
             yield from _children(db, catalog, key, removed or {})
+
+
+def orphans(db: apsw.Connection, catalog: Catalog, key: ForeignKey) -> Iterator[Dangling]:
+    """In the whole of the key's table."""
+    return _children(db, catalog, key, {})
 
 
 def _values(batch: Batch, columns: Sequence[str], *, earlier: bool) -> Values | None:

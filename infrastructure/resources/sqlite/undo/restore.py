@@ -141,7 +141,7 @@ class Restoration:
 
     def _put(self, table: SqliteTable, key: str, row: State) -> None:
         try:
-            self._db.execute(_insertion(self._clause, table.sql_name, *row), tuple(row.values()))
+            self._db.execute(insertion(self._clause, table.sql_name, *row), tuple(row.values()))
         except (apsw.ConstraintError, apsw.MismatchError) as error:
             if self._with_triggers:
                 raise
@@ -197,7 +197,7 @@ class Restoration:
 
 
 @lru_cache(maxsize=256)
-def _insertion(clause: str, table: str, *columns: str) -> str:
+def insertion(clause: str, table: str, *columns: str) -> str:
     marks = ", ".join("?" * len(columns))
     return f"INSERT {clause} INTO {table} ({', '.join(map(quote, columns))}) VALUES ({marks})"
 

@@ -102,3 +102,24 @@ def test_a_view_that_loses_its_new_column_keeps_what_it_was_given_since(shop):
     shop.db.write(later)
     assert shop.state() == undone
     assert len(shop.db.rows("TABLE spenders")[0]) == 2
+
+
+def test_rows_that_look_alike_without_a_dropped_column_each_get_their_value_back(shop):
+    shop.db.write(
+        "CREATE TABLE roles (actor int, film int, PRIMARY KEY (actor, film));"
+        "INSERT INTO roles VALUES (1, 1), (2, 1), (1, 2), (1, 3);"
+        "INSERT INTO visits VALUES ('home', NULL), ('home', 4)"
+    )
+    shop.world.admin.doctor(fix=True)
+    first = shop.state()
+    action = shop.do("ALTER TABLE roles DROP film; ALTER TABLE visits DROP seconds")
+    assert action.preview.reversibility == "exact"
+    shop.db.write("UPDATE roles SET actor = 1 WHERE ctid = '(0,1)'")  # The row moves.
+    shop.undone()
+    assert shop.state() == first
+
+    shop.do("ALTER TABLE visits DROP seconds", "again")
+    shop.db.write(
+        "DELETE FROM visits WHERE ctid = (SELECT min(ctid) FROM visits WHERE page = 'home')"
+    )
+    assert [it.verified for it in shop.roll_back("again").actions] == [False]

@@ -1,0 +1,1 @@
+"""What both engines share of previewing, judging and undoing changes to the schema."""

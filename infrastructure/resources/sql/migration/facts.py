@@ -1,0 +1,79 @@
+"""The checker's facts about a migration. What it loses is looked at as a delete's rows are."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from .....domain.effect import Batch, Effect
+from .....domain.facts import Facts, Finding
+from .....domain.operation import Operation
+from .....domain.schema_change import SchemaFacts
+from ....journal.packing import PackedEffect
+from ..facts.net_effect import facts_of_transaction
+from ..facts.statement_target import StatementTarget
+from ..resource import RelationalResource
+from ..schema import Schema, Table
+from .steps import DdlStep, is_lost
+
+
+class Touched(NamedTuple):
+    """An object that was there before the migration, which alters or drops it."""
+
+    kind: str
+    name: str
+    table: str
+
+
+def facts_of_steps(
+    resource: RelationalResource,
+    texts: Sequence[str],
+    steps: Sequence[DdlStep | Effect],
+    schema: SchemaFacts,
+    touched: Sequence[Touched],
+    now: datetime,
+) -> Facts:
+    """`texts` are its statements on rows. The database must be as it was before."""
+    target = StatementTarget(resource, resource.DIALECT, Operation("transaction", {}))
+    data = (it for step in steps if isinstance(step, DdlStep) for it in step.data.batches())
+    rows = (it for step in steps if isinstance(step, Effect) for it in step.batches())
+    every = [
+        it
+        for said, batches in ((texts, rows), ([], filter(is_lost, data)))
+        if (part := PackedEffect.of(_as_they_were(batches, target.schema))).counts
+        for it in facts_of_transaction(target, said, part, now).of_each_collection
+    ]
+    every += _protected(touched, resource.config.hints.protected)
+    main, *others = every or [Facts(noun="schema objects")]
+    return replace(main, others=tuple(others), schema=schema)
+
+
+def _as_they_were(batches: Iterable[Batch], schema: Schema[Table]) -> Iterator[Batch]:
+    """The rows of tables that were there before, in the columns that they had."""
+    for batch in batches:
+        if (table := schema.tables.get(batch.collection)) is None:
+            continue
+        names = {it.name for it in table.columns}
+        kept = [at for at, name in enumerate(batch.columns) if name in names]
+        if len(kept) < len(batch.columns):
+            changes = [
+                (key, old and [old[at] for at in kept], new and [new[at] for at in kept])
+                for key, old, new in batch.changes
+            ]
+            batch = replace(batch, columns=[batch.columns[at] for at in kept], changes=changes)
+        yield batch
+
+
+def _protected(touched: Sequence[Touched], globs: Sequence[str]) -> list[Facts]:
+    """Renaming a protected table or column would take it out of the settings' reach."""
+    names = {
+        it.name
+        for it in touched
+        for glob in map(str.lower, globs)
+        if fnmatchcase(it.name.lower(), glob)
+        or fnmatchcase(it.table.lower(), glob)
+        or (it.kind == "table" and glob.startswith(f"{it.name.lower()}."))
+    }
+    findings = tuple(Finding("protected", frozenset([name]), name) for name in sorted(names))
+    return [Facts("schema objects", tuple(sorted(names)), findings)] if names else []

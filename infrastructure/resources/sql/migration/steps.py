@@ -1,0 +1,134 @@
+"""A migration as a series of steps, and how those are kept in one effect.
+
+A step changes the schema, or is the row changes between two that do. Each batch has its step's
+number in its layout. Undo reverses the steps one at a time, last first.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, groupby, islice
+from typing import Any, Self, TypeVar
+
+from .....application.ports.resource import UndoConflict
+from .....application.ports.rewrite import Rewrite, Rewritten, Written
+from .....domain.action_events import UndoCheck
+from .....domain.effect import SCHEMA, Batch, Change, Effect
+from ....journal.packing import PackedEffect
+from ...common.effects import inverted
+
+STEP = "step"
+HOLDS = "holds"
+"""In the layout of a DDL step's data: the table or the column that it is of."""
+_MOST_CONFLICTS = 1_000
+
+
+class DdlStep(ABC):
+    data: Effect
+    """The rows and the values that it lost, changed or made."""
+
+    @abstractmethod
+    def as_batch(self) -> Batch:
+        """See `schema_batch`."""
+
+    @abstractmethod
+    def inverse(self) -> Self: ...
+
+
+S = TypeVar("S", bound=DdlStep)
+StepReader = Callable[[Mapping[str, Any], Effect], S]
+"""Makes a step again, from its batch's layout and its data."""
+TakeBack = Callable[[S], tuple[S | None, str | None]]
+
+
+def schema_batch(changes: Sequence[Change], layout: Mapping[str, Any]) -> Batch:
+    """An image is an object's kind, name, table and definition. The layout is for undo."""
+    columns = ("object", "name", "table", "definition")
+    return Batch(SCHEMA, columns, changes, layout, scope_column="table")
+
+
+def effect_of(steps: Sequence[DdlStep | Effect]) -> PackedEffect:
+    def batches(step: DdlStep | Effect) -> Iterator[Batch]:
+        if isinstance(step, DdlStep):
+            return chain([step.as_batch()], step.data.batches())
+        return step.batches()
+
+    return PackedEffect.of(
+        replace(batch, layout={**batch.layout, STEP: number})
+        for number, step in enumerate(steps)
+        for batch in batches(step)
+    )
+
+
+def is_migration(effect: Effect) -> bool:
+    return any(STEP in batch.layout for batch in effect.batches(SCHEMA))
+
+
+def steps_of(written: Written, read: StepReader[S]) -> list[S | Effect]:
+    """In the order in which they were made."""
+    steps: list[S | Effect] = []
+    for _, group in groupby(written.effect.batches(), lambda it: it.layout.get(STEP)):
+        first = next(rest := iter(group))
+        if first.collection == SCHEMA:
+            steps.append(read(first.layout, PackedEffect.of(rest)))
+        else:
+            steps.append(PackedEffect.of(chain([first], rest)))
+    return [inverse_of(it) for it in reversed(steps)] if written.inverted else steps
+
+
+def inverse_of(step: S | Effect) -> S | Effect:
+    return inverted(step) if isinstance(step, Effect) else step.inverse()
+
+
+def is_lost(batch: Batch) -> bool:
+    """Of a DDL step's data. What is not lost is new, or can be had back from what is there."""
+    return batch.destructive or batch.changes[0][2] is None
+
+
+def rows_of(effect: Effect) -> Iterator[Batch]:
+    """What statements on rows wrote."""
+    return (it for it in effect.batches() if it.collection != SCHEMA and HOLDS not in it.layout)
+
+
+def reverse_steps(
+    rewrite: Rewrite,
+    steps: Sequence[S | Effect],
+    take_back: TakeBack[S],
+    write_rows: Callable[[Rewrite], Rewritten],
+) -> Rewritten:
+    """All of them or none, so their conflicts offer no choices.
+
+    `take_back` gives what it wrote, unless that is the step's inverse, and any doubt.
+    """
+    try:
+        return _reversed(rewrite, steps, take_back, write_rows)
+    except UndoConflict as refusal:
+        some = islice(refusal.conflicts, _MOST_CONFLICTS)
+        raise UndoConflict([replace(it, choices=()) for it in some]) from None
+
+
+def _reversed(
+    rewrite: Rewrite,
+    steps: Sequence[S | Effect],
+    take_back: TakeBack[S],
+    write_rows: Callable[[Rewrite], Rewritten],
+) -> Rewritten:
+    written: list[S | Effect | None] = []
+    checks: list[UndoCheck] = ["items"]
+    doubts: list[str | None] = []
+    for step in reversed(steps):
+        if isinstance(step, Effect):
+            one = Rewrite([Written(step)], rewrite.is_redo, known_conflicts=rewrite.known_conflicts)
+            rows = write_rows(one)
+            written.append(rows.effect)
+            doubts.append(rows.unverified)
+            checks += rows.checks
+        else:
+            real, doubt = take_back(step)
+            written.append(real)
+            doubts.append(doubt)
+    effect = None
+    if any(written) or len(rewrite.reverses) > 1:
+        pairs = zip(written, reversed(steps), strict=True)
+        effect = effect_of([real or inverse_of(step) for real, step in pairs])
+    return Rewritten(effect, tuple(dict.fromkeys(checks)), next(filter(None, doubts), None))

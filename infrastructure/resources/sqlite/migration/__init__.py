@@ -1,0 +1,1 @@
+"""Changes to a SQLite file's schema: previewing, executing and undoing them."""

@@ -1,0 +1,48 @@
+"""A writer that also reverses migrations: all of one's steps, or none."""
+
+from functools import partial
+from itertools import islice
+
+from .....application.ports.resource import UndoConflict
+from .....application.ports.rewrite import Rewrite, Rewritten
+from ...sql.migration.steps import is_migration, reverse_steps, steps_of
+from ...sql.undo.links import Links
+from ..undo.writer import SqliteWriter
+from .refill import MOST_LISTED
+from .reversal import Reversal
+from .soundness import Soundness
+from .steps import Reshaping, SchemaStep, read_step
+
+
+class MigratingWriter(SqliteWriter):
+    def _write(self, rewrite: Rewrite) -> Rewritten:
+        if not any(is_migration(it.effect) for it in rewrite.reverses):
+            return super()._write(rewrite)
+        steps = [step for it in rewrite.reverses for step in steps_of(it, read_step)]
+        allowed = [it for step in steps if isinstance(step, SchemaStep) for it in step.faults]
+        earlier, soundness = (self._catalog, self._links), Soundness(self._db, self._catalog)
+        try:
+            take_back = partial(self._take_back, soundness)
+            written = reverse_steps(rewrite, steps, take_back, super()._write)
+            if found := list(islice(soundness.new_faults(self._catalog, allowed), MOST_LISTED)):
+                raise UndoConflict(found)
+        except BaseException:  # The database is rolled back to a savepoint.
+            self._catalog, self._links = earlier
+            self.schema = self._catalog
+            raise
+        return written
+
+    def _take_back(self, soundness: Soundness, step: SchemaStep) -> tuple[None, str | None]:
+        for old, new in step.items:
+            if isinstance(step, Reshaping):
+                for it in filter(None, (old, new)):
+                    if it.kind in ("table", "column", "constraint"):
+                        soundness.watch(self._catalog, it.table)
+            elif old and new:
+                soundness.follow(new.table, old.table)
+        reversal = Reversal(self._db, self._catalog)
+        reversal.run(step)
+        self.schema = self._catalog = reversal.catalog
+        self._links = Links(self._catalog)
+        self.notes += [it for it in reversal.notes if it not in self.notes]
+        return None, reversal.doubt
