@@ -105,12 +105,12 @@ def test_a_view_that_loses_its_new_column_keeps_what_it_was_given_since(shop):
 
 
 def test_rows_that_look_alike_without_a_dropped_column_each_get_their_value_back(shop):
-    shop.db.write(
+    shop.do(
         "CREATE TABLE roles (actor int, film int, PRIMARY KEY (actor, film));"
         "INSERT INTO roles VALUES (1, 1), (2, 1), (1, 2), (1, 3);"
-        "INSERT INTO visits VALUES ('home', NULL), ('home', 4)"
+        "INSERT INTO visits VALUES ('home', NULL), ('home', 4)",
+        "set-up",
     )
-    shop.world.admin.doctor(fix=True)
     first = shop.state()
     action = shop.do("ALTER TABLE roles DROP film; ALTER TABLE visits DROP seconds")
     assert action.preview.reversibility == "exact"
