@@ -4,9 +4,9 @@ UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
 BIN := .venv/bin
 READY := .venv/.installed
 BENCH_READY := .venv-bench/.installed
-CLIENTS := tests/api/gateway/clients/programs
-# Without npm, the tests of the gateway's Node.js clients are skipped.
-CLIENTS_READY := $(if $(shell command -v npm 2>/dev/null),$(CLIENTS)/node_modules/.installed)
+CLIENTS := tests/api/gateway/clients/programs tests/api/hooks/coding_agents
+# Without npm, the tests of the gateway's Node.js clients and of the coding agents are skipped.
+CLIENTS_READY := $(if $(shell command -v npm 2>/dev/null),$(CLIENTS:=/node_modules/.installed))
 # One more than the cores, since tests also wait for disks and servers.
 WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count(), 8) + 1)")
 # The tests' ledgers and databases are kept in memory where there are 2 GB to spare.
@@ -60,8 +60,8 @@ $(BENCH_READY): requirements.lock pyproject.toml | $(UV)
 		--constraints requirements.lock --group bench --editable . pytest
 	touch $@
 
-$(CLIENTS)/node_modules/.installed: $(CLIENTS)/package.json $(CLIENTS)/package-lock.json
-	cd $(CLIENTS) && npm ci --no-audit --no-fund
+%/node_modules/.installed: %/package.json %/package-lock.json
+	cd $* && npm ci --no-audit --no-fund
 	touch $@
 
 .tools/bin/uv:

@@ -20,6 +20,7 @@ from ..application.actions.execute import Execution
 from ..application.actions.late_opinions import LateOpinions
 from ..application.actions.propose import Proposals
 from ..application.actions.queries import ActionQueries
+from ..application.actions.record import Recordings
 from ..application.actions.run_once import RunOnce
 from ..application.actions.run_queries import RunQueries
 from ..application.actions.second_opinion import SecondOpinion
@@ -51,6 +52,7 @@ from ..application.oversight.records import AgentRecords
 from ..application.oversight.report_cards import ReportCards
 from ..application.ports.clock import Clock, utc_now
 from ..application.recovery.catch_up import Recovery
+from ..application.recovery.recorded_runs import RecordedRuns
 from ..application.recovery.retention import Retention
 from ..application.resources.circuit_breakers import CircuitBreakers
 from ..application.resources.queries import ResourceQueries
@@ -166,8 +168,10 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
     resources = ResourceQueries(store, clock, calls, registry, breakers)
     actions = ActionQueries(store, clock)
     freezes = Freezes(store, clock, limits, calls, registry, freeze_check, claims)
-    recovery = Recovery(store, clock, claims, execution, runner, deletes, late_opinions)
+    recordings = Recordings(store, clock, calls, registry, freeze_check, assessor)
+    recovery = Recovery(store, clock, claims, execution, runner, deletes, late_opinions, recordings)
     retention = Retention(store, clock, periods, calls, ages, tiers)
+    recorded_runs = RecordedRuns(store, clock, settings.recording, recordings, retention)
     proof = Proof(clock, audit_views, signer, timedelta(seconds=settings.audit.checkpoint_seconds))
     ports = maker_ports(store, home, settings.makers, settings.gemini)
     context_for = partial(AgentContext, clock, ports, registry, resources, freeze_check, proposals)
@@ -192,15 +196,17 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         decisions=Decisions(store, clock, limits, calls, execution, claims, deletes, bounded),
         bounds=bounded,
         edits=Edits(store, clock, policy, calls, registry, proposals, deletes),
+        recordings=recordings,
         actions=actions,
         runs=RunQueries(store, periods, ages),
         tool_reports=ToolReports(store, clock, calls, execution),
         handlers=Handlers(store, clock, calls, registry, SqlCompensationQueue(db)),
         connections=connections,
         commits=Commits(store, clock, gateway, calls, connections, proposals, execution),
-        rollbacks=Rollbacks(store, clock, calls, rate_limits, runner),
+        rollbacks=Rollbacks(store, clock, calls, rate_limits, runner, recordings),
         recovery=recovery,
         retention=retention,
+        recorded_runs=recorded_runs,
         freezes=freezes,
         agents=Agents(store, clock, calls, freezes, records, promotions),
         allowances=Allowances(
@@ -224,6 +230,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
             recovery.catch_up,
             recovery.ask_lost_opinions_again,
             retention.age,
+            recorded_runs.expire,
             alarms.respond,
             promotions.promote_all_due,
             audit_views.follow,

@@ -11,6 +11,7 @@ from .actions.decide import Decisions
 from .actions.edit import Edits
 from .actions.propose import Proposals
 from .actions.queries import ActionQueries
+from .actions.record import Recordings
 from .actions.run_queries import RunQueries
 from .audit.blame import Blame
 from .audit.erasure import Erasures
@@ -29,6 +30,7 @@ from .oversight.report_cards import ReportCards
 from .ports.clock import Clock
 from .ports.store import Store
 from .recovery.catch_up import Recovery
+from .recovery.recorded_runs import RecordedRuns
 from .recovery.retention import Retention
 from .resources.circuit_breakers import CircuitBreakers
 from .resources.queries import ResourceQueries
@@ -64,6 +66,7 @@ class Ledger:
     decisions: Decisions
     bounds: BoundedApprovals
     edits: Edits
+    recordings: Recordings
     actions: ActionQueries
     runs: RunQueries
     tool_reports: ToolReports
@@ -75,6 +78,7 @@ class Ledger:
     rollbacks: Rollbacks
     recovery: Recovery
     retention: Retention
+    recorded_runs: RecordedRuns
 
     freezes: Freezes
     agents: Agents

@@ -1,8 +1,8 @@
-"""The `[limits]`, `[recovery]` and `[gateway]` tables of the settings."""
+"""The `[limits]`, `[recovery]`, `[recording]` and `[gateway]` tables of the settings."""
 
 from datetime import timedelta
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
@@ -75,6 +75,26 @@ class Periods(BaseModel):
     @property
     def in_archive(self) -> timedelta:
         return timedelta(days=self.archive_days)
+
+
+class RecordingSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    leave_out: tuple[str, ...] = (
+        *("node_modules", ".venv", "venv", "__pycache__", ".cache", ".gradle", ".next", ".turbo"),
+        *(".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"),
+    )
+    """Globs for a name at any depth or, with a slash, for a path from the folder's top."""
+    also_leave_out: tuple[str, ...] = ()
+    largest_file_mb: float = Field(default=50, gt=0, le=10**7)
+    store_mb: float = Field(default=5_000, gt=0, le=10**9)
+    """For each folder: the contents of its snapshot, and those that its recorded runs keep."""
+    keep_days: float = Field(default=30, gt=0, le=10_000)
+    """After this long with no call, a recorded run expires, and so does a folder's snapshot."""
+    call_minutes: float = Field(default=30, gt=0, le=100_000)
+    """A call that has not ended by then is taken to have been cancelled."""
+    on_failure: Literal["refuse", "warn"] = "refuse"
+    """What a hook does with a call for which it cannot take a snapshot."""
 
 
 class GatewaySettings(BaseModel):

@@ -181,6 +181,33 @@ class Action(ActionState):
         self.require_executable(stamp.at)
         self._record(events.ExecutionStarted(**self._next(stamp), attempt=attempt))
 
+    def record(
+        self,
+        stamp: Stamp,
+        sequence: int,
+        *,
+        would_be_held: bool,
+        doubt: str | None,
+        is_incomplete: bool,
+    ) -> None:
+        """It has already happened, as its preview shows, whatever the verdict."""
+        if not (self.proposed.recorded and self.preview and self.status in UNDECIDED):
+            raise InvalidState("Only an action that was seen after it happened can be recorded.")
+        self._record(
+            events.Recorded(
+                **self._next(stamp),
+                attempt=self.id,
+                would_be_held=would_be_held,
+                doubt=doubt,
+                is_incomplete=is_incomplete,
+            )
+        )
+        self.finish_execution(stamp, self.preview.changes, self.preview.effect, sequence)
+
+    def confirm_attribution(self, stamp: Stamp) -> None:
+        if self.doubt:
+            self._record(events.AttributionConfirmed(**self._next(stamp)))
+
     def go_stale(self, stamp: Stamp) -> None:
         self._require("executing", to="go stale")
         self._record(events.PreviewWentStale(**self._next(stamp)))

@@ -35,6 +35,7 @@ class RiskSummary(BaseModel):
 
 class Proposed(Event):
     TOPIC = "action.proposed"
+    SCHEMA = 2
     run_id: str
     proposer: str
     """After an edit this is still the first proposer, and the actor is the editor."""
@@ -52,6 +53,12 @@ class Proposed(Event):
     """An action that must stand executed for this one to run."""
     has_sequel: bool = False
     """Whether it is a soft delete, which proposes a deferred delete once it has executed."""
+    recorded: bool = False
+    """It was seen after it happened, so nobody could approve it."""
+
+    @classmethod
+    def upcast(cls, fields: dict[str, Any], schema: int) -> dict[str, Any]:
+        return fields  # Version 2 only adds fields that have defaults.
 
 
 class Validated(Event):
@@ -136,6 +143,24 @@ class Expired(Event):
 class ExecutionStarted(Event):
     TOPIC = "action.execution_started"
     attempt: str
+
+
+class Recorded(Event):
+    """Takes the place of an approval and a claim, for an action that has already happened."""
+
+    TOPIC = "action.recorded"
+    attempt: str
+    would_be_held: bool
+    doubt: str | None
+    """Why it may not be its run's work. A rollback then asks about each item."""
+    is_incomplete: bool
+    """It also changed something of which no copy is kept."""
+
+
+class AttributionConfirmed(Event):
+    """The call that was still running when this was recorded has ended."""
+
+    TOPIC = "action.attribution_confirmed"
 
 
 class PreviewWentStale(Event):

@@ -48,6 +48,9 @@ class ActionState(Aggregate):
     endorsements: tuple[events.Endorsed, ...] = ()
     approval: events.Approved | None = None
     claim: events.ExecutionStarted | events.CompensationStarted | events.RedoStarted | None = None
+    recorded: events.Recorded | None = None
+    doubt: str | None = None
+    """Why a recorded action may not be its run's work."""
     executed: events.Executed | None = None
     executed_in: str | None = None
     """The attempt that committed."""
@@ -149,6 +152,10 @@ class ActionState(Aggregate):
                 self.claim, self.awaits_handler = event, False
             case events.RedoStarted():
                 self.claim = event
+            case events.Recorded():
+                self.recorded, self.doubt, self.executed_in = event, event.doubt, event.attempt
+            case events.AttributionConfirmed():
+                self.doubt = None
             case events.CompensationRequested():
                 self.awaits_handler = True
             case events.DeferredDeleteSettled():
@@ -160,7 +167,7 @@ class ActionState(Aggregate):
                 self.interruptions += 1
             case events.Executed():
                 self.executed, self.owes_deferred_delete = event, self.proposed.has_sequel
-                self.executed_in = self.claim.attempt if self.claim else None
+                self.executed_in = self.claim.attempt if self.claim else self.executed_in
                 self.standing, self.sequence = self.whole, event.sequence
             case events.Compensated() | events.PartlyCompensated():
                 self.compensated = event if isinstance(event, events.Compensated) else None
@@ -203,6 +210,7 @@ _STATUS_AFTER: dict[type[Event], Status] = {
     events.Superseded: "superseded",
     events.Expired: "expired",
     events.ExecutionStarted: "executing",
+    events.Recorded: "executing",
     events.PreviewWentStale: "pending",
     events.ExecutionInterrupted: "approved",
     events.ExecutionFailed: "failed",

@@ -133,6 +133,12 @@ class RollbackAbandoned(Event):
     code: str
 
 
+class RunReopened(Event):
+    """A change was recorded in it after it had been rolled back."""
+
+    TOPIC = "run.reopened"
+
+
 class ContentsCopied(Event):
     """The archive now has a second copy of what the journal holds for this run."""
 
@@ -190,9 +196,16 @@ class Run(Aggregate):
         if self.rollback:
             raise InvalidState(f"The run '{self.id}' is being rolled back.", retry_after=5)
 
-    def require_open_for(self, principal: str) -> None:
+    def reopen(self, stamp: Stamp) -> None:
+        if self.closed and not (self.removed or self.rollback):
+            self._record(RunReopened(**self._next(stamp)))
+
+    def require_owned_by(self, principal: str) -> None:
         if self.opened.owner != principal:
             raise Forbidden(f"The run '{self.id}' is another principal's. Choose another ID.")
+
+    def require_open_for(self, principal: str) -> None:
+        self.require_owned_by(principal)
         self.require_open()
 
     def allow(self, stamp: Stamp, items: int, expires_at: datetime, message: Ref | None) -> None:
@@ -359,6 +372,8 @@ class Run(Aggregate):
             case RedoFinished():
                 self.closed &= not event.reopens_run
                 self.rollback, self.went_ahead = None, False
+            case RunReopened():
+                self.closed = self.fully_undone = False
             case RollbackAbandoned():
                 self.rollback, self.went_ahead = None, False
             case ContentsRemoved():

@@ -35,7 +35,10 @@ def coloured(word: str) -> Text:
 
 def print_action(client: Client, action: ActionAnswer, rows: int = 10) -> None:
     say(f"Action {action.id} is {action.status}", f"bold {_COLOURS.get(action.status, '')}")
-    say(f"Run {action.run_id}: {action.proposer} asks for {action.operation} on {action.resource}")
+    did = "ran a" if action.recorded else "asks for"
+    say(f"Run {action.run_id}: {action.proposer} {did} {action.operation} on {action.resource}")
+    if action.recorded:
+        say(f"It was recorded afterwards, and nobody approved it. {action.attribution_doubt or ''}")
     for name, value in (action.params or {}).items():
         say(f"  {name}: {cell(_as_text(value), 4_000).plain}")
     if action.reason:
@@ -59,7 +62,7 @@ def print_action(client: Client, action: ActionAnswer, rows: int = 10) -> None:
         say(f"Digest {preview.digest}", "dim")
     verdict = action.validation
     say(
-        f"\nVerdict: {verdict.validation_level}",
+        f"\nVerdict: {action.verdict_in_words}",
         f"bold {_COLOURS.get(verdict.validation_level, 'yellow')}",
     )
     say(f"  {verdict.reasoning}")
@@ -100,7 +103,7 @@ def print_actions(actions: Iterable[ActionAnswer]) -> None:
                 a.id,
                 a.run_id,
                 coloured(a.status),
-                coloured(a.validation.validation_level),
+                coloured(a.verdict_in_words),
                 a.resource,
                 f"{a.preview.affected_count:,}" if a.preview else "",
             ]

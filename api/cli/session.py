@@ -120,6 +120,7 @@ def open_session(*, recover: bool = True) -> Iterator[Session]:
         if recover:
             ledger.recovery.settle()
             ledger.retention.expire()
+            ledger.recorded_runs.expire()
         yield Session(None, token, ledger)
 
 

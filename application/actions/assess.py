@@ -105,12 +105,25 @@ class Assessor:
             else {},
         )
 
+    def check_afterwards(
+        self, proposer: Caller, name: str, resource: Target, intent: Intent, seen: Preview
+    ) -> tuple[Verdict, Mapping[str, Any]]:
+        """By the rules alone, since the agent is waiting. Also gives the preview's details."""
+        try:
+            it = self.assess(proposer, name, resource, intent, seen, rules_only=True)
+        except CheckFailed as error:
+            words = f"It could not be checked. {getattr(error.__cause__, 'detail', '')}".strip()
+            unchecked = Verdict(level="blocked", reasoning=words, policy_version="unchecked")
+            return unchecked, _details(seen, Facts(), None)
+        too_late = {"alternatives": (), "overridable": False}
+        return it.advised.verdict.model_copy(update=too_late), {**it.details, "can_exclude": False}
+
     def apply_to(
         self, action: Action, assessment: Assessment, contents: Contents, hold: Hold | None = None
     ) -> None:
         """Leaves the action blocked, pending or approved. With `hold`, only a bound approves it."""
         stamp, preview, verdict = self.clock.stamp(), assessment.preview, assessment.advised.verdict
-        summary = _summary(preview, assessment.details, contents) if preview else None
+        summary = summary_of(preview, assessment.details, contents) if preview else None
         noted = contents.note(verdict)
         violation = is_violation(verdict, beyond_grants=assessment.beyond_grants)
         late = assessment.advised.late is not None
@@ -199,7 +212,7 @@ def _details(preview: Preview, facts: Facts, statement: str | None) -> dict[str,
     }
 
 
-def _summary(preview: Preview, details: Mapping[str, Any], contents: Contents) -> PreviewSummary:
+def summary_of(preview: Preview, details: Mapping[str, Any], contents: Contents) -> PreviewSummary:
     return PreviewSummary(
         digest=preview.digest,
         reversibility=preview.reversibility,

@@ -35,6 +35,7 @@ class Draft:
     """Stands in for the resource: a client's transaction, which has already run."""
     find_earlier: Callable[[], Action | None] = lambda: None
     """Asked if it cannot go ahead by itself. An action that it finds is returned in its place."""
+    recorded: bool = False
 
     @classmethod
     def of(
@@ -78,6 +79,7 @@ class Draft:
                 follows=self.follows,
                 has_sequel=self.intent.sequel is not None,
                 executor=executor,
+                recorded=self.recorded,
             )
         )
         return action

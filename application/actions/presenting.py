@@ -47,7 +47,7 @@ def present(journal: Journal, action: Action) -> ActionAnswer:
         confidence=proposal.get("confidence"),
         execute=proposed.execute,
         preview=_preview(journal, action.preview),
-        validation=_validation(journal, action.validated),
+        validation=_validation(journal, action.validated, proposed.recorded),
         held_by=held.by if held else None,
         held_detail=held.detail if held else None,
         approvals=approvals_of(journal, action),
@@ -64,6 +64,8 @@ def present(journal: Journal, action: Action) -> ActionAnswer:
         proposed_at=proposed.timestamp,
         updated_at=last.timestamp,
         via_gateway=proposal.get("via_gateway", False),
+        recorded=proposed.recorded,
+        attribution_doubt=action.doubt,
     )
 
 
@@ -85,7 +87,9 @@ def _preview(journal: Journal, preview: events.PreviewSummary | None) -> Preview
     )
 
 
-def _validation(journal: Journal, validated: events.Validated) -> ValidationAnswer:
+def _validation(
+    journal: Journal, validated: events.Validated, is_recorded: bool
+) -> ValidationAnswer:
     kept = read_if_kept(journal, validated.verdict)
     verdict = (
         Verdict.model_validate(kept)
@@ -98,7 +102,7 @@ def _validation(journal: Journal, validated: events.Validated) -> ValidationAnsw
         )
     )
     return ValidationAnswer(
-        approved=validated.level in ("approved", "warning"),
+        approved=validated.level in ("approved", "warning") and not is_recorded,
         validation_level=validated.level,
         requires_confirmation=validated.level != "approved",
         risks=list(verdict.risks),

@@ -17,6 +17,13 @@ _CHOSEN = {
 
 def summary(event: Event) -> str:
     match event:
+        case action.Proposed(recorded=True):
+            return f"Ran a command in {event.resource}"
+        case action.Recorded():
+            held = " It would have been held." if event.would_be_held else ""
+            return f"Recorded afterwards, with no approval.{held} {event.doubt or ''}".strip()
+        case action.AttributionConfirmed():
+            return "Its call has ended, so it is this run's work"
         case action.Proposed():
             edit = ", as an edit" if event.replaces else ""
             return f"Proposed {event.operation} on {event.resource}{edit}"

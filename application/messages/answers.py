@@ -157,6 +157,18 @@ class ActionAnswer(Answer):
     updated_at: datetime
     via_gateway: bool = False
     """It is a client's transaction, which commits only while that client waits for it."""
+    recorded: bool = False
+    """It was seen after it happened, and nobody approved it."""
+    attribution_doubt: str | None = None
+    """Why a recorded action may not be its run's work. A rollback asks about each of its items."""
+
+    @property
+    def verdict_in_words(self) -> str:
+        """A recorded action's level would read as a decision, and none was made."""
+        level = self.validation.validation_level
+        if not self.recorded:
+            return level
+        return "recorded" if level == "approved" else "recorded, would have been held"
 
 
 class ChangeAnswer(Answer):

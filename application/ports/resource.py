@@ -23,7 +23,8 @@ from ...domain.merge import Conflict
 from ...domain.operation import Operation
 from ...domain.returned_rows import ReturnedRows
 from ...domain.schema_change import SchemaChange
-from ..settings import Limits
+from ..settings import Limits, RecordingSettings
+from .recorder import Recorder
 from .rewrite import Commit, Marker, Writer
 
 T = TypeVar("T")
@@ -248,6 +249,10 @@ class Resource(ABC):
         """For an operation that changes the schema, which the resource itself refuses."""
         return None
 
+    def recorder(self) -> Recorder | None:
+        """For a resource whose changes can be seen after they have happened."""
+        return None
+
     def statement_of(self, operation: Operation) -> str | None:
         """A hash that is the same for operations that differ only in their parameters' values.
 
@@ -276,6 +281,9 @@ class Vault(Protocol):
 
     def put(self, chunks: Iterable[bytes]) -> str:
         """Keep these contents durably, and return their hash in hex."""
+
+    def adopt(self, files: Mapping[str, Path]) -> None:
+        """Keep these files of the home, which have those hashes, without copying them."""
 
     def open(self, sha256: str) -> BinaryIO:
         """Raises `ContentsUnavailable` when no copy matches the hash."""
@@ -315,6 +323,7 @@ class ResourceConfig:
     calls: CallLog | None = None
     copied_guard: str | None = None
     """The fingerprint of a guard that came with a copy. `install` makes it the copy's own."""
+    recording: RecordingSettings = field(default_factory=RecordingSettings)
 
 
 @dataclass(frozen=True)

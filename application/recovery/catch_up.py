@@ -8,6 +8,7 @@ from ..actions.claims import Claims
 from ..actions.deferred_deletes import DeferredDeletes
 from ..actions.execute import Execution
 from ..actions.late_opinions import LateOpinions
+from ..actions.record import Recordings
 from ..common.lookups import action_ids, load_action
 from ..common.retries import retried_next_round
 from ..ports.clock import Clock
@@ -26,6 +27,7 @@ class Recovery:
     rollback_runner: RollbackRunner
     deferred_deletes: DeferredDeletes
     late_opinions: LateOpinions
+    recordings: Recordings
 
     def settle(self) -> None:
         """Settle abandoned claims and expire old approvals. This changes no guarded data."""
@@ -37,6 +39,7 @@ class Recovery:
             if action.expire_if_due(self.clock.stamp()):
                 with retried_next_round(f"Action {action_id}"):
                     self.store.save(action)
+        self.recordings.catch_up()
 
     def catch_up(self) -> None:
         """Settle, finish interrupted rollbacks, and execute approved actions that are due."""

@@ -64,6 +64,10 @@ class Retention:
         if runs or refusals:
             self.tiers.tidy()
 
+    def expire_run(self, run_id: str) -> None:
+        retry_on_conflict(lambda: self._remove(run_id, LEDGER, "expired"))
+        self.tiers.tidy()
+
     def age(self) -> None:
         """Move every run to the tier that it is due for."""
         self.expire()

@@ -4,8 +4,8 @@ A dry run is the same writing, thrown away.
 """
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from ...domain.action import Action
@@ -24,6 +24,7 @@ from ..resources.registry import Registry
 from .choices import Choices
 from .later_work import LaterWork
 from .plan import Plan, Result
+from .recorded import INCOMPLETE, doubtful_items
 from .undo_data import obstacle, undo_data, with_undo_data_ahead
 
 log = logging.getLogger(__name__)
@@ -127,7 +128,7 @@ class Compensation:
                         history=Commit(action.id, action.executed_in)
                         if is_lost
                         else commit_of(action),
-                        known_conflicts=partial(later.conflicts, action, left, is_redo=job.is_redo),
+                        known_conflicts=partial(_known_conflicts, later, action, left, job.is_redo),
                     )
                     try:
                         it = writer.write(rewrite)
@@ -136,6 +137,8 @@ class Compensation:
                         if is_lost or job.is_redo:
                             raise
                         plan.standing_again.add(action.id)
+                if action.recorded and action.recorded.is_incomplete and not job.is_redo:
+                    it = replace(it, unverified=INCOMPLETE)
                 restored = counts_of(parts) if it.restored is None else it.restored
                 plan.results[action.id] = Result(
                     it.conflicts, restored, it.kept_count, it.left_count
@@ -230,3 +233,11 @@ class Compensation:
     def _refuse(self, actions: Sequence[Action], conflicts: Sequence[Conflict]) -> None:
         for action in actions:
             self.claims.record_undo_refused(action, conflicts)
+
+
+def _known_conflicts(
+    later: LaterWork, action: Action, parts: Sequence[Written], is_redo: bool
+) -> Iterator[Conflict]:
+    if not is_redo:
+        yield from doubtful_items(action, parts)
+    yield from later.conflicts(action, parts, is_redo=is_redo)

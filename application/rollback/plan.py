@@ -21,6 +21,7 @@ from ..actions.claims import commit_of
 from ..ports.store import Store
 from ..resources.registry import Registry
 from .job import Job
+from .recorded import lasting_changes
 
 
 @dataclass(frozen=True)
@@ -144,6 +145,7 @@ class Planner:
                 )
             return Plan(job, actions, whole_runs)
         plan = Plan(job, actions[::-1], whole_runs)
+        plan.notes += lasting_changes(self.store.journal, actions)
         for undone in _by_resource([it for it in actions if it.status == "compensated"]):
             self._confirm(plan, undone)
         return plan

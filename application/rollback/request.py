@@ -11,6 +11,7 @@ from ...domain.errors import Forbidden, Frozen, InvalidRequest, NotFound
 from ...domain.principal import Caller
 from ...domain.run import Selection
 from ..access.calls import CallRecorder, Subject
+from ..actions.record import Recordings
 from ..common.lookups import load_caller, load_run
 from ..limits.rate_limits import RateLimits
 from ..messages.answers import ConflictAnswer, Page, RedoReport, RewriteReport, RollbackReport
@@ -30,10 +31,12 @@ class Rollbacks:
     calls: CallRecorder
     rate_limits: RateLimits
     runner: RollbackRunner
+    recordings: Recordings
 
     def roll_back(self, caller: Caller, run_id: str, request: RollBack) -> RollbackReport:
         runs = {run_id: Selection(only=request.only, after=request.after)}
         with self.calls.recording(caller, "rollback") as subject:
+            self.recordings.before_rollback({run_id, *request.with_runs})
             return cast(RollbackReport, self._run(caller, subject, runs, request))
 
     def roll_back_runs(
@@ -42,6 +45,8 @@ class Rollbacks:
         """Many runs as one. A filter takes only the actions that it matches, `among` any given."""
         with self.calls.recording(caller, "rollback") as subject:
             caller.require("agent", "reviewer", to="roll a run back")
+            named = request.run_ids and {*request.run_ids, *request.with_runs}
+            self.recordings.before_rollback(named or None)
             runs = self._matching(caller, request, among)
             return cast(RollbackReport, self._run(caller, subject, runs, request))
 

@@ -133,7 +133,7 @@ class RollbackRunner:
         periods = self.periods
         earliest = self.clock.now() - periods.for_proposer
         for action in plan.left:
-            if not action.unattended or action.was_redone:
+            if not (action.unattended or action.recorded) or action.was_redone:
                 raise Forbidden(
                     f"A person approved action {action.id}, so only a reviewer can undo it."
                 )

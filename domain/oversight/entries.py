@@ -19,6 +19,8 @@ def entries_for(aggregate: Aggregate, new: Sequence[Event]) -> Iterable[Entry]:
     """The entries sum to the same totals however a stream's events are split among calls."""
     first = new[0].originator_version
     if isinstance(aggregate, ActionState):
+        if aggregate.proposed.recorded:  # Nobody trusted the agent with it, so it earns nothing.
+            return ()
         if aggregate.proposed.by_agent:
             return _of_action(aggregate, first)
         # A person's action counts only against a bound.

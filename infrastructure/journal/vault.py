@@ -2,7 +2,8 @@
 
 import gzip
 import hashlib
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -27,6 +28,15 @@ class FileVault:
                     file.write(chunk)
             sync_folder(self.folder)
         return digest.hexdigest()
+
+    def adopt(self, files: Mapping[str, Path]) -> None:
+        with reporting_os_errors(f"File contents could not be kept in {self.folder}"):
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            for sha256, path in files.items():
+                with suppress(FileExistsError):
+                    os.link(path, self.folder / sha256)
+                os.utime(self.folder / sha256)  # An old one that no run refers to yet is a stray.
+            sync_folder(self.folder)
 
     def has(self, sha256: str) -> bool:
         return (self.folder / sha256).exists()

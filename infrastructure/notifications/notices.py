@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from ...application.ports.store import LoggedEvent, Store
 from ...domain.action import UNDECIDED, Action
-from ...domain.action_events import Held, OutcomeUnknown, Validated
+from ...domain.action_events import Held, OutcomeUnknown, Recorded, Validated
 from ...domain.effect import affected_count
 from ...domain.freeze import Freeze, FreezeDeclared, FreezeLifted
 from ...domain.oversight.alarm import TriggerFired
@@ -25,6 +25,7 @@ TOPICS: dict[Subject, tuple[str, ...]] = {
     "trigger": (TriggerFired.TOPIC,),
     "freeze": (FreezeDeclared.TOPIC, FreezeLifted.TOPIC),
     "rollback": (RollbackFinished.TOPIC, RedoFinished.TOPIC),
+    "recorded": (Recorded.TOPIC,),
 }
 
 
@@ -42,7 +43,7 @@ class Notice:
 def notice_of(store: Store, logged: LoggedEvent) -> Notice | None:
     """None where there is nothing to tell, or no longer anything to do."""
     match event := logged.event:
-        case Held() | Validated(level="blocked") | OutcomeUnknown():
+        case Held() | Validated(level="blocked") | OutcomeUnknown() | Recorded(would_be_held=True):
             action = store.load(Action, logged.action_id or "")
             return _of_action(action, event) if action else None
         case FreezeDeclared() | FreezeLifted():
@@ -55,7 +56,9 @@ def notice_of(store: Store, logged: LoggedEvent) -> Notice | None:
     return None
 
 
-def _of_action(action: Action, event: Held | Validated | OutcomeUnknown) -> Notice | None:
+def _of_action(
+    action: Action, event: Held | Validated | OutcomeUnknown | Recorded
+) -> Notice | None:
     it, verdict = action.proposed, action.validated
     changes = action.preview.changes if action.preview else ()
     data = {
@@ -75,6 +78,14 @@ def _of_action(action: Action, event: Held | Validated | OutcomeUnknown) -> Noti
             return None
         text = f"Nobody knows whether a call by {it.proposer} on {it.resource} took effect."
         return Notice("action.unknown", event.timestamp, "An outcome is unknown", text, path, data)
+    if isinstance(event, Recorded):
+        destroyed = sum(count.destroyed for count in changes)
+        text = (
+            f"A command of {it.proposer} changed {_counted(affected_count(changes), 'item')} in "
+            f"{it.resource}, removing {destroyed:,} (run {it.run_id}). Nobody approved it."
+        )
+        title = "A recorded command would have been held"
+        return Notice(event.TOPIC, event.timestamp, title, text, path, data)
     if action.status not in UNDECIDED or event != (action.held or verdict):
         return None
     what = f"change {_counted(affected_count(changes), 'item')}" if action.preview else "act"

@@ -90,6 +90,7 @@ class EntryPointConnector:
             setup=setup,
             declared=self._settings.tools.get(name, {}),
             calls=self._calls,
+            recording=self._settings.recording,
         )
 
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from platformdirs import user_data_path
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ...domain.errors import InvalidSettings, ResourceUnavailable
+from .home import default_home
 
 
 class Environment(BaseSettings):
@@ -17,7 +17,7 @@ class Environment(BaseSettings):
         env_prefix="SAFETY_LEDGER_", env_ignore_empty=True, frozen=True, str_strip_whitespace=True
     )
 
-    home: Path = Field(default_factory=lambda: user_data_path("safety-ledger"))
+    home: Path = Field(default_factory=default_home)
     store: SecretStr | None = None
     url: str | None = None
     token: SecretStr | None = None

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from ...application.settings import GatewaySettings, Limits, Periods
+from ...application.settings import GatewaySettings, Limits, Periods, RecordingSettings
 from ...domain.errors import InvalidSettings
 from ...domain.facts import Hints
 from ...domain.oversight.settings import OversightSettings
@@ -33,6 +33,7 @@ class Settings(BaseModel):
     mcp: McpSettings = McpSettings()
     notifications: NotificationSettings = NotificationSettings()
     oversight: OversightSettings = OversightSettings()
+    recording: RecordingSettings = RecordingSettings()
     recovery: Periods = Periods()
     resources: dict[str, Hints] = {}
     tools: dict[str, dict[str, HttpTool]] = {}

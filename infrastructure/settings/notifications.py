@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, SecretS
 
 from .table import Table
 
-Subject = Literal["waiting", "unknown", "trigger", "freeze", "rollback"]
+Subject = Literal["waiting", "unknown", "trigger", "freeze", "rollback", "recorded"]
 
 MIN_SECRET_BYTES = 24
 

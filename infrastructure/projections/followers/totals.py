@@ -31,7 +31,12 @@ class Tally:
 
     def count(self, proposer: str, history: Sequence[LoggedEvent], after: int) -> None:
         """Add those of one action's events that are after this position."""
-        asked_at, was_blocked = history[0].event.timestamp, False
+        first = history[0].event
+        # A recorded action's verdict came too late to block it.
+        asked_at, was_blocked = (
+            first.timestamp,
+            isinstance(first, events.Proposed) and first.recorded,
+        )
         for logged in history:
             event = logged.event
             blocks = isinstance(event, events.Validated) and event.level == "blocked"

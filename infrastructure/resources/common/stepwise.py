@@ -22,6 +22,8 @@ Planned = tuple[Effect, Rewritten]
 
 
 class Rehearsal(ABC):
+    notes: Sequence[str] = ()
+
     @abstractmethod
     def rewrite(self, rewrite: Rewrite) -> Planned:
         """Act as if it were written, on top of those before it.
@@ -110,7 +112,10 @@ class _OneUndo:
 @dataclass
 class _DryRun:
     rehearsal: Rehearsal
-    notes: Sequence[str] = ()
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self.rehearsal.notes
 
     def write(self, rewrite: Rewrite) -> Rewritten:
         return self.rehearsal.rewrite(rewrite)[1]

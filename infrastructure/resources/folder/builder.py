@@ -45,12 +45,7 @@ class Builder:
         # Folders come last: filling one changes its time, and it may be read-only.
         for path, item in reversed(placed):
             if item.type == "folder":
-                with self._tree.beside(path) as (folder, name):
-                    descriptor = os.open(name, AS_FOLDER, dir_fd=folder)
-                try:
-                    _finish(descriptor, item)
-                finally:
-                    os.close(descriptor)
+                adjust_folder(self._tree, path, item)
 
     def _make_file(self, folder: int, name: bytes, item: Item) -> None:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
@@ -65,6 +60,15 @@ class Builder:
                     file.write(chunk)
             file.truncate()
             _finish(file.fileno(), item)
+
+
+def adjust_folder(tree: Tree, path: str, item: Item) -> None:
+    with tree.beside(path) as (folder, name):
+        descriptor = os.open(name, AS_FOLDER, dir_fd=folder)
+    try:
+        _finish(descriptor, item)
+    finally:
+        os.close(descriptor)
 
 
 def is_as_wanted(found: Item, wanted: Item) -> bool:

@@ -77,29 +77,43 @@ def attributes_from(text: str | None) -> dict[str, bytes]:
 def lost(shift: Shift) -> Item | None:
     """The item whose contents this shift removes from the folder."""
     before, after = shift
-    return before if before and (after is None or after.path == before.path) else None
+    is_lost = before and (after is None or after.path == before.path) and not is_adjusted(shift)
+    return before if is_lost else None
+
+
+def is_adjusted(shift: Shift) -> bool:
+    """Whether it is a folder that stays, with another mode, owner or attributes."""
+    before, after = shift
+    return bool(before and after and before[:2] == after[:2] and before.type == "folder")
 
 
 def made(shift: Shift) -> Item | None:
     return lost((shift[1], shift[0]))
 
 
-def effect_of(shifts: Sequence[Shift], times: FolderTimes | None = None) -> Effect:
+def effect_of(
+    shifts: Sequence[Shift], times: FolderTimes | None = None, *, is_recorded: bool = False
+) -> Effect:
     """With `times` it is the effect of a real execution, whose contents are in the vault."""
 
     def batches() -> Iterator[Batch]:
-        layout = {"times": times} if times else {}
+        shared: dict[str, Any] = {"recorded": True} if is_recorded else {}
+        layout = {**shared, "times": times} if times else shared
         for chunk in chunked((key_of(shift), *shift) for shift in shifts):
             gone = [item for _, *images in chunk if (item := lost(shift_of(images)))]
             hashes = {item.sha256 for item in gone if item.sha256 and times is not None}
             yield Batch(COLLECTION, Item._fields, chunk, layout, "path", bool(gone), sorted(hashes))
-            layout = {}
+            layout = shared
 
     return PackedEffect.of(batches())
 
 
 def shifts_of(effect: Effect) -> list[Shift]:
     return [shift_of(change[1:]) for batch in effect.batches() for change in batch.changes]
+
+
+def is_recorded(effect: Effect) -> bool:
+    return any(batch.layout.get("recorded") for batch in effect.batches())
 
 
 def times_of(effect: Effect) -> FolderTimes:

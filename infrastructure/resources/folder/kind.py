@@ -26,7 +26,9 @@ class FolderKind(ResourceKind):
         return FolderResource(_root(config), config)
 
     def uninstall(self, config: ResourceConfig) -> None:
-        FolderResource(_root(config), config).attempts.uninstall()
+        resource = FolderResource(_root(config), config)
+        resource.attempts.uninstall()
+        resource.recorder().remove()
 
 
 def _root(config: ResourceConfig) -> Path:

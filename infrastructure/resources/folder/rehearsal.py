@@ -1,6 +1,6 @@
 """Tries undos on a folder without changing it, and says what can be done about each conflict."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 from ....application.ports.resource import UndoConflict, Vault
@@ -8,30 +8,53 @@ from ....domain.effect import Batch, Change, Effect
 from ....domain.merge import Conflict, State, Take
 from ..common.items import STAYING, Fate, FateOf
 from ..common.stepwise import ItemRehearsal
-from .items import COLLECTION, Item, Shift, effect_of, key_of, made, shift_of, shifts_of
+from .items import (
+    COLLECTION,
+    Item,
+    Shift,
+    effect_of,
+    is_adjusted,
+    is_recorded,
+    key_of,
+    made,
+    shift_of,
+    shifts_of,
+)
 from .paths import parent_of, top_of
 from .plan import SHOWN_BYTES, readable
 from .refusals import refusal
 from .tree import NoWay, Tree
-from .undo_plan import Outlook, plan_undo
+from .undo_plan import Outlook, plan_undo, without_occupied_folders
 
 
 class FolderRehearsal(ItemRehearsal):
-    def __init__(self, tree: Tree, vault: Vault) -> None:
+    def __init__(self, tree: Tree, vault: Vault, is_uncovered: Callable[[str], bool]) -> None:
+        self._is_uncovered = is_uncovered
         self._tree, self._vault, self._outlook = tree, vault, Outlook(tree)
         self._planned: list[Shift] = []
+        self._staying: list[str] = []
 
     def plan(self, effect: Effect) -> Effect:
         try:
-            self._planned = plan_undo(self._outlook, shifts_of(effect))
+            self._planned = self.shifts_to_undo(effect)
         except OSError as error:
             raise UndoConflict([Conflict(COLLECTION, None, refusal(error).detail)]) from None
         for sha256 in {it.sha256 for it in filter(None, map(made, self._planned)) if it.sha256}:
             self._vault.open(sha256).close()
         return effect_of(self._planned)
 
+    def shifts_to_undo(self, effect: Effect) -> list[Shift]:
+        done = shifts_of(effect)
+        if is_recorded(effect):
+            done, self._staying = without_occupied_folders(self._outlook, done, self._is_uncovered)
+        return plan_undo(self._outlook, done)
+
     def assume(self) -> None:
         self._outlook.assume(self._planned)
+        if self._staying:
+            listed = ", ".join(f"'{path}'" for path in self._staying[:8])
+            self.notes = [*self.notes, f"Folders stay for what is not covered: {listed}."]
+            self._staying = []
 
     def read(self, batch: Batch) -> Mapping[int, State]:
         found = {}
@@ -52,6 +75,13 @@ class FolderRehearsal(ItemRehearsal):
         if before and after and is_move:  # Its earlier contents were not kept, so it goes as it is.
             is_same = present.type == after.type and present.state != after.state
             return {"before": (key, present._replace(path=key), present)} if is_same else {}
+        is_as_left = after is not None and present.state == after.state
+        if is_adjusted((before, after)) or (
+            is_as_left and "folder" in (present.type, before and before.type)
+        ):
+            return (
+                {"before": (key, before, present)} if after and present.type == after.type else {}
+            )
         if before and present.type == before.type == "folder":
             return {"before": (key, None, None)}
         if present.type in ("folder", "special") or (before and before.type == "folder"):

@@ -35,17 +35,21 @@ from .operations import OPERATIONS, Read
 from .paths import ROOT, ancestors, is_spare, joined, top_of
 from .plan import Plan, Planner
 from .queries import read
+from .recording.recorder import FolderRecorder
 from .refusals import refusal
 from .rehearsal import FolderRehearsal
 from .switch import Mismatch, Switch, settle
 from .tree import NoWay, Tree
-from .undo_plan import Outlook, plan_undo
 
 
 class FolderResource(StepwiseResource):
     def __init__(self, root: Path, config: ResourceConfig) -> None:
         self._root, self._config = root, config
         self.attempts = Attempts(config, self._settle)
+        self._recorder = FolderRecorder(root, config, self.attempts, self.tree)
+
+    def recorder(self) -> FolderRecorder:
+        return self._recorder
 
     def preview(self, operation: Operation, salt: bytes) -> Preview:
         self.attempts.catch_up()
@@ -55,6 +59,7 @@ class FolderResource(StepwiseResource):
 
     def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
         with (
+            self._recorder.snapshot.ledgers_turn() as about_to_change,
             self.attempts.turn(attempt),
             self.attempts.all_or_nothing(attempt),
             self.tree() as tree,
@@ -66,6 +71,7 @@ class FolderResource(StepwiseResource):
                 if plan is None or _digest(operation, approval.salt, plan) != approval.digest:
                     raise StalePreview("The files changed after the preview.")
                 self._keep_contents(tree, plan.shifts)
+                about_to_change(_paths_in(plan.shifts))
                 switch = Switch(tree, plan.shifts)
                 built = switch.carry_out(
                     self.attempts, attempt, lambda _: io.BytesIO(plan.content), {}
@@ -81,11 +87,11 @@ class FolderResource(StepwiseResource):
     @contextmanager
     def rehearsal(self) -> Iterator[Rehearsal]:
         with self.attempts.turn(), self.tree() as tree:
-            yield FolderRehearsal(tree, self._config.vault)
+            yield self._rehearsal(tree)
 
     def prepare(self, rewrite: Rewrite) -> Planned:
         with self.attempts.turn(), self.tree() as tree:
-            going, written = FolderRehearsal(tree, self._config.vault).rewrite(rewrite)
+            going, written = self._rehearsal(tree).rewrite(rewrite)
             shifts = shifts_of(written.effect) if written.effect else []
             try:
                 self._keep_contents(tree, shifts)
@@ -97,11 +103,13 @@ class FolderResource(StepwiseResource):
 
     def undo(self, effect: Effect, attempt: str, receipt: str) -> Marker:
         with (
+            self._recorder.snapshot.ledgers_turn() as about_to_change,
             self.attempts.turn(attempt),
             self.attempts.all_or_nothing(attempt),
             self.tree() as tree,
         ):
-            shifts = plan_undo(Outlook(tree), shifts_of(effect))
+            shifts = self._rehearsal(tree).shifts_to_undo(effect)
+            about_to_change(_paths_in(shifts))
             try:
                 built = Switch(tree, shifts).carry_out(
                     self.attempts, attempt, self._config.vault.open, times_of(effect)
@@ -187,6 +195,9 @@ class FolderResource(StepwiseResource):
         except OSError as error:
             raise refusal(error) from None
 
+    def _rehearsal(self, tree: Tree) -> FolderRehearsal:
+        return FolderRehearsal(tree, self._config.vault, partial(self._recorder.is_uncovered, tree))
+
     def _keep_contents(self, tree: Tree, shifts: Sequence[Shift]) -> None:
         files = {item.sha256: item.path for item in filter(None, map(lost, shifts)) if item.sha256}
         for sha256, path in files.items():
@@ -202,6 +213,10 @@ class FolderResource(StepwiseResource):
             raise ResourceUnavailable(
                 f"An action that broke off cannot be settled yet. {error.detail}", retry_after=30
             ) from None
+
+
+def _paths_in(shifts: Sequence[Shift]) -> set[str]:
+    return {item.path for shift in shifts for item in shift if item}
 
 
 def _digest(operation: Operation, salt: bytes, plan: Plan) -> str:

@@ -92,7 +92,7 @@ def tree_hash(items: Iterable[Item], top: str) -> str:
 
 def folder_times(tree: Tree, folders: Iterable[str]) -> FolderTimes:
     return {
-        path: [status.st_mtime_ns, _listing(tree, path)]
+        path: [status.st_mtime_ns, listing_of(tree, path)]
         for path in folders
         if (status := tree.status(path))
     }
@@ -101,7 +101,7 @@ def folder_times(tree: Tree, folders: Iterable[str]) -> FolderTimes:
 def restore_times(tree: Tree, times: FolderTimes) -> None:
     """A folder gets its time back only if it holds the same names as it did then."""
     for path, (time, listing) in times.items():
-        if _listing(tree, path) == listing:
+        if listing_of(tree, path) == listing:
             with suppress(NoWay, OSError), tree.folder(path) as folder:
                 os.utime(folder, ns=(os.fstat(folder).st_atime_ns, time))
 
@@ -116,5 +116,5 @@ def _hash_at(tree: Tree, top: str) -> str | None:
     return tree_hash((item for item, _ in tree.walk(top)), top) if tree.status(top) else None
 
 
-def _listing(tree: Tree, path: str) -> str:
+def listing_of(tree: Tree, path: str) -> str:
     return hashlib.sha256("/".join(tree.names(path)).encode()).hexdigest()

@@ -6,12 +6,13 @@ where they are checked once more. Nothing is removed until the marker is written
 
 import secrets
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ....domain.errors import ResourceUnavailable
 from ..common.attempts import Attempts
-from .builder import Builder, Contents, is_as_wanted
-from .items import FolderTimes, Item, Shift, lost, made
+from .builder import Builder, Contents, adjust_folder, is_as_wanted
+from .items import FolderTimes, Item, Shift, is_adjusted, lost, made
 from .paths import parent_of, top_of
 from .steps import Step, folder_times, restore_times, sync, tree_hash
 from .tree import NoWay, Tree
@@ -31,6 +32,9 @@ class Switch:
         self._leaving = _by_top(filter(None, map(lost, shifts)))
         self._coming = _by_top(filter(None, map(made, shifts)))
         moves = [(old, new) for old, new in shifts if old and new and old.path != new.path]
+        self._adjusted = [
+            (old, new) for old, new in shifts if old and new and is_adjusted((old, new))
+        ]
         self._moved = _by_top(new for _, new in moves)
         self._steps = self._planned({new.path: old.path for old, new in moves})
         self.times = folder_times(tree, _folders(self._steps))
@@ -40,7 +44,16 @@ class Switch:
     ) -> dict[str, Item]:
         """Returns the new items as they turned out. `times` are set after the commit."""
         tree, builder = self._tree, Builder(self._tree, contents)
-        intent = {"root": tree.inode, "steps": self._steps, "before": self.times, "after": times}
+        intent: dict[str, Any] = {
+            "root": tree.inode,
+            "steps": self._steps,
+            "before": self.times,
+            "after": times,
+        }
+        if self._adjusted:
+            intent["adjusted"] = [old for old, _ in self._adjusted]
+            attempts.intend(attempt, intent | {"switching": False})
+        adjusted = {new.path: self._adjust(old, new) for old, new in self._adjusted}
         if self._coming:
             attempts.intend(attempt, intent | {"switching": False})
         for step in self._steps:
@@ -65,7 +78,16 @@ class Switch:
             elif step.source:
                 self._verified(step.path, self._moved[step.path])
         sync(tree, self.times)
-        return built
+        return built | adjusted
+
+    def _adjust(self, old: Item, new: Item) -> Item:
+        """It comes first, since a folder may need its permissions back before it can be filled."""
+        if (found := self._tree.item(old.path)) is None or found.state != old.state:
+            raise Mismatch(old.path)
+        adjust_folder(self._tree, new.path, wanted := new._replace(modified=None))
+        if (found := self._tree.item(new.path)) is None or not is_as_wanted(found, wanted):
+            raise Mismatch(new.path)
+        return found
 
     def _planned(self, sources: dict[str, str]) -> list[Step]:
         """Folders are made before anything moves into them, and removed after it has left."""
@@ -106,6 +128,9 @@ def settle(tree: Tree, intent: Any, *, committed: bool) -> None:
         if intent["switching"] and not committed:
             step.take_back(tree)
         step.tidy(tree, committed=committed)
+    for folder in reversed([] if committed else intent.get("adjusted", [])):
+        with suppress(NoWay, FileNotFoundError):
+            adjust_folder(tree, folder[0], Item(*folder)._replace(modified=None))
     restore_times(tree, intent["after" if committed else "before"])
     sync(tree, _folders(steps))
 

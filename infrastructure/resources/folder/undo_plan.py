@@ -1,12 +1,12 @@
 """Undo as a three-way merge of each item's states: before the action, after it, and now."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ....application.ports.resource import UndoConflict
 from ....domain.merge import Conflict
-from .items import COLLECTION, Item, Shift, key_of
-from .paths import ROOT, joined, name_of, parent_of
+from .items import COLLECTION, Item, Shift, is_adjusted, key_of
+from .paths import ROOT, ancestors, joined, name_of, parent_of
 from .tree import Tree, type_of
 
 _SETTINGS = ("mode", "owner", "attributes")
@@ -47,6 +47,21 @@ class Outlook:
         return name_of(path) in self._assumed.get(parent_of(path), {})
 
 
+def without_occupied_folders(
+    outlook: Outlook, done: Sequence[Shift], is_uncovered: Callable[[str], bool]
+) -> tuple[list[Shift], list[str]]:
+    """A folder that a recorded call made stays if it holds what is not covered, such as a cache.
+
+    Also gives those paths.
+    """
+    known = {after.path for _, after in done if after}
+    new = {after.path for before, after in done if after and not before and after.type == "folder"}
+    inside = (path for folder in sorted(new) for path in outlook.paths_in(folder))
+    occupants = [path for path in inside if path not in known and is_uncovered(path)]
+    staying = new.intersection(above for path in occupants for above in ancestors(path))
+    return [shift for shift in done if key_of(shift) not in staying], occupants
+
+
 def plan_undo(outlook: Outlook, done: Sequence[Shift]) -> list[Shift]:
     """The shifts that undo these. Raises `UndoConflict`."""
     now = {after.path: outlook.item(after.path) for _, after in done if after}
@@ -85,7 +100,7 @@ def _inverse(before: Item | None, after: Item | None, now: Item | None) -> Shift
 def _conflicts(
     outlook: Outlook, done: Sequence[Shift], now: dict[str, Item | None]
 ) -> Iterator[Conflict]:
-    returning = {before.path for before, _ in done if before}
+    returning = {it[0].path for it in done if it[0] and not is_adjusted(it)}
     for shift in done:
         (before, after), key = shift, key_of(shift)
         if after and (parent_of(after.path) not in now or now[parent_of(after.path)]):
@@ -93,7 +108,7 @@ def _conflicts(
                 yield changed
             elif parent_of(after.path) not in now and not outlook.may_change(parent_of(after.path)):
                 yield _locked(key, parent_of(after.path))
-            elif after.type == "folder":
+            elif after.type == "folder" and not is_adjusted(shift):
                 for path in outlook.paths_in(after.path):
                     if path not in now:
                         yield _blocked(key, f"'{path}' was put in '{after.path}' since.", path)

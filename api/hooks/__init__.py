@@ -1,0 +1,1 @@
+"""Coding agents' hooks, which record what each tool call does to a folder."""
