@@ -58,9 +58,8 @@ class Project:
 
 def measure(project: Project, rounds: int) -> None:
     first = timed(lambda: project.run(COMMAND, "hook", "install", "claude-code"))[1]
-    print(
-        f"First snapshot: {first:.1f} s, {first / timed(project.commit)[1]:.1f}x git's first commit."
-    )
+    ratio = first / timed(project.commit)[1]
+    print(f"First snapshot: {first:.1f} s, {ratio:.1f}x git's first commit.")
     times: dict[str, list[float]] = defaultdict(list)
     grown = 0
     for n in range(rounds + 1):
@@ -78,9 +77,8 @@ def measure(project: Project, rounds: int) -> None:
     print(f"git add and commit, of one changed file: {git * 1000:.0f} ms.")
     print(f"The session's first hook: {times['before a call'][0] / git:.1f}x.")
     for name, seconds in times.items():
-        print(
-            f"The hook {name}: {median(seconds[1:]) * 1000:.0f} ms, {median(seconds[1:]) / git:.1f}x."
-        )
+        usual = median(seconds[1:])
+        print(f"The hook {name}: {usual * 1000:.0f} ms, {usual / git:.1f}x.")
     print(f"Calls that changed nothing added {grown} bytes to the home.")
 
 

@@ -15,6 +15,7 @@ from compatibility.story_makers import makers
 
 from safety_ledger import InvalidState, LedgerError
 from safety_ledger.application.common.lookups import load_caller
+from safety_ledger.domain.recording import Call
 from safety_ledger.infrastructure.resources.sqlite.undo.writer import SqliteWriter
 from support.folder_oracle import Folder
 from support.sqlite_oracle import SqliteFile
@@ -83,7 +84,7 @@ class Story(World):
         self.admin.add_resource("files", f"file://${{{DATA}}}/files")
         self.admin.add_resource("app", "caller://")
         scenes = ageing, to_roll_back, deciding, settling, tools, overseeing, outages, trigger
-        for scene in (*scenes, makers):
+        for scene in (*scenes, recording, makers):
             scene(self)
 
     def wait(self, **period):
@@ -161,6 +162,20 @@ def settling(it):
     with patch.object(SqliteWriter, "commit", side_effect=InvalidState("It broke off.")):
         it.reviewer.redo("settled")
     it.reviewer.redo("settled")
+
+
+def recording(it):
+    folder, recordings = Folder(it.data / "project", {"a": "1", "b": "2"}), it.ledger.recordings
+    it.admin.add_resource("project", f"file://${{{DATA}}}/project")
+    recorder = recordings.recorder_of("project")
+    recorder.prepare()
+    for name in "ab":
+        recorder.begin(call := Call(name, "recorded", "Bash", f"rm {name}", principal="agent"))
+        (folder / name).unlink()
+        recorder.observe()
+        recorder.end(call)
+        recordings.record_observed("project")
+        it.roll_back("recorded")
 
 
 def tools(it):

@@ -6,6 +6,8 @@ import pytest
 from standardwebhooks import Webhook
 
 from safety_ledger.domain.errors import InvalidSettings
+from support.folder_oracle import Folder
+from support.hooks import Session
 
 UPDATE = "UPDATE customers SET name = 'private-value' WHERE id = 1"
 CONSOLE = '[notifications]\nconsole_url = "https://ledger.example.com/"\n'
@@ -118,3 +120,20 @@ def test_a_mistake_in_the_settings_is_named_without_quoting_a_secret(world, sett
     with pytest.raises(InvalidSettings, match=cause) as refused:
         world.restart(f"[notifications.to.hook]\n{settings}")
     assert "t0ps3cret" not in refused.value.detail
+
+
+def test_a_recorded_command_is_told_if_it_would_have_been_held(
+    world, hook, deliver, tmp_path, monkeypatch
+):
+    world.restart(hook.settings())
+    monkeypatch.setenv("SAFETY_LEDGER_HOME", str(world.home))
+    folder = Folder(tmp_path / "project", {})
+    folder.write("private-name", "Just written.")
+    world.admin.add_resource("project", folder.url)
+    deliver()
+    for command in ("touch new", "rm private-name"):
+        Session(folder).run(command)
+    deliver()
+    assert hook.types == ["action.recorded"]
+    assert "removing 1 (run session)" in hook.bodies[0]["data"]["summary"]
+    assert "private" not in str(hook.bodies)

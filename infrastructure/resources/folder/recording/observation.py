@@ -99,7 +99,7 @@ class Observation:
             "doubt": share.doubt,
             "changes": [it for it in changes.values() if it.is_covered],
             "folders": {
-                path: it for path in around if (it := entry_at(self.db, path)) and it.listing
+                path: old for path in around if (old := entry_at(self.db, path)) and old.listing
             },
             "notes": [*uncovered_note(changes), *branches],
             "is_incomplete": any(it.is_a_loss(path) for path, it in changes.items()),
