@@ -20,6 +20,7 @@ from ..application.actions.execute import Execution
 from ..application.actions.late_opinions import LateOpinions
 from ..application.actions.propose import Proposals
 from ..application.actions.queries import ActionQueries
+from ..application.actions.rechecks import Rechecks
 from ..application.actions.record import Recordings
 from ..application.actions.run_once import RunOnce
 from ..application.actions.run_queries import RunQueries
@@ -159,6 +160,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         store, clock, calls, registry, freeze_check, rate_limits, assessor, run_once, execution
     )
     deletes = DeferredDeletes(store, clock, calls, proposals)
+    rechecks = Rechecks(store, clock, registry, freeze_check, assessor, execution)
     bounded = BoundedApprovals(
         store, clock, calls, bounds, auto_approval, execution, deletes, monitor
     )
@@ -195,7 +197,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         proposals=proposals,
         decisions=Decisions(store, clock, limits, calls, execution, claims, deletes, bounded),
         bounds=bounded,
-        edits=Edits(store, clock, policy, calls, registry, proposals, deletes),
+        edits=Edits(store, clock, policy, calls, registry, proposals, deletes, rechecks),
         recordings=recordings,
         actions=actions,
         runs=RunQueries(store, periods, ages),

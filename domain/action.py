@@ -209,7 +209,7 @@ class Action(ActionState):
             self._record(events.AttributionConfirmed(**self._next(stamp)))
 
     def go_stale(self, stamp: Stamp) -> None:
-        self._require("executing", to="go stale")
+        self._require("executing", *UNDECIDED, to="go stale")
         self._record(events.PreviewWentStale(**self._next(stamp)))
 
     def interrupt(self, stamp: Stamp, code: str) -> None:

@@ -27,6 +27,7 @@ class Freeze(Aggregate):
 
     declared: FreezeDeclared = field(init=False)
     lifted: bool = False
+    lifting: FreezeLifted | None = None
 
     def declare(
         self,
@@ -73,4 +74,4 @@ class Freeze(Aggregate):
             case FreezeDeclared():
                 self.declared = event
             case FreezeLifted():
-                self.lifted = True
+                self.lifted, self.lifting = True, event

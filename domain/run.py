@@ -185,6 +185,12 @@ class Run(Aggregate):
             return "rolled_back" if self.fully_undone else "partial"
         return self.removed.cause if self.removed else "open"
 
+    @property
+    def allowance_state(self) -> str:
+        """Moves when an allowance is given or withdrawn, and not with the run's own work."""
+        given = self.allowance.originator_version if self.allowance else 0
+        return f"{given}{'w' if self.allowance_withdrawn else ''}"
+
     def open(self, stamp: Stamp, owner: str) -> None:
         self._record(RunOpened(**self._next(stamp), owner=owner))
 

@@ -8,6 +8,7 @@ from typing import Any
 from rich.text import Text
 
 from ...application.messages.answers import ActionAnswer, ChangeAnswer, Count
+from ...domain.action import WAITING
 from ...domain.bound import TERMS
 from ...domain.errors import ContentsUnavailable, Forbidden
 from ..client.client import Client
@@ -37,6 +38,8 @@ def print_action(client: Client, action: ActionAnswer, rows: int = 10) -> None:
     say(f"Action {action.id} is {action.status}", f"bold {_COLOURS.get(action.status, '')}")
     did = "ran a" if action.recorded else "asks for"
     say(f"Run {action.run_id}: {action.proposer} {did} {action.operation} on {action.resource}")
+    if action.state and action.status in (*WAITING, "unknown"):
+        say(f"State {action.state}, for --seen", "dim")
     if action.recorded:
         say(f"It was recorded afterwards, and nobody approved it. {action.attribution_doubt or ''}")
     for name, value in (action.params or {}).items():

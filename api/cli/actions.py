@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .audit_options import OF_ACTIONS, Filters, filtered
-from .options import ActionId, Json, Limit, Message, Yes, json_object, parse_time, read_arg
+from .options import ActionId, Json, Limit, Message, Seen, Yes, json_object, parse_time, read_arg
 from .output import at_most, counted, print_json, print_list, say, working
-from .session import open_session
+from .session import Session, open_session
 
 if TYPE_CHECKING:
     from ...application.messages.answers import ActionAnswer
@@ -110,6 +110,7 @@ def approve(
             help="Also approve this statement on other rows, until N items have changed.",
         ),
     ] = None,
+    seen: Seen = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -126,6 +127,7 @@ def approve(
                 print_action(client, action)
                 if up_to:
                     print_bound_offer(action, up_to)
+            seen = _as_printed(action, seen)
         question = (
             f"Approve this, for up to {counted(up_to, 'item')}?" if up_to else "Approve this?"
         )
@@ -134,7 +136,7 @@ def approve(
             digest = action.preview.digest if action.preview else ""
         with working("Executing"):
             action = client.approve(
-                action_id, digest, message=message, override=override, up_to_items=up_to
+                action_id, digest, message=message, override=override, up_to_items=up_to, seen=seen
             )
         report(client, action, as_json, rows=0)
 
@@ -170,6 +172,7 @@ def edit(
     exclude: Annotated[list[str] | None, typer.Option(help="An item's key. Repeatable.")] = None,
     params: Annotated[str | None, typer.Option(help="JSON, or @FILE.")] = None,
     not_before: NotBefore = None,
+    seen: Seen = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -178,44 +181,60 @@ def edit(
         raise typer.BadParameter("Give one of --alternative, --exclude and --params.")
     given, due = None if params is None else json_object(read_arg(params)), parse_time(not_before)
     with open_session() as session:
+        seen = _shown(session, action_id, seen, yes=yes)
         client = session.confirmed(f"Replace action {action_id}?", yes=yes)
         edited = client.edit(
-            action_id, params=given, exclude=exclude, alternative=alternative, not_before=due
+            action_id,
+            params=given,
+            exclude=exclude,
+            alternative=alternative,
+            not_before=due,
+            seen=seen,
         )
         report(client, edited, as_json)
 
 
 @commands.command()
 def reject(
-    action_id: ActionId, message: Message = None, yes: Yes = False, as_json: Json = False
+    action_id: ActionId,
+    message: Message = None,
+    seen: Seen = None,
+    yes: Yes = False,
+    as_json: Json = False,
 ) -> None:
     """Reject an action, for good."""
     with open_session() as session:
+        seen = _shown(session, action_id, seen, yes=yes)
         client = session.confirmed(f"Reject action {action_id}?", yes=yes)
-        report(client, client.reject(action_id, message), as_json, rows=0)
+        report(client, client.reject(action_id, message, seen=seen), as_json, rows=0)
 
 
 @commands.command()
-def cancel(action_id: ActionId, message: Message = None, as_json: Json = False) -> None:
+def cancel(
+    action_id: ActionId, message: Message = None, seen: Seen = None, as_json: Json = False
+) -> None:
     """Withdraw an action that has not run."""
     with open_session() as session:
+        seen = _shown(session, action_id, seen, unless_own=True)
         question = f"Cancel action {action_id}?"
         client = session.for_work_of(lambda it: it.action(action_id).proposer, question)
-        report(client, client.cancel(action_id, message), as_json, rows=0)
+        report(client, client.cancel(action_id, message, seen=seen), as_json, rows=0)
 
 
 @commands.command()
 def execute(
     action_id: ActionId,
     confirm: Annotated[bool, typer.Option("--confirm", help="Go ahead despite a warning.")] = False,
+    seen: Seen = None,
     as_json: Json = False,
 ) -> None:
     """Execute an approved action."""
     with open_session() as session:
+        seen = _shown(session, action_id, seen, unless_own=True)
         question = f"Execute action {action_id}?"
         client = session.for_work_of(lambda it: it.action(action_id).proposer, question)
         with working("Executing"):
-            action = client.execute(action_id, confirm=confirm)
+            action = client.execute(action_id, confirm=confirm, seen=seen)
         report(client, action, as_json, rows=0)
 
 
@@ -226,14 +245,42 @@ def settle(
         bool, typer.Option("--took-effect/--had-no-effect", help="What you found.")
     ],
     message: Annotated[str, typer.Option("--message", "-m", help="How you know.")],
+    seen: Seen = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Say what became of a call whose outcome is unknown."""
     with open_session() as session:
+        seen = _shown(session, action_id, seen, yes=yes)
         client = session.confirmed(f"Settle action {action_id}?", yes=yes)
-        action = client.settle(action_id, took_effect=took_effect, message=message)
+        action = client.settle(action_id, took_effect=took_effect, message=message, seen=seen)
     print_json(action) if as_json else say(f"Action {action.id} is {action.status}.")
+
+
+def _shown(
+    session: Session,
+    action_id: str,
+    seen: str | None,
+    *,
+    yes: bool = False,
+    unless_own: bool = False,
+) -> str | None:
+    """Print the action if a person is about to be asked, and return the state that they saw."""
+    from ...domain.principal import LOCAL_AGENT
+    from .action_output import print_action
+
+    if not session.will_ask(yes=yes):
+        return seen
+    action = (client := session.client()).action(action_id)
+    if unless_own and action.proposer == LOCAL_AGENT:
+        return seen
+    with redirect_stdout(sys.stderr):
+        print_action(client, action)
+    return _as_printed(action, seen)
+
+
+def _as_printed(action: "ActionAnswer", seen: str | None) -> str | None:
+    return action.state if seen is None else seen
 
 
 def report(client: "Client", action: "ActionAnswer", as_json: bool, rows: int = 10) -> None:

@@ -1,5 +1,8 @@
 """freeze, unfreeze and freezes"""
 
+import sys
+from contextlib import redirect_stdout
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -46,16 +49,28 @@ def unfreeze(
     reason: Reason = NO_REASON,
     resource: Resource = None,
     principal: Principal = None,
+    ids: Annotated[
+        list[str] | None, typer.Option("--id", help="Only this freeze. Repeatable.")
+    ] = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Lift the freezes on exactly this resource and principal, and list those that remain."""
     with open_session() as session:
-        client = session.confirmed("Lift this freeze?", yes=yes)
-        scopes = {(it.resource, it.principal) for it in client.freezes()}
-        left = client.unfreeze(reason, resource=resource, principal=principal)
+        standing = list(session.client().freezes())
+        meant = (
+            [it for it in standing if it.id in ids] if ids else _of(standing, resource, principal)
+        )
+        if session.will_ask(yes=yes):
+            with redirect_stdout(sys.stderr):
+                _print(meant or standing, as_json=False)
+            ids = ids or [it.id for it in meant]
+        left = standing
+        if ids != []:  # One that is declared while the question is open must not be lifted.
+            client = session.confirmed("Lift this freeze?", yes=yes)
+            left = client.unfreeze(reason, resource=resource, principal=principal, freeze_ids=ids)
     _print(left, as_json)
-    if left and (resource, principal) not in scopes:
+    if left and not meant:
         say("Nothing was lifted. Give the resource and principal of one of these.", stderr=True)
         raise typer.Exit(1)
 
@@ -67,6 +82,14 @@ def freezes(as_json: Json = False) -> None:
         _print(list(session.client().freezes()), as_json)
 
 
+def _of(
+    found: "list[FreezeAnswer]", resource: str | None, principal: str | None
+) -> "list[FreezeAnswer]":
+    """As the ledger chooses: those that are to come only if none has begun."""
+    alike = [it for it in found if (it.resource, it.principal) == (resource, principal)]
+    return [it for it in alike if it.starts_at <= datetime.now(UTC)] or alike
+
+
 def _print(found: "list[FreezeAnswer]", as_json: bool) -> None:
     if as_json:
         print_list(found)
@@ -75,6 +98,7 @@ def _print(found: "list[FreezeAnswer]", as_json: bool) -> None:
     else:
         rows = (
             [
+                it.id,
                 it.resource or "all",
                 it.principal or "all",
                 it.starts_at,
@@ -84,4 +108,6 @@ def _print(found: "list[FreezeAnswer]", as_json: bool) -> None:
             ]
             for it in found
         )
-        table(["Resource", "Principal", "From (UTC)", "Until", "By", "Reason"], rows)
+        table(
+            ["ID", "Resource", "Principal", "From (UTC)", "Until", "By", "Reason"], rows, whole="ID"
+        )

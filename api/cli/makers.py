@@ -1,12 +1,14 @@
 """sweep, plan, coordinate, progress, resume and teams"""
 
 import re
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any, cast
 
 import typer
 
-from .options import Json, Yes, read_arg
+from .options import Json, Seen, Yes, read_arg
 from .output import print_json, print_list, working
 from .session import open_session
 
@@ -161,6 +163,7 @@ def resume(
         str | None, typer.Option(help="Your answer to what a coordination left open.")
     ] = None,
     log: Log = None,
+    seen: Seen = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -171,9 +174,15 @@ def resume(
         if guidance is None:
             client = session.for_work_of(lambda it: it.get_run(run_id).owner, f"Resume {run_id}?")
         else:
+            if seen is None and session.will_ask(yes=yes):
+                with redirect_stdout(sys.stderr):
+                    print_progress(
+                        session.client(), shown := session.client().progress(run_id), rows=0
+                    )
+                seen = shown.coordination.state if shown.coordination else None
             client = session.confirmed(f"Give this guidance to run {run_id}?", yes=yes)
         with working("Resuming"):
-            answer = client.resume_run(run_id, guidance=guidance)
+            answer = client.resume_run(run_id, guidance=guidance, seen=seen)
         print_json(answer) if as_json else print_progress(client, answer, rows=0)
     write_log(answer.coordination, log)
     require_success(answer.coordination or answer.plan)

@@ -20,6 +20,10 @@ Until = Annotated[str | None, typer.Option(help="The same, and not including it.
 
 NO_REASON = "No reason was given."
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+Seen = Annotated[
+    str | None,
+    typer.Option(metavar="STATE", help="The state that you were shown. Refuse if it has moved on."),
+]
 
 
 def parse_time(text: str | None, *, ago: bool = False) -> datetime | None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from .options import Json, Limit, Message, Yes, parse_time
+from .options import Json, Limit, Message, Seen, Yes, parse_time
 from .output import at_most, counted, print_json, print_list, say, table, working
 from .oversight_agents import agent
 from .session import open_session
@@ -22,6 +22,7 @@ def allow(
     ] = None,
     withdraw: Annotated[bool, typer.Option("--withdraw", help="End the allowance.")] = False,
     message: Message = None,
+    seen: Seen = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -32,13 +33,15 @@ def allow(
     if until and not items:
         raise typer.BadParameter("Say with --items how many items may change.")
     with open_session() as session:
+        if seen is None and session.will_ask(yes=yes):
+            seen = session.client().get_run(run_id).state
         if withdraw:
             client = session.confirmed(f"Withdraw the allowance of '{run_id}'?", yes=yes)
-            it = client.withdraw_allowance(run_id, message)
+            it = client.withdraw_allowance(run_id, message, seen=seen)
         elif items:
             question = f"Let '{run_id}' change up to {counted(items, 'item')} unseen?"
             client = session.confirmed(question, yes=yes)
-            it = client.allow(run_id, items, expires_at=expires_at, message=message)
+            it = client.allow(run_id, items, expires_at=expires_at, message=message, seen=seen)
         else:
             it = session.client().allowance(run_id)
     if as_json:

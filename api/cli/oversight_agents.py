@@ -1,11 +1,13 @@
 """agent list, show, promote, stage, rate, complain, review, model, pause and resume"""
 
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from .options import NO_REASON, Json, Message, Yes
+from .options import NO_REASON, Json, Message, Seen, Yes
 from .output import print_json, print_list
 from .session import open_session
 
@@ -40,9 +42,14 @@ def show(name: str, as_json: Json = False) -> None:
 
 
 @agent.command()
-def promote(name: str, message: Message = None, yes: Yes = False, as_json: Json = False) -> None:
+def promote(
+    name: str, message: Message = None, seen: Seen = None, yes: Yes = False, as_json: Json = False
+) -> None:
     """Confirm the promotion that an agent is eligible for."""
-    _decide(f"Promote '{name}'?", lambda it: it.promote(name, message), yes, as_json)
+    question = f"Promote '{name}'?"
+    _decide_on_card(
+        name, seen, question, lambda it, seen: it.promote(name, message, seen=seen), yes, as_json
+    )
 
 
 @agent.command()
@@ -50,11 +57,19 @@ def stage(
     name: str,
     stage: Literal["supervised", "monitored", "autonomous"],
     reason: Reason = NO_REASON,
+    seen: Seen = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Set an agent's stage, whatever its record. A reviewer can only lower it."""
-    _decide(f"Make '{name}' {stage}?", lambda it: it.set_stage(name, stage, reason), yes, as_json)
+    _decide_on_card(
+        name,
+        seen,
+        f"Make '{name}' {stage}?",
+        lambda it, seen: it.set_stage(name, stage, reason, seen=seen),
+        yes,
+        as_json,
+    )
 
 
 @agent.command()
@@ -94,10 +109,17 @@ def complain(
 
 
 @agent.command()
-def review(name: str, message: Message = None, yes: Yes = False, as_json: Json = False) -> None:
+def review(
+    name: str, message: Message = None, seen: Seen = None, yes: Yes = False, as_json: Json = False
+) -> None:
     """Record an agent's periodic review."""
-    _decide(
-        f"Record a review of '{name}'?", lambda it: it.review_agent(name, message), yes, as_json
+    _decide_on_card(
+        name,
+        seen,
+        f"Record a review of '{name}'?",
+        lambda it, seen: it.review_agent(name, message, seen=seen),
+        yes,
+        as_json,
     )
 
 
@@ -121,9 +143,42 @@ def pause(name: str, reason: Reason = NO_REASON, yes: Yes = False, as_json: Json
 
 
 @agent.command()
-def resume(name: str, reason: Reason = NO_REASON, yes: Yes = False, as_json: Json = False) -> None:
+def resume(
+    name: str,
+    reason: Reason = NO_REASON,
+    seen: Seen = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
     """Lift an agent's pause, whether a person or a trigger declared it."""
-    _decide(f"Resume '{name}'?", lambda it: it.resume_agent(name, reason), yes, as_json)
+    _decide_on_card(
+        name,
+        seen,
+        f"Resume '{name}'?",
+        lambda it, seen: it.resume_agent(name, reason, seen=seen),
+        yes,
+        as_json,
+    )
+
+
+def _decide_on_card(
+    name: str,
+    seen: str | None,
+    question: str,
+    step: "Callable[[Client, str | None], ReportCard]",
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """A person who is asked is shown the report card, and decides on that one."""
+    from .oversight_output import print_card, print_cards
+
+    with open_session() as session:
+        if session.will_ask(yes=yes):
+            with redirect_stdout(sys.stderr):
+                print_card(shown := session.client().report_card(name))
+            seen = shown.state if seen is None else seen
+        card = step(session.confirmed(question, yes=yes), seen)
+    print_json(card) if as_json else print_cards([card])
 
 
 def _decide(

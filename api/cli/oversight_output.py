@@ -32,6 +32,8 @@ def print_cards(cards: Sequence[ReportCard]) -> None:
 def print_card(card: ReportCard) -> None:
     record = card.record
     say(f"{card.name} is {_stage(card)}", "bold")
+    if card.state:
+        say(f"State {card.state}, for --seen", "dim")
     for pause in card.pauses:
         say(f"Paused by {pause.by}: {pause.reason}", "red")
     if card.model:

@@ -87,9 +87,10 @@ def grant(
         raise typer.BadParameter("Name a grant, or use --replace alone to take them all away.")
     given = [{**_grant(text), "expires_at": parse_time(expires)} for text in grants or ()]
     with open_session() as session:
+        was = session.client("decide").get(f"/v1/principals/{segment(name)}")
         client = session.confirmed(f"Change the grants of '{name}'?", yes=yes)
-        kept = [] if replace else client.get(f"/v1/principals/{segment(name)}")["grants"]
-        changed = client.set_grants(name, [*kept, *given])
+        kept = [] if replace else was["grants"]
+        changed = client.set_grants(name, [*kept, *given], seen=was.get("state"))
     print_json(changed) if as_json else _print_principals([changed])
 
 

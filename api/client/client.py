@@ -89,18 +89,21 @@ class Client(RollbackCalls, AuditCalls, MakerCalls, OversightCalls, ToolCalls, W
         message: str | None = None,
         override: bool = False,
         up_to_items: int | None = None,
+        seen: str | None = None,
     ) -> ActionAnswer:
         """With `up_to_items`, the approval also covers this statement on other rows of the run."""
         given = {"digest": digest, "message": message, "override": override}
-        return self._step(id, "approve", **given, up_to_items=up_to_items)
+        return self._step(id, "approve", **given, up_to_items=up_to_items, seen=seen)
 
     def bound(self, id: str) -> BoundAnswer:
         """The bound that this action was approved with, or went ahead under."""
         return parse(BoundAnswer, self.get(f"/v1/actions/{segment(id)}/bound"))
 
-    def withdraw_bound(self, id: str, message: str | None = None) -> BoundAnswer:
+    def withdraw_bound(
+        self, id: str, message: str | None = None, *, seen: str | None = None
+    ) -> BoundAnswer:
         path = f"/v1/actions/{segment(id)}/bound/withdraw"
-        return parse(BoundAnswer, self.post(path, {"message": message}))
+        return parse(BoundAnswer, self.post(path, {"message": message, "seen": seen}))
 
     def edit(
         self,
@@ -110,19 +113,27 @@ class Client(RollbackCalls, AuditCalls, MakerCalls, OversightCalls, ToolCalls, W
         exclude: Sequence[str] | None = None,
         alternative: str | None = None,
         not_before: datetime | None = None,
+        seen: str | None = None,
     ) -> ActionAnswer:
-        """Returns the new action, which supersedes this one."""
+        """Returns the new action, which supersedes this one.
+
+        Here and in other decisions, `seen` is the `state` that you were shown.
+        """
         change = {"params": params, "exclude": exclude, "alternative": alternative}
-        return self._step(id, "edit", **change, not_before=not_before)
+        return self._step(id, "edit", **change, not_before=not_before, seen=seen)
 
-    def reject(self, id: str, message: str | None = None) -> ActionAnswer:
-        return self._step(id, "reject", message=message)
+    def reject(
+        self, id: str, message: str | None = None, *, seen: str | None = None
+    ) -> ActionAnswer:
+        return self._step(id, "reject", message=message, seen=seen)
 
-    def cancel(self, id: str, message: str | None = None) -> ActionAnswer:
-        return self._step(id, "cancel", message=message)
+    def cancel(
+        self, id: str, message: str | None = None, *, seen: str | None = None
+    ) -> ActionAnswer:
+        return self._step(id, "cancel", message=message, seen=seen)
 
-    def execute(self, id: str, *, confirm: bool = False) -> ActionAnswer:
-        return self._step(id, "execute", confirm=confirm)
+    def execute(self, id: str, *, confirm: bool = False, seen: str | None = None) -> ActionAnswer:
+        return self._step(id, "execute", confirm=confirm, seen=seen)
 
     def get_run(self, run_id: str) -> RunAnswer:
         return parse(RunAnswer, self.get(f"/v1/runs/{segment(run_id)}"))
@@ -177,8 +188,8 @@ class Client(RollbackCalls, AuditCalls, MakerCalls, OversightCalls, ToolCalls, W
     def revoke_tokens(self, name: str) -> PrincipalAnswer:
         return self._principal(name, "revoke")
 
-    def set_grants(self, name: str, grants: Grants) -> PrincipalAnswer:
-        return self._principal(name, "grants", grants=grants)
+    def set_grants(self, name: str, grants: Grants, *, seen: str | None = None) -> PrincipalAnswer:
+        return self._principal(name, "grants", grants=grants, seen=seen)
 
     def freeze(
         self,
@@ -194,10 +205,20 @@ class Client(RollbackCalls, AuditCalls, MakerCalls, OversightCalls, ToolCalls, W
         return parse(FreezeAnswer, answer)
 
     def unfreeze(
-        self, reason: str, *, resource: str | None = None, principal: str | None = None
+        self,
+        reason: str,
+        *,
+        resource: str | None = None,
+        principal: str | None = None,
+        freeze_ids: Sequence[str] | None = None,
     ) -> list[FreezeAnswer]:
-        """Returns the freezes that remain."""
-        body = {"reason": reason, "resource": resource, "principal": principal}
+        """Returns the freezes that remain. With `freeze_ids`, it lifts only those."""
+        body = {
+            "reason": reason,
+            "resource": resource,
+            "principal": principal,
+            "freeze_ids": freeze_ids,
+        }
         return [parse(FreezeAnswer, it) for it in self.post("/v1/unfreeze", body)["items"]]
 
     def freezes(self) -> Iterator[FreezeAnswer]:

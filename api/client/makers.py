@@ -85,9 +85,12 @@ class MakerCalls(Connection):
     def progress(self, run_id: str) -> Progress:
         return parse(Progress, self.get(f"/v1/progress/{segment(run_id)}"))
 
-    def resume_run(self, run_id: str, *, guidance: str | None = None) -> Progress:
+    def resume_run(
+        self, run_id: str, *, guidance: str | None = None, seen: str | None = None
+    ) -> Progress:
         """A server resumes runs by itself, except coordinations that stall or need a person."""
-        answer = self.post(f"/v1/runs/{segment(run_id)}/resume", {"guidance": guidance})
+        body = {"guidance": guidance, "seen": seen}
+        answer = self.post(f"/v1/runs/{segment(run_id)}/resume", body)
         return parse(Progress, answer)
 
     def overrides(self, action_id: str) -> Iterator[Override]:

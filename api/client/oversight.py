@@ -23,33 +23,55 @@ class OversightCalls(Connection):
     def report_card(self, agent: str) -> ReportCard:
         return parse(ReportCard, self.get(f"/v1/agents/{segment(agent)}"))
 
-    def promote(self, agent: str, message: str | None = None) -> ReportCard:
-        return self._on_agent(agent, "promote", message=message)
+    def promote(
+        self, agent: str, message: str | None = None, *, seen: str | None = None
+    ) -> ReportCard:
+        return self._on_agent(agent, "promote", message=message, seen=seen)
 
-    def set_stage(self, agent: str, stage: Stage, reason: str) -> ReportCard:
-        return self._on_agent(agent, "stage", stage=stage, reason=reason)
+    def set_stage(
+        self, agent: str, stage: Stage, reason: str, *, seen: str | None = None
+    ) -> ReportCard:
+        return self._on_agent(agent, "stage", stage=stage, reason=reason, seen=seen)
 
     def rate(
-        self, agent: str, score: int, *, action_id: str | None = None, message: str | None = None
+        self,
+        agent: str,
+        score: int,
+        *,
+        action_id: str | None = None,
+        message: str | None = None,
+        seen: str | None = None,
     ) -> ReportCard:
-        return self._on_agent(agent, "rate", score=score, action_id=action_id, message=message)
+        return self._on_agent(
+            agent, "rate", score=score, action_id=action_id, message=message, seen=seen
+        )
 
     def complain(
-        self, agent: str, reason: str, *, severe: bool = False, action_id: str | None = None
+        self,
+        agent: str,
+        reason: str,
+        *,
+        severe: bool = False,
+        action_id: str | None = None,
+        seen: str | None = None,
     ) -> ReportCard:
-        return self._on_agent(agent, "complain", reason=reason, severe=severe, action_id=action_id)
+        return self._on_agent(
+            agent, "complain", reason=reason, severe=severe, action_id=action_id, seen=seen
+        )
 
-    def review_agent(self, agent: str, message: str | None = None) -> ReportCard:
-        return self._on_agent(agent, "review", message=message)
+    def review_agent(
+        self, agent: str, message: str | None = None, *, seen: str | None = None
+    ) -> ReportCard:
+        return self._on_agent(agent, "review", message=message, seen=seen)
 
     def declare_model(self, agent: str, model: str, version: str | None = None) -> ReportCard:
         return self._on_agent(agent, "model", model=model, version=version)
 
-    def pause_agent(self, agent: str, reason: str) -> ReportCard:
-        return self._on_agent(agent, "pause", reason=reason)
+    def pause_agent(self, agent: str, reason: str, *, seen: str | None = None) -> ReportCard:
+        return self._on_agent(agent, "pause", reason=reason, seen=seen)
 
-    def resume_agent(self, agent: str, reason: str) -> ReportCard:
-        return self._on_agent(agent, "resume", reason=reason)
+    def resume_agent(self, agent: str, reason: str, *, seen: str | None = None) -> ReportCard:
+        return self._on_agent(agent, "resume", reason=reason, seen=seen)
 
     def allow(
         self,
@@ -58,12 +80,15 @@ class OversightCalls(Connection):
         *,
         expires_at: datetime | None = None,
         message: str | None = None,
+        seen: str | None = None,
     ) -> AllowanceAnswer:
         body = {"run_id": run_id, "items": items, "expires_at": expires_at, "message": message}
-        return parse(AllowanceAnswer, self.post("/v1/allowances", body))
+        return parse(AllowanceAnswer, self.post("/v1/allowances", {**body, "seen": seen}))
 
-    def withdraw_allowance(self, run_id: str, message: str | None = None) -> AllowanceAnswer:
-        body = {"run_id": run_id, "message": message}
+    def withdraw_allowance(
+        self, run_id: str, message: str | None = None, *, seen: str | None = None
+    ) -> AllowanceAnswer:
+        body = {"run_id": run_id, "message": message, "seen": seen}
         return parse(AllowanceAnswer, self.post("/v1/allowances/withdraw", body))
 
     def allowance(self, run_id: str) -> AllowanceAnswer:

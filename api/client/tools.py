@@ -28,8 +28,10 @@ class ToolCalls(Connection):
         answer = self.post(f"/v1/actions/{segment(id)}/report", body, idempotency_key)
         return parse(ActionAnswer, answer)
 
-    def settle(self, id: str, *, took_effect: bool, message: str) -> ActionAnswer:
-        body = {"took_effect": took_effect, "message": message}
+    def settle(
+        self, id: str, *, took_effect: bool, message: str, seen: str | None = None
+    ) -> ActionAnswer:
+        body = {"took_effect": took_effect, "message": message, "seen": seen}
         return parse(ActionAnswer, self.post(f"/v1/actions/{segment(id)}/settle", body))
 
     def register_handler(self, resource: str, tools: Iterable[str]) -> None:

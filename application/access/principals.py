@@ -78,9 +78,16 @@ class Principals:
         return self._change(caller, name, "revoke_tokens", Principal.revoke_tokens)
 
     def set_grants(self, caller: Caller, name: str, request: NewGrants) -> PrincipalAnswer:
-        return self._change(
-            caller, name, "set_grants", lambda it, stamp: it.set_grants(stamp, request.grants)
-        )
+        def set_grants(principal: Principal, stamp: Stamp) -> None:
+            if request.seen not in (None, _state_of(principal.as_caller())):
+                now = [f"{it.resource}:{','.join(it.permissions)}" for it in principal.grants]
+                raise InvalidState(
+                    f"The grants of '{name}' have changed since you saw them, so nothing was "
+                    f"done. It now has {' '.join(now[:20]) or 'none'}."
+                )
+            principal.set_grants(stamp, request.grants)
+
+        return self._change(caller, name, "set_grants", set_grants)
 
     def get(self, caller: Caller, name: str) -> PrincipalAnswer:
         if name == caller.name:
@@ -118,5 +125,14 @@ def _issue(principal: Principal, stamp: Stamp, expires_at: datetime | None) -> s
 
 def _answer(who: Caller, token: str | None = None) -> PrincipalAnswer:
     return PrincipalAnswer(
-        name=who.name, role=who.role, grants=list(who.grants), stage=who.stage, token=token
+        name=who.name,
+        role=who.role,
+        grants=list(who.grants),
+        stage=who.stage,
+        token=token,
+        state=_state_of(who),
     )
+
+
+def _state_of(who: Caller) -> str:
+    return hash_of(" ".join(it.model_dump_json() for it in who.grants))[:16]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
+from hashlib import sha256
 from typing import Any
 
 from ...domain.action import Action
@@ -49,6 +50,15 @@ class Assessment:
     changes_nothing: bool = False
     details: Mapping[str, Any] = field(default_factory=dict)
     """What the journal keeps of the preview, besides its effect."""
+
+    @property
+    def intended(self) -> dict[str, Any] | None:
+        """With no preview, what the operation names. The journal keeps it with the verdict."""
+        facts = self.facts
+        if self.preview or self.beyond_grants or not facts.target_count:
+            return None
+        keys = sha256(repr(sorted(facts.targets)).encode()).hexdigest()
+        return {"collection": facts.noun, "count": facts.target_count, "keys": keys}
 
 
 @dataclass(frozen=True)
@@ -124,7 +134,8 @@ class Assessor:
         """Leaves the action blocked, pending or approved. With `hold`, only a bound approves it."""
         stamp, preview, verdict = self.clock.stamp(), assessment.preview, assessment.advised.verdict
         summary = summary_of(preview, assessment.details, contents) if preview else None
-        noted = contents.note(verdict)
+        intended = assessment.intended
+        noted = contents.note(dict(verdict, intended=intended) if intended else verdict)
         violation = is_violation(verdict, beyond_grants=assessment.beyond_grants)
         late = assessment.advised.late is not None
         action.validate(stamp, summary, verdict, noted, awaits_opinion=late, violation=violation)

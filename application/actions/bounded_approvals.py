@@ -23,6 +23,7 @@ from ..ports.store import Contents, Store
 from .deferred_deletes import DeferredDeletes
 from .execute import Execution
 from .intent import Intent
+from .seen_state import require_as_seen
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,7 @@ class BoundedApprovals:
         with self.calls.recording(caller, "withdraw_bound") as subject:
             action = subject.set_action(load_action(self.store, action_id, caller))
             caller.require("reviewer", to="withdraw an approval's bound")
+            require_as_seen(action, request.seen, caller)
             return retry_on_conflict(withdraw)
 
     def _answer(self, bound: BoundGiven, run: Run) -> BoundAnswer:

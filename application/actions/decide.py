@@ -28,6 +28,7 @@ from .claims import Claims
 from .deferred_deletes import DeferredDeletes
 from .execute import Execution
 from .intent import Intent
+from .seen_state import require_as_seen
 
 _HAS_RUN = ("executed", "failed", "unknown", "compensating", "compensated")
 
@@ -52,6 +53,7 @@ class Decisions:
                 if action.status not in ("approved", "executing", *_HAS_RUN):
                     raise InvalidState(f"This action is {action.status}, so it cannot be approved.")
                 return action
+            require_as_seen(action, request.seen, caller)
             stamp, contents = (
                 self.clock.stamp(caller.name),
                 self.store.journal.contents(action.run_id),
@@ -91,13 +93,13 @@ class Decisions:
             with suppress(LedgerError):
                 subject.set_action(load_action(self.store, action_id))
             caller.require("reviewer", to="reject an action")
-            return self._save_decision(caller, action_id, request.message, Action.reject)
+            return self._save_decision(caller, action_id, request, Action.reject)
 
     def cancel(self, caller: Caller, action_id: str, request: Decline) -> Action:
         with self.calls.recording(caller, "cancel") as subject:
             subject.set_action(load_action(self.store, action_id, caller))
             caller.require("agent", "reviewer", to="cancel an action")
-            return self._save_decision(caller, action_id, request.message, Action.cancel)
+            return self._save_decision(caller, action_id, request, Action.cancel)
 
     def execute(self, caller: Caller, action_id: str, request: Execute) -> Action:
         with self.calls.recording(caller, "execute") as subject:
@@ -107,20 +109,21 @@ class Decisions:
                 subject.request, subject.confirming = {"confirm": True}, True
             own = caller.name == action.proposed.proposer and not caller.is_agent
             return self._execute_or_wait(
-                caller, action_id, subject, confirm=request.confirm and own
+                caller, action_id, subject, confirm=request.confirm and own, seen=request.seen
             )
 
     def _save_decision(
         self,
         caller: Caller,
         action_id: str,
-        message: str | None,
+        request: Decline,
         act: Callable[[Action, Stamp, Ref | None], None],
     ) -> Action:
         def decide() -> Action:
             action = load_action(self.store, action_id, caller)
+            require_as_seen(action, request.seen, caller)
             contents = self.store.journal.contents(action.run_id)
-            noted = contents.note(message) if message else None
+            noted = contents.note(request.message) if request.message else None
             act(action, self.clock.stamp(caller.name), noted)
             if action.pending:
                 self.store.save(action, contents=contents)
@@ -129,7 +132,13 @@ class Decisions:
         return retry_on_conflict(decide)
 
     def _execute_or_wait(
-        self, caller: Caller, action_id: str, subject: Subject, *, confirm: bool
+        self,
+        caller: Caller,
+        action_id: str,
+        subject: Subject,
+        *,
+        confirm: bool,
+        seen: str | None = None,
     ) -> Action:
         """If another worker has claimed it, wait for that one and return its result."""
         for _ in poll_with_backoff(self.limits.claim_minutes * 60 + 1):
@@ -137,6 +146,7 @@ class Decisions:
             with_caller = action.status == "executing" and action.proposed.executor == "caller"
             if action.status in _HAS_RUN or with_caller:
                 return action
+            require_as_seen(action, seen, caller)
             with suppress(VersionConflict):
                 if action.status != "executing":
                     return self._start(caller, action, subject, confirm=confirm)

@@ -23,8 +23,10 @@ from ..ports.store import Store
 from ..resources.registry import Registry
 from .deferred_deletes import DeferredDeletes
 from .draft import Draft
-from .intent import DeferredDelete, Intent
+from .intent import DeferredDelete, Intent, Terms
 from .propose import Proposals
+from .rechecks import Rechecks
+from .seen_state import require_as_seen
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Edits:
     registry: Registry
     proposals: Proposals
     deferred_deletes: DeferredDeletes
+    rechecks: Rechecks
 
     def edit(self, caller: Caller, action_id: str, request: Edit, key: str | None = None) -> Action:
         keyed = IdempotencyKey.of(caller, key, f"edit {action_id}", request)
@@ -60,7 +63,9 @@ class Edits:
                     "This came through the gateway, and its client has been given its rows, so it "
                     "cannot be edited. Reject it, with a message that says what to change."
                 )
+            require_as_seen(action, request.seen, caller)
             new = self._replacement(action, first, request)
+            terms = self._terms(caller, action, first, request)
             draft = Draft(
                 id=keyed.action_id if keyed else str(uuid4()),
                 run_id=action.run_id,
@@ -74,7 +79,7 @@ class Edits:
                     confidence=first.confidence,
                     fingerprint=keyed.fingerprint if keyed else None,
                     sequel=new.deferred_delete,
-                    terms=first.terms,
+                    terms=terms,
                 ),
                 execute=action.proposed.execute,
                 not_before=request.not_before or new.not_before or action.proposed.not_before,
@@ -84,15 +89,27 @@ class Edits:
             )
             return self.deferred_deletes.propose_for(self.proposals.submit(draft))
 
+    def _terms(self, caller: Caller, action: Action, first: Intent, request: Edit) -> Terms:
+        """What a person was not shown does not run, even if its proposer needs nobody."""
+        if request.params is not None:
+            is_unseen = request.seen is not None
+        else:  # With no preview to take the items from, they are looked up again.
+            must_check = request.seen is not None or action.preview is None
+            is_unseen = must_check and self.rechecks.has_moved(action, first)
+        if not is_unseen or caller.is_agent:
+            return first.terms
+        return first.terms.model_copy(update={"needs_person": True, "edited": True})
+
     def _replacement(self, action: Action, first: Intent, request: Edit) -> _Replacement:
         resource = self.registry.resource_of(action)
         if request.params is not None:
             return _Replacement(Operation(first.operation_name, request.params))
         if request.alternative is not None:
             return self._alternative(action, first.operation, request.alternative)
-        kept = _without(
-            self._facts(action, first.operation), {str(k) for k in request.exclude or ()}
-        )
+        facts, excluded = self._facts(action, first.operation), set(map(str, request.exclude or ()))
+        if request.seen and action.times_stale:  # An earlier preview may have had some of them.
+            excluded &= set(facts.targets)
+        kept = _without(facts, excluded)
         if deferred := first.sequel:  # What is not archived must not be deleted later either.
             later = resource.narrow(Operation(deferred.operation_name, deferred.params), kept)
             deferred = DeferredDelete.of(later, deferred.after)

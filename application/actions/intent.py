@@ -18,6 +18,7 @@ _MADE = Hold(
     "A maker wrote this, so a person must see it first. Approve it or, if it is your own, "
     "execute it with confirm.",
 )
+_EDITED = Hold("maker", "It was edited, and nobody has seen this preview yet.")
 
 
 class DeferredDelete(BaseModel):
@@ -40,11 +41,13 @@ class Terms(BaseModel):
     most: int | None = None
     """The most items that it may target."""
     needs_person: bool = False
+    edited: bool = False
+    """It needs a person because it is a reviewer's edit, which could reach what they never saw."""
 
     def hold_for(self, changes: Iterable[ChangeCount]) -> Hold | None:
         """The effect is counted, since a cascade can exceed `most` when the targets do not."""
         if self.needs_person:
-            return _MADE
+            return _EDITED if self.edited else _MADE
         if self.most is not None and (count := affected_count(changes)) > self.most:
             return Hold(
                 "maker",

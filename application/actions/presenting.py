@@ -24,6 +24,7 @@ from ..messages.answers import (
     ValidationAnswer,
 )
 from ..ports.store import Journal
+from .seen_state import state_of
 
 
 def counted(changes: Iterable[ChangeCount]) -> list[Count]:
@@ -64,9 +65,18 @@ def present(journal: Journal, action: Action) -> ActionAnswer:
         proposed_at=proposed.timestamp,
         updated_at=last.timestamp,
         via_gateway=proposal.get("via_gateway", False),
+        intended=_intended(journal, action.validated),
+        state=state_of(action),
         recorded=proposed.recorded,
         attribution_doubt=action.doubt,
     )
+
+
+def _intended(journal: Journal, validated: events.Validated) -> Count | None:
+    kept = None if validated.preview else read_if_kept(journal, validated.verdict)
+    if not (it := (kept or {}).get("intended")):
+        return None
+    return Count(collection=it["collection"], inserted=0, updated=0, deleted=it["count"])
 
 
 def _preview(journal: Journal, preview: events.PreviewSummary | None) -> PreviewAnswer | None:

@@ -32,6 +32,7 @@ class RunQueries:
             counts={str(status): count for status, count in counts.items()},
             tier="removed" if run.removed else "archive" if archived else "journal",
             undoable_until=None if run.removed else active_at + periods.in_archive,
+            state=run.allowance_state,
             changes=[
                 RunChange(resource=resource, **vars(count))
                 for resource, changes in self.store.views.run_changes(run_id).items()

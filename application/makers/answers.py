@@ -124,6 +124,8 @@ class CoordinationAnswer(Answer):
     tasks: list[StepAnswer]
     blockers: list[str]
     rollback_offered: bool
+    state: str | None = None
+    """Send it as `seen`, and a decision is refused if the coordination has moved on."""
 
 
 class Progress(Answer):

@@ -98,7 +98,7 @@ class Makers:
                 caller.require("reviewer", to="settle what a coordination left to a person")
             if not (self.store.load(Plan, run_id) or self.store.load(Coordination, run_id)):
                 raise NotFound(f"The run '{run_id[:80]}' has no plan or coordination to resume.")
-            retry_on_conflict(lambda: self._unblock(caller, run_id, request.guidance))
+            retry_on_conflict(lambda: self._unblock(caller, run_id, request))
             self.advance(run_id)
         return self.progress.of_run(caller, run_id)
 
@@ -151,12 +151,17 @@ class Makers:
         if plan := self.store.load(Plan, run_id):
             PlanRunner(self.store, self.clock, self.context_for, plan).advance(lease)
 
-    def _unblock(self, caller: Caller, run_id: str, guidance: str | None) -> None:
-        coordination = self.store.load(Coordination, run_id)
+    def _unblock(self, caller: Caller, run_id: str, request: Resume) -> None:
+        coordination, guidance = self.store.load(Coordination, run_id), request.guidance
         if coordination is None:
             if guidance is not None:
                 raise InvalidRequest("Only a coordination takes guidance. Resume without it.")
             return
+        if request.seen not in (None, str(coordination.version)):
+            raise InvalidState(
+                "The coordination has moved on since you saw it, so nothing was done. Its phase "
+                f"is now {coordination.phase}. Read what it has found since."
+            )
         commit = RunCommit(self.store, self.clock, run_id, caller.name)
         if guidance is not None:
             coordination.guide(commit.stamp, commit.note(guidance))

@@ -130,6 +130,7 @@ class ProgressReader:
                 "tasks": plan.steps if plan else [],
                 "blockers": plan.blockers if plan else blockers,
                 "rollback_offered": plan is not None and plan.rollback_offered,
+                "state": str(it.version),
             }
         )
 

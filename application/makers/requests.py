@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_v
 from ...domain.makers.coordination import MAX_QUESTIONS
 from ...domain.makers.findings import ANALYSERS, Analyser
 from ...domain.makers.steps import MAX_STEPS, Step, listed
-from ..messages.requests import Name, Request, RunId
+from ..messages.requests import Decision, Name, Request, RunId
 
 DEFINITIONS_CHARACTERS = 500_000
 
@@ -87,7 +87,7 @@ class NewCoordination(Request):
         return self
 
 
-class Resume(Request):
+class Resume(Decision):
     guidance: Sentence | None = Field(
         default=None, description="A person's answer to what a coordination left open."
     )

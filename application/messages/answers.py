@@ -157,6 +157,10 @@ class ActionAnswer(Answer):
     updated_at: datetime
     via_gateway: bool = False
     """It is a client's transaction, which commits only while that client waits for it."""
+    intended: Count | None = None
+    """For a delete that has no preview, such as one that a foreign key stops: what it names."""
+    state: str | None = None
+    """Send it as `seen`, and a decision is refused if the action has moved on."""
     recorded: bool = False
     """It was seen after it happened, and nobody approved it."""
     attribution_doubt: str | None = None
@@ -287,6 +291,8 @@ class RunAnswer(Answer):
     undoable_until: datetime | None = None
     changes: list[RunChange] = []
     """What its actions changed when they executed."""
+    state: str | None = None
+    """Send it as `seen`, and a decision is refused if its allowance has changed."""
 
 
 class PurgeAnswer(Answer):
@@ -301,6 +307,8 @@ class PrincipalAnswer(Answer):
     stage: Stage
     token: str | None = None
     """Shown once, when it is made."""
+    state: str | None = None
+    """Send it as `seen`, and a decision is refused if its grants have changed."""
 
 
 class ResourceAnswer(Answer):

@@ -67,6 +67,20 @@ class Request(BaseModel):
             raise
 
 
+class Decision(Request):
+    """A request that can name the state which its sender was looking at."""
+
+    ADDED_SINCE_0_1: ClassVar[tuple[str, ...]] = ("seen",)
+
+    seen: str | None = Field(
+        default=None,
+        min_length=1,
+        max_length=100,
+        description="The `state` of the action, agent, run or principal, as you were shown it. "
+        "If that has moved on, nothing is done, and the answer is 409 with what changed.",
+    )
+
+
 class Proposal(Request):
     resource: Name
     operation: str = Field(min_length=1, max_length=200)
@@ -78,7 +92,7 @@ class Proposal(Request):
     not_before: Moment | None = Field(default=None, description="Once approved, wait until then.")
 
 
-class Edit(Request):
+class Edit(Decision):
     params: dict[str, Any] | None = None
     exclude: Annotated[list[str | int], Field(min_length=1, fail_fast=True)] | None = Field(
         default=None, description="Item keys."
@@ -93,8 +107,8 @@ class Edit(Request):
         return self
 
 
-class Approve(Request):
-    ADDED_SINCE_0_1 = ("up_to_items",)
+class Approve(Decision):
+    ADDED_SINCE_0_1 = ("seen", "up_to_items")
 
     digest: str = Field(max_length=200)
     message: Message | None = None
@@ -109,11 +123,11 @@ class Approve(Request):
     )
 
 
-class Decline(Request):
+class Decline(Decision):
     message: Message | None = None
 
 
-class Execute(Request):
+class Execute(Decision):
     confirm: StrictBool = False
 
 
@@ -195,7 +209,7 @@ class NewToken(Request):
     expires_at: Moment | None = None
 
 
-class NewGrants(Request):
+class NewGrants(Decision):
     grants: tuple[Grant, ...] = Field(max_length=1_000)
 
 
@@ -205,13 +219,25 @@ class NewResource(Request):
     replace: StrictBool = Field(default=False, description="The same resource has a new URL.")
 
 
-class Unfreeze(Request):
+class _AboutAFreeze(Request):
     reason: Reason
     resource: Name | None = None
     principal: str | None = Field(default=None, max_length=80)
 
 
-class DeclareFreeze(Unfreeze):
+class Unfreeze(_AboutAFreeze):
+    ADDED_SINCE_0_1 = ("freeze_ids",)
+
+    freeze_ids: tuple[Annotated[str, Field(max_length=64)], ...] | None = Field(
+        default=None,
+        min_length=1,
+        max_length=1_000,
+        description="Lift only these, which you were shown. If one no longer holds, nothing is "
+        "lifted, and the answer is 409.",
+    )
+
+
+class DeclareFreeze(_AboutAFreeze):
     starts_at: Moment | None = None
     ends_at: Moment | None = None
 

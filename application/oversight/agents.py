@@ -15,6 +15,7 @@ from ..limits.demotion import demoted
 from ..messages.requests import DeclareFreeze, Unfreeze
 from ..ports.clock import Clock
 from ..ports.store import Store
+from .agent_state import AgentState
 from .freezes import Freezes
 from .messages import Because, Complain, DeclareModel, Note, Rate, SetStage
 from .promotions import Promotions
@@ -57,7 +58,7 @@ class Agents:
             agent.move_to(stamp, record.next_stage, "promotion", record.summary, message)
             return [agent]
 
-        self._change(caller, name, "promote", request.message, promote)
+        self._change(caller, name, "promote", request.message, promote, request.seen)
 
     def set_stage(self, caller: Caller, name: str, request: SetStage) -> None:
         def set_stage(agent: Principal, stamp: Stamp, reason: Ref | None) -> list[Principal]:
@@ -66,7 +67,7 @@ class Agents:
             agent.move_to(stamp, request.stage, "set", "A person set the stage.", reason)
             return [agent]
 
-        self._change(caller, name, "set_stage", request.reason, set_stage)
+        self._change(caller, name, "set_stage", request.reason, set_stage, request.seen)
 
     def rate(self, caller: Caller, name: str, request: Rate) -> None:
         def rate(_: Principal, stamp: Stamp, message: Ref | None) -> list[Rating]:
@@ -76,7 +77,7 @@ class Agents:
             rating.give(stamp, name, request.score, action_id, message)
             return [rating]
 
-        self._change(caller, name, "rate", request.message, rate)
+        self._change(caller, name, "rate", request.message, rate, request.seen)
         self.promotions.promote_if_due(name)
 
     def complain(self, caller: Caller, name: str, request: Complain) -> None:
@@ -88,7 +89,7 @@ class Agents:
             demotion = demoted(self.store, self.clock, name, "complaint", detail, severe=severe)
             return [standing, *demotion]
 
-        self._change(caller, name, "complain", request.reason, complain)
+        self._change(caller, name, "complain", request.reason, complain, request.seen)
 
     def review(self, caller: Caller, name: str, request: Note) -> None:
         def review(_: Principal, stamp: Stamp, message: Ref | None) -> list[Aggregate]:
@@ -96,7 +97,7 @@ class Agents:
             standing.review(stamp, message)
             return [standing]
 
-        self._change(caller, name, "review", request.message, review)
+        self._change(caller, name, "review", request.message, review, request.seen)
 
     def declare_model(self, caller: Caller, name: str, request: DeclareModel) -> None:
         """A change of model demotes the agent, since its record was the old model's."""
@@ -109,24 +110,43 @@ class Agents:
             demotion = demoted(self.store, self.clock, name, "model_change", detail, severe=True)
             return [standing, *demotion]
 
-        self._change(caller, name, "declare_model", None, declare)
+        self._change(caller, name, "declare_model", None, declare, None)
 
     def pause(self, caller: Caller, name: str, request: Because) -> None:
-        agent_named(self.store, name, caller)
+        self.state(caller, name).require(request.seen)
         self.freezes.declare(caller, DeclareFreeze(reason=request.reason, principal=name))
 
     def resume(self, caller: Caller, name: str, request: Because) -> None:
-        agent_named(self.store, name, caller)
-        self.freezes.lift(caller, Unfreeze(reason=request.reason, principal=name))
+        (state := self.state(caller, name)).require(request.seen)
+        shown = tuple(it.id for it in state.pauses) if request.seen else None
+        if shown == ():
+            raise InvalidState(f"'{name}' is not paused.")
+        self.freezes.lift(caller, Unfreeze(reason=request.reason, principal=name, freeze_ids=shown))
+
+    def state(self, caller: Caller, name: str) -> AgentState:
+        agent = agent_named(self.store, name, caller)
+        return AgentState(agent, standing_of(self.store, name), self.freezes.pauses_of(name))
 
     def _change(
-        self, caller: Caller, name: str, attempted: str, words: str | None, act: Change
+        self,
+        caller: Caller,
+        name: str,
+        attempted: str,
+        words: str | None,
+        act: Change,
+        seen: str | None,
     ) -> None:
+        def require_as_seen() -> None:
+            if seen:
+                self.state(caller, name).require(seen)
+
         def change() -> None:
             agent, contents = agent_named(self.store, name, caller), journal.contents(None)
+            require_as_seen()
             noted = contents.note(words) if words else None
             changed = act(agent, self.clock.stamp(caller.name), noted)
-            self.store.save(*changed, contents=contents)
+            # A complaint or a pause is in another stream, so no version conflict would show it.
+            self.store.save(*changed, contents=contents, guard=require_as_seen)
 
         journal, (roles, purpose) = self.store.journal, _WHO[attempted]
         with self.calls.recording(caller, attempted):

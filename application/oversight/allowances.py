@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from ...domain.aggregate import Ref, Stamp
-from ...domain.errors import InvalidRequest, NotFound
+from ...domain.errors import InvalidRequest, InvalidState, NotFound
 from ...domain.principal import Caller
 from ...domain.run import Run
 from ..access.calls import CallRecorder
@@ -79,6 +79,7 @@ class Allowances:
             subject.run_id, contents = run.id, self.store.journal.contents(run.id)
             caller.require("reviewer", to="decide whether a run goes ahead")
             run.require_open()
+            _require_as_seen(run, request.seen)
             message = contents.note(request.message) if request.message else None
             act(run, self.clock.stamp(caller.name), message)
             self.store.save(run, contents=contents)
@@ -121,3 +122,15 @@ class Allowances:
             status=status,
             released=list(released),
         )
+
+
+def _require_as_seen(run: Run, seen: str | None) -> None:
+    if seen in (None, run.allowance_state):
+        return
+    if (it := run.allowance) is None:
+        raise InvalidRequest("'seen' must be the `state` that this run had when you read it.")
+    ended = ", which has been withdrawn" if run.allowance_withdrawn else ""
+    raise InvalidState(
+        f"The run has changed since you saw it, so nothing was done. {it.actor} gave it an "
+        f"allowance of {it.items:,}{ended}."
+    )

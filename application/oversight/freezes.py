@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from uuid import uuid4
 
+from ...domain.errors import InvalidRequest, InvalidState
 from ...domain.freeze import Freeze
 from ...domain.principal import Caller
 from ..access.calls import CallRecorder
@@ -50,18 +51,14 @@ class Freezes:
         return self._answer(freeze).model_copy(update={"still_executing": late})
 
     def lift(self, caller: Caller, request: Unfreeze) -> list[FreezeAnswer]:
-        """Lift the freezes with exactly this resource and principal, and return the rest."""
+        """Lift the freezes that are named, or else those with exactly this resource and principal.
+
+        Returns the rest.
+        """
 
         def lift() -> None:
             contents = self.store.journal.contents(None)
-            lifted = [
-                freeze
-                for freeze in self.freeze_check.standing()
-                if (freeze.declared.resource, freeze.declared.principal)
-                == (request.resource, request.principal)
-            ]
-            # Ending today's freeze must not call off next week's.
-            lifted = [it for it in lifted if it.has_started(self.clock.now())] or lifted
+            lifted = self._named(request) if request.freeze_ids else self._of_scope(request)
             for freeze in lifted:
                 freeze.lift(self.clock.stamp(caller.name), contents.note(request.reason))
             self.store.save(*lifted, contents=contents)
@@ -70,6 +67,14 @@ class Freezes:
             caller.require(to="lift a freeze")
             retry_on_conflict(lift)
         return self.standing(caller)
+
+    def pauses_of(self, agent: str) -> list[FreezeAnswer]:
+        """The freezes that hold for this agent alone, on every resource."""
+        return [
+            self._answer(it)
+            for it in self.freeze_check.standing()
+            if _scope(it) == (None, agent) and it.has_started(self.clock.now())
+        ]
 
     def get(self, id: str) -> FreezeAnswer:
         return self._answer(load_existing(self.store, Freeze, id))
@@ -80,6 +85,25 @@ class Freezes:
             for freeze in self.freeze_check.standing()
             if caller.may_see(freeze.declared.principal)
         ]
+
+    def _of_scope(self, request: Unfreeze) -> list[Freeze]:
+        scope = request.resource, request.principal
+        found = [it for it in self.freeze_check.standing() if _scope(it) == scope]
+        # Ending today's freeze must not call off next week's.
+        return [it for it in found if it.has_started(self.clock.now())] or found
+
+    def _named(self, request: Unfreeze) -> list[Freeze]:
+        named = [load_existing(self.store, Freeze, id) for id in set(request.freeze_ids or ())]
+        scope, standing = (request.resource, request.principal), self.freeze_check.standing()
+        for freeze in named:
+            if any(scope) and _scope(freeze) != scope:
+                raise InvalidRequest(f"The freeze '{freeze.id}' has another resource or principal.")
+            if freeze.lifted or freeze.id not in {it.id for it in standing}:
+                over = f"lifted, by {freeze.lifting.actor}" if freeze.lifting else "over"
+                others = [self._answer(it) for it in standing if _scope(it) == _scope(freeze)]
+                newer = (f" Another, by {it.by}, still stands: {it.reason}" for it in others[-1:])
+                raise InvalidState(f"Already {over}, so nothing was done.{''.join(newer)}")
+        return named
 
     def _wait_for_work_under_way(self, freeze: Freeze) -> list[str]:
         """An action claimed just before the freeze could otherwise commit after this call returns.
@@ -111,3 +135,7 @@ class Freezes:
             starts_at=it.starts_at,
             ends_at=it.ends_at,
         )
+
+
+def _scope(freeze: Freeze) -> tuple[str | None, str | None]:
+    return freeze.declared.resource, freeze.declared.principal

@@ -9,7 +9,7 @@ from ...domain.oversight.autonomy import CriterionName
 from ...domain.oversight.settings import Response, TriggerName
 from ...domain.principal import Stage, StageCause
 from ..messages.answers import Answer, FreezeAnswer
-from ..messages.requests import Message, Moment, Reason, Request, RunId
+from ..messages.requests import Decision, Message, Moment, Reason, Request, RunId
 
 
 def _printable(label: str) -> str:
@@ -21,11 +21,11 @@ def _printable(label: str) -> str:
 Label = Annotated[str, Field(max_length=200), AfterValidator(_printable)]
 
 
-class Note(Request):
+class Note(Decision):
     message: Message | None = None
 
 
-class Because(Request):
+class Because(Decision):
     reason: Reason
 
 
@@ -165,6 +165,8 @@ class ReportCard(Answer):
     """This and the next two lists have the latest 20, newest first."""
     complaints: list[ComplaintAnswer]
     triggers: list[TriggerAnswer]
+    state: str | None = None
+    """Send it as `seen`, and a decision is refused if the agent's standing has changed."""
 
 
 AllowanceStatus = Literal["active", "spent", "expired", "withdrawn"]

@@ -15,6 +15,7 @@ from ..ports.clock import Clock
 from ..ports.oversight_views import OversightViews
 from ..ports.store import Store
 from . import messages as answers
+from .agent_state import AgentState
 from .alarms import Alarms
 from .freezes import Freezes
 from .messages import ReportCard
@@ -46,14 +47,11 @@ class ReportCards:
         name, now, record = agent.id, self.clock.now(), self.records.of(agent)
         declared, reviewed = record.standing.declared, record.standing.reviewed
         every = timedelta(days=self.settings.of(name).autonomy.review_days)
+        pauses = self.freezes.pauses_of(name)
         return ReportCard(
             name=name,
             stage=agent.stage,
-            pauses=[
-                it
-                for it in self.freezes.standing(caller)
-                if (it.principal, it.resource) == (name, None) and it.starts_at <= now
-            ],
+            pauses=pauses,
             model=declared.model if declared else None,
             version=declared.model_version if declared else None,
             next_stage=record.next_stage,
@@ -69,6 +67,7 @@ class ReportCards:
             stage_changes=[self._stage_change(it) for it in agent.stage_changes[::-1][:LATEST]],
             complaints=[self._complaint(it) for it in record.standing.complaints[::-1][:LATEST]],
             triggers=self.alarms.list(caller, name, None, LATEST).items,
+            state=str(AgentState(agent, record.standing, pauses)),
         )
 
     def _budgets(self, name: str, now: datetime) -> list[answers.BudgetAnswer]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StrictBool
 
 from ..messages.answers import Answer
-from ..messages.requests import Message, Reason, Request
+from ..messages.requests import Decision, Message, Reason, Request
 
 
 class Report(Request):
@@ -17,7 +17,7 @@ class Report(Request):
     detail: Message | None = None
 
 
-class Settle(Request):
+class Settle(Decision):
     took_effect: StrictBool = Field(
         description="Of the call, or the compensation, that is in doubt."
     )

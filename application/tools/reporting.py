@@ -12,6 +12,7 @@ from ...domain.principal import Caller
 from ...domain.tool_call import ToolCall
 from ..access.calls import CallRecorder
 from ..actions.execute import Execution
+from ..actions.seen_state import require_as_seen
 from ..common.lookups import load_action, load_run
 from ..common.retries import retry_on_conflict
 from ..ports.clock import Clock
@@ -69,6 +70,7 @@ class ToolReports:
                 raise InvalidState(
                     f"This action is {action.status}, so there is nothing to settle."
                 )
+            require_as_seen(action, request.seen, caller)
             report = Report(
                 outcome="done" if request.took_effect else "failed", detail=request.message
             )
