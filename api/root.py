@@ -60,6 +60,7 @@ from ..application.resources.queries import ResourceQueries
 from ..application.resources.registration import Registrations
 from ..application.resources.registry import Registry
 from ..application.review.comparisons import Comparisons
+from ..application.review.file_texts import FileTexts
 from ..application.review.queue import Queue
 from ..application.review.sessions import Sessions
 from ..application.rollback.compensate import Compensation
@@ -227,6 +228,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         sessions=Sessions(clock, SqlSessions(db), principals),
         queue=Queue(store, SqlQueue(db)),
         comparisons=Comparisons(store),
+        file_texts=FileTexts(journal.vault, resources),
         makers=makers,
         periodic_jobs=[
             recovery.catch_up,

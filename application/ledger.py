@@ -37,6 +37,7 @@ from .resources.queries import ResourceQueries
 from .resources.registration import Registrations
 from .resources.registry import Registry
 from .review.comparisons import Comparisons
+from .review.file_texts import FileTexts
 from .review.queue import Queue
 from .review.sessions import Sessions
 from .rollback.request import Rollbacks
@@ -96,6 +97,7 @@ class Ledger:
     sessions: Sessions
     queue: Queue
     comparisons: Comparisons
+    file_texts: FileTexts
     makers: Makers
 
     periodic_jobs: Sequence[Callable[[], None]]

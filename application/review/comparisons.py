@@ -1,4 +1,4 @@
-"""Compares an action's preview with its stale one, and looks up items in its effect."""
+"""Compares an action's preview with its stale one, and sums up its effect by column."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -10,6 +10,7 @@ from ..actions.queries import change_answer
 from ..common.lookups import load_action
 from ..messages.answers import ChangeAnswer
 from ..ports.store import Store
+from .column_summaries import ColumnSummary, by_column
 
 Item = tuple[str, str]
 """A collection and a key."""
@@ -68,6 +69,14 @@ class Comparisons:
         earlier = _picked(old, set(altered))
         drift.earlier = [earlier[item] for item in altered]
         return drift
+
+    def by_column(self, caller: Caller, action_id: str, collection: str) -> list[ColumnSummary]:
+        """It reads all of that collection's changes."""
+        action = self._action(caller, action_id)
+        source = action.executed or action.preview
+        return (
+            by_column(self.store.journal.read_effect(source.effect), collection) if source else []
+        )
 
     def _action(self, caller: Caller, action_id: str) -> Action:
         caller.require("reviewer", "auditor", to="compare an action's items")
