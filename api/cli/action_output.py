@@ -1,6 +1,7 @@
 """An action, as a person needs to see it to decide."""
 
 import json
+import sys
 from collections.abc import Iterable
 from itertools import groupby, islice
 from typing import Any
@@ -8,11 +9,14 @@ from typing import Any
 from rich.text import Text
 
 from ...application.messages.answers import ActionAnswer, ChangeAnswer, Count
-from ...domain.action import WAITING
+from ...application.review.diffs import compare
+from ...application.review.file_texts import is_file, with_note_for_text
+from ...application.review.text_places import told_apart
+from ...domain.action import UNDECIDED, WAITING
 from ...domain.bound import TERMS
 from ...domain.errors import ContentsUnavailable, Forbidden
 from ..client.client import Client
-from .output import cell, counted, say, table
+from .output import cell, counted, printable, say, table
 
 _COLOURS = {
     "approved": "green",
@@ -26,6 +30,8 @@ _COLOURS = {
 }
 
 _RESULTS_SHOWN = _ROWS_SHOWN = 20
+_CHARACTERS_SHOWN = 2_000
+_MAY_STILL_RUN = (*WAITING, "executing", "unknown")
 _ALWAYS_SHOWN = ("from", "subject", "date")
 """Shown even when unchanged: a message's key tells a person nothing."""
 
@@ -34,7 +40,10 @@ def coloured(word: str) -> Text:
     return Text(word, _COLOURS.get(word, ""))
 
 
-def print_action(client: Client, action: ActionAnswer, rows: int = 10) -> None:
+def print_action(
+    client: Client, action: ActionAnswer, rows: int = 10, *, whole: bool = False
+) -> None:
+    budget = sys.maxsize if whole else _CHARACTERS_SHOWN
     say(f"Action {action.id} is {action.status}", f"bold {_COLOURS.get(action.status, '')}")
     did = "ran a" if action.recorded else "asks for"
     say(f"Run {action.run_id}: {action.proposer} {did} {action.operation} on {action.resource}")
@@ -43,12 +52,13 @@ def print_action(client: Client, action: ActionAnswer, rows: int = 10) -> None:
     if action.recorded:
         say(f"It was recorded afterwards, and nobody approved it. {action.attribution_doubt or ''}")
     for name, value in (action.params or {}).items():
-        say(f"  {name}: {cell(_as_text(value), 4_000).plain}")
+        say(f"  {name}: {cell(_as_text(value), 2 * budget).plain}")
     if action.reason:
         say(f"  reason: {action.reason}")
     if preview := action.preview:
         done = action.result or preview
-        verb = "Changed" if action.result else "Would change"
+        verb = "Would change" if action.status in _MAY_STILL_RUN else "Would have changed"
+        verb = "Changed" if action.result else verb
         say(
             f"\n{verb} {counted(done.affected_count, 'item')}. Undo: {preview.reversibility}.",
             "bold",
@@ -57,12 +67,14 @@ def print_action(client: Client, action: ActionAnswer, rows: int = 10) -> None:
             say(f"  {change}")
         if done.changes:
             print_counts(done.changes)
-            _print_changes(client, action, done.affected_count, rows)
+            _print_changes(client, action, done.affected_count, rows, budget)
         for note in preview.notes:
             say(note)
         if action.result and action.operation in ("sql", "transaction"):
             _print_returned(action.result.output or {})
         say(f"Digest {preview.digest}", "dim")
+    elif it := action.intended:
+        say(f"\nIt has no preview. It names {it.deleted:,} in {it.collection}, to delete.", "bold")
     verdict = action.validation
     say(
         f"\nVerdict: {action.verdict_in_words}",
@@ -77,6 +89,9 @@ def print_action(client: Client, action: ActionAnswer, rows: int = 10) -> None:
         say(approval.in_words)
         if approval.message:
             say(f"  {approval.message}")
+    if action.approvals and action.status in UNDECIDED:
+        given = len({it.by for it in action.approvals})
+        say(f"{given} of {verdict.approvals_needed} approvals. It waits for someone else.")
     for remark in (action.held_detail, action.message, action.error and action.error.detail):
         if remark:
             say(f"  {remark}")
@@ -116,7 +131,9 @@ def print_actions(actions: Iterable[ActionAnswer]) -> None:
     )
 
 
-def _print_changes(client: Client, action: ActionAnswer, total: int, rows: int) -> None:
+def _print_changes(
+    client: Client, action: ActionAnswer, total: int, rows: int, budget: int
+) -> None:
     try:
         changes = list(islice(client.changes(action.id, limit=min(rows, 1_000) or 1), rows))
     except (Forbidden, ContentsUnavailable) as error:
@@ -124,8 +141,10 @@ def _print_changes(client: Client, action: ActionAnswer, total: int, rows: int) 
         return
     for collection, group in groupby(changes, lambda change: change.collection):
         say()
-        lines = ([change.kind, change.key, _difference(change)] for change in group)
+        lines = [(change.kind, change.key, _difference(change, budget)) for change in group]
         table([collection, "Key", "Values"], lines)
+        if any("Not shown: " in it.plain or " characters)" in it.plain for *_, it in lines):
+            say(f"For whole values: safety-ledger show {action.id} --whole", "dim")
     if total > len(changes):
         more = f"… and {total - len(changes):,} more" if changes else "To list them"
         say(f"{more}: safety-ledger show {action.id} --rows {total}", "dim")
@@ -146,14 +165,25 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _difference(change: ChangeAnswer) -> Text:
-    def value(it: object) -> str:
-        return cell(json.dumps(it, ensure_ascii=False), 60).plain
+def _difference(change: ChangeAnswer, budget: int) -> Text:
+    def value(it: Any) -> str:
+        if isinstance(it, dict) and "note" in it:
+            return f"({it['note']})"
+        return cell(json.dumps(it, ensure_ascii=False), max(budget // 30, 60)).plain
+
+    def changed(old: Any, new: Any) -> str:
+        if not (isinstance(old, str) and isinstance(new, str)):
+            return f"{value(old)} → {value(new)}"
+        if max(len(old), len(new)) > 50:
+            return f"\n{compare(old, new, budget)}\n"
+        return " → ".join(map(value, told_apart(old, new)))
 
     before, after = change.before, change.after
     if before is not None and after is not None:
-        changed = (name for name in after if repr(before[name]) != repr(after[name]))
-        parts = [f"{name}: {value(before[name])} → {value(after[name])}" for name in changed]
+        if is_file(after) and before["sha256"] != after["sha256"]:
+            before, after = dict(with_note_for_text(before)), dict(with_note_for_text(after))
+        names = (name for name in after if repr(before[name]) != repr(after[name]))
+        parts = [f"{name}: {changed(before[name], after[name])}" for name in names]
         parts += [
             f"{name}: {value(before[name])}"
             for name in _ALWAYS_SHOWN
@@ -163,4 +193,4 @@ def _difference(change: ChangeAnswer) -> Text:
         parts = [
             f"{name}: {value(it)}" for name, it in (before or after or {}).items() if it is not None
         ]
-    return cell(", ".join(parts), 2_000)
+    return Text(printable(", ".join(parts).replace("\n, ", "\n").strip()))

@@ -83,6 +83,7 @@ def actions(filters: Filters, limit: Limit = 50, as_json: Json = False) -> None:
 def show(
     action_id: ActionId,
     rows: Annotated[int, typer.Option(min=0, help="How many changed items to show.")] = 20,
+    whole: Annotated[bool, typer.Option("--whole", help="Shorten no value.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show an action: what it changes, and its verdict."""
@@ -91,7 +92,7 @@ def show(
     with open_session() as session:
         client = session.client()
         action = client.action(action_id)
-        print_json(action) if as_json else print_action(client, action, rows)
+        print_json(action) if as_json else print_action(client, action, rows, whole=whole)
 
 
 @commands.command()

@@ -4,6 +4,7 @@ from starlette.responses import Response
 
 from ...application.common.lookups import load_caller
 from ...application.oversight.messages import Because, Complain, Note, Rate, SetStage
+from ...application.oversight.report_cards import LATEST
 from ...domain.errors import NotFound
 from .auth import Pages
 from .charts import volume_chart
@@ -24,7 +25,16 @@ def agents(ctx: PageContext) -> Response:
 def agent(ctx: PageContext, name: str) -> Response:
     card = ctx.ledger.report_cards.get(ctx.caller, name)
     grants = load_caller(ctx.ledger.store, card.name).grants
-    return ctx.page("agent.html", card=card, chart=volume_chart(card), grants=grants)
+    pauses = ctx.ledger.freezes.past_pauses(card.name, LATEST)
+    return ctx.page(
+        "agent.html",
+        mark=card.state,
+        past_pauses=pauses,
+        latest=LATEST,
+        card=card,
+        chart=volume_chart(card),
+        grants=grants,
+    )
 
 
 @pages.post("/agents/{name}/{step}")
@@ -34,10 +44,12 @@ def oversee(ctx: PageContext, name: str, step: str) -> Response:
     reason = message or ""
     match step:
         case "promote":
-            agents.promote(caller, name, Note(message=message))
-            said = "is promoted"
+            agents.promote(caller, name, Note(message=message, seen=ctx.seen))
+            said = f"is now {ctx.ledger.report_cards.get(caller, name).stage}"
         case "stage":
-            request = SetStage.model_validate({"stage": ctx.field("stage"), "reason": reason})
+            request = SetStage.model_validate(
+                {"stage": ctx.field("stage"), "reason": reason, "seen": ctx.seen}
+            )
             agents.set_stage(caller, name, request)
             said = f"is now {request.stage}"
         case "rate":
@@ -49,13 +61,13 @@ def oversee(ctx: PageContext, name: str, step: str) -> Response:
             agents.complain(caller, name, Complain(reason=reason, severe=severe))
             said = "has your complaint on its record"
         case "review":
-            agents.review(caller, name, Note(message=message))
+            agents.review(caller, name, Note(message=message, seen=ctx.seen))
             said = "is marked as reviewed"
         case "pause":
             agents.pause(caller, name, Because(reason=reason))
             said = "is paused"
         case "resume":
-            agents.resume(caller, name, Because(reason=reason))
+            agents.resume(caller, name, Because(reason=reason, seen=ctx.seen))
             said = "can work again"
         case _:
             raise NotFound("That is not something that can be done to an agent.")

@@ -29,9 +29,12 @@ _SEVERAL = ("type", "status", "level")
 @pages.get("/audit")
 def events(ctx: PageContext) -> Response:
     ledger, caller, where = ctx.ledger, ctx.caller, _filter(ctx)
+    found = ledger.history.in_words(caller, where, ctx.query("cursor"), EVENTS, "newest")
+    unmatched = None if found.items else where.collection
     return ctx.page(
         "audit.html",
-        events=ledger.actions.events(caller, where, ctx.query("cursor"), EVENTS, "newest"),
+        events=found,
+        hint=unmatched and ledger.blame.hint_for(caller, unmatched),
         is_filtered=where != EventFilter(),
         checkpoint=or_none(lambda: ledger.proof.latest_checkpoint(caller)),
         log_size=ctx.position(EventFilter()),
@@ -42,12 +45,13 @@ def events(ctx: PageContext) -> Response:
 @pages.get("/audit/item")
 def item(ctx: PageContext) -> Response:
     resource, collection, key = map(ctx.query, ("resource", "collection", "key"))
-    touches = None
+    touches = hint = None
     if resource and collection and key:
         asked, cursor = Item(resource, collection, key), ctx.query("cursor")
         blame = ctx.ledger.blame
         touches = blame.of(ctx.caller, asked, cursor, TOUCHES, "newest", attempts=True)
-    return ctx.page("item.html", touches=touches, differences=differences)
+        hint = None if touches.items else blame.hint_for(ctx.caller, collection)
+    return ctx.page("item.html", touches=touches, hint=hint, differences=differences)
 
 
 @pages.get("/audit/export")
@@ -73,14 +77,20 @@ def _filter(ctx: PageContext) -> EventFilter:
     given: dict[str, Any] = {name: it for name in _ONE if (it := ctx.query(name))}
     given |= {name: [it] for name in _SEVERAL if (it := ctx.query(name))}
     if first := ctx.query("from"):
-        given["since"] = _midnight(first, 0)
+        given["since"] = _midnight(ctx, first, 0)
     if last := ctx.query("to"):
-        given["until"] = _midnight(last, 1)
-    return event_filter(given)
+        given["until"] = _midnight(ctx, last, 1)
+    if "collection" in given:
+        given["collection"] = ctx.ledger.blame.collection_named(ctx.caller, given["collection"])
+    # A pasted name often has a space at its end, but a key or a run's ID can really have one.
+    bare = {name: it.strip() or it for name, it in given.items() if isinstance(it, str)}
+    exact, trimmed = event_filter(given), event_filter(given | bare)
+    return exact if exact == trimmed or ctx.position(exact) else trimmed
 
 
-def _midnight(day: str, days_later: int) -> datetime:
+def _midnight(ctx: PageContext, day: str, days_later: int) -> datetime:
     try:
-        return datetime.combine(date.fromisoformat(day) + timedelta(days_later), time(), UTC)
+        that_day = date.fromisoformat(day) + timedelta(days_later)
+        return datetime.combine(that_day, time(), ctx.zone).astimezone(UTC)
     except (ValueError, OverflowError):
         raise InvalidRequest(f"'{day[:40]}' is not a day. Write it as 2026-01-31.") from None

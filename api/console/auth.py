@@ -16,7 +16,7 @@ from starlette.routing import Route
 
 from ...domain.errors import Forbidden, InvalidRequest, LedgerError, TooLarge, Unauthenticated
 from ...domain.plain_data import explain
-from .page_context import SESSION_COOKIE, PageContext, PublicContext, is_same
+from .page_context import SESSION_COOKIE, PageContext, PublicContext, is_same, local_address
 
 log = logging.getLogger(__name__)
 
@@ -110,6 +110,14 @@ def _is_from_this_site(request: Request) -> bool:
     return False
 
 
+def _came_from(request: Request) -> str:
+    """The page that a form was on."""
+    with suppress(ValueError):
+        page = urlsplit(request.headers.get("referer", ""))
+        return local_address(page.path + (f"?{page.query}" if page.query else ""))
+    return "/"
+
+
 def _signed_in(who: PublicContext) -> PageContext:
     secret = who.request.cookies.get(SESSION_COOKIE, "")
     caller = who.request.state.caller = who.ledger.sessions.caller(secret)
@@ -123,7 +131,7 @@ def _refused(who: PublicContext, error: LedgerError) -> Response:
     if who.by_script:
         return JSONResponse({"code": error.code, "detail": error.detail}, error.http_status)
     if isinstance(error, Unauthenticated):
-        wanted = who.url() if who.request.method == "GET" else "/"
+        wanted = who.url() if who.request.method == "GET" else _came_from(who.request)
         return who.redirect(
             "/sign-in" + ("" if wanted == "/" else f"?{urlencode({'next': wanted})}")
         )

@@ -9,6 +9,7 @@ from ...application.messages.requests import Approve, Decline, Edit, Execute
 from ...application.tools.messages import Settle
 from ...domain.action import Action
 from ...domain.errors import InvalidRequest, LedgerError, StalePreview
+from . import editing, wording
 from .auth import Pages
 from .page_context import PageContext, Tone
 
@@ -35,6 +36,7 @@ def approve(ctx: PageContext, id: str) -> Response:
         message=ctx.text("message"),
         override=ctx.field("override") == "yes",
         up_to_items=ctx.int_field("up_to_items") if ctx.field("bounded") else None,
+        seen=ctx.seen,
     )
     return _decided(ctx, id, lambda: ctx.ledger.decisions.approve(ctx.caller, id, request))
 
@@ -48,11 +50,10 @@ def withdraw_bound(ctx: PageContext, id: str) -> Response:
 @pages.post("/actions/{id}/execute")
 def execute(ctx: PageContext, id: str) -> Response:
     def execute() -> Action:
-        # The use case takes no digest, so check here that the page was not out of date.
         preview = ctx.ledger.actions.action(ctx.caller, id).preview
         if preview and preview.digest != ctx.field("digest"):
             raise StalePreview("The preview has changed since this page was shown.")
-        request = Execute(confirm=ctx.field("confirm") == "yes")
+        request = Execute(confirm=ctx.field("confirm") == "yes", seen=ctx.seen)
         return ctx.ledger.decisions.execute(ctx.caller, id, request)
 
     return _decided(ctx, id, execute)
@@ -60,13 +61,13 @@ def execute(ctx: PageContext, id: str) -> Response:
 
 @pages.post("/actions/{id}/reject")
 def reject(ctx: PageContext, id: str) -> Response:
-    request = Decline(message=ctx.text("message"))
+    request = Decline(message=ctx.text("message"), seen=ctx.seen)
     return _decided(ctx, id, lambda: ctx.ledger.decisions.reject(ctx.caller, id, request))
 
 
 @pages.post("/actions/{id}/cancel")
 def cancel(ctx: PageContext, id: str) -> Response:
-    request = Decline(message=ctx.text("message"))
+    request = Decline(message=ctx.text("message"), seen=ctx.seen)
     return _decided(ctx, id, lambda: ctx.ledger.decisions.cancel(ctx.caller, id, request))
 
 
@@ -75,7 +76,9 @@ def settle(ctx: PageContext, id: str) -> Response:
     if ctx.field("took_effect") not in ("yes", "no"):
         raise InvalidRequest("Say whether it took effect.")
     request = Settle(
-        took_effect=ctx.field("took_effect") == "yes", message=ctx.text("message") or ""
+        took_effect=ctx.field("took_effect") == "yes",
+        message=ctx.text("message") or "",
+        seen=ctx.seen,
     )
     action = ctx.ledger.tool_reports.settle(ctx.caller, id, request)
     return ctx.flash(f"/actions/{action.id}", "Settled, and on the record under your name.")
@@ -88,8 +91,17 @@ def edit(ctx: PageContext, id: str) -> Response:
         exclude = json.loads(ctx.field("exclude") or "null")
     except (ValueError, RecursionError):
         raise InvalidRequest("The items to leave out must be a list in JSON.") from None
-    request = Edit(alternative=ctx.text("alternative"), exclude=exclude)
-    new = ctx.ledger.edits.edit(ctx.caller, id, request)
+    old = ctx.ledger.actions.action(ctx.caller, id)
+    params = editing.params_from(ctx, old) if ctx.field("edited") else None
+    request = Edit(
+        params=params, alternative=ctx.text("alternative"), exclude=exclude, seen=ctx.seen
+    )
+    try:
+        new = ctx.ledger.edits.edit(ctx.caller, id, request)
+    except StalePreview as error:
+        if params is not None:  # The dialog stays open, with what was typed.
+            raise
+        return ctx.flash(f"/actions/{old.id}", error.detail, "warn")
     address = f"/actions/{new.id}"
     if new.status in ("pending", "blocked"):
         return ctx.flash(address, "This is the replacement. It has not run: review it and decide.")
@@ -110,7 +122,8 @@ def _decided(ctx: PageContext, id: str, decide: Callable[[], Action]) -> Respons
     except LedgerError as error:
         if before.status != "approved" and stands_approved(ctx, id):
             return ctx.flash(address, f"{HELD_UP} {error.detail}", "warn")
-        if isinstance(error, StalePreview) and getattr(error.action, "stale_preview", None):
+        now = ctx.ledger.actions.action(ctx.caller, id)
+        if isinstance(error, StalePreview) and now.state != before.state and now.stale_preview:
             return ctx.redirect(address)  # The page itself says what changed.
         if error.action is None and not isinstance(error, StalePreview):
             raise
@@ -118,5 +131,8 @@ def _decided(ctx: PageContext, id: str, decide: Callable[[], Action]) -> Respons
 
 
 def _flash_outcome(ctx: PageContext, address: str, action: Action) -> Response:
+    if given := wording.endorsers(ctx.ledger.actions.present(action), ctx.ledger.clock.now()):
+        needed = action.validated.approvals_needed
+        return ctx.flash(address, f"Approval {len(given)} of {needed} is recorded. It has not run.")
     text, tone = _OUTCOMES.get(action.status, (f"The action is {action.status}.", "good"))
     return ctx.flash(address, text, tone)

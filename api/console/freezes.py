@@ -3,8 +3,9 @@
 from starlette.responses import Response
 
 from ...application.messages.requests import DeclareFreeze, Unfreeze
+from ...domain.errors import InvalidState
 from .auth import Pages
-from .page_context import PageContext
+from .page_context import PageContext, local_address
 from .wording import counted
 
 pages = Pages()
@@ -21,12 +22,23 @@ def freeze(ctx: PageContext) -> Response:
     return ctx.redirect(ctx.back())
 
 
+@pages.get("/freezes")
+def freezes(ctx: PageContext) -> Response:
+    """The frame alone, from which an open page takes its switch and its banners afresh."""
+    return ctx.page("frame.html", back=local_address(ctx.query("back")))
+
+
 @pages.post("/unfreeze")
 def unfreeze(ctx: PageContext) -> Response:
     request = Unfreeze(
         reason=ctx.text("reason") or "",
         resource=ctx.text("resource"),
         principal=ctx.text("principal"),
+        freeze_ids=tuple(ctx.form.getlist("freeze")) or None,
     )
-    ctx.ledger.freezes.lift(ctx.caller, request)
-    return ctx.flash(ctx.back(), "The freeze is lifted.")
+    try:
+        left = ctx.ledger.freezes.lift(ctx.caller, request)
+    except InvalidState as error:
+        return ctx.flash(ctx.back(), error.detail, "warn")
+    others = f" That leaves {counted(len(left), 'other freeze')}." if left else ""
+    return ctx.flash(ctx.back(), f"The freeze is lifted.{others}")

@@ -28,7 +28,9 @@ def findings_for(ctx: PageContext, action: ActionAnswer) -> dict[Item, Remark]:
 @pages.post("/resume")
 def resume(ctx: PageContext) -> Response:
     run_id = ctx.field("run_id")
-    ctx.ledger.makers.resume(ctx.caller, run_id, Resume(guidance=ctx.text("guidance")))
+    ctx.ledger.makers.resume(
+        ctx.caller, run_id, Resume(guidance=ctx.text("guidance"), seen=ctx.seen)
+    )
     return ctx.redirect(run_address(run_id))
 
 

@@ -6,20 +6,25 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 from urllib.parse import urlencode
+from zoneinfo import ZoneInfo, available_timezones
 
 from starlette.datastructures import ImmutableMultiDict
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
 from ...application.ledger import Ledger
+from ...application.messages.answers import FreezeAnswer
 from ...application.ports.store import EventFilter
 from ...domain.errors import InvalidRequest, LedgerError
 from ...domain.principal import Caller, Role
+from . import values
 from .rendering import render
 
 SESSION_COOKIE, NOTICE_COOKIE, THEME_COOKIE = "sl_session", "sl_notice", "sl_theme"
+ZONE_COOKIE = "sl_zone"
 
 Tone = Literal["good", "warn", "bad"]
 
@@ -36,6 +41,22 @@ class PublicContext:
     def by_script(self) -> bool:
         """Dialogs submit by script, so that an error leaves what was typed in place."""
         return self.request.headers.get("accept") == "application/json"
+
+    @property
+    def zone(self) -> ZoneInfo:
+        """In which a page shows times and reads them: its address's, or else the browser's."""
+        named = self.query("zone"), self.request.cookies.get(ZONE_COOKIE)
+        return ZoneInfo(next((it for it in named if it and it in _zones()), "UTC"))
+
+    @property
+    def seen(self) -> str | None:
+        """The state that the form was drawn from."""
+        return self.text("seen")
+
+    @property
+    def budget(self) -> int:
+        """How many characters of one value to show."""
+        return values.WHOLE if self.query("whole") else values.USUAL
 
     def field(self, name: str) -> str:
         return self.form.get(name, "").replace("\r\n", "\n")
@@ -54,8 +75,9 @@ class PublicContext:
 
     def url(self, **changed: object) -> str:
         """This page's address, with some of its query replaced. None takes a parameter out."""
-        query = {**self.request.query_params, **changed}
-        kept = urlencode({name: it for name, it in query.items() if it not in (None, "")})
+        others = (it for it in self.request.query_params.multi_items() if it[0] not in changed)
+        query = (*others, *changed.items())
+        kept = urlencode([(name, it) for name, it in query if it not in (None, "")])
         path: bytes = self.request.scope["raw_path"]
         return path.decode("latin-1") + (f"?{kept}" if kept else "")
 
@@ -95,14 +117,20 @@ class PageContext(PublicContext):
         last = self.ledger.actions.events(self.caller, where, None, 1, "newest").items
         return last[0].position if last else 0
 
+    def mark_of(self, freezes: list[FreezeAnswer]) -> str:
+        """Changes when one is declared, begins, ends or is lifted."""
+        now = self.ledger.clock.now()
+        return self._sign(repr(sorted((it.id, it.starts_at <= now) for it in freezes)))[:16]
+
     def page(self, template: str, status: int = 200, /, **context: Any) -> Response:
-        notice = self._notice()
+        notice, freezes = self._notice(), self.ledger.freezes.standing(self.caller)
         response = self.render(
             template,
             status,
             notice=notice,
             now=self.ledger.clock.now(),
-            freezes=self.ledger.freezes.standing(self.caller),
+            freezes=freezes,
+            freezes_mark=self.mark_of(freezes),
             resources=self.ledger.resources.visible_to(self.caller),
             sizes=self.ledger.queue.sizes(self.caller),
             **context,
@@ -132,6 +160,11 @@ class PageContext(PublicContext):
 
     def _sign(self, text: str) -> str:
         return hmac.new(self.secret.encode(), text.encode(), "sha256").hexdigest()
+
+
+@cache
+def _zones() -> set[str]:
+    return available_timezones() - {"Factory", "localtime"}  # No browser knows these.
 
 
 def _integer(name: str, text: str) -> int:

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from hashlib import sha256
+from urllib.parse import urlencode
 
 from starlette.responses import JSONResponse, Response
 
@@ -11,7 +12,7 @@ from ...application.messages.requests import Approve, Decline
 from ...application.ports.store import EventFilter
 from ...application.review.queue import LANES
 from ...domain.errors import InvalidRequest, LedgerError
-from . import differences, wording
+from . import differences, values, wording
 from .auth import Pages
 from .decisions import HELD_UP, stands_approved
 from .page_context import PageContext, or_none
@@ -19,8 +20,10 @@ from .page_context import PageContext, or_none
 pages = Pages()
 
 PAGE = 50
-MOST_SUMMARISED = 100
-"""The queue shows the first change of an action that has no more items than this."""
+MOST_SUMMARISED, MOST_LISTED = 100, 10
+"""The queue lists the first items of an action that has no more than this."""
+
+_OUTCOMES = {"pending": "Approved, and waiting for someone else"}
 
 
 @pages.get("/")
@@ -29,13 +32,17 @@ def queue(ctx: PageContext) -> Response:
     starts = {lane: ctx.int_query(lane) for lane in LANES}
     lanes = {lane: ctx.ledger.queue.lane(ctx.caller, lane, starts[lane], PAGE) for lane in LANES}
     likeness = {action.id: _similarity_key(action) for action in lanes["undecided"]}
+    glimpses = {action.id: _first_items(ctx, action) for action in lanes["undecided"]}
+    refused = ctx.request.query_params.getlist("refused")[:PAGE]
     return ctx.page(
         "queue.html",
         mark=mark,
         lanes=lanes,
         starts=starts,
         size=PAGE,
-        glimpses={action.id: _summary(ctx, action) for action in lanes["undecided"]},
+        glimpses=glimpses,
+        refused=[ctx.ledger.actions.action(ctx.caller, id) for id in refused],
+        differences=differences,
         likeness=likeness,
         alike=Counter(likeness.values()),
     )
@@ -45,7 +52,12 @@ def queue(ctx: PageContext) -> Response:
 def pulse(ctx: PageContext) -> Response:
     about = EventFilter(ctx.query("run"), ctx.query("action"))
     sizes = ctx.ledger.queue.sizes(ctx.caller)
-    answer = {"mark": ctx.position(about), "waiting": sizes["undecided"] + sizes["unknown"]}
+    agent = ctx.query("agent")
+    answer: dict[str, object] = {
+        "mark": str(ctx.ledger.agents.state(ctx.caller, agent)) if agent else ctx.position(about),
+        "waiting": sizes["undecided"] + sizes["unknown"],
+        "freezes": ctx.mark_of(ctx.ledger.freezes.standing(ctx.caller)),
+    }
     if about.run_id:
         answer["undone"] = ctx.ledger.runs.undone_count(ctx.caller, about.run_id)
     return JSONResponse(answer)
@@ -53,44 +65,46 @@ def pulse(ctx: PageContext) -> Response:
 
 @pages.post("/decide")
 def decide_several(ctx: PageContext) -> Response:
-    """Decide each action separately, on its own digest. A refusal does not stop the rest."""
+    """Decide each action separately, as it was shown. A refusal does not stop the rest."""
     verb, message = ctx.field("verb"), ctx.text("message")
     chosen = dict(value.partition(":")[::2] for value in ctx.form.getlist("chosen"))
     if verb not in ("approve", "reject") or not 0 < len(chosen) <= PAGE:
         raise InvalidRequest(f"Choose from 1 to {PAGE} actions, then approve or reject them.")
     ledger, caller = ctx.ledger, ctx.caller
-    outcomes, refusals = Counter[str](), Counter[tuple[bool, str]]()
+    outcomes, refusals, unfinished = Counter[str](), Counter[tuple[bool, str]](), []
     # Approving executes, so they go in the order in which they were proposed.
     for id in sorted(chosen, key=lambda id: ledger.actions.action(caller, id).proposed_at):
+        digest, _, seen = chosen[id].partition(":")
         try:
             if verb == "approve":
-                done = ledger.decisions.approve(
-                    caller, id, Approve(digest=chosen[id], message=message)
-                )
+                request = Approve(digest=digest, message=message, seen=seen or None)
+                done = ledger.decisions.approve(caller, id, request)
             else:
-                done = ledger.decisions.reject(caller, id, Decline(message=message))
+                done = ledger.decisions.reject(
+                    caller, id, Decline(message=message, seen=seen or None)
+                )
         except LedgerError as error:
             refusals[stands_approved(ctx, id), error.detail] += 1
+            unfinished.append(id)
         else:
-            outcomes[done.status] += 1
-    said = [f"{wording.label(it)}: {wording.counted(n, 'action')}." for it, n in outcomes.items()]
+            outcomes[_OUTCOMES.get(done.status) or wording.label(done.status)] += 1
+            unfinished += [id] if done.status in ("failed", "unknown") else []
+    said = [f"{words}: {wording.counted(n, 'action')}." for words, n in outcomes.items()]
     for (is_approved, detail), number in refusals.items():
         some = wording.counted(number, "action")
         said.append(
             f"{some}: {HELD_UP} {detail}" if is_approved else f"Not done for {some}: {detail}"
         )
-    went_well = not refusals and not outcomes.keys() & {"failed", "unknown"}
-    return ctx.flash("/", " ".join(said), "good" if went_well else "warn")
+    address = f"/?{urlencode({'refused': unfinished}, doseq=True)}" if unfinished else "/"
+    return ctx.flash(address, " ".join(said), "warn" if unfinished else "good")
 
 
-def _summary(ctx: PageContext, action: ActionAnswer) -> str | None:
+def _first_items(ctx: PageContext, action: ActionAnswer) -> list[differences.Table]:
     total = action.preview.affected_count if action.preview else 0
     if not 0 < total <= MOST_SUMMARISED or action.status == "blocked":
-        return None
-    first = or_none(lambda: ctx.ledger.actions.changes(ctx.caller, action.id, None, 1))
-    if not (first and first.items):
-        return None
-    return differences.summary(first.items[0]) + (f", and {total - 1} more" if total > 1 else "")
+        return []
+    first = or_none(lambda: ctx.ledger.actions.changes(ctx.caller, action.id, None, MOST_LISTED))
+    return differences.tables(first.items, values.BRIEF) if first else []
 
 
 def _similarity_key(action: ActionAnswer) -> str:

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from . import wording
+from . import values, wording
 
 STATIC = Path(__file__).with_name("static")
 
@@ -33,6 +33,11 @@ def run_address(run_id: str) -> str:
 
 def agent_address(name: str) -> str:
     return f"/agents/{quote(name, safe='')}"
+
+
+def is_plain(text: str) -> bool:
+    """Whether a form's field would give this text back exactly."""
+    return "\r" not in text and not _INVISIBLE.search(text)
 
 
 def _visible(value: Any) -> Any:
@@ -67,7 +72,13 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"static": _static, "wording": wording}
+    environment.globals |= {
+        "static": _static,
+        "wording": wording,
+        "value_of": values.value_of,
+        "change_of": values.change_of,
+        "changed_words": values.changed_words,
+    }
     environment.filters |= {
         "number": "{:,}".format,
         "counted": wording.counted,

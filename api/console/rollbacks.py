@@ -29,16 +29,23 @@ Scope = ImmutableMultiDict[str, str]
 
 @pages.post("/rollback/check")
 def check(ctx: PageContext) -> Response:
-    """A POST, since a dry run takes locks on the resource."""
+    """A POST, since a dry run takes locks on the resource. Its report has an address of its own."""
     scope = _scope(ctx.form)
+    if ctx.caller.is_agent:  # It may not open stored reports.
+        return _page(ctx, scope, _ask(ctx, scope, dry_run=True), None)
+    return ctx.redirect(_dry_run(ctx, scope))
+
+
+def _dry_run(ctx: PageContext, scope: Scope) -> str:
     report = _ask(ctx, scope, dry_run=True)
-    has_pages = report.conflict_count > MOST_SHOWN
     # Skipping whole actions can meet more conflicts than skipping items does.
     may_skip = ctx.may("reviewer") and {"ready", "conflict"} <= {
         it.outcome for it in report.actions
     }
-    skipping = _ask(ctx, scope, dry_run=True, on_conflict="skip") if may_skip else None
-    return _page(ctx, scope, report, _address(ctx, scope, report) if has_pages else None, skipping)
+    if not may_skip:
+        return _address(ctx, scope, report)
+    skipping = ctx.ledger.rollbacks.save_report(_ask(ctx, scope, dry_run=True, on_conflict="skip"))
+    return f"{_address(ctx, scope, report)}&{urlencode({'skipping': skipping})}"
 
 
 @pages.get("/rollback/report")
@@ -46,8 +53,8 @@ def stored_report(ctx: PageContext) -> Response:
     ctx.caller.require("reviewer", "auditor", to="open a stored report")
     scope = _scope(ctx.request.query_params)
     report = load_report(ctx, ctx.query("report") or "", "redo" in scope)
-    query = urlencode([*scope.multi_items(), ("report", ctx.query("report"))])
-    return _page(ctx, scope, report, f"/rollback/report?{query}")
+    skipping = load_report(ctx, ref, "redo" in scope) if (ref := ctx.query("skipping")) else None
+    return _page(ctx, scope, report, ctx.url(cursor=None), skipping)
 
 
 @pages.post("/rollback")
@@ -61,9 +68,9 @@ def roll_back(ctx: PageContext) -> Response:
     except StalePreview:
         if ctx.caller.is_agent:
             raise
-        fresh = _ask(ctx, scope, dry_run=True)
         said = "It changed after it was shown, so nothing was done. This is how it stands now."
-        return ctx.flash(_address(ctx, scope, fresh), said, "warn")
+        said += " The pause holds." if ctx.form.getlist("pause") else ""
+        return ctx.flash(_dry_run(ctx, scope), said, "warn")
     is_one = len(report.run_ids) == 1 or ctx.caller.is_agent  # A run's page has its report.
     return ctx.redirect(run_address(report.run_id) if is_one else _address(ctx, scope, report))
 
@@ -74,7 +81,9 @@ def load_report(ctx: PageContext, ref: str, is_redo: bool) -> RewriteReport:
 
 
 def report_context(
-    report: RewriteReport | None, conflicts: Sequence[ConflictAnswer] | None = None
+    ctx: PageContext,
+    report: RewriteReport | None,
+    conflicts: Sequence[ConflictAnswer] | None = None,
 ) -> dict[str, Any]:
     if report is None:
         return {"report": None}
@@ -85,7 +94,7 @@ def report_context(
         "report": report,
         "is_redo": isinstance(report, RedoReport),
         "undos": [it for it in report.actions if it in undos],
-        "conflicts": [_side_by_side(it, isinstance(report, RedoReport)) for it in shown],
+        "conflicts": [_side_by_side(ctx, it, isinstance(report, RedoReport)) for it in shown],
     }
 
 
@@ -142,17 +151,17 @@ def _page(
         agents=[card.name for card in cards if card and not card.pauses],
         first_page=address if ctx.query("cursor") else None,
         next_page=page and page.next_cursor and f"{address}&cursor={page.next_cursor}",
-        **report_context(report, page.items if page else None),
+        **report_context(ctx, report, page.items if page else None),
     )
 
 
-def _side_by_side(conflict: ConflictAnswer, is_redo: bool) -> dict[str, Any]:
+def _side_by_side(ctx: PageContext, conflict: ConflictAnswer, is_redo: bool) -> dict[str, Any]:
     names = ("Before the rollback", "After it") if is_redo else ("Before", "After the action")
     states = conflict.before, conflict.after, conflict.now
     item = conflict.model_dump(include={"action_id", "collection", "key"})
     return {
         "it": conflict,
         "headings": [*names, "Now"],
-        "rows": differences.side_by_side(*states),
+        "rows": differences.side_by_side(states, ctx.budget),
         "choices": {take: json.dumps(item | {"take": take}) for take in conflict.choices},
     }

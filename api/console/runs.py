@@ -5,6 +5,7 @@ from typing import get_args
 
 from starlette.responses import Response
 
+from ...application.common.lookups import action_ids
 from ...application.oversight.messages import Allow, Withdraw
 from ...application.ports.store import EventFilter, RunFilter
 from ...domain.action_events import PartlyCompensated
@@ -75,6 +76,7 @@ def run(ctx: PageContext, run_id: str) -> Response:
         events=events,
         next_cursor=timeline.next_cursor,
         actions={id: ledger.actions.action(caller, id) for id in proposed},
+        waiting_ids=action_ids(ledger.store, ("pending",), run_id),
         bounds=ledger.bounds.of_run(caller, run_id),
         allowance=ledger.allowances.get(caller, run_id),
         coordination=progress.coordination,
@@ -84,13 +86,13 @@ def run(ctx: PageContext, run_id: str) -> Response:
             run.counts.get("compensated")
             or ledger.actions.events(caller, partly, None, 1, "newest").items
         ),
-        **report_context(report),
+        **report_context(ctx, report),
     )
 
 
 @pages.post("/allowance")
 def allow(ctx: PageContext) -> Response:
-    fields = {"run_id": ctx.field("run_id"), "message": ctx.text("message")}
+    fields = {"run_id": ctx.field("run_id"), "message": ctx.text("message"), "seen": ctx.seen}
     request = Allow.model_validate({**fields, "items": ctx.int_field("items")})
     released = ctx.ledger.allowances.allow(ctx.caller, request).released
     said = f"The run may go ahead. {wording.counted(len(released), 'waiting action')} went ahead."
@@ -99,7 +101,7 @@ def allow(ctx: PageContext) -> Response:
 
 @pages.post("/allowance/withdraw")
 def withdraw(ctx: PageContext) -> Response:
-    request = Withdraw(run_id=ctx.field("run_id"), message=ctx.text("message"))
+    request = Withdraw(run_id=ctx.field("run_id"), message=ctx.text("message"), seen=ctx.seen)
     ctx.ledger.allowances.withdraw(ctx.caller, request)
     return ctx.flash(run_address(request.run_id), "The allowance is withdrawn.")
 
@@ -112,11 +114,12 @@ def _filter(ctx: PageContext) -> RunFilter:
         _time(ctx, "since"),
         ctx.ledger.clock.now() - timedelta(hours=int(hours)) if hours else None,
     ]
+    table = ctx.query("table")
     return RunFilter(
-        owner=ctx.query("principal"),
+        owner=(ctx.query("principal") or "").strip() or None,
         statuses=tuple(it for it in get_args(RunStatus) if it == status),
         resource=ctx.query("resource"),
-        collection=ctx.query("table"),
+        collection=table and ctx.ledger.blame.collection_named(ctx.caller, table),
         since=max(filter(None, starts), default=None),
         until=_time(ctx, "until"),
     )
@@ -127,6 +130,6 @@ def _time(ctx: PageContext, name: str) -> datetime | None:
         return None
     try:
         moment = datetime.fromisoformat(text)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return moment.replace(tzinfo=moment.tzinfo or ctx.zone).astimezone(UTC)
     except (ValueError, OverflowError):
         raise InvalidRequest(f"Give a date and a time for '{name}'.") from None

@@ -6,6 +6,7 @@ from starlette.staticfiles import StaticFiles
 from ...application.ledger import Ledger
 from . import actions, agents, audit, decisions, freezes, makers, queue, rollbacks, runs, sign_in
 from .rendering import STATIC
+from .stray_addresses import answer_browsers_with_pages
 
 AREAS = (sign_in, queue, actions, decisions, runs, rollbacks, makers, freezes, agents, audit)
 
@@ -15,3 +16,4 @@ def add_console(app: FastAPI, ledger: Ledger) -> None:
     for area in AREAS:
         app.router.routes += area.pages.routes
     app.mount("/static", StaticFiles(directory=STATIC))
+    answer_browsers_with_pages(app)

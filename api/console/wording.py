@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from datetime import datetime
 
 from ...application.messages.answers import (
     ActionAnswer,
@@ -110,30 +111,58 @@ def is_call(action: ActionAnswer) -> bool:
 
 def sentence(action: ActionAnswer) -> str:
     """Summarise the action from its dry run, never from the proposer's description."""
+    is_past = bool(action.result) or never_ran(action)
+    text = _phrase(action, is_past=is_past)
+    if never_ran(action):
+        return f"Would have {re.sub('^overwrote', 'overwritten', text)}"
+    return text[0].upper() + text[1:]
+
+
+def never_ran(action: ActionAnswer) -> bool:
+    return action.status in ("rejected", "cancelled", "superseded", "expired", "failed")
+
+
+def figure(action: ActionAnswer, kind: str, number: int) -> str:
+    """`kind` is "deleted", "updated" or "inserted", which only an executed action has done."""
+    if action.result:
+        return f"{number:,} {kind}"
+    verb = {"deleted": "delete", "updated": "update", "inserted": "insert"}[kind]
+    return f"{number:,} not {kind}" if never_ran(action) else f"{number:,} to {verb}"
+
+
+def endorsers(action: ActionAnswer, now: datetime) -> list[str]:
+    """Who has approved an action that still waits for a further approval."""
+    standing = (it.by for it in action.approvals if it.expires_at > now)
+    return list(dict.fromkeys(standing)) if action.status in ("pending", "blocked") else []
+
+
+def _phrase(action: ActionAnswer, *, is_past: bool) -> str:
+    if named := action.intended:
+        return f"{'deleted' if is_past else 'delete'} {_things(named.deleted, named.collection)}"
     if action.preview is None:
-        return f"Run {action.operation} with no preview"
+        return f"run {action.operation} with no preview"
     if is_call(action):
-        return f"{'Called' if action.result else 'Call'} {action.operation}"
+        return f"{'called' if is_past else 'call'} {action.operation}"
     counts = counts_of(action)
     clauses: dict[str, list[str]] = {}
     if 0 < len(objects := action.preview.schema_changes) <= _MOST_NAMED:
         counts = [count for count in counts if count.collection != SCHEMA]
         for it in objects:
-            word = it.change if action.result else _SCHEMA_VERBS[it.change]
+            word = it.change if is_past else _SCHEMA_VERBS[it.change]
             clauses.setdefault(word, []).append(f"the {it.object} {it.name}")
     for at, count in enumerate(counts[:_MOST_NAMED]):
         numbers = {"delete": count.deleted, "update": count.updated, "add": count.inserted}
         for verb, number in numbers.items():
             if number:
-                word = _verb(action, verb, is_target=at == 0)
+                word = _UPDATES.get(action.operation, verb) if (verb, at) == ("update", 0) else verb
+                word = _PAST.get(word, f"{word}d") if is_past else word
                 clauses.setdefault(word, []).append(_things(number, count.collection))
     parts = [f"{verb} {_listed(things)}" for verb, things in clauses.items()]
     if rest := counts[_MOST_NAMED:]:
         more = sum(count.deleted + count.updated + count.inserted for count in rest)
-        parts.append(f"{'changed' if action.result else 'change'} {more:,} more")
+        parts.append(f"{'changed' if is_past else 'change'} {more:,} more")
     text = ", and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
-    text = text or ("changed nothing" if action.result else "change nothing")
-    return text[0].upper() + text[1:]
+    return text or ("changed nothing" if is_past else "change nothing")
 
 
 def listed_statements(action: ActionAnswer) -> str:
@@ -206,12 +235,6 @@ def happening(type: str) -> str:
     }
     stands_alone = subject == "action" or "_" in what
     return special.get(type) or label(what if stands_alone else f"{subject} {what}")
-
-
-def _verb(action: ActionAnswer, verb: str, *, is_target: bool) -> str:
-    if verb == "update" and is_target:
-        verb = _UPDATES.get(action.operation, verb)
-    return _PAST.get(verb, f"{verb}d") if action.result else verb
 
 
 def _things(number: int, collection: str) -> str:

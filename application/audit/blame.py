@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from ...domain.action import Action
 from ...domain.action_events import Compensated, PartlyCompensated
@@ -42,10 +44,9 @@ class Blame:
         if self.store.load(Registration, item.resource) is None:
             raise NotFound(f"There has never been a resource '{item.resource[:80]}'.")
         after, newest = _parsed(cursor), order == "newest"
-        for key in _spellings(item.key):
-            item = item._replace(key=key)
+        for spelt in self._spellings(item):
             if found := self.views.touches(
-                item, after, limit + 1, attempts=attempts, newest=newest
+                spelt, after, limit + 1, attempts=attempts, newest=newest
             ):
                 break
         touches = found[:limit]
@@ -54,11 +55,35 @@ class Blame:
         notes = [action.proposed.proposal for action in actions]
         notes += [it.approval.message for it in actions if it.approval and it.approval.message]
         journal = self.store.read_ahead(notes, effects)
-        answers = [_answer(journal, item, *pair) for pair in zip(touches, actions, strict=True)]
+        answers = [_answer(journal, spelt, *pair) for pair in zip(touches, actions, strict=True)]
         return Page(
             items=[answer for answer in answers if answer],
             next_cursor=f"{touches[-1][0]}-{touches[-1][1]}" if len(found) > limit else None,
         )
+
+    def collection_named(self, caller: Caller, typed: str) -> str:
+        """As the ledger spells it, if only one collection could be meant."""
+        alike = [] if caller.is_agent else self._collections_like(typed)
+        return alike[0] if len(alike) == 1 else typed
+
+    def hint_for(self, caller: Caller, typed: str) -> str | None:
+        """What to try, if no action has touched a collection of this name."""
+        if caller.is_agent or self._collections_like(typed):
+            return None
+        near = get_close_matches(typed.casefold(), self.views.collections(), 3, 0.5)
+        advice = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+        return f"No action has touched anything called '{typed[:80]}'.{advice}"
+
+    def _collections_like(self, typed: str) -> list[str]:
+        return [it for it in self.views.collections() if _plain(it) == _plain(typed)]
+
+    def _spellings(self, item: Item) -> Iterator[Item]:
+        """As it was typed first, so that an exact name always wins."""
+        keys = _key_spellings(item.key)
+        yield from (item._replace(key=key) for key in keys)
+        for collection in self._collections_like(item.collection):
+            if collection != item.collection:
+                yield from (Item(item.resource, collection, key) for key in keys)
 
 
 def _answer(journal: Journal, item: Item, touch: Touch, action: Action) -> BlameAnswer | None:
@@ -102,12 +127,17 @@ def _is_undone(journal: Journal, action: Action, item: Item) -> bool:
     return any(key == item.key for batch in batches for key, _, _ in batch.changes)
 
 
-def _spellings(key: str) -> list[str]:
-    """As typed and, for a composite key or a path, as the ledger would write it."""
+def _key_spellings(key: str) -> list[str]:
+    """As typed, as pasted with spaces or quotes, and as the ledger writes a list or a path."""
+    bare = key.strip()
     with suppress(ValueError, RecursionError):
-        if key.startswith("["):
-            return [key, compact_json(json.loads(key))]
-    return list(dict.fromkeys([key, key.removeprefix("./")]))
+        if bare.startswith("["):
+            return [key, compact_json(json.loads(bare))]
+    return list(dict.fromkeys([key, bare, bare.strip("'\""), bare.removeprefix("./")]))
+
+
+def _plain(collection: str) -> str:
+    return re.sub(r"^(public|main)\.", "", collection.strip().replace('"', "").casefold())
 
 
 def _parsed(cursor: str | None) -> tuple[int, int] | None:

@@ -17,9 +17,10 @@ from ..actions.queries import event_answer, searchable
 from ..common.lookups import load_action, load_run
 from ..common.paging import page, window
 from ..messages.answers import ActionAnswer, EventAnswer, Page
+from ..messages.requests import Order
 from ..ports.store import ActionFilter, EventFilter, LoggedEvent, Store, Window
 from .answers import PastRunAnswer, TimelineAnswer
-from .narration import summary, words
+from .narration import refs_of_words, summary, words
 from .ports import AuditViews
 
 A = TypeVar("A", bound=Aggregate)
@@ -36,9 +37,13 @@ class History:
         self, caller: Caller, run_id: str, cursor: str | None = None, limit: int = 100
     ) -> Page[TimelineAnswer]:
         load_run(self.store, run_id, caller)
-        where = searchable(caller, EventFilter(run_id))
-        rows = self.store.views.events(where, window(cursor, limit, "oldest"))
-        journal = self.store.read_ahead([ref for row in rows for ref in row.event.refs()])
+        return self.in_words(caller, EventFilter(run_id), cursor, limit, "oldest")
+
+    def in_words(
+        self, caller: Caller, where: EventFilter, cursor: str | None, limit: int, order: Order
+    ) -> Page[TimelineAnswer]:
+        rows = self.store.views.events(searchable(caller, where), window(cursor, limit, order))
+        journal = self.store.read_ahead(refs_of_words(row.event for row in rows))
 
         def answer(row: LoggedEvent) -> TimelineAnswer:
             told = {"summary": summary(row.event), "words": words(journal, row.event)}

@@ -1,8 +1,10 @@
 """Events in plain words, for a timeline."""
 
+from collections.abc import Iterable
+
 from ...domain import action_events as action
 from ...domain import run
-from ...domain.aggregate import Event
+from ...domain.aggregate import Event, Ref
 from ...domain.effect import ChangeCount, affected_count
 from ...domain.refusal import Refused
 from ..common.lookups import read_if_kept
@@ -80,17 +82,29 @@ def summary(event: Event) -> str:
 
 
 def words(journal: Journal, event: Event) -> str | None:
+    """The reason or message that came with it, while the journal has that."""
+    ref, field = _source(event)
+    kept = read_if_kept(journal, ref)
+    kept = kept.get(field) if field and kept else kept
+    return kept if isinstance(kept, str) else None
+
+
+def refs_of_words(events: Iterable[Event]) -> list[Ref]:
+    """What `words` will read, to fetch in one query."""
+    return [ref for ref, _ in map(_source, events) if ref]
+
+
+def _source(event: Event) -> tuple[Ref | None, str | None]:
+    """The journal entry, and its field unless it is just the text."""
     match event:
         case action.Proposed():
-            kept = (read_if_kept(journal, event.proposal) or {}).get("reason")
+            return event.proposal, "reason"
         case action.Validated():
-            kept = (read_if_kept(journal, event.verdict) or {}).get("reasoning")
+            return event.verdict, "reasoning"
         case Refused():
-            kept = (read_if_kept(journal, event.detail) or {}).get("detail")
-        case _:
-            named = (getattr(event, field, None) for field in ("message", "reason", "detail"))
-            kept = read_if_kept(journal, next((it for it in named if it in event.refs()), None))
-    return kept if isinstance(kept, str) else None
+            return event.detail, "detail"
+    named = (getattr(event, field, None) for field in ("message", "reason", "guidance", "detail"))
+    return next((it for it in named if it in event.refs()), None), None
 
 
 def _items(changes: tuple[ChangeCount, ...]) -> str:

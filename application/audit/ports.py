@@ -52,6 +52,9 @@ class AuditViews(Protocol):
         self, item: Item, after: tuple[int, int] | None, limit: int, *, attempts: bool, newest: bool
     ) -> list[Touch]: ...
 
+    def collections(self) -> list[str]:
+        """The names of all that any action has changed, or would have."""
+
     def totals(
         self, principal: str | None, after: tuple[date, str], last_day: date, limit: int
     ) -> list[TotalsAnswer]:

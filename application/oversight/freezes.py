@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from uuid import uuid4
 
 from ...domain.errors import InvalidRequest, InvalidState
-from ...domain.freeze import Freeze
+from ...domain.freeze import Freeze, FreezeDeclared
 from ...domain.principal import Caller
 from ..access.calls import CallRecorder
 from ..actions.claims import Claims
@@ -14,9 +14,17 @@ from ..limits.freeze_check import FreezeCheck
 from ..messages.answers import FreezeAnswer
 from ..messages.requests import DeclareFreeze, Unfreeze
 from ..ports.clock import Clock
-from ..ports.store import Store
+from ..ports.store import EventFilter, Store, Window
 from ..resources.registry import Registry
 from ..settings import Limits
+
+
+@dataclass(frozen=True)
+class PastPause:
+    freeze: FreezeAnswer
+    lifted_by: str | None
+    """None if it ran out."""
+    lifted_because: str | None
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,22 @@ class Freezes:
             self._answer(it)
             for it in self.freeze_check.standing()
             if _scope(it) == (None, agent) and it.has_started(self.clock.now())
+        ]
+
+    def past_pauses(self, agent: str, limit: int) -> list[PastPause]:
+        """The latest freezes of this agent alone that are over, newest first."""
+        where = EventFilter(principal=agent, types=[FreezeDeclared.TOPIC])
+        events = self.store.views.events(where, Window(limit=limit, newest_first=True))
+        ids = [it.event.originator_id.partition(":")[2] for it in events]
+        standing = {it.id for it in self.freeze_check.standing()}
+        return [
+            PastPause(
+                self._answer(it),
+                it.lifting.actor if it.lifting else None,
+                read_if_kept(self.store.journal, it.lifting.reason) if it.lifting else None,
+            )
+            for it in self.store.load_many(Freeze, ids)
+            if it.declared.principal == agent and it.id not in standing
         ]
 
     def get(self, id: str) -> FreezeAnswer:

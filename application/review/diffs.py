@@ -16,7 +16,6 @@ class Diff:
     """Each one's title, which may be empty, and its lines."""
     omitted: str = ""
     """What is not shown, as a sentence."""
-    is_json: bool = False
 
     def __str__(self) -> str:
         """For a terminal, with changed words marked as `git diff --word-diff` marks them."""
@@ -31,9 +30,7 @@ class Diff:
 
 def compare(old: str, new: str, budget: int) -> Diff:
     """It shows about `budget` characters at most. Two JSON documents are compared by path."""
-    by_path = json_places(old, new)
-    places = by_path or text_places(old, new)
-    diff = Diff(is_json=bool(by_path))
+    places, diff = json_places(old, new) or text_places(old, new), Diff()
     for place in places:
         lines, budget, is_whole = _within(place, budget)
         if lines:

@@ -14,6 +14,7 @@ from ..ports.resource import Vault
 from ..resources.queries import ResourceQueries
 
 MOST_BYTES = 8 * 2**20
+_PREVIEWED_BYTES = 64 * 2**10
 
 
 def is_file(state: Mapping[str, Any] | None) -> bool:
@@ -21,12 +22,17 @@ def is_file(state: Mapping[str, Any] | None) -> bool:
     return state is not None and {"path", "sha256", "hard_link_to", "text"} <= state.keys()
 
 
-def why_no_text(state: Mapping[str, Any]) -> str | None:
-    """For a file whose `text` is None, which does not mean that it is empty."""
-    if state["type"] != "file" or state["text"] is not None:
-        return None
-    cause = "too large to show" if state["size"] > 64 * 2**10 else "not shown"
-    return state.get("no_text") or f"{state['size']:,} bytes, {cause}"
+def with_note_for_text(state: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A file's `text` of None does not mean that it is empty. It becomes `{"note": why}`."""
+    if not _lacks_text(state):
+        return state
+    cause = "too large to show" if state["size"] > _PREVIEWED_BYTES else "not shown"
+    why = state.get("no_text") or f"{state['size']:,} bytes, {cause}"
+    return {name: it for name, it in state.items() if name != "no_text"} | {"text": {"note": why}}
+
+
+def _lacks_text(state: Mapping[str, Any]) -> bool:
+    return is_file(state) and state["type"] == "file" and state["text"] is None
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class FileTexts:
         """Only bytes with the hash that the action recorded are ever shown as its own."""
 
         def fill(state: dict[str, Any] | None) -> dict[str, Any] | None:
-            if not (state and is_file(state) and why_no_text(state) and state["sha256"]):
+            if not (state and _lacks_text(state) and state["sha256"]):
                 return state
             if caller.is_agent or state["size"] > MOST_BYTES:
                 return state
@@ -58,7 +64,7 @@ class FileTexts:
         self, caller: Caller, action: ActionAnswer, state: Mapping[str, Any]
     ) -> Iterator[bytes]:
         params = action.params or {}
-        content, encoding = params.get("content", ""), params.get("encoding", "utf-8")
+        content, encoding = str(params.get("content")), str(params.get("encoding", "utf-8"))
         with suppress(ValueError, LookupError):
             is_raw = encoding.lower() == "base64"
             yield base64.b64decode(content) if is_raw else content.encode(encoding)

@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import chain
 
 from ...application.actions.queries import event_answer
+from ...application.audit.narration import refs_of_words, words
 from ...application.audit.ports import LogSigner
 from ...application.audit.requests import ExportFormat
 from ...application.ports.store import EventFilter, LoggedEvent, Window
@@ -20,6 +21,8 @@ from . import export_lines, spreadsheet
 from .stored_contents import StoredContents
 
 AT_ONCE = 1_000
+WORDS_AT_ONCE = 200
+"""A reason is read together with its proposal, which can be large."""
 
 
 class SqlExporter:
@@ -31,8 +34,8 @@ class SqlExporter:
     ) -> Iterator[bytes]:
         size, head = self._store.log.size(), list[bytes]()
         if format == "csv":
-            events = (map(event_answer, map(decoded, it)) for it in self._batches(where, size))
-            return chain([spreadsheet.header()], map(spreadsheet.rows, events))
+            rows = chain.from_iterable(map(self._as_csv, self._batches(where, size)))
+            return chain([spreadsheet.header()], rows)
         if where == EventFilter():
             try:
                 note = self._signer.sign(now)
@@ -44,6 +47,12 @@ class SqlExporter:
             head = [export_lines.line({**header, "checkpoint": note, "contents": contents})]
         lines = self._with_contents if contents else _without_contents
         return chain(head, chain.from_iterable(map(lines, self._batches(where, size))))
+
+    def _as_csv(self, batch: list[Record]) -> Iterator[bytes]:
+        for at in range(0, len(batch), WORDS_AT_ONCE):
+            events = list(map(decoded, batch[at : at + WORDS_AT_ONCE]))
+            journal = self._store.read_ahead(refs_of_words(it.event for it in events))
+            yield spreadsheet.rows((event_answer(it), words(journal, it.event)) for it in events)
 
     def _batches(self, where: EventFilter, size: int) -> Iterator[list[Record]]:
         for batch in self._store.log.batches() if where == EventFilter() else self._found(where):

@@ -10,6 +10,7 @@ from ...domain.audit.record import compact_json
 
 COLUMNS = (
     "position", "timestamp", "type", "actor", "run_id", "action_id", "stream", "version", "data",
+    "words",
 )  # fmt: skip
 
 # Where a cell can start: in some countries a spreadsheet splits at semicolons, whatever the quotes.
@@ -25,7 +26,8 @@ def header() -> bytes:
     return _written([COLUMNS])
 
 
-def rows(events: Iterable[EventAnswer]) -> bytes:
+def rows(events: Iterable[tuple[EventAnswer, str | None]]) -> bytes:
+    """Each event, with the reason or message that came with it."""
     return _written(
         [
             event.position,
@@ -36,12 +38,13 @@ def rows(events: Iterable[EventAnswer]) -> bytes:
             ),
             event.version,
             compact_json(event.data).replace(";", r"\u003b"),
+            as_text(words or ""),
         ]
-        for event in events
+        for event, words in events
     )
 
 
 def _written(lines: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows(lines)
-    return text.getvalue().encode()
+    return text.getvalue().encode(errors="backslashreplace")

@@ -47,6 +47,10 @@ class SqlAuditViews:
         )
         return [Touch(*row) for row in rows if row[2]]
 
+    def collections(self) -> list[str]:
+        self._search.index.catch_up()
+        return sorted(bitmaps.populations(self._db, "collection"))
+
     def totals(
         self, principal: str | None, after: tuple[date, str], last_day: date, limit: int
     ) -> list[TotalsAnswer]:

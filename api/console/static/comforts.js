@@ -1,4 +1,4 @@
-// Times in the reader's zone, the choice of light or dark, and keys for moving through a list.
+// Times in the reader's zone, the layout for a phone, and the choice of light or dark.
 "use strict";
 
 const UNITS = [["day", 129600, 86400], ["hour", 5400, 3600], ["minute", 45, 60]];
@@ -11,10 +11,11 @@ function relative(moment) {
 }
 
 function absolute(moment) {
+  const timeZone = document.documentElement.dataset.zone; // The one in which filters are read.
   const day = { month: "short", day: "numeric" };
   const isNear = Math.abs(moment - Date.now()) < 60 * 86400 * 1000;
   const rest = isNear ? { hour: "2-digit", minute: "2-digit", second: "2-digit" } : { year: "numeric" };
-  return moment.toLocaleString("en", { ...day, ...rest, hourCycle: "h23" });
+  return moment.toLocaleString("en", { ...day, ...rest, hourCycle: "h23", timeZone });
 }
 
 function showTimes() {
@@ -23,12 +24,17 @@ function showTimes() {
   }
 }
 
+const ownZone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+document.cookie = `sl_zone=${ownZone}; path=/; max-age=${365 * 86400}; samesite=lax`;
 showTimes();
 setInterval(showTimes, 20000);
 document.addEventListener("refreshed", showTimes);
 
 // Start folded on a phone, to keep the first screen free.
 for (const part of document.querySelectorAll("[data-folds]")) part.open = innerWidth > 760;
+for (const table of document.querySelectorAll("[data-records-on-a-phone]")) {
+  if (innerWidth <= 760) table.classList.add("records");
+}
 
 document.querySelector("[data-theme-switch]")?.addEventListener("click", () => {
   const { dataset } = document.documentElement;
@@ -37,14 +43,4 @@ document.querySelector("[data-theme-switch]")?.addEventListener("click", () => {
   // Going back to the system's own choice follows the system again.
   const seconds = dataset.theme === system ? 0 : 365 * 86400;
   document.cookie = `sl_theme=${dataset.theme}; path=/; max-age=${seconds}; samesite=lax`;
-});
-
-document.addEventListener("keydown", (event) => {
-  const isTyping = event.target.closest("dialog, textarea, select, input:not([type=checkbox])");
-  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-  const row = event.target.closest("main li, main tr");
-  const titles = [...document.querySelectorAll("main a.title")];
-  const step = { j: 1, k: -1 }[event.key];
-  if (step) titles[titles.indexOf(row?.querySelector("a.title")) + step]?.focus();
-  if (event.key === "x") row?.querySelector("[type=checkbox]")?.click();
 });

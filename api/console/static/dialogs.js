@@ -8,6 +8,7 @@ document.addEventListener("click", (event) => {
   dialog.querySelector(".refusal").hidden = true;
   dialog.dispatchEvent(new Event("opening", { bubbles: true }));
   dialog.showModal();
+  dialog.querySelector("[data-focused]")?.focus();
 });
 
 // Stay open while sending, since closing would not cancel the request.
@@ -19,6 +20,9 @@ document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (!form.matches("[data-sent-by-script]") || event.submitter?.formMethod === "dialog") return;
   event.preventDefault();
+  const check = new CustomEvent("sending", { bubbles: true, detail: {} });
+  form.dispatchEvent(check);
+  if (check.detail.refusal) return refuse(form, check.detail.refusal);
   const body = new URLSearchParams(new FormData(form));
   const stopFollowing = followRollback(form.querySelector("progress"));
   setBusy(form, true);
@@ -33,9 +37,13 @@ document.addEventListener("submit", async (event) => {
   }
   stopFollowing();
   setBusy(form, false);
+  refuse(form, detail);
+});
+
+function refuse(form, detail) {
   Object.assign(form.querySelector(".refusal"), { textContent: detail, hidden: false });
   form.querySelector("[autofocus]").focus();
-});
+}
 
 // The back button can bring a page back as it was left: mid-send, and out of date.
 addEventListener("pageshow", (event) => {

@@ -1,8 +1,9 @@
 import pytest
 
-from safety_ledger.api.console.differences import tables, value_of
+from safety_ledger.api.console.differences import tables
 from safety_ledger.api.console.reach import reach
 from safety_ledger.api.console.rendering import _visible
+from safety_ledger.api.console.values import BRIEF, change_of, value_of
 from safety_ledger.application.messages.answers import ChangeAnswer, Count
 
 
@@ -28,20 +29,33 @@ def cell(old, new):
 )
 def test_values_that_differ_never_look_alike(old, new):
     shown = cell(old, new)
-    assert shown.old != shown.new
+    assert shown.diff.places if shown.diff else shown.old != shown.new
 
 
-def test_text_of_several_lines_is_compared_by_line():
-    assert cell("a\nb\n-- c", "a\nB\n-- c").lines == [
-        (" ", "a"),
-        ("-", "b"),
-        ("+", "B"),
-        (" ", "-- c"),
-    ]
+@pytest.mark.parametrize(
+    ("old", "new", "shown"),
+    [
+        ("Ann", "Ann ", "Ann → Ann·"),
+        ("a b", "a  b", "a b → a··b"),
+        ("a b", "a\xa0b", "a b → a\\xa0b"),
+        ("", " ", "empty → ·"),
+        (None, "NULL", 'NULL → "NULL"'),
+        ("NULL", '"NULL"', '"NULL" → "\\"NULL\\""'),
+        ("caf\xe9", "cafe\u0301", "caf\\xe9 → cafe\\u0301"),
+    ],
+)
+def test_what_would_be_drawn_alike_is_spelt_out(old, new, shown):
+    changed = cell(old, new)
+    assert f"{changed.old} → {changed.new}" == shown
+
+
+def test_a_text_that_is_too_long_to_compare_in_the_queue_says_so():
+    shown = change_of("a" * 30_000, "b", BRIEF)
+    assert str(shown.diff) == "Not shown: a change to a long text, from 30,000 characters to 1."
 
 
 def test_a_value_that_is_cut_says_so():
-    assert value_of("x" * 5_000).cut == "characters 1 to 4,000 of 5,000"
+    assert value_of("x" * 5_000).cut == "Not shown: 1,000 more characters."
 
 
 def test_the_reach_follows_references_and_hangs_the_rest_from_the_target():

@@ -33,11 +33,11 @@ def test_fifty_contacts_from_the_warning_through_archiving_to_rollback(world, cr
     expect(page.locator("#status")).to_have_text("Blocked")
     expect(page.locator(".risks")).to_contain_text("5 contacts are linked to deals")
     reach = [" ".join(text.split()) for text in page.locator(".node").all_inner_texts()]
-    assert reach[0] == "contacts 50 deleted Target"
+    assert reach[0] == "contacts 50 to delete Target"
     assert sorted(reach[1:]) == [
-        "deals 5 updated Through contact_id",
-        "notes 10 deleted Through contact_id",
-        "tasks 2 deleted Through contact_id",
+        "deals 5 to update Through contact_id",
+        "notes 10 to delete Through contact_id",
+        "tasks 2 to delete Through contact_id",
     ]
     expect(page.locator("#undo")).to_contain_text("for 90 days")
     assert page.get_by_role("button", name="Approve").count() == 0
@@ -178,6 +178,7 @@ def test_the_queue_is_live_and_similar_actions_are_decided_together(world, crm, 
     confirm(page, "Approve", "Approve them")
 
     expect(page.locator(".notice").first).to_contain_text("Executed: 2 actions. Not done for 1")
+    expect(page.locator("#refused li")).to_contain_text("contacts 71: phone theirs → 555")
     statuses = [world.admin.action(it.id).status for it in (first, second, third, blocked)]
     assert statuses == ["executed", "pending", "executed", "blocked"]
     assert [row[2] for row in read(crm)["contacts"][69:72]] == ["555", "theirs", "555"]
@@ -247,7 +248,7 @@ def test_a_conflict_is_shown_side_by_side_and_can_be_skipped(world, crm, browse)
     page = browse("reviewer", "/runs/run")
 
     follow(page, "Roll back…")
-    assert rows(page.locator(".conflict"))[2] == ["phone", "NULL", "555", "theirs"]
+    assert rows(page.locator(".conflict"))[0] == ["phone", "NULL", "555", "theirs"]
     confirm(page, "Skip the conflicts", "Roll back")
 
     expect(page.locator("#report")).to_contain_text("Only partly rolled back: 1 item restored")

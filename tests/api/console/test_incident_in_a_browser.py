@@ -43,7 +43,7 @@ def test_five_thousand_addresses(world, db, browse):
         ("morning", "Updated 4,000 contacts on db"),
     ]
     follow(page, "Roll back as one…")
-    assert rows(page.locator(".conflict").first)[1] == ["email", "p7", "bad", "new"]
+    assert rows(page.locator(".conflict").first)[0] == ["email", "p7", "bad", "new"]
     dialog = go_through(page, "Restore 4,997 safe items")
     dialog.get_by_label("Pause agent first").check()
     follow(dialog.page, "Roll back")
@@ -57,7 +57,7 @@ def test_five_thousand_addresses(world, db, browse):
     db.write("UPDATE contacts SET email = 'newer' WHERE id = 8")
     confirm(page, "Settle the conflicts", "Roll back")
     expect(page.locator("body")).to_contain_text("It changed after it was shown")
-    assert rows(page.locator(".conflict").nth(1))[1] == ["email", "p8", "bad", "newer"]
+    assert rows(page.locator(".conflict").nth(1))[0] == ["email", "p8", "bad", "newer"]
     assert len(db.rows(DAMAGED)) == 3
 
     page.locator(".conflict").nth(1).get_by_label("Overwrite it").check()

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import yaml
 
@@ -63,7 +65,9 @@ def test_a_coordination_is_followed_and_answered_on_its_runs_page(world, model, 
     for told in ("1 of 1 answered", "Nothing depends on it.", "Which customer?", "Give guidance"):
         assert told in words(page)
 
-    assert reviewer.submit("/resume", run_id="a/b", guidance="The third one").status_code == 200
+    form = {"run_id": "a/b", "seen": re.search(r'name="seen" value="(\d+)"', page.text)[1]}
+    assert reviewer.submit("/resume", **form, guidance="The third one").status_code == 200
+    assert "has moved on" in reviewer.submit("/resume", **form, guidance="Any").json()["detail"]
 
     page = words(reviewer.get("/runs/a%2Fb"))
     for told in ("The third one", "Mark the third.", "Steps: 0 of 1 done", "Update 1 customer"):

@@ -101,7 +101,7 @@ def test_files_and_messages_are_shown_by_what_a_person_knows_them_by(world, tmp_
     assert "The contract INBOX → Bin" in page
     page = words(reviewer.get(f"/actions/{write.id}"))
     assert "Overwrite 1 file" in page
-    assert "a.txt 7 → 5 one - two + 2 file" in page
+    assert "a.txt 7 → 5 1 one 2 - two 2 + 2 file" in page
 
 
 def test_each_of_several_decisions_is_bound_to_its_own_digest(world, crm, visitor):
@@ -131,7 +131,7 @@ def test_a_page_of_a_large_effect_unpacks_one_batch(world, guard, visitor, monke
     last = reviewer.get(f"/actions/{action.id}?page=999999")
 
     assert "9,976–10,000 of 10,000" in words(last)  # noqa: RUF001
-    assert last.text.count('<td class="changed">') == 25
+    assert last.text.count('<td class="changed"') == 25
     assert len(unpacked) == 1
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from safety_ledger.api.cli.demo.crm import write
 from safety_ledger.domain import errors
+from support.folder_oracle import Folder
 from support.processes import cli
 
 LEADS = """
@@ -103,7 +104,7 @@ def test_a_decision_is_refused_with_what_someone_else_did_meanwhile(world, shop,
     assert world.admin.action(action.id).status != "approved"
 
 
-def test_an_unknown_call_is_not_settled_in_place_of_its_compensation(world):
+def test_only_the_unknown_outcome_that_was_seen_is_settled(world):
     world.admin.add_resource("tools", "caller://")
     call = world.agent.propose("tools", "send", {})
     world.agent.claim(world.approve(call).id)
@@ -112,6 +113,17 @@ def test_an_unknown_call_is_not_settled_in_place_of_its_compensation(world):
         world.reviewer.settle(call.id, took_effect=True, message="Sent", seen=call.state)
     done = world.reviewer.settle(call.id, took_effect=True, message="Sent", seen=unknown.state)
     assert done.status == "executed"
+
+
+def test_a_file_that_has_come_since_is_shown_before_others_are_left_out(world, tmp_path):
+    folder = Folder(tmp_path / "files", {"a.log": "a", "b.log": "b"})
+    world.admin.add_resource("files", folder.url)
+    action = world.agent.propose("files", "delete", {"glob": "*.log"})
+    folder.write("c.log", "c")
+    with pytest.raises(errors.StalePreview, match="3 instead of 2") as refused:
+        world.reviewer.edit(action.id, exclude=["a.log"], seen=action.state)
+    new = world.reviewer.edit(action.id, exclude=["a.log"], seen=refused.value.action.state)
+    assert new.params == {"paths": ["b.log", "c.log"]}
 
 
 def test_the_command_line_edits_what_it_printed(world, guard, cool):
