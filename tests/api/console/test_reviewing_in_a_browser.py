@@ -70,6 +70,13 @@ def test_a_wide_postgres_row_on_a_phone_is_read_edited_approved_and_undone(world
     assert accounts.dump() == untouched
 
 
+def test_the_key_stays_in_view_when_a_wide_table_is_scrolled(world, accounts, browse):
+    page = browse("reviewer", f"/actions/{world.propose('DELETE FROM accounts').id}", **PHONE)
+    page.get_by_role("link", name="History of 7").scroll_into_view_if_needed()
+    expect(page.get_by_role("columnheader", name="extra0")).not_to_be_in_viewport()
+    expect(page.locator("td.key")).to_be_in_viewport(ratio=0.9)
+
+
 def test_a_large_postgres_update_is_summed_up_by_column(world, accounts, browse):
     action = world.propose(
         "UPDATE leads SET status = CASE id WHEN 2300 THEN 'vip' ELSE 'archived' END WHERE id > 1"
