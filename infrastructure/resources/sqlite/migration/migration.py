@@ -1,31 +1,31 @@
-"""Runs a script that has DDL, and cuts what it does into steps."""
+"""Runs a script that has DDL, and cuts what it does into steps.
+
+A rename or a new column is an `Alteration`. Other DDL in a row, with the statements that copy rows
+for it, is followed by one `Recording` and becomes a `Reshaping`. Statements on rows are queued, and
+run together as one step. To begin a step of one kind ends the one that is open.
+"""
 
 import hashlib
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property, partial
 from typing import Any
 
 import apsw
 
 from .....application.ports.resource import NotPreviewable, Preview, ResourceConfig
 from .....domain.effect import Effect, affected_count
-from .....domain.errors import StalePreview
 from .....domain.operation import Operation
-from ...sql.approval.digest import Mask
 from ...sql.dialect import ascii_lower
-from ...sql.migration.migrator import Untried, ddl_text, inexact_note
+from ...sql.migration.migrator import inexact_note
 from ...sql.migration.steps import effect_of
 from ...sql.resource import too_many_rows
 from ...sql.transactions.returning import Results
 from ...sql.transactions.script import Script, Step
 from .. import clock
 from ..catalog import Catalog, read_catalog
-from ..connection import SWITCHES, switched, time_limit
-from ..preview import Previewer, layout_for_undo
+from ..connection import SWITCHES, switched
 from ..runner import StatementRunner, end_script, execute_step
 from ..scripts import VettedScript, vet_step
 from ..search_indexes import require_capturable
@@ -33,9 +33,12 @@ from ..statements import Vetted, database_errors
 from ..undo import successors
 from .ddl import Ddl, vet_ddl
 from .objects import net_changes
+from .outline import Outline
+from .pace import Pace
 from .pins import fingerprint_of, notes_on, unpinned_in
 from .recording import Recording, alteration_of
 from .rehearsal import why_inexact, why_not_taken_back
+from .row_steps import RowSteps
 from .soundness import Soundness
 from .steps import SchemaStep
 
@@ -60,75 +63,66 @@ class Migration:
         self.results = Results(self.script, self.config.limits)
         self.steps: list[SchemaStep | Effect] = []
         self.reads: set[str] = set()
+        self.outline = Outline(self.script)
+        self.pace = Pace(self.db, self.config, self.may_be_slow)
+        self._row_steps = RowSteps(self.operation, self.salt, self.approved)
         self._soundness = Soundness(self.db, self.first)
-        self._began, self._now = time.monotonic(), datetime.now(UTC)
+        self._now = datetime.now(UTC)
         self._recording: Recording | None = None
         self._varies = False
         """Whether the statements under that recording may give other values in another run."""
-        self._rows: list[tuple[Step, Vetted]] = []
+        self._queued: list[tuple[Step, Vetted]] = []
         self._digests: list[str] = []
-        self._pins: list[Mapping[str, Any]] = []
         self._unpinned: list[str] = []
         self._notes: list[str] = []
         self._inexact: list[str] = []
 
-    @cached_property
-    def ddl(self) -> dict[int, Ddl]:
-        """By its place in the script."""
-        found = {}
-        for at, step in enumerate(self.script.steps):
-            if step.kind == "schema":
-                with step.named_in_errors():
-                    found[at] = Ddl.of(ddl_text(step))
-        return found
-
-    @property
-    def seconds_left(self) -> float:
-        return self._began + self.config.limits.schema_lock_seconds - time.monotonic()
-
     def run(self) -> Preview:
         """Its digest is not yet keyed."""
         for at, step in enumerate(self.script.steps):
-            if ddl := self.ddl.get(at):
+            if ddl := self.outline.ddl.get(at):
                 self._end_rows()
-                self._change(at, step, ddl)
+                self._on_schema(at, step, ddl)
             else:
-                self._take(at, step)
+                self._on_rows(at, step)
         self._end_rows()
         self._end_recording()
         end_script(self.db, self.script, deletes=False)
-        with time_limit(self.db, self._in_time()):
+        with self.pace.in_time():
             fault = next(self._soundness.new_faults(self._catalog), None)
         if fault:
             raise NotPreviewable("linked", f"{fault.reason} Change or drop that too.")
         return self._preview()
 
-    def _take(self, at: int, step: Step) -> None:
+    def _on_rows(self, at: int, step: Step) -> None:
         with step.named_in_errors(), database_errors():
             vetted = vet_step(self.db, step, self._catalog)
             require_capturable(self.db, self._catalog, vetted.reach)
         self._note_reads(vetted, ())
         written = {table for _, table, _ in vetted.reach.writes}
-        is_copy = all(self._is_being_rebuilt(it, at) for it in written)
+        is_copy = all(
+            it in self._catalog.tables and self.outline.is_being_rebuilt(at, it, self._recording)
+            for it in written
+        )
         if step.is_taken_back or is_copy:
             self._end_rows()
             if written and not step.is_taken_back:
-                self._require_small({name for name, _ in vetted.reach.reads})
+                self.pace.require_small(self._catalog, {name for name, _ in vetted.reach.reads})
             self._execute(step, vetted, is_reshaping=bool(written))
         else:
             self._end_recording()
             if not self.db.config(SWITCHES["foreign_keys"], -1):
                 for table in written:
                     self._soundness.watch(self._catalog, table)
-            self._rows.append((step, vetted))
+            self._queued.append((step, vetted))
 
-    def _change(self, at: int, step: Step, ddl: Ddl) -> None:
+    def _on_schema(self, at: int, step: Step, ddl: Ddl) -> None:
         with step.named_in_errors(), database_errors():
             vetted, table = vet_ddl(self.db, ddl, self._catalog)
         self._note_reads(vetted, ddl.uses)
         if step.is_taken_back:
             self._execute(step, vetted, is_reshaping=True)
-        elif table and self._stands_alone(at, ddl, table):
+        elif table and self.outline.stands_alone(at, table, self._recording):
             self._alter(step, vetted, ddl, table)
         else:
             self._reshape(step, vetted, ddl, table)
@@ -152,9 +146,9 @@ class Migration:
             self._recording, self._varies = Recording(self.db, self._catalog, most), False
         recording, is_of_rows = self._recording, table in self._catalog.tables
         if table and is_of_rows and ddl.kind != "trigger" and not recording.has_made(table):
-            self._require_small([table])
+            self.pace.require_small(self._catalog, [table])
         if ddl.kind == "table":
-            with time_limit(self.db, self._in_time()):
+            with self.pace.in_time():
                 self._soundness.watch(self._catalog, table or ddl.name)
                 if table:
                     recording.keep_rows(self._catalog, table)
@@ -171,7 +165,7 @@ class Migration:
             return
         with (
             step.named_in_errors(),
-            time_limit(self.db, self._in_time()),
+            self.pace.in_time(),
             database_errors(),
             switched(self.db, foreign_keys=False) if is_reshaping else nullcontext(),
             clock.held_at(self._now) as held,
@@ -180,73 +174,31 @@ class Migration:
         self._varies |= held.was_read or "random" in vetted.text.lower()
         self._catalog = read_catalog(self.db, self._catalog)
 
-    def _stands_alone(self, at: int, ddl: Ddl, table: str) -> bool:
-        """Whether it is a rename or a new column, and no part of a rebuild."""
-        if self._recording and self._recording.has_made(table):
-            return False
-        if ddl.new_name:
-            later = self._later(at)
-            is_replaced = any(it.makes(ascii_lower(table)) for it in later)
-            return not (is_replaced and any(it.drops(ddl.new_name) for it in later))
-        return ddl.renames_a_column or ddl.adds_a_column
-
-    def _is_being_rebuilt(self, table: str, at: int) -> bool:
-        """Rows that are copied into it are no change of their own."""
-        it, name = self._recording, ascii_lower(table)
-        if it is None or table not in self._catalog.tables or not it.has_made(table):
-            return False
-        later = (ddl for ddl in self._later(at) if ddl.name == name)
-        return name in it.first.spelt or any(ddl.new_name or ddl.drops(name) for ddl in later)
-
-    def _later(self, at: int) -> list[Ddl]:
-        return [it for place, it in self.ddl.items() if place > at]
-
     def _end_recording(self) -> None:
         recording, self._recording = self._recording, None
         if recording is None:
             return
-        with time_limit(self.db, self._in_time()):
+        with self.pace.in_time():
             if (step := recording.step(self._settle())) is None:
                 return
             may_draw = self._catalog.mentions_random or self.config.hints.extends_sqlite
             self._add(step, varies=self._varies or may_draw)
             if self.approved is None:
-                self._require_small(new.name for old, new in step.pairs if old and new)
+                rebuilt = (new.name for old, new in step.pairs if old and new)
+                self.pace.require_small(self._catalog, rebuilt)
                 self._note_inexact(why_inexact(self.db, step, self._catalog, recording))
 
     def _end_rows(self) -> None:
-        rows, self._rows = self._rows, []
+        rows, self._queued = self._queued, []
         if not rows:
             return
         part = VettedScript(replace(self.script, steps=[it for it, _ in rows]), rows)
-        runner = StatementRunner(self.db, self._catalog, self._in_time(), part, self.results)
-        if self.approved is None:
-            preview = self._dry_run(runner)
-            pins, self._unpinned = preview.pins, [*self._unpinned, *preview.unpinned]
-        elif len(self._pins) < len(self.approved):
-            pins = self.approved[len(self._pins)]
-        else:
-            raise StalePreview("The schema has changed, and this would now do something else.")
-        mask = Mask.model_validate(pins["mask"])
-        outcome = runner.run(datetime.now(UTC), partial(layout_for_undo, runner, mask, pins))
+        config = self.pace.shortened()
+        runner = StatementRunner(self.db, self._catalog, config, part, self.results)
+        outcome, digest = self._row_steps.run(runner)
         self.results = outcome.results
-        self._pins.append(pins)
-        self._digests.append(runner.digest(self.operation, outcome, mask, self.salt))
+        self._digests.append(digest)
         self.steps += [outcome.effect] if outcome.effect.counts else []
-
-    def _dry_run(self, runner: StatementRunner) -> Preview:
-        """Trying a reversal can meet a RAISE(ROLLBACK), which takes the earlier steps along."""
-        self.db.execute("SAVEPOINT earlier_steps")
-        try:
-            preview = Previewer(runner, self.operation, self.salt).by_dry_runs()
-            self.db.execute("RELEASE earlier_steps")
-        except apsw.SQLError:
-            raise NotPreviewable(
-                "uncapturable",
-                "A trigger's RAISE(ROLLBACK) ends the dry run. Propose the changes to the schema "
-                "and those to the rows by themselves.",
-            ) from None
-        return preview
 
     def _settle(self) -> Catalog:
         successors.make_last(self.db, self._catalog)
@@ -267,27 +219,6 @@ class Migration:
         known = (self.first.spelt.get(it, "") for it in names)
         self.reads |= {it for it in known if it and not it.startswith("sqlite_")}
 
-    def _require_small(self, names: Iterable[str]) -> None:
-        most, tables = self.config.limits.large_table_rows, self._catalog.tables
-        large = {
-            name: f"over {most:,}"
-            for name in (() if self.may_be_slow else sorted(names))
-            if name in tables
-            if self.db.execute(f"SELECT 1 FROM {tables[name].sql_name} LIMIT 1 OFFSET {most}").get
-        }
-        if large:
-            raise Untried.too_large(large)
-
-    def _in_time(self) -> ResourceConfig:
-        """With the time that is left to a dry run as the limit for a statement."""
-        limits = self.config.limits
-        if self.may_be_slow or self.seconds_left >= limits.statement_seconds:
-            return self.config
-        if self.seconds_left <= 0:
-            raise Untried.too_long(limits)
-        shorter = limits.model_copy(update={"statement_seconds": self.seconds_left})
-        return replace(self.config, limits=shorter)
-
     def _preview(self) -> Preview:
         changes = [it for it in self.steps if isinstance(it, SchemaStep)]
         steps, items = [*self.steps], [pair for step in changes for pair in step.items]
@@ -300,9 +231,9 @@ class Migration:
         return Preview(
             effect,
             hashlib.sha256(" ".join(self._digests).encode()).hexdigest(),
-            {"changes_schema": True, "may_be_slow": self.may_be_slow, "rows": self._pins},
+            {"changes_schema": True, "may_be_slow": self.may_be_slow, "rows": self._row_steps.pins},
             "irreversible" if self._inexact else "exact",
-            unpinned=list(dict.fromkeys(self._unpinned)),
+            unpinned=list(dict.fromkeys([*self._row_steps.unpinned, *self._unpinned])),
             reads=sorted(self.reads),
             notes=[*self.script.notes, _LOCK, *self._notes, *self._inexact],
             schema_changes=net_changes(items),

@@ -47,7 +47,7 @@ class SqliteMigrator(Migrator):
             except Untried as untried:
                 made = self._untried(untried, migration)
             except TooLarge:
-                if may_be_slow or migration.seconds_left > 0:
+                if may_be_slow or migration.pace.seconds_left > 0:
                     raise
                 made = self._untried(Untried.too_long(config.limits), migration)
         return keyed(made, salt, operation.name, operation.params)
@@ -74,7 +74,7 @@ class SqliteMigrator(Migrator):
         return facts_of_migration(self._resource, texts, effect, now)
 
     def _untried(self, untried: Untried, migration: Migration) -> Preview:
-        statements, known = migration.ddl.values(), migration.first.spelt
+        statements, known = migration.outline.ddl.values(), migration.first.spelt
         named = {known[name] for it in statements for name in it.mentions if name in known}
         items: list[Items] = []
         for table in untried.places or sorted(named) or ["*"]:
