@@ -121,6 +121,8 @@ class Values:
             "(SELECT *, row_number() OVER (PARTITION BY after ORDER BY ctid) twin "
             f"FROM {self.table}) c USING (after, twin); CREATE INDEX ON {dealt} (place); "
             f"SELECT set_config('{_PLACE}', '0', true); "
+            # Or the rewrite of a large table could start where another scan of it has got to.
+            "SELECT set_config('synchronize_seqscans', 'off', true); "
             f"CREATE FUNCTION {dealt}() RETURNS text[] LANGUAGE plpgsql AS $$ DECLARE n int8 := "
             f"set_config('{_PLACE}', (current_setting('{_PLACE}')::int8 + 1)::text, true); "
             f"BEGIN RETURN (SELECT ARRAY[value] FROM {dealt} WHERE place = n); END $$"
