@@ -33,14 +33,18 @@ def facts_of_steps(
     schema: SchemaFacts,
     touched: Sequence[Touched],
     now: datetime,
+    filled: Iterable[Batch] = (),
 ) -> Facts:
-    """`texts` are its statements on rows. The database must be as it was before."""
+    """`texts` are its statements on rows, and `filled` what its DDL wrote in old columns.
+
+    The database must be as it was before.
+    """
     target = StatementTarget(resource, resource.DIALECT, Operation("transaction", {}))
     data = (it for step in steps if isinstance(step, DdlStep) for it in step.data.batches())
     rows = (it for step in steps if isinstance(step, Effect) for it in step.batches())
     every = [
         it
-        for said, batches in ((texts, rows), ([], filter(is_lost, data)))
+        for said, batches in ((texts, rows), ([], filter(is_lost, data)), ([], filled))
         if (part := PackedEffect.of(_as_they_were(batches, target.schema))).counts
         for it in facts_of_transaction(target, said, part, now).of_each_collection
     ]

@@ -61,7 +61,8 @@ def effect_of(steps: Sequence[DdlStep | Effect]) -> PackedEffect:
 
 
 def is_migration(effect: Effect) -> bool:
-    return any(STEP in batch.layout for batch in effect.batches(SCHEMA))
+    """Its DDL may have changed nothing, and still stand between two steps on the same rows."""
+    return any(STEP in batch.layout for batch in islice(effect.batches(), 1))
 
 
 def steps_of(written: Written, read: StepReader[S]) -> list[S | Effect]:

@@ -18,6 +18,10 @@ from ..catalog import Catalog
 from ..statements import Reach, Vetted, vet
 
 _KINDS = ("table", "index", "view", "trigger")
+_TESTS = ("check", "as", "set")
+"""With these, whether an ALTER TABLE succeeds tells something of the rows."""
+_BUILT_IN = ("pragma_", "json_each")
+"""The ledger reads these, and a table or a view of the same name would answer in their place."""
 _ON_A_TABLE = {
     apsw.SQLITE_ALTER_TABLE, apsw.SQLITE_CREATE_INDEX, apsw.SQLITE_DROP_INDEX,
     apsw.SQLITE_CREATE_TRIGGER, apsw.SQLITE_DROP_TRIGGER,
@@ -71,7 +75,8 @@ class Ddl:
         if self.verb == "create" and self.kind in ("view", "trigger"):
             return self.mentions
         referred = (it for word, it in pairwise(self.tokens) if word.keyword == "references")
-        return {*map(name_in, referred), *([self.name] if self.new_name else [])}
+        tests_rows = self.verb == "alter" and any(it.keyword in _TESTS for it in self.rest)
+        return {*map(name_in, referred), *([self.name] if self.new_name or tests_rows else [])}
 
     @property
     def new_name(self) -> str | None:
@@ -113,7 +118,14 @@ def vet_ddl(db: apsw.Connection, ddl: Ddl, catalog: Catalog) -> tuple[Vetted, st
         raise NotPreviewable(
             "irreversible", f"Names that begin with _safety_ledger, and {SCHEMA}, are the ledger's."
         )
-    vetted, tables = vet(db, "", ddl.text, False, Statement(ddl.text), catalog), list[str]()
+    made = ddl.new_name or (ddl.name if ddl.verb == "create" else "")
+    if ddl.kind in ("table", "view") and made.startswith(_BUILT_IN):
+        raise InvalidOperation(f"The name '{made}' could hide one of SQLite's own. Choose another.")
+    if ddl.verb == "alter":  # It holds no query, but SQLite checks old rows with an internal one.
+        vetted = Vetted(ddl.text, (), Reach())
+    else:
+        vetted = vet(db, "", ddl.text, False, Statement(ddl.text), catalog)
+    tables: list[str] = []
 
     def note(action: int, first: Any, second: Any, database: Any, _: Any) -> int:
         is_temporary = (first if action == apsw.SQLITE_ALTER_TABLE else database) == "temp"

@@ -22,7 +22,7 @@ from ...sql.migration.migrator import inexact_note
 from ...sql.migration.steps import effect_of
 from ...sql.resource import too_many_rows
 from ...sql.transactions.returning import Results
-from ...sql.transactions.script import Script, Step
+from ...sql.transactions.script import Script, Step, require_no_table_hidden
 from .. import clock
 from ..catalog import Catalog, read_catalog
 from ..connection import SWITCHES, switched
@@ -36,12 +36,15 @@ from .objects import net_changes
 from .outline import Outline
 from .pace import Pace
 from .pins import fingerprint_of, notes_on, unpinned_in
-from .recording import Recording, alteration_of
+from .recording import Recording, alteration_of, table_in
 from .rehearsal import why_inexact, why_not_taken_back
 from .row_steps import RowSteps
 from .soundness import Soundness
 from .steps import SchemaStep
 
+_TEMPORARY_TABLES = (
+    "SELECT name FROM temp.sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+)
 _LOCK = "It holds the file's write lock while it runs, so every other writer waits."
 
 
@@ -67,6 +70,8 @@ class Migration:
         self.pace = Pace(self.db, self.config, self.may_be_slow)
         self._row_steps = RowSteps(self.operation, self.salt, self.approved)
         self._soundness = Soundness(self.db, self.first)
+        self._names = set(self.first.spelt)
+        """Of every table and view so far. Rows are read by name, so none may be a temporary one."""
         self._now = datetime.now(UTC)
         self._recording: Recording | None = None
         self._varies = False
@@ -112,8 +117,9 @@ class Migration:
         else:
             self._end_recording()
             if not self.db.config(SWITCHES["foreign_keys"], -1):
-                for table in written:
-                    self._soundness.watch(self._catalog, table)
+                with self.pace.in_time():
+                    for table in written:
+                        self._soundness.watch(self._catalog, table)
             self._queued.append((step, vetted))
 
     def _on_schema(self, at: int, step: Step, ddl: Ddl) -> None:
@@ -130,12 +136,16 @@ class Migration:
     def _alter(self, step: Step, vetted: Vetted, ddl: Ddl, table: str) -> None:
         self._end_recording()
         before = self._catalog
+        was = table_in(self.db, before, table)
         if ddl.adds_a_column and {"references", "default"} <= ddl.mentions:
             self._soundness.watch(before, table)
         self._execute(step, vetted, is_reshaping=True)
-        self._soundness.follow(table, ddl.new_name or table)
+        after = self._settle()
+        now = table_in(self.db, after, after.spelt[ddl.new_name] if ddl.new_name else table)
+        self._soundness.follow(table, now.name)
+        self._soundness.follow_keys(before, after, table, now.name)
         is_legacy = bool(self.db.config(SWITCHES["legacy_alter_table"], -1))
-        made = alteration_of(ddl, table, before, self._settle(), is_legacy)
+        made = alteration_of(ddl, was, now, is_legacy)
         self._add(made, varies=False)
         if self.approved is None:
             self._note_inexact(why_not_taken_back(made, before, self._catalog, self.config))
@@ -173,6 +183,10 @@ class Migration:
             execute_step(self.db, self._catalog, step, vetted, self.results)
         self._varies |= held.was_read or "random" in vetted.text.lower()
         self._catalog = read_catalog(self.db, self._catalog)
+        self._names.update(self._catalog.spelt)
+        with step.named_in_errors():
+            temporary = self.db.execute(_TEMPORARY_TABLES).fetchall()
+            require_no_table_hidden((ascii_lower(str(it)) for (it,) in temporary), self._names)
 
     def _end_recording(self) -> None:
         recording, self._recording = self._recording, None
@@ -208,8 +222,10 @@ class Migration:
     def _add(self, step: SchemaStep, *, varies: bool) -> None:
         self.steps.append(step)
         self._digests.append(fingerprint_of(step, varies))
-        self._unpinned += unpinned_in(step) if varies else []
-        self._notes += notes_on(step)
+        if varies:
+            self._unpinned += unpinned_in(step)
+        else:
+            self._notes += notes_on(step)
 
     def _note_inexact(self, why: str | None) -> None:
         self._inexact += [inexact_note(why)] if why else []

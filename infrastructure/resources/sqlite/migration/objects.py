@@ -1,5 +1,6 @@
 """The objects of a schema, and their differences as a reviewer is shown them."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,12 +10,13 @@ from typing import Any, NamedTuple
 import apsw
 
 from .....domain.schema_change import SchemaChange
-from ...sql.dialect import SQLITE, Token, ascii_lower
+from ...sql.dialect import SQLITE, Kind, Token, ascii_lower
 from .. import markers
 from ..catalog import Catalog
 from .ddl import name_in
 
 _CONSTRAINTS = ("constraint", "primary", "unique", "check", "foreign")
+_LISTED = re.compile(r"'(?:[^']|'')*'|,|[^,'\s]+")
 
 
 class Item(NamedTuple):
@@ -29,6 +31,11 @@ class Item(NamedTuple):
     def key(self) -> tuple[str, str]:
         return self.kind, ascii_lower(self.name)
 
+    @property
+    def own_name(self) -> str:
+        """A column's, without its table's."""
+        return self.name[len(self.table) + 1 :]
+
 
 Items = tuple[Item | None, Item | None]
 
@@ -42,7 +49,7 @@ class Definition:
     table: str
     sql: str
     columns: Sequence[str] = ()
-    """A table's stored columns."""
+    """A table's stored columns, or those that an index names."""
     identity: Mapping[str, Any] = field(default_factory=dict)
     """See `undo/identity.py`."""
     last_key: int | None = None
@@ -55,7 +62,7 @@ class Definition:
     @cached_property
     def parts(self) -> dict[tuple[str, str], Item]:
         """A table's columns and constraints, and what follows them, such as STRICT."""
-        tokens = list(SQLITE.tokens(self.sql))
+        tokens = list(tokens_of(self.sql))
         edges = [
             at
             for at, it in enumerate(tokens)
@@ -72,9 +79,7 @@ class Definition:
     def _part(self, run: Sequence[Token]) -> Item:
         text = self.sql[run[0].start : run[-1].end]
         if run[0].keyword not in _CONSTRAINTS:
-            name = run[0].text if run[0].kind == "word" else name_in(run[0])
-            name = next((it for it in self.columns if ascii_lower(it) == ascii_lower(name)), name)
-            return Item("column", f"{self.name}.{name}", self.name, text)
+            return Item("column", f"{self.name}.{_as_spelt(run[0])}", self.name, text)
         name = name_in(run[1]) if run[0].keyword == "constraint" else plain(text)
         return Item("constraint", f"{name} on {self.name}", self.name, text)
 
@@ -97,7 +102,18 @@ def definitions_in(db: apsw.Connection, catalog: Catalog) -> Definitions:
 
 def plain(sql: str) -> str:
     """The same whatever its spacing and comments, and however its names are quoted."""
-    return " ".join(it.value for it in SQLITE.tokens(sql))
+    return " ".join(it.value for it in tokens_of(sql))
+
+
+def tokens_of(sql: str) -> Iterator[Token]:
+    """The dialect reads `0, 'b'` as one list. Here it can be a default and the next column."""
+    for token in SQLITE.tokens(sql):
+        if token.kind != "literal" or "," not in token.text:
+            yield token
+            continue
+        for it in _LISTED.finditer(sql, token.start, token.end):
+            kind: Kind = "symbol" if it[0] == "," else "literal"
+            yield Token(kind, it[0], it[0], *it.span(), token.depth)
 
 
 def items_of(old: Definition | None, new: Definition | None) -> list[Items]:
@@ -130,6 +146,13 @@ def _differs(old: Item | None, new: Item | None) -> bool:
     if old is None or new is None:
         return old != new
     return old.name != new.name or plain(old.definition) != plain(new.definition)
+
+
+def _as_spelt(name: Token) -> str:
+    if name.kind == "word":
+        return name.text
+    inner, closer = name.text[1:-1], name.text[-1]
+    return inner if closer == "]" else inner.replace(closer * 2, closer)
 
 
 def _stored(catalog: Catalog, name: str) -> Sequence[str]:

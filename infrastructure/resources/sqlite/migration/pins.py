@@ -7,7 +7,6 @@ import apsw
 
 from .....domain.effect import Batch
 from ...sql.approval.digest import hash_sum
-from ...sql.migration.steps import is_lost
 from .rows import meaning
 from .steps import Reshaping, SchemaStep
 
@@ -15,11 +14,18 @@ from .steps import Reshaping, SchemaStep
 def fingerprint_of(step: SchemaStep, varies: bool) -> str:
     """Not of the cells that it only copies or respells, which the application goes on changing.
 
-    Where it `varies`, by the clock or at random, that leaves what is lost.
+    Where it `varies`, by the clock or at random, that leaves which of the old cells it overwrites,
+    and in which tables the reviewer was told to expect other values.
     """
-    given = step.given if isinstance(step, Reshaping) and not varies else None
-    cells = hash_sum(it for batch in step.data.batches() for it in _pinned(batch, varies))
-    return hashlib.sha256(ascii([step.items, given, cells]).encode()).hexdigest()
+    if not isinstance(step, Reshaping):
+        return _hash(step.items)
+    batches = step.data.batches()
+    if varies:
+        cells = (it for batch in batches for it in _overwritten(batch, step.old_columns_in(batch)))
+        return _hash([step.items, unpinned_in(step), hash_sum(cells)])
+    return _hash(
+        [step.items, step.given, hash_sum(it for batch in batches for it in _pinned(batch))]
+    )
 
 
 def unpinned_in(step: SchemaStep) -> list[str]:
@@ -42,14 +48,24 @@ def _given(step: SchemaStep) -> Iterator[tuple[str, str]]:
                 yield new.column(column).name if new else "", apsw.format_sql_value(cell)
 
 
-def _pinned(batch: Batch, varies: bool) -> Iterator[object]:
+def _pinned(batch: Batch) -> Iterator[object]:
     for at, (key, old, new) in enumerate(batch.changes):
         if not (old and new):
-            yield batch.collection, old, bool(new) if varies else new
-        elif varies and is_lost(batch):
-            yield batch.collection, key, [(n, old[n]) for n in _changed(batch, at)]
-        elif not varies and (places := _changed(batch, at)):
+            yield batch.collection, old, new
+        elif places := _changed(batch, at):
             yield batch.collection, key, [(n, old[n], new[n]) for n in places]
+
+
+def _overwritten(batch: Batch, old_columns: range) -> Iterator[object]:
+    for at, (key, old, new) in enumerate(batch.changes):
+        if not (old and new):
+            yield batch.collection, old, bool(new)
+        elif places := [n for n in _changed(batch, at) if n in old_columns]:
+            yield batch.collection, key, [(n, old[n]) for n in places]
+
+
+def _hash(pinned: object) -> str:
+    return hashlib.sha256(ascii(pinned).encode()).hexdigest()
 
 
 def _changed(batch: Batch, at: int, *, gained: bool = False) -> list[int]:

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import dropwhile
 
 import apsw
 
 from .....domain.effect import Batch, Cell
 from ....journal.packing import PackedEffect
 from ....journal.spool import Backlog
-from ...sql.dialect import ascii_lower
+from ...sql.dialect import SQLITE, ascii_lower
 from ...sql.schema import quote
 from ..catalog import Catalog, SqliteTable
 from ..undo.identity import identity_of
-from .ddl import Ddl
-from .objects import Definition, Definitions, Item, Pair, definitions_in, items_of
+from .ddl import Ddl, name_in
+from .objects import Definition, Definitions, Item, Pair, definitions_in, items_of, tokens_of
 from .rows import Comparison, Row, set_aside
 from .steps import Alteration, Reshaping
 
@@ -49,8 +50,12 @@ class Recording:
 
     def step(self, catalog: Catalog) -> Reshaping | None:
         """None if the statements came to nothing."""
-        pairs = list(self._pairs(catalog, definitions_in(self._db, catalog)))
+        pairs = [
+            (_with_named_columns(self.first, old), _with_named_columns(catalog, new))
+            for old, new in self._pairs(catalog, definitions_in(self._db, catalog))
+        ]
         given: list[dict[str, Cell]] = [{} for _ in pairs]
+        converted: list[dict[str, str]] = [{} for _ in pairs]
 
         def data() -> Iterator[Batch]:
             for place, (old, new) in enumerate(pairs):
@@ -58,11 +63,14 @@ class Recording:
                 if kept is not None and any(it and it.kind == "table" for it in (old, new)):
                     tables = _table(self.first, old), _table(catalog, new)
                     comparison = Comparison(self._db, *tables, self._most)
-                    given[place] = comparison.given
+                    if old and new:
+                        comparison.search_index = _searching_by_rowid(catalog, new.name)
                     yield from comparison.batches(kept, place)
+                    given[place], converted[place] = comparison.given, comparison.converted()
 
         items = [it for pair in pairs for it in items_of(*pair)]
-        step = Reshaping(items=items, data=PackedEffect.of(data()), pairs=pairs, given=given)
+        packed = PackedEffect.of(data())
+        step = Reshaping(items=items, data=packed, pairs=pairs, given=given, converted=converted)
         return step if pairs else None
 
     def _pairs(self, catalog: Catalog, after: Definitions) -> Iterator[Pair]:
@@ -90,39 +98,55 @@ def last_key_of(db: apsw.Connection, table: str) -> int | None:
     if not db.table_exists("main", "sqlite_sequence"):
         return None
     key: int | None = db.execute(
-        "SELECT max(seq) FROM sqlite_sequence WHERE name = ?", (table,)
+        "SELECT max(seq) FROM main.sqlite_sequence WHERE name = ?", (table,)
     ).get
     return key
 
 
-def alteration_of(
-    ddl: Ddl, table: str, before: Catalog, after: Catalog, is_legacy: bool
-) -> Alteration:
-    """For a rename or a new column."""
-    name = after.spelt[ddl.new_name] if ddl.new_name else table
-    was, now = _definition(before, table), _definition(after, name)
-    altering = f"ALTER TABLE main.{quote(name)}"
+def table_in(db: apsw.Connection, catalog: Catalog, name: str) -> Definition:
+    [sql] = (it[3] for it in catalog.definitions if it[:2] == ("table", name))
+    table = Definition("table", name, name, sql, list(catalog.tables[name].stored))
+    return with_history(db, catalog, table, name)
+
+
+def alteration_of(ddl: Ddl, was: Definition, now: Definition, is_legacy: bool) -> Alteration:
+    """For a rename or a new column, given the table before and after it."""
     old: Item | None
     if ddl.new_name:
-        old, new, undo = was.item, now.item, f"{altering} RENAME TO {quote(table)}"
+        old, new, change = was.item, now.item, f"RENAME TO {quote(was.name)}"
+    elif ddl.renames_a_column:
+        earlier, later = name_in(ddl.rest[-3]), name_in(ddl.rest[-1])
+        old, new = was.column(earlier), now.column(later)
+        change = f"RENAME {quote(new.own_name)} TO {quote(old.own_name)}"
     else:
-        names = ([it.name for it in side.tables[name].columns] for side in (before, after))
-        earlier, later = names
-        at = next((at for at, it in enumerate(earlier) if it != later[at]), len(later) - 1)
-        old = was.column(earlier[at]) if ddl.renames_a_column else None
-        new = now.column(later[at])
-        change = (
-            f"RENAME {quote(later[at])} TO {quote(earlier[at])}"
-            if old
-            else f"DROP {quote(later[at])}"
-        )
-        undo = f"{altering} {change}"
-    return Alteration(items=[(old, new)], sql=ddl.text, undo=undo, is_legacy=is_legacy)
+        [new] = (it for key, it in now.parts.items() if key not in was.parts and key[0] == "column")
+        old, change = None, f"DROP {quote(new.own_name)}"
+    undo = f"ALTER TABLE main.{quote(now.name)} {change}"
+    return Alteration(
+        items=[(old, new)], tables=(was, now), sql=ddl.text, undo=undo, is_legacy=is_legacy
+    )
 
 
-def _definition(catalog: Catalog, table: str) -> Definition:
-    [sql] = (it[3] for it in catalog.definitions if it[:2] == ("table", table))
-    return Definition("table", table, table, sql, catalog.tables[table].stored)
+def _with_named_columns(catalog: Catalog, it: Definition | None) -> Definition | None:
+    if it is None or it.kind != "index" or it.table not in catalog.tables:
+        return it
+    words = {token.value for token in dropwhile(lambda t: t.text != "(", SQLITE.tokens(it.sql))}
+    names = (column.name for column in catalog.tables[it.table].columns)
+    return replace(it, columns=[name for name in names if ascii_lower(name) in words])
+
+
+def _searching_by_rowid(catalog: Catalog, table: str) -> str | None:
+    """A search index that takes its content from the table, and knows the rows by their rowids."""
+    for _, name, _, sql in catalog.definitions:
+        if catalog.kinds.get(name) == "virtual":
+            words = [name_in(it) for it in tokens_of(sql)]
+            options = {
+                words[at - 1]: words[at + 1] for at, it in enumerate(words[:-1]) if it == "="
+            }
+            is_by_rowid = options.get("content_rowid", "rowid") in ("rowid", "_rowid_", "oid")
+            if options.get("content") == ascii_lower(table) and is_by_rowid:
+                return name
+    return None
 
 
 def _table(catalog: Catalog, it: Definition | None) -> SqliteTable | None:

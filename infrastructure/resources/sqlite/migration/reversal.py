@@ -3,10 +3,9 @@
 After `UndoConflict`, roll back to a savepoint.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 
 import apsw
 
@@ -15,10 +14,11 @@ from .....domain.effect import SCHEMA, Batch
 from .....domain.merge import Conflict
 from ...sql.dialect import ascii_lower
 from ...sql.schema import quote
-from ..catalog import Catalog, default_of, read_catalog
+from ..catalog import Catalog, SqliteTable, default_of, read_catalog
 from ..connection import switched
 from ..undo import successors
 from ..undo.identity import find_table, identity_of
+from .matching import Matching, Recorded, recorded_in
 from .objects import Definition, Definitions, Item, definitions_in, items_of, plain
 from .recording import last_key_of, with_history
 from .refill import MOST_LISTED, Refill
@@ -52,8 +52,26 @@ class Reversal:
         [(old, new)] = step.items
         if old is None and new:
             self._require_unused(new)
+        else:
+            self._require_same(step.tables[1], new)
         with switched(self.db, legacy_alter_table=step.is_legacy):
             self.db.execute(step.undo, can_cache=False)
+
+    def _require_same(self, left: Definition, renamed: Item | None) -> None:
+        """A name may have gone to another table or column since."""
+        present = self._find(left)
+        if renamed and renamed.kind == "column" and renamed.own_name in left.columns:
+            # A column only ever moves up, when an earlier one is dropped.
+            further_down = present.stored[left.columns.index(renamed.own_name) + 1 :]
+            if renamed.own_name in further_down:
+                raise UndoConflict([_conflict(renamed, "has been made again since")])
+
+    def _find(self, left: Definition) -> SqliteTable:
+        name = self.catalog.spelt.get(ascii_lower(left.name), left.name)
+        layout = {"identity": left.identity, "key": ()}
+        found = find_table(self.db, self.catalog, Batch(name, left.columns, [], layout))
+        self.doubt = self.doubt or found.doubt
+        return self.catalog.tables[name]
 
     def _require_unused(self, added: Item) -> None:
         definition = definitions_in(self.db, self.catalog).get(("table", ascii_lower(added.table)))
@@ -62,7 +80,7 @@ class Reversal:
         if plain(present.definition) != plain(added.definition):
             raise UndoConflict([_conflict(added, "has been changed since")])
         table = self.catalog.table(added.table)
-        column = table.column(added.name[len(added.table) + 1 :])
+        column = table.column(added.own_name)
         name = quote(column.name)
         filled = f"{table.select} WHERE {name} NOT NULL AND {name} IS NOT ? COLLATE BINARY LIMIT ?"
         rows = self.db.execute(filled, (default_of(self.db, column), MOST_LISTED)).fetchall()
@@ -89,7 +107,7 @@ class Reversal:
                 self._make_table(old, present, refill)
             else:
                 refill.write(None)
-            self.notes, self.doubt = [*self.notes, *refill.notes], self.doubt or refill.doubt
+            self.doubt = self.doubt or refill.doubt
         earlier = [old for old, _ in step.pairs if old and old.kind != "table"]
         self._make_others(earlier, [it for key, it in now.items() if key not in left])
 
@@ -97,26 +115,27 @@ class Reversal:
         return with_history(self.db, self.catalog, table, table.name)
 
     def _read(self, step: Reshaping, place: int) -> Refill:
-        left = step.pairs[place][1]
-        present = self.catalog.table(left.name) if left else None
-        if left and present:
-            layout = {"identity": left.identity, "key": ()}
-            found = find_table(self.db, self.catalog, Batch(present.name, left.columns, [], layout))
-            self.doubt = self.doubt or found.doubt
-        refill = Refill(self.db, left, present, partial(step.data_of, place), step.given[place])
-        refill.read()
-        return refill
+        def changes() -> Iterator[Recorded]:
+            return recorded_in(step.data_of(place))
+
+        present = None
+        if left := step.pairs[place][1]:
+            present = Matching(self.db, left, self._find(left), changes)
+            present.read(step.converted[place])
+            self.notes, self.doubt = [*self.notes, *present.notes], self.doubt or present.doubt
+        return Refill(self.db, present, changes, step.given[place])
 
     def _make_table(self, old: Definition, present: Definition | None, refill: Refill) -> None:
         self.db.execute(old.sql, can_cache=False)
-        for column in _added_since(refill.left, present):
+        for column in _added_since(refill.present.left if refill.present else None, present):
             self.db.execute(f"ALTER TABLE main.{quote(old.name)} ADD {column.definition}")
-        refill.write(self._learn().tables[old.name])
-        if old.last_key is not None:
-            keys = old.last_key, present and present.last_key, last_key_of(self.db, old.name)
+        table = self._learn().tables[old.name]
+        refill.write(table)
+        keys = old.last_key, present and present.last_key, last_key_of(self.db, old.name)
+        if table.key_is_rowid and not table.reuses_keys and any(it is not None for it in keys):
             row = old.name, max(it or 0 for it in keys)
-            self.db.execute("DELETE FROM sqlite_sequence WHERE name = ?", row[:1])
-            self.db.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", row)
+            self.db.execute("DELETE FROM main.sqlite_sequence WHERE name = ?", row[:1])
+            self.db.execute("INSERT INTO main.sqlite_sequence VALUES (?, ?)", row)
         known = (it.identity for it in (old, present) if it and it.identity)
         successors.note(self.db, self.catalog, known, identity_of(self.db, self.catalog, old.name))
 
@@ -125,7 +144,11 @@ class Reversal:
         present = definitions_in(self.db, self._learn())
         missing = [it for it in kept if it.item.key not in present]
         for it in sorted([*earlier, *missing], key=lambda it: _ORDER.index(it.kind)):
-            # A later index on a quoted column that is gone would index that name as a string.
+            # An index on a quoted column that is gone would index that name as a string.
+            table = self.catalog.tables.get(it.table)
+            if table and (gone := _missing_from(table, it.columns if it.kind == "index" else ())):
+                what = f"needs the column '{gone}', which was dropped or renamed since"
+                raise UndoConflict([_conflict(it.item, what)])
             strictly = switched(self.db, quoted_strings_in_ddl=it in earlier)
             with _refusals(f"keep the {it.kind} {it.name}"), strictly:
                 self.db.execute(it.sql, can_cache=False)
@@ -160,6 +183,11 @@ def _added_since(left: Definition | None, present: Definition | None) -> list[It
     return [
         it for key, it in present.parts.items() if it.kind == "column" and key not in left.parts
     ]
+
+
+def _missing_from(table: SqliteTable, columns: Sequence[str]) -> str | None:
+    present = {ascii_lower(it.name) for it in table.columns}
+    return next((it for it in columns if ascii_lower(it) not in present), None)
 
 
 def _conflict(it: Item, what: str) -> Conflict:

@@ -7,7 +7,7 @@ only what is called a loss: whatever differs is kept either way.
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, zip_longest
 from typing import Any
@@ -20,6 +20,7 @@ from .....domain.merge import same
 from ....journal.packing import chunked
 from ....journal.spool import Backlog
 from ...common.item_store import ItemStore
+from ...sql.approval.digest import hash_sum
 from ...sql.dialect import ascii_lower
 from ...sql.migration.steps import HOLDS
 from ...sql.schema import quote
@@ -27,6 +28,7 @@ from ..catalog import SqliteTable
 
 Row = Sequence[Cell]
 """A rowid, or None, and then the stored columns."""
+_LOST, _LOST_A_VALUE, _GAINED, _NEW = range(4)
 
 
 def rows_in(db: apsw.Connection, table: SqliteTable) -> Iterable[Row]:
@@ -48,6 +50,12 @@ def meaning(cell: Cell) -> Cell:
                 if str(number := kind(cell)) == cell:
                     return meaning(number)
     return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+
+
+def checksum(cells: Iterable[Cell], *, without: Iterable[Cell] = ()) -> str:
+    """Of the values that are not NULL, in any order and however they are spelt."""
+    whole, part = (hash_sum(meaning(c) for c in it if c is not None) for it in (cells, without))
+    return f"{whole - part:x}"
 
 
 class Lookup:
@@ -77,6 +85,13 @@ class Comparison:
     new: SqliteTable | None
     most: int
     """Of the changes that undo can keep."""
+    search_index: str | None = None
+    """One that needs each row to keep its rowid."""
+    _kinds: list[Backlog[tuple[Change, Any]]] = field(
+        default_factory=lambda: [Backlog() for _ in range(4)]
+    )
+    """The changes and their rowids, for each of the four kinds."""
+    _converted: set[str] = field(default_factory=set)
 
     @cached_property
     def given(self) -> dict[str, Cell]:
@@ -95,10 +110,16 @@ class Comparison:
     def batches(self, before: Iterable[Row], place: int) -> Iterator[Batch]:
         """The rows that it lost, those that lost a value, those that only gained, and new ones."""
         [name, *_] = (it.name for it in (self.old, self.new) if it)
-        kinds = [Backlog[tuple[Change, Any]]() for _ in range(4)]
+        kinds = self._kinds
         for old, new in self._paired(before, rows_in(self.db, self.new) if self.new else ()):
             was, now = old and self._image(old, self._old), new and self._image(new, self._new)
-            kind = self._kind(was, now) if was and now else 0 if was else 3
+            kind = self._kind(was, now) if was and now else _LOST if was else _NEW
+            if self.search_index and old and new and old[0] != new[0]:
+                raise NotPreviewable(
+                    "linked",
+                    f"Rows of {name} would get other rowids, and the search index "
+                    f"{self.search_index} would find the wrong ones. Copy the rowid too.",
+                )
             if kind is not None:
                 table, row = (self.old, old) if old else (self.new, new)
                 key = table.key_of(row[1:], row[0]) if table and row else ""
@@ -108,7 +129,25 @@ class Comparison:
             rowids = (it for _, it in found)
             for chunk in chunked(it for it, _ in found):
                 layout = {HOLDS: place, "rowids": [next(rowids) for _ in chunk]}
-                yield Batch(name, self._columns, chunk, layout, destructive=kind == 1)
+                yield Batch(name, self._columns, chunk, layout, destructive=kind == _LOST_A_VALUE)
+
+    def converted(self) -> dict[str, str]:
+        """After `batches`: each column where a value became another, such as euros to cents.
+
+        With it comes a checksum of the rows that no batch has, which shows later values.
+        """
+        return {
+            name: checksum(
+                (row[self._new[name]] for row in rows_in(self.db, self.new)),
+                without=self._recorded(name),
+            )
+            for name in sorted(self._converted)
+            if self.new
+        }
+
+    def _recorded(self, name: str) -> Iterator[Cell]:
+        at = self._names.index(name)
+        return (now[at] for (_, _, now), _ in chain(*self._kinds) if now)
 
     @cached_property
     def _old(self) -> dict[str, int]:
@@ -134,13 +173,14 @@ class Comparison:
         return [row[places[name]] if name in places else None for name in self._names]
 
     def _kind(self, was: Image, now: Image) -> int | None:
-        kind = None
+        kinds = []
         for name, old, new in zip(self._names, was, now, strict=True):
             if not same(self.given.get(name, old), new):
-                if old is not None and meaning(old) != meaning(new):
-                    return 1
-                kind = 2
-        return kind
+                is_lost = old is not None and meaning(old) != meaning(new)
+                kinds.append(_LOST_A_VALUE if is_lost else _GAINED)
+                if is_lost and new is not None:
+                    self._converted.add(name)
+        return min(kinds, default=None)
 
     def _paired(
         self, before: Iterable[Row], after: Iterable[Row]

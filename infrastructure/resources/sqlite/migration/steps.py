@@ -41,16 +41,19 @@ class SchemaStep(DdlStep):
 class Alteration(SchemaStep):
     """One rename or new column, which another ALTER TABLE takes back. It changes no row."""
 
+    tables: tuple[Definition, Definition]
+    """The table, before and after."""
     sql: str
     undo: str
     is_legacy: bool
     """It ran with `PRAGMA legacy_alter_table` on."""
 
     def inverse(self) -> Self:
-        return replace(super().inverse(), sql=self.undo, undo=self.sql)
+        return replace(super().inverse(), tables=self.tables[::-1], sql=self.undo, undo=self.sql)
 
     def _own_layout(self) -> dict[str, Any]:
-        return {"sql": self.sql, "undo": self.undo, "is_legacy": self.is_legacy}
+        tables = list(map(asdict, self.tables))
+        return {"tables": tables, "sql": self.sql, "undo": self.undo, "is_legacy": self.is_legacy}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,12 +63,19 @@ class Reshaping(SchemaStep):
     pairs: Sequence[Pair]
     given: Sequence[Mapping[str, Cell]]
     """For each pair, the one value that every row got in a new column, by its lower case."""
+    converted: Sequence[Mapping[str, str]]
+    """For each pair, what `Comparison.converted` gave."""
 
     @property
     def emptied(self) -> set[str]:
         """The tables that it drops, or makes again with no rows."""
         tables = ((old, new) for old, new in self.pairs if old and old.kind == "table")
         return {old.name for old, new in tables if not (new and new.identity["first_row"])}
+
+    def old_columns_in(self, batch: Batch) -> range:
+        """The places, in a batch of its data, of the columns that the table had before."""
+        table = self.pairs[batch.layout[HOLDS]][0]
+        return range(len(table.columns) if table else 0)
 
     def data_of(self, place: int) -> Iterator[Batch]:
         """Of the pair in that place."""
@@ -77,7 +87,8 @@ class Reshaping(SchemaStep):
 
     def _own_layout(self) -> dict[str, Any]:
         pairs = [[it and asdict(it) for it in pair] for pair in self.pairs]
-        return {"pairs": pairs, "given": [encode_cells([*it.items()]) for it in self.given]}
+        given = [encode_cells([*it.items()]) for it in self.given]
+        return {"pairs": pairs, "given": given, "converted": self.converted}
 
 
 def read_step(layout: Mapping[str, Any], data: Effect) -> SchemaStep:
@@ -87,7 +98,9 @@ def read_step(layout: Mapping[str, Any], data: Effect) -> SchemaStep:
     if "pairs" in layout:
         pairs = [(a and Definition(**a), b and Definition(**b)) for a, b in layout["pairs"]]
         given = [dict(decode_cells(it)) for it in layout["given"]]
-        return Reshaping(pairs=pairs, given=given, **shared)
+        return Reshaping(pairs=pairs, given=given, converted=layout["converted"], **shared)
     if "sql" in layout:
+        before, after = (Definition(**it) for it in layout["tables"])
+        shared.update(tables=(before, after))
         return Alteration(**{it: layout[it] for it in ("sql", "undo", "is_legacy")}, **shared)
     return SchemaStep(**shared)

@@ -11,7 +11,7 @@ from ..undo.writer import SqliteWriter
 from .refill import MOST_LISTED
 from .reversal import Reversal
 from .soundness import Soundness
-from .steps import Reshaping, SchemaStep, read_step
+from .steps import Alteration, Reshaping, SchemaStep, read_step
 
 
 class MigratingWriter(SqliteWriter):
@@ -23,7 +23,7 @@ class MigratingWriter(SqliteWriter):
         earlier, soundness = (self._catalog, self._links), Soundness(self._db, self._catalog)
         try:
             take_back = partial(self._take_back, soundness)
-            written = reverse_steps(rewrite, steps, take_back, super()._write)
+            written = reverse_steps(rewrite, steps, take_back, partial(self._write_rows, soundness))
             if found := list(islice(soundness.new_faults(self._catalog, allowed), MOST_LISTED)):
                 raise UndoConflict(found)
         except BaseException:  # The database is rolled back to a savepoint.
@@ -32,16 +32,21 @@ class MigratingWriter(SqliteWriter):
             raise
         return written
 
+    def _write_rows(self, soundness: Soundness, rewrite: Rewrite) -> Rewritten:
+        tables = {count.collection for it in rewrite.reverses for count in it.effect.counts}
+        with soundness.excusing(self._catalog, tables):
+            return super()._write(rewrite)
+
     def _take_back(self, soundness: Soundness, step: SchemaStep) -> tuple[None, str | None]:
-        for old, new in step.items:
-            if isinstance(step, Reshaping):
-                for it in filter(None, (old, new)):
-                    if it.kind in ("table", "column", "constraint"):
-                        soundness.watch(self._catalog, it.table)
-            elif old and new:
-                soundness.follow(new.table, old.table)
+        for pair in step.pairs if isinstance(step, Reshaping) else ():
+            for table in (it.name for it in pair if it and it.kind == "table"):
+                soundness.watch(self._catalog, table)
         reversal = Reversal(self._db, self._catalog)
         reversal.run(step)
+        if isinstance(step, Alteration):
+            was, left = (it.name for it in step.tables)
+            soundness.follow(left, was)
+            soundness.follow_keys(self._catalog, reversal.catalog, left, was)
         self.schema = self._catalog = reversal.catalog
         self._links = Links(self._catalog)
         self.notes += [it for it in reversal.notes if it not in self.notes]

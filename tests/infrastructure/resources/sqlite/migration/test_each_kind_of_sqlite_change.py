@@ -56,6 +56,17 @@ SCRIPTS = {
         "altered column visits.page",
         "altered column visits.seconds",
     ],
+    "CREATE TEMP TABLE kept (id INTEGER PRIMARY KEY AUTOINCREMENT); ALTER TABLE users DROP fax": [
+        "dropped column users.fax"
+    ],
+    # As Django adds a PositiveIntegerField.
+    'ALTER TABLE users ADD COLUMN "n" integer unsigned NULL CHECK ("n" >= 0)': [
+        "created column users.n"
+    ],
+    "ALTER TABLE visits ADD n AS (length(page)) NOT NULL": ["created column visits.n"],
+    "ALTER TABLE visits ADD a DEFAULT 0; ALTER TABLE visits ADD 'B'; ALTER TABLE visits DROP b; "
+    "CREATE INDEX i ON visits (a)": ["created column visits.a", "created index i"],
+    "UPDATE orders SET total = 1; DROP TABLE IF EXISTS none; UPDATE orders SET total = 2": [],
     # As older tools do.
     f"PRAGMA legacy_alter_table = ON; ALTER TABLE users RENAME TO old; CREATE TABLE users {USERS});"
     "INSERT INTO users SELECT id, name, fax FROM old; DROP TABLE old": [

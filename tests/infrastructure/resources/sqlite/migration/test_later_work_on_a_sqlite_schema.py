@@ -29,6 +29,17 @@ NOTELESS = "total REAL", "id, user_id, total"
             "ALTER TABLE visits RENAME TO old; CREATE TABLE visits (page TEXT)",
             "not the one",
         ),
+        (
+            "ALTER TABLE visits RENAME TO t",
+            "ALTER TABLE t RENAME TO old; CREATE TABLE t (n)",
+            "not the one",
+        ),
+        (
+            "ALTER TABLE visits RENAME page TO p",
+            "ALTER TABLE visits RENAME p TO old; ALTER TABLE visits ADD p TEXT",
+            "made again",
+        ),
+        ("DROP INDEX by_user", "ALTER TABLE orders RENAME user_id TO u", "column 'user_id'"),
         ("PRAGMA user_version = 1", "PRAGMA user_version = 2", "has been changed"),
     ],
 )
@@ -44,6 +55,12 @@ def test_later_work_that_is_in_the_way_is_a_conflict(shop, script, later, words)
         (["total REAL, note, n", "*, 0"], "UPDATE orders SET n = 1", "put values in orders.n"),
         (["total REAL, note, n", "*, 0"], 'CREATE INDEX i ON orders ("n")', "keep the index i"),
         (["total REAL, note, n", "*, 0"], 'CREATE VIEW v AS SELECT "n" FROM orders', "view v"),
+        (["total REAL, memo"], "UPDATE orders SET memo = NULL", "put values in orders.memo"),
+        (
+            ["total REAL, memo DEFAULT 'x'"],
+            "INSERT INTO orders (total) VALUES (1)",
+            "put values in orders.memo",
+        ),
         (["total TEXT, note"], "UPDATE orders SET total = '1.10'", "earlier type without loss"),
         (
             ["total REAL, note", "*", "WHERE id > 10"],
@@ -98,6 +115,11 @@ def test_a_later_row_that_a_restored_column_needs_a_value_for_is_a_conflict(shop
             "converted",
         ),
         (
+            ["total, note", "id, user_id, total * 100, note"],
+            "INSERT INTO orders (total) VALUES (9)",
+            "converted",
+        ),
+        (
             "ALTER TABLE visits DROP seconds",
             "UPDATE visits SET page = 'x'",
             "no key to be found by",
@@ -131,6 +153,32 @@ def test_a_key_that_was_given_out_meanwhile_is_not_given_out_again(shop):
     shop.db.write("INSERT INTO users (name) VALUES ('d'); DELETE FROM users WHERE name = 'd'")
     shop.undone()
     assert shop.db.rows("SELECT seq FROM sqlite_sequence") == [(5,)]
+
+
+def test_nor_is_one_of_a_table_that_had_never_held_a_row(shop):
+    shop.db.write("CREATE TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT, n)")
+    shop.do("ALTER TABLE t DROP n")
+    shop.db.write("INSERT INTO t VALUES (7); DELETE FROM t")
+    shop.undone()
+    assert shop.db.rows("SELECT seq FROM sqlite_sequence WHERE name = 't'") == [(7,)]
+
+
+def test_rows_that_look_alike_each_get_their_own_value_back(shop):
+    shop.db.write("UPDATE visits SET seconds = NULL WHERE rowid = 1")
+    shop.do("ALTER TABLE visits DROP seconds")
+    shop.undone()
+    assert shop.db.rows("SELECT rowid FROM visits WHERE seconds") == [(2,)]
+
+
+def test_each_later_row_gets_the_default_that_an_insert_would_give_it(shop):
+    shop.db.write(
+        "CREATE TABLE t (n, token NOT NULL DEFAULT (randomblob(16)), "
+        "price DECIMAL NOT NULL DEFAULT '0.00')"
+    )
+    shop.do("ALTER TABLE t DROP token; ALTER TABLE t DROP price")
+    shop.db.write("INSERT INTO t VALUES (1), (2)")
+    shop.undone()
+    assert shop.db.rows("SELECT count(DISTINCT token), max(price) FROM t") == [(2, 0)]
 
 
 def test_a_busy_table_is_rebuilt_on_one_approval_and_loses_no_write(shop, rebuild):

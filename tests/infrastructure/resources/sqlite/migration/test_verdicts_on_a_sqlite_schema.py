@@ -2,7 +2,7 @@
 
 import pytest
 
-from safety_ledger.domain.errors import InvalidOperation, StalePreview
+from safety_ledger.domain.errors import Forbidden, InvalidOperation, StalePreview
 from support.migrations import MAY_MIGRATE, SqliteShop, changes
 from support.world import ALL
 
@@ -58,12 +58,58 @@ def test_what_is_blocked_for_good(shop, permissions, scope, script, words):
         ("CREATE TEMP VIEW v AS SELECT 1", "only temporary objects"),
         ("CREATE TABLE temp.users (n)", "only temporary objects"),
         ("CREATE TRIGGER temp.t AFTER DELETE ON users BEGIN SELECT 1; END", "only temporary"),
+        ("CREATE TABLE pragma_table_list (n)", "hide one of SQLite's own"),
+        ("ALTER TABLE visits RENAME TO json_each", "hide one of SQLite's own"),
         ("DROP TABLE sqlite_sequence", "may not be dropped"),
     ],
 )
 def test_a_bad_statement_gets_an_error_that_names_the_cause(shop, statement, words):
     with pytest.raises(InvalidOperation, match=words):
         shop.agent.propose(shop.name, "sql", {"statement": statement}, run_id="run")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "CREATE TEMP TABLE t (page, seconds); ALTER TABLE visits RENAME TO t; DROP TABLE main.t",
+        "CREATE TEMP TABLE t (n); CREATE TABLE t (n)",
+        "DROP TABLE main.visits; CREATE TEMP TABLE visits (page, seconds)",
+    ],
+)
+def test_a_temporary_table_never_stands_in_for_a_real_one(shop, script):
+    with pytest.raises(InvalidOperation, match="would hide another"):
+        shop.propose(script)
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        ["total REAL, note, n", "*, 0", "UNION ALL SELECT 14, 1, 1, 1, 0"],
+        ["total REAL, note, n", "id, user_id, total, coalesce(note, 'paid'), 0"],
+    ],
+)
+def test_a_rebuild_is_no_way_to_write_in_a_protected_table_unseen(shop, rebuild, how):
+    shop.db.write("INSERT INTO orders VALUES (13, 1, 1, NULL)")
+    shop.world.restart(f'[resources.{shop.name}]\nprotected = ["orders"]')
+    action = shop.propose(rebuild(*how), agent=shop.add("free", stage="autonomous"))
+    assert (action.status, "protected" in action.validation.reasoning) == ("pending", True)
+
+
+def test_a_rebuild_must_keep_the_rowids_that_a_search_index_goes_by(world):
+    shop = SqliteShop(
+        world,
+        "CREATE TABLE t (body); INSERT INTO t (rowid, body) VALUES (5, 'hello');"
+        "CREATE VIRTUAL TABLE search USING fts5(body, content='t')",
+    )
+    script = "CREATE TABLE n (body, m); INSERT INTO n (%s) SELECT %s FROM t; DROP TABLE t; "
+    script += "ALTER TABLE n RENAME TO t"
+    assert "Copy the rowid too" in shop.propose(script % ("body", "body")).validation.reasoning
+    shop.do(script % ("rowid, body", "rowid, body"))
+
+
+def test_a_check_that_fails_tells_nothing_of_a_table_outside_the_scope(shop):
+    with pytest.raises(Forbidden, match="'read' on 'users'"):
+        shop.propose("ALTER TABLE users ADD n CHECK (name > 'b')", agent=shop.add("t", scope=["t"]))
 
 
 def test_an_addition_runs_unattended_and_new_code_needs_a_person(shop, rebuild):
@@ -109,6 +155,17 @@ def test_new_values_are_pinned_unless_they_are_drawn_afresh(shop, rebuild):
     assert shop.world.approve(drawn).status == "executed"
 
 
+@pytest.mark.parametrize("selected", ["coalesce(note, %s), NULL", "note, %s"])
+def test_values_that_vary_are_written_only_where_the_preview_said(shop, rebuild, selected):
+    shop.db.write("UPDATE orders SET note = NULL")
+    drawn = selected % "(SELECT random() FROM visits WHERE page = 'later')"
+    action = shop.propose(rebuild("total REAL, note, n", f"id, user_id, total, {drawn}"))
+    assert action.preview.unpinned == []
+    shop.db.write("INSERT INTO visits VALUES ('later', 0)")
+    with pytest.raises(StalePreview):
+        shop.world.approve(action)
+
+
 def test_a_reset_is_blocked_with_what_it_would_destroy(world):
     shop = SqliteShop(world, "CREATE TABLE a AS SELECT 1; CREATE TABLE b AS SELECT 2")
     action = shop.propose("DROP TABLE a; DROP TABLE b; CREATE TABLE a (n)")
@@ -117,6 +174,8 @@ def test_a_reset_is_blocked_with_what_it_would_destroy(world):
         True,
     )
     assert "1 row of a and 1 row of b" in action.validation.reasoning
+    renamed = shop.propose("ALTER TABLE a RENAME TO c; DROP TABLE c; DROP TABLE b")
+    assert "resets the database" in renamed.validation.reasoning
 
 
 def test_what_would_not_come_back_is_labelled_irreversible(shop):
@@ -129,6 +188,22 @@ def test_what_would_not_come_back_is_labelled_irreversible(shop):
         "irreversible",
         True,
     )
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "DELETE FROM orders WHERE id = 13; ALTER TABLE orders DROP note",
+        "ALTER TABLE orders RENAME user_id TO buyer; ALTER TABLE orders DROP note",
+        "ALTER TABLE orders DROP note; ALTER TABLE users RENAME TO people",
+    ],
+)
+def test_an_old_orphan_can_be_deleted_or_renamed_on_the_way(shop, script):
+    shop.db.write("INSERT INTO orders VALUES (13, 99, 1, NULL)", foreign_keys=False)
+    first = shop.state()
+    shop.do(script)
+    shop.undone()
+    assert shop.state() == first
 
 
 def test_orphans_that_were_there_already_stop_nothing(shop, rebuild):
