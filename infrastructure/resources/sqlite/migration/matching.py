@@ -54,6 +54,8 @@ class Matching:
     conflicts: list[Conflict] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     doubt: str | None = None
+    _has_guessed: bool = False
+    """Whether a row with no key was found by its values alone."""
 
     def read(self, converted: Mapping[str, str]) -> None:
         """Before the table is dropped. For `converted`, see `Comparison`."""
@@ -76,6 +78,11 @@ class Matching:
                 missing["changed" if found[0] else "made"] -= 1
             self.rows.append((row, found))
         self._account_for(made=missing["made"], changed=missing["changed"])
+        if self._has_guessed and self.left.contents not in (None, self._contents()):
+            self.doubt = self.doubt or (
+                f"Rows of {self.table.name} have no key and have changed since, so a value may "
+                "have gone to one that only looks like its own."
+            )
         for name, earlier in converted.items():
             if earlier != checksum(self.state(row)[name] for row, found in self.rows if not found):
                 self.doubt = converted_since(name)
@@ -94,6 +101,10 @@ class Matching:
     def left_names(self) -> list[str]:
         return list(map(ascii_lower, self.left.columns))
 
+    def _contents(self) -> str:
+        states = (self.state(row) for row, _ in self.rows)
+        return checksum(repr([it[name] for name in self.left_names]) for it in states)
+
     def _filed_under(self, after: State, rowid: Cell) -> str:
         """Rows with no key can look alike. One that is still at its rowid is known by that."""
         key, table = self._key(after), self.table
@@ -106,6 +117,7 @@ class Matching:
         key = self._key(now)
         in_place = None if self.table.key else recorded.take(f"{rowid!r} {key}")
         found: States | None = in_place or recorded.take(key)
+        self._has_guessed |= bool(found and not in_place and not self.table.key)
         return found
 
     def _key(self, state: State) -> str:

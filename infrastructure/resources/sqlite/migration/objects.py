@@ -54,6 +54,8 @@ class Definition:
     """See `undo/identity.py`."""
     last_key: int | None = None
     """The highest that AUTOINCREMENT had given out."""
+    contents: str | None = None
+    """For a reshaped table with no key, a checksum of its rows."""
 
     @property
     def item(self) -> Item:

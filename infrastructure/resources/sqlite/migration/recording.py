@@ -1,6 +1,6 @@
 """Follows DDL as it runs, and makes steps of what it did."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import dropwhile
 
@@ -15,7 +15,7 @@ from ..catalog import Catalog, SqliteTable
 from ..undo.identity import identity_of
 from .ddl import Ddl, name_in
 from .objects import Definition, Definitions, Item, Pair, definitions_in, items_of, tokens_of
-from .rows import Comparison, Row, set_aside
+from .rows import Comparison, Row, checksum, rows_in, set_aside
 from .steps import Alteration, Reshaping
 
 
@@ -67,6 +67,9 @@ class Recording:
                         comparison.search_index = _searching_by_rowid(catalog, new.name)
                     yield from comparison.batches(kept, place)
                     given[place], converted[place] = comparison.given, comparison.converted()
+                    if old and new and (left := tables[1]) and not left.key:
+                        rows = rows_in(self._db, left)
+                        pairs[place] = _with_contents(old, kept), _with_contents(new, rows)
 
         items = [it for pair in pairs for it in items_of(*pair)]
         packed = PackedEffect.of(data())
@@ -125,6 +128,10 @@ def alteration_of(ddl: Ddl, was: Definition, now: Definition, is_legacy: bool) -
     return Alteration(
         items=[(old, new)], tables=(was, now), sql=ddl.text, undo=undo, is_legacy=is_legacy
     )
+
+
+def _with_contents(table: Definition, rows: Iterable[Row]) -> Definition:
+    return replace(table, contents=checksum(repr([*row[1:]]) for row in rows))
 
 
 def _with_named_columns(catalog: Catalog, it: Definition | None) -> Definition | None:

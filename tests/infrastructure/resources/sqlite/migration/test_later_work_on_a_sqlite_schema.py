@@ -169,6 +169,11 @@ def test_rows_that_look_alike_each_get_their_own_value_back(shop):
     shop.undone()
     assert shop.db.rows("SELECT rowid FROM visits WHERE seconds") == [(2,)]
 
+    shop.do("ALTER TABLE visits DROP seconds", "again")
+    shop.db.write("DELETE FROM visits WHERE rowid = 2")
+    [action] = shop.roll_back("again").actions
+    assert (action.verified, "only looks like" in action.verification) == (False, True)
+
 
 def test_each_later_row_gets_the_default_that_an_insert_would_give_it(shop):
     shop.db.write(
