@@ -81,7 +81,7 @@ class Masking:
         volatility.require_same_rows(first, again)
         varying = volatility.differences(first, again)
         for table, column in sorted(varying):
-            made_up = volatility.is_made_up_key(table, column, varying, self._runner.catalog)
+            made_up = volatility.is_made_up_key(table, column, varying, self._runner.catalog, first)
             made_up = made_up and not first[table].is_partly_fixed(column, varying[table, column])
             (mask.generated if made_up else mask.unpinned).setdefault(table, []).append(column)
 

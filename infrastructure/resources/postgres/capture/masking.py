@@ -1,7 +1,7 @@
 """Compares two dry runs, and says what each value that differs between them is."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 
 from .....domain.effect import Cell
@@ -12,7 +12,7 @@ from ...sql.approval.clocks import MINUTE, RunTime, time_of
 from ...sql.approval.counters import DOUBLE_DIGITS, SINGLE_DIGITS, counters_in, difference
 from ...sql.approval.digest import Mask
 from ...sql.approval.touched import touched
-from ...sql.approval.volatility import Pairs, Sample
+from ...sql.approval.volatility import Pairs, Sample, Varying
 from ..catalog.model import Catalog
 from ..statements.reach import Reach
 from .runner import Outcome, StatementRunner
@@ -67,7 +67,9 @@ def mask_of(
     if not same_data:
         varying = {at: pairs for at, pairs in varying.items() if not _moved(at, first, again)}
     made_up = {
-        at for at, pairs in varying.items() if _is_made_up(at, pairs, varying, runner.catalog)
+        at
+        for at, pairs in varying.items()
+        if _is_made_up(at, pairs, varying, runner.catalog, first)
     }
     drawn = {pair for at in made_up for pair in varying[at]}
     mask, apart = Mask(), two.ended - one.began + _SECOND
@@ -133,7 +135,7 @@ def _moved(at: tuple[str, str], first: Samples, again: Samples) -> bool:
 
 
 def _is_made_up(
-    at: tuple[str, str], pairs: Pairs, varying: Iterable[tuple[str, str]], catalog: Catalog
+    at: tuple[str, str], pairs: Pairs, varying: Varying, catalog: Catalog, first: Samples
 ) -> bool:
     column = catalog.tables[at[0]].typed[at[1]]
     if _COUNTER.search(column.default or "") and "int" in column.base_type:
@@ -142,7 +144,9 @@ def _is_made_up(
         return len(steps) == len(pairs) and (min(steps) > 0 or max(steps) < 0)
     if column.base_type.startswith(("timestamp", "date")):
         return False  # A time in a key, as partitioned tables have, is a clock.
-    return makes_up_values(column.default) or volatility.is_made_up_key(*at, varying, catalog)
+    return makes_up_values(column.default) or volatility.is_made_up_key(
+        *at, varying, catalog, first
+    )
 
 
 def _stamps(taken: Sample, column: str, kind: str, reach: Reach) -> list[Cell]:

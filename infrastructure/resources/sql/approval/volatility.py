@@ -1,6 +1,7 @@
 """Finds the values that differ from one dry run to the next, and says what they are."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -14,6 +15,12 @@ SAMPLE_ROWS = 10_000
 """Rows compared for each table. A value that only varies beyond them makes the action stale."""
 
 Pairs = list[tuple[Cell, Cell]]
+Varying = Mapping[tuple[str, str], Pairs]
+
+_NAMES_AN_IDENTIFIER = re.compile(
+    r"(.*?)[\W_]*(?:[gu]?uid|id|key|token|nonce|salt|slug|code|ref|reference|hash)", re.IGNORECASE
+)
+_OPAQUE = re.compile(r".{0,40}?(?:[0-9a-f]-?){12}.{0,200}", re.IGNORECASE)
 
 
 @dataclass
@@ -109,17 +116,54 @@ def reads_now(cell: Cell, now: datetime) -> bool:
 
 
 def is_made_up_key(
-    table: str, column: str, varying: Iterable[tuple[str, str]], schema: Schema[Table]
+    table: str, column: str, varying: Varying, schema: Schema[Table], first: Mapping[str, Sample]
 ) -> bool:
-    """Whether a varying column is a key that the database fills in, or refers to one."""
+    """Whether a varying column is a key that is made up afresh, or refers to one or copies it."""
     shape = schema.tables[table]
     if column in shape.key and shape.column(column).default is not None:
         return True
-    others = set(varying) - {(table, column)}
+    drawn = (pairs for at, pairs in varying.items() if _is_new_identifier(at, pairs, schema, first))
+    if {pair for pairs in drawn for pair in pairs}.issuperset(varying[table, column]):
+        return True
+    others = {at: pairs for at, pairs in varying.items() if at != (table, column)}
     return any(
         (key.parent, parent_column) in others
-        and is_made_up_key(key.parent, parent_column, others, schema)
+        and is_made_up_key(key.parent, parent_column, others, schema, first)
         for key in shape.foreign_keys
         for own, parent_column in zip(key.columns, key.parent_columns, strict=True)
         if own == column
     )
+
+
+def _is_new_identifier(
+    at: tuple[str, str], pairs: Pairs, schema: Schema[Table], first: Mapping[str, Sample]
+) -> bool:
+    """A GUID for a row that had none means the same whichever one is drawn.
+
+    One that replaces another does not, and nor does a random pick among another table's rows.
+    """
+    (table, column), shape = at, schema.tables[at[0]]
+    named = _NAMES_AN_IDENTIFIER.fullmatch(column)
+    if any(column in key.columns for key in shape.foreign_keys):
+        return False
+    if (column,) != shape.key and (named is None or _names_another(named[1], table, schema)):
+        return False
+    if re.search("int|numeric|real|double|float", shape.column(column).type, re.IGNORECASE):
+        return False
+    place, cells = first[table].columns.index(column), [cell for pair in pairs for cell in pair]
+    return (
+        all(old[place] in (None, "", new[place]) for old, new in first[table].updated.values())
+        and len(set(cells)) == len(cells)
+        and all(map(_is_opaque, cells))
+    )
+
+
+def _names_another(stem: str, table: str, schema: Schema[Table]) -> bool:
+    names = (name.lower().removesuffix("s") for name in schema.tables if name != table)
+    return bool(stem) and any(name.endswith(stem.lower()) for name in names)
+
+
+def _is_opaque(cell: Cell) -> bool:
+    if isinstance(cell, bytes):
+        return len(cell) >= 6
+    return isinstance(cell, str) and bool(_OPAQUE.fullmatch(cell))
