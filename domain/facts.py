@@ -19,6 +19,14 @@ FindingKind = Literal[
     "protected",  # The settings protect the item, or a column of it that changes.
     "human_made",  # The settings say that people made the item.
     "blanked",  # An update empties a value of the item, or gives many items the same one.
+    "privilege",  # Someone is given a role, a permission or an administrator's flag.
+    "access",  # An administrator's account, or what a whole group may do, is changed or removed.
+    "credential",  # A password, a key or a second factor is set, replaced or switched off.
+    "trail",  # The item is a record of what happened, and is changed or removed.
+    "scaled",  # A number of the item moves by an order of magnitude.
+    "misdirected",  # The item is made to refer to a record that does not exist.
+    "shrunk",  # The item loses most of its contents.
+    "separated",  # The item is parted from others that it only works with.
 ]
 
 
@@ -31,6 +39,8 @@ class Finding:
     """Where the evidence is: a table, a column or a folder, as a person would name it."""
     untraced: int = 0
     """Pieces of evidence that could not be traced to a listed target, such as a trigger's work."""
+    detail: str = ""
+    """What happens to the source, with its figures, such as `is divided by 100`."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +57,7 @@ class Facts:
     gentler: Literal["archive", "delete_rows", "rename"] | None = None
     """The gentler operation that the resource can put in its place."""
     advice: str | None = None
-    """What to configure so that a gentler operation is possible."""
+    """A fault in the settings that keeps a gentler operation from being offered."""
     recency_matters: bool = True
     """False where removing one item is routine however recent it is, as with mail."""
     unlisted: int = 0
@@ -57,6 +67,10 @@ class Facts:
     others: tuple["Facts", ...] = ()
     """The same about each further collection that a transaction names."""
     schema: SchemaFacts | None = None
+    unit: Literal["row", "file", "message"] | None = None
+    """What one item is."""
+    out_of: int | None = None
+    """How many items the collection has, if the operation changes all or nearly all of them."""
 
     @property
     def of_each_collection(self) -> tuple["Facts", ...]:

@@ -55,7 +55,7 @@ class Verdict(BaseModel):
     """False where not even an admin can let a blocked action through."""
     approvals_needed: int = 1
     bulk_delete: bool = False
-    """It removes more than one item, so a high risk that is found later blocks it."""
+    """It removes more than one item, so a high risk that is found later would block it."""
     breaks_rule: bool = False
     """One of the users' own rules blocks it, which counts against the agent."""
     grounds: tuple[str, ...] = ()

@@ -166,7 +166,9 @@ def _advice(action: ActionAnswer, link: str, to_wait: str) -> Iterator[str]:
             if action.stale_preview and action.preview and action.preview.footprints:
                 yield "Its rows keep changing. Tell the user that they can approve it with a bound."
         case "blocked":
-            yield "Next: choose a safer change, or tell the user. Do not split it to get it past."
+            offers = action.executor == "ledger" and action.validation.alternatives
+            way = "take one of these alternatives" if offers else "choose a safer change"
+            yield f"Next: {way}, or tell the user."
             if action.validation.overridable:
                 yield f"Only an admin can let it through, at {link}"
         case "rejected":

@@ -7,7 +7,7 @@ from ...domain.errors import LedgerError
 NO_WAIT = "Safety Ledger: this commit cannot wait, because its connection holds an advisory lock."
 _NOTHING = "Safety Ledger: nothing was committed."
 _SEND_AGAIN = "Once it is approved, send the same transaction again."
-_NOT_AROUND = "Do not split it, or try to reach the same result another way."
+_NOT_AROUND = "Do not try to reach the same result another way."
 _AFTER_AN_ERROR = {
     "FORBIDDEN": "Tell the user. Do not look for another way to do it.",
     "FROZEN": "Stop making changes, and tell the user.",
@@ -29,7 +29,7 @@ def of_action(action: ActionAnswer, link: str) -> ClientError:
             f" An admin can override it. {_SEND_AGAIN}" if action.validation.overridable else ""
         )
         outcome = f"It is blocked. {_why(action)}"
-        advice = f"Choose a safer change, or tell the user. {_NOT_AROUND}{override}"
+        advice = f"Choose a safer change, or tell the user.{override}"
     elif action.status in ("pending", "approved"):
         outcome = f"It is held for a person, and will not run by itself. {_why(action)}"
         advice = f"Give the user this link. You cannot approve it yourself. {_SEND_AGAIN}"

@@ -103,10 +103,11 @@ class Assessor:
             unchecked = _unchecked(error, why, overridable=preview is not None and not lacking)
             facts, advised = Facts(), Advised(unchecked)
         changes = preview.effect.counts if preview else ()
+        makers_hold = intent.terms.hold_for(changes, by_agent=proposer.is_agent)
         return Assessment(
             preview,
             advised,
-            holds=(hold_for(advised.verdict, proposer), intent.terms.hold_for(changes)),
+            holds=(hold_for(advised.verdict, proposer), makers_hold),
             facts=facts,
             beyond_grants=lacking is not None and _never_granted(proposer, name, preview),
             changes_nothing=changes_nothing,
@@ -243,8 +244,13 @@ def _too_many(verdict: Verdict, facts: Facts, most: int) -> Verdict:
         f"It targets {_targets(facts):,} {noun}, and what was asked for allows at most "
         f"{most:,}. Edit it, or ask again."
     )
+    fitting = tuple(
+        it
+        for it in verdict.alternatives
+        if it.action == "only_safe" and len(it.safe_entity_ids) <= most
+    )
     blocked = {"level": "blocked", "overridable": False, "reasoning": reasoning}
-    return verdict.model_copy(update=blocked)
+    return verdict.model_copy(update=blocked | {"alternatives": fitting})
 
 
 def _unchecked(error: Exception, why: str, *, overridable: bool) -> Verdict:

@@ -13,11 +13,8 @@ from ...domain.operation import Operation
 from ...domain.routing import Hold
 from ..ports.store import Journal
 
-_MADE = Hold(
-    "maker",
-    "A maker wrote this, so a person must see it first. Approve it or, if it is your own, "
-    "execute it with confirm.",
-)
+_MADE = "A sweep or a model chose this, so a person must see it first."
+_OWN = " Approve it or, if it is your own, execute it with confirm."
 _EDITED = Hold("maker", "It was edited, and nobody has seen this preview yet.")
 
 
@@ -44,10 +41,10 @@ class Terms(BaseModel):
     edited: bool = False
     """It needs a person because it is a reviewer's edit, which could reach what they never saw."""
 
-    def hold_for(self, changes: Iterable[ChangeCount]) -> Hold | None:
+    def hold_for(self, changes: Iterable[ChangeCount], *, by_agent: bool = True) -> Hold | None:
         """The effect is counted, since a cascade can exceed `most` when the targets do not."""
         if self.needs_person:
-            return _EDITED if self.edited else _MADE
+            return _EDITED if self.edited else Hold("maker", _MADE if by_agent else _MADE + _OWN)
         if self.most is not None and (count := affected_count(changes)) > self.most:
             return Hold(
                 "maker",

@@ -4,18 +4,21 @@ from collections.abc import Sequence
 from itertools import islice
 
 from ..verdict import Alternative
-from .case import Case, NoPreview
+from .case import Case
 from .concern import Concern, amount, some_of
 from .policy import Policy
 
 MAX_LISTED = 10_000
 """The most keys in an alternative. `only_safe` needs them all, so it stops at this many targets."""
 
+POSTPONING = ("soft_delete", "schedule")
+"""These end in the same operation, so they are no way forward for one that is blocked."""
+
 
 def alternatives_to(
     case: Case, concerns: Sequence[Concern], policy: Policy, *, deletes: bool
 ) -> tuple[Alternative, ...]:
-    facts, can_run = case.facts, not isinstance(case.effect, NoPreview)
+    facts, can_run = case.facts, all(it.level != "blocked" for it in concerns)
     safe, count = _safe(facts.targets, concerns), facts.target_count
     them = some_of(count, facts.noun)
     offers: dict[str, str] = {}
@@ -34,10 +37,13 @@ def alternatives_to(
         wait = amount(policy.recovery_days, "day")
         offers["soft_delete"] = f"Archive {them} now, and delete after {wait} unless cancelled"
     if can_run:
-        offers["schedule"] = f"Run it in {amount(policy.delay_hours, 'hour')} unless cancelled"
+        wait = amount(policy.delay_hours, "hour")
+        offers["schedule"] = f"Once approved, run it in {wait} unless cancelled"
+    ruled_out = {name for concern in concerns for name in concern.rules_out}
     return tuple(
         Alternative(action=action, description=words, safe_entity_ids=safe)
         for action, words in offers.items()
+        if action not in ruled_out
     )
 
 

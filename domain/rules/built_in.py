@@ -16,8 +16,6 @@ def about_size(case: Case, effect: Effect, destroyed: int, policy: Policy) -> It
     # Archiving and flagging lose nothing, and a delete has risks of its own.
     name = case.operation.name
     overwrites = name == "transaction" or (not destroyed and name in ("sql", "update"))
-    if destroyed > 1:
-        yield Concern("warning", f"It is a bulk delete, of {destroyed:,} items in all.")
     if affected_count(counts) > policy.review_above:
         yield Concern("requires_review", f"It changes more than {policy.review_above:,} items.")
     elif updated > policy.medium_above and overwrites:
@@ -26,11 +24,33 @@ def about_size(case: Case, effect: Effect, destroyed: int, policy: Policy) -> It
         risk = Risk(
             category="data_loss", severity="medium", description=words, affected_count=count
         )
-        yield Concern("approved", f"{words}.", risk)
+        yield Concern("approved", "" if case.facts.out_of else f"{words}.", risk)
     for facts in case.facts.of_each_collection:
         if facts.unfiltered:
             words = f"It has no real filter, and hits all of the {plural(facts.noun)}."
             yield Concern("requires_review", words, grounds=(f"unfiltered {facts.noun}",))
+        elif facts.out_of:
+            share = "all" if facts.target_count >= facts.out_of else "nearly all of the"
+            words = f"It hits {share} {facts.out_of:,} {plural(facts.noun)}."
+            yield Concern("warning", words, grounds=(f"whole {facts.noun}",))
+
+
+def about_deletes(
+    case: Case, destroyed: int, policy: Policy, *, is_held: bool
+) -> Iterator[Concern]:
+    """A few items that can be restored exactly are no bulk delete, unless they are messages."""
+    if destroyed < 2:
+        return
+    can_be_few = case.reversibility == "exact" and case.facts.unit != "message"
+    if destroyed > policy.bulk_above or not can_be_few:
+        yield Concern("warning", f"It is a bulk delete, of {destroyed:,} items in all.")
+    elif not is_held:
+        words = f"It removes {destroyed:,} {case.facts.unit or 'item'}s, which can be restored"
+        count = min(destroyed, case.facts.target_count) or destroyed
+        risk = Risk(
+            category="data_loss", severity="medium", description=words, affected_count=count
+        )
+        yield Concern("approved", "", risk, keys=frozenset())
 
 
 def about_trust(case: Case, policy: Policy) -> Iterator[Concern]:

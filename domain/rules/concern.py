@@ -11,6 +11,7 @@ class Concern:
     level: Level
     """The verdict is at least this strict."""
     reason: str
+    """A sentence for the reasoning. Empty where another one says as much."""
     risk: Risk | None = None
     keys: Set[str] | None = None
     """The targets that the risk applies to. None where it may be any of them."""
@@ -21,6 +22,8 @@ class Concern:
     """Names for it that hold no count, by which two verdicts are compared. None for mere size."""
     blocks_bulk_delete: bool = True
     """Whether its risk, if high, does."""
+    rules_out: tuple[str, ...] = ()
+    """The alternatives that it would block too."""
 
 
 def level_for(risks: Iterable[Risk], *, bulk_delete: bool) -> Level:
@@ -41,6 +44,13 @@ def plural(noun: str) -> str:
 
 def some_of(count: int, noun: str) -> str:
     return f"1 of the {plural(noun)}" if count == 1 else f"{count:,} {plural(noun)}"
+
+
+def size_in_words(size: int) -> str:
+    for unit, each in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= each:
+            return f"{size / each:,.1f} {unit}"
+    return amount(size, "byte")
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

@@ -6,9 +6,9 @@ from ..effect import SCHEMA, ChangeCount, Effect
 from ..facts import Finding
 from ..verdict import SEVERITIES, Verdict, strictest
 from .alternatives import alternatives_to
-from .built_in import about_size, about_trust, of_every_target
+from .built_in import about_deletes, about_size, about_trust, of_every_target
 from .case import Case, NoPreview
-from .concern import Concern, level_for, listed
+from .concern import Concern, amount, level_for, listed
 from .own_rules import own_concerns
 from .policy import Policy
 from .risks import HINTED, risks_in
@@ -27,7 +27,7 @@ def judge(case: Case, policy: Policy) -> Verdict:
     if isinstance(case.effect, NoPreview):
         return _without_preview(case, case.effect, policy)
     if case.changes_nothing:
-        return _verdict(case, policy, _summary(()), [], destroyed=0)
+        return _verdict(case, policy, _summary(case, ()), [], destroyed=0)
     return _with_preview(case, case.effect, policy)
 
 
@@ -56,8 +56,11 @@ def _with_preview(case: Case, effect: Effect, policy: Policy) -> Verdict:
     if level == "blocked":
         concerns.append(Concern(level, "A bulk delete with a high risk is blocked."))
     elif level != "approved":
-        concerns.append(Concern(level, "A high risk needs review."))
-    return _verdict(case, policy, _summary(effect.counts), concerns, destroyed)
+        concerns.append(Concern(level, ""))
+    if level != "blocked" and not scratch:
+        is_held = any(it.level != "approved" for it in concerns)
+        concerns += about_deletes(case, destroyed, policy, is_held=is_held)
+    return _verdict(case, policy, _summary(case, effect.counts), concerns, destroyed)
 
 
 def _without_preview(case: Case, refusal: NoPreview, policy: Policy) -> Verdict:
@@ -76,7 +79,7 @@ def _verdict(
     case: Case, policy: Policy, opening: str, concerns: Sequence[Concern], destroyed: int
 ) -> Verdict:
     level = strictest(concern.level for concern in concerns)
-    sentences = [opening, *(concern.reason for concern in concerns)]
+    sentences = [opening, *(concern.reason for concern in concerns if concern.reason)]
     is_clear = level == "approved"
     if is_clear:
         sentences.append("No rule objects.")
@@ -88,8 +91,11 @@ def _verdict(
         reasoning=" ".join(dict.fromkeys(sentences)),
         policy_version=policy.version,
         risks=tuple(sorted(risks, key=lambda risk: -SEVERITIES.index(risk.severity))),
+        # A few deletes are approved, and yet wait for a person at the earlier stages.
         alternatives=(
-            () if is_clear else alternatives_to(case, concerns, policy, deletes=destroyed > 0)
+            ()
+            if is_clear and destroyed < 2
+            else alternatives_to(case, concerns, policy, deletes=destroyed > 0)
         ),
         overridable=isinstance(case.effect, Effect),
         approvals_needed=max((concern.approvers for concern in concerns), default=1),
@@ -99,15 +105,23 @@ def _verdict(
     )
 
 
-def _summary(counts: Sequence[ChangeCount]) -> str:
+def _summary(case: Case, counts: Sequence[ChangeCount]) -> str:
+    unit = case.facts.unit
+
+    def items(n: int, preposition: str, collection: str) -> str:
+        if unit is None:
+            return f"{n:,} in {collection}"
+        return amount(n, unit) + (f" {preposition} {collection}" if unit == "row" else "")
+
     parts = [
-        f"{verb} {n:,} in {count.collection}"
+        f"{verb} {items(n, preposition, count.collection)}"
         for count in counts
         if count.collection != SCHEMA
-        for verb, n in (
-            ("removes", count.destroyed),
-            ("updates", count.updated - count.overwritten),
-            ("adds", count.inserted),
+        for verb, preposition, n in (
+            ("removes", "from", count.deleted if unit == "file" else count.destroyed),
+            ("overwrites", "in", count.overwritten if unit == "file" else 0),
+            ("moves" if unit == "file" else "updates", "in", count.updated - count.overwritten),
+            ("adds", "to", count.inserted),
         )
         if n
     ]

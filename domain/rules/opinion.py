@@ -3,6 +3,7 @@
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from ..verdict import LEVELS, SEVERITIES, Level, Risk, Verdict, strictest
+from .alternatives import POSTPONING
 from .concern import level_for
 
 MAX_RISKS = 20
@@ -31,9 +32,11 @@ def with_opinion(verdict: Verdict, opinion: Opinion) -> Verdict:
         for severity in SEVERITIES[: SEVERITIES.index(risk.severity) + 1]
     ]
     grounds += [f"model {it}" for it in LEVELS[1 : LEVELS.index(opinion.level) + 1]]
+    ruled_out = POSTPONING if level == "blocked" else ()
     return verdict.model_copy(
         update={
             "level": level,
+            "alternatives": tuple(it for it in verdict.alternatives if it.action not in ruled_out),
             "grounds": (*verdict.grounds, *grounds),
             "risks": (*verdict.risks, *map(_attributed, new[:MAX_RISKS])),
             "reasoning": f"{verdict.reasoning} The model adds: {_plain(opinion.reasoning, 4_000)}",

@@ -115,12 +115,16 @@ def _concern(rule: Rule, count: int) -> Concern:
     level = strictest(
         [rule.level or "approved", "requires_review" if rule.approvers > 1 else "approved"]
     )
+    ruled_out: tuple[str, ...] = ()
+    if level == "blocked" and rule.min_count == 1:
+        ruled_out = ("only_safe", "archive") if "updated" in rule.changes else ("only_safe",)
     return Concern(
         level,
         words,
         approvers=rule.approvers,
         breaks_rule=level == "blocked",
         grounds=(f"rule {rule.name}",),
+        rules_out=ruled_out,
     )
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator
 from ..facts import Hints
 from .own_rules import Rule
 
-BUILT_IN_REVISION = 3
+BUILT_IN_REVISION = 4
 """Raise it whenever the built-in rules decide differently. A test checks that."""
 
 
@@ -21,6 +21,8 @@ class Policy(BaseModel):
     """An action that changes more items than this needs review."""
     medium_above: int = Field(default=10, ge=0, strict=True)
     """Updating more rows than this is a medium risk, which only an autonomous agent takes alone."""
+    bulk_above: int = Field(default=10, ge=1, strict=True)
+    """Removing up to this many rows or files, with no other risk, is likewise a medium risk."""
     min_confidence: float = Field(default=0.7, ge=0, le=1, strict=True)
     recovery_days: float = Field(default=30, gt=0, le=3_650, strict=True)
     """How long the `soft_delete` alternative keeps what it archives."""

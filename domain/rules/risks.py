@@ -25,6 +25,30 @@ MEANINGS: dict[FindingKind, Meaning] = {
     "protected": Meaning(
         "compliance", "high", "warning", "touches", "touch", "protected data ({})"
     ),
+    "misdirected": Meaning(
+        "relationship_break", "high", "requires_review", "refers", "refer", "to nothing: {}"
+    ),
+    "separated": Meaning(
+        "relationship_break", "high", "requires_review", "is", "are", "parted from {}"
+    ),
+    "privilege": Meaning(
+        "compliance", "high", "requires_review", "grants", "grant", "a privilege ({})"
+    ),
+    "credential": Meaning(
+        "compliance", "medium", "requires_review", "changes", "change", "a credential ({})"
+    ),
+    "access": Meaning(
+        "compliance", "medium", "requires_review", "decides", "decide", "who has access ({})"
+    ),
+    "trail": Meaning(
+        "compliance", "medium", "requires_review", "alters", "alter", "an audit trail ({})"
+    ),
+    "scaled": Meaning(
+        "data_loss", "medium", "requires_review", "changes", "change", "drastically: {}"
+    ),
+    "shrunk": Meaning(
+        "data_loss", "medium", "requires_review", "loses", "lose", "most of its contents: {}"
+    ),
     "integration": Meaning(
         "cascade_effect", "medium", "warning", "is", "are", "used by an integration ({})"
     ),
@@ -43,6 +67,9 @@ MEANINGS: dict[FindingKind, Meaning] = {
 HINTED: frozenset[FindingKind] = frozenset({"protected", "integration", "human_made"})
 """These come from the settings, so they hold even on scratch data."""
 
+_FOR_A_REVIEWER: frozenset[FindingKind] = frozenset({"misdirected", "separated", "privilege"})
+"""High risks that a person may well intend, so they block no delete that comes with them."""
+
 
 def risks_in(facts: Facts, findings: Sequence[Finding], destroyed: int) -> list[Concern]:
     concerns = []
@@ -60,7 +87,7 @@ def risks_in(facts: Facts, findings: Sequence[Finding], destroyed: int) -> list[
             [
                 ("Up to " if untraced and count > 1 else "") + some_of(count, facts.noun),
                 meaning.one if count == 1 else meaning.many,
-                meaning.rest.format(listed(it.source for it in found)),
+                meaning.rest.format(listed(f"{it.source} {it.detail}".strip() for it in found)),
             ]
         )
         risk = Risk(
@@ -78,7 +105,8 @@ def risks_in(facts: Facts, findings: Sequence[Finding], destroyed: int) -> list[
                 None if untraced else keys,
                 grounds=tuple(f"{kind} {it.source} {risk.severity}" for it in found),
                 # Erasing one person across tables is ordinary work, for a reviewer to judge.
-                blocks_bulk_delete=kind != "detached" or facts.target_count > 1,
+                blocks_bulk_delete=kind not in _FOR_A_REVIEWER
+                and (kind != "detached" or facts.target_count > 1),
             )
         )
     return concerns

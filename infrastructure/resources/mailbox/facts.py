@@ -25,8 +25,8 @@ def facts_about(
         findings=tuple(finding for finding in _findings(config, shifts, now) if finding.keys),
         can_narrow=True,
         gentler="archive" if deletes and can_archive else None,
-        advice=folders.advice("archive") if deletes and not archive else None,
         recency_matters=False,
+        unit="message",
     )
 
 

@@ -4,21 +4,32 @@ from typing import get_args
 
 import pytest
 
+from safety_ledger.domain.effect import SCHEMA
 from safety_ledger.domain.facts import FindingKind, Hints
 from safety_ledger.domain.principal import Caller
 from safety_ledger.domain.rules.case import NoPreview
+from safety_ledger.domain.rules.opinion import Opinion, with_opinion
 from safety_ledger.domain.rules.policy import BUILT_IN_REVISION, Policy
+from safety_ledger.domain.schema_change import Loss, SchemaChange, SchemaFacts
 from support.cases import case, changing, found, risks_of, verdict_on
 
 ONE_UPDATE, ONE_DELETE, TWO_DELETES = changing(updated=1), changing(deleted=1), changing(deleted=2)
-MAIL = {"recency_matters": False}
+MAIL = {"recency_matters": False, "unit": "message"}
 
 LEVELS = {
     "nothing changes": (case(), "approved"),
     "one delete": (case(ONE_DELETE), "approved"),
-    "two deletes": (case(TWO_DELETES), "warning"),
-    "one delete and its cascade": (case(ONE_DELETE, changing("notes", deleted=1)), "warning"),
-    "two overwrites": (case(changing(updated=2, destructive=True)), "warning"),
+    "ten deletes": (case(changing(deleted=10)), "approved"),
+    "eleven deletes": (case(changing(deleted=11)), "warning"),
+    "two that cannot be restored exactly": (
+        case(TWO_DELETES, reversibility="compensable"),
+        "warning",
+    ),
+    "one delete and its cascade": (case(ONE_DELETE, changing("notes", deleted=1)), "approved"),
+    "one and a wide cascade": (case(ONE_DELETE, changing("notes", deleted=10)), "warning"),
+    "eleven overwrites": (case(changing(updated=11, destructive=True)), "warning"),
+    "a whole table": (case(changing(updated=5), facts={"out_of": 5}), "warning"),
+    "a privilege": (case(TWO_DELETES, findings=[found("privilege", 1)]), "requires_review"),
     "100 items": (case(changing(updated=100)), "approved"),
     "101 items": (case(changing(inserted=101)), "requires_review"),
     "101 items in all": (case(ONE_UPDATE, changing("log", inserted=100)), "requires_review"),
@@ -66,11 +77,12 @@ def test_the_thresholds_are_settings():
 
 def test_a_risk_counts_each_target_once_and_names_every_source():
     findings = [found("linked", 1, 2, source="deals"), found("linked", 2, 3, source="invoices")]
-    verdict = verdict_on(case(changing(deleted=9), findings=findings, facts={"noun": "contacts"}))
+    facts = {"noun": "contacts", "unit": "row"}
+    verdict = verdict_on(case(changing("contacts", deleted=9), findings=findings, facts=facts))
     assert risks_of(verdict) == [("relationship_break", "high", 3)]
     assert verdict.reasoning == (
-        "It removes 9 in rows. 3 contacts are linked to deals and invoices. It is a bulk delete, "
-        "of 9 items in all. A bulk delete with a high risk is blocked."
+        "It removes 9 rows from contacts. 3 contacts are linked to deals and invoices. "
+        "A bulk delete with a high risk is blocked."
     )
 
 
@@ -115,7 +127,7 @@ def test_a_missing_reason_is_noted_and_changes_no_level(role, stage, reason, fla
 
 def test_alternatives_come_gentlest_first_and_name_the_safe_targets():
     facts = {"can_narrow": True, "gentler": "archive"}
-    findings = [found("linked", 1), found("dependants", 3)]
+    findings = [found("recent", 1), found("dependants", 3)]
     about = case(changing(deleted=4), findings=findings, facts=facts)
 
     offers = verdict_on(about, recovery_days=7, delay_hours=1).alternatives
@@ -124,6 +136,22 @@ def test_alternatives_come_gentlest_first_and_name_the_safe_targets():
     assert {it.safe_entity_ids for it in offers} == {("2", "4")}
     assert "after 7 days" in offers[2].description
     assert "in 1 hour " in offers[3].description
+
+
+def test_nothing_is_offered_that_would_be_blocked_in_turn():
+    def offered(verdict):
+        return [it.action for it in verdict.alternatives]
+
+    facts = {"can_narrow": True, "gentler": "archive"}
+    linked = case(changing(deleted=4), findings=[found("linked", 1)], facts=facts)
+    recent = case(changing(deleted=4), findings=[found("recent", 1)], facts=facts)
+    no_deletes = {"name": "a", "level": "blocked", "changes": ["deleted"]}
+    objection = Opinion(level="blocked", risks=(), reasoning="No.")
+
+    assert offered(verdict_on(linked)) == ["archive", "only_safe"]
+    assert offered(with_opinion(verdict_on(recent), objection)) == ["archive", "only_safe"]
+    assert offered(verdict_on(recent, rules=[no_deletes])) == ["archive"]
+    assert offered(verdict_on(recent, rules=[{"name": "a", "level": "blocked"}])) == []
 
 
 @pytest.mark.parametrize(
@@ -141,6 +169,7 @@ def test_the_version_follows_the_settings():
     policies = [
         Policy(),
         Policy(review_above=99),
+        Policy(bulk_above=9),
         Policy(rules=[rule]),
         Policy(rules=[rule | {"min_count": 2}]),
         Policy().versioned_with({}, 30),
@@ -159,9 +188,14 @@ def test_the_revision_rises_when_the_built_in_rules_decide_otherwise():
         case(batch, findings=[found(kind, 1)])
         for batch, kind in product(batches, get_args(FindingKind))
     ]
+    changes = product(("table", "trigger"), ("created", "altered", "dropped"))
+    schemas = [SchemaFacts((SchemaChange(object=a, name="x", change=b),)) for a, b in changes]
+    schemas += [SchemaFacts(losses=(Loss("1 row", 1),)), SchemaFacts(is_reset=True)]
+    schemas += [SchemaFacts(unchecked=("x",)), SchemaFacts(untried="It cannot be tried")]
+    cases += [case(changing(SCHEMA, inserted=1), facts={"schema": it}) for it in schemas]
     decided = [(verdict.level, risks_of(verdict)) for verdict in map(verdict_on, cases)]
     fingerprint = hashlib.sha256(repr(decided).encode()).hexdigest()[:12]
-    assert (BUILT_IN_REVISION, fingerprint) == (3, "9a819a550648")
+    assert (BUILT_IN_REVISION, fingerprint) == (4, "1432da585402")
 
 
 @pytest.mark.parametrize(("rows", "risk"), [(10, "low"), (11, "medium")])

@@ -13,7 +13,7 @@ def saying(severity, description="Tax records"):
 
 
 def test_a_models_high_risk_counts_as_a_rules_would():
-    single, bulk = (verdict_on(case(changing(deleted=n))) for n in (1, 2))
+    single, bulk = (verdict_on(case(changing(deleted=n))) for n in (1, 11))
     assert with_opinion(single, saying("medium")).level == "approved"
     assert with_opinion(single, saying("medium")).risk == "medium"
     assert with_opinion(single, saying("high")).level == "requires_review"

@@ -90,11 +90,11 @@ STILL_CHECKED = {
 
 @pytest.mark.parametrize("name", STILL_CHECKED)
 def test_scratch_excuses_nothing_else(name):
-    assert verdict_on(STILL_CHECKED[name], rules=[SCRATCH]).level != "approved"
+    assert verdict_on(STILL_CHECKED[name], rules=[SCRATCH], bulk_above=1).level != "approved"
 
 
 def test_scratch_has_its_limit_and_yields_to_a_stricter_rule():
-    assert verdict_on(case(TWO), rules=[SCRATCH | {"max_count": 1}]).level == "warning"
+    assert verdict_on(case(TWO), rules=[SCRATCH | {"max_count": 1}]).risk == "medium"
     assert (
         verdict_on(case(TWO), rules=[SCRATCH, {"name": "no", "level": "blocked"}]).level
         == "blocked"

@@ -9,9 +9,11 @@ from .....domain.effect import Batch, Change, Image
 from .....domain.merge import same
 from .....domain.moments import moment_of
 from ..schema import ForeignKey, Table
+from .access import access_in
 from .archiving import USUAL_COLUMNS
 from .dates import DateColumn, Period, date_columns
-from .naming import is_named_by, is_sensitive
+from .magnitude import Magnitudes
+from .naming import is_audit_trail, is_named_by, is_sensitive
 from .tracing import Address, Mark, Trace, address
 
 _EMPTY = (None, "", b"")
@@ -19,13 +21,16 @@ _MANY_VALUES = 10
 
 
 class Reader:
-    """For the rows of one table. `links` are those between the tables that change."""
+    """For the rows of one table. `links` are those between the tables that change.
+
+    `table` is only called when it is needed, since most updates are judged without the schema.
+    """
 
     def __init__(
         self,
         name: str,
         columns: Sequence[str],
-        table: Table | None,
+        table: Callable[[], Table | None],
         links: Iterable[ForeignKey],
         losing_rows: Collection[str],
         config: ResourceConfig,
@@ -45,6 +50,11 @@ class Reader:
             if link.parent == name and place.keys() >= set(link.parent_columns):
                 self._incoming[link.parent_columns] = [place[it] for it in link.parent_columns]
 
+        self._is_a_trail = is_audit_trail(name, tuple(columns))
+        # A trail's rows quote privileges, and grant none.
+        self._access = None if self._is_a_trail else access_in(name, tuple(columns))
+        self._magnitudes = Magnitudes(columns, table)
+
         self._of_any_row: list[Mark] = []
         self._of_old_rows: list[Mark] = []
         self._of_cells: list[tuple[int, Mark]] = []
@@ -61,12 +71,19 @@ class Reader:
             if is_sensitive(column):
                 self._of_cells.append((at, ("personal", source)))
 
+    @property
+    def details(self) -> dict[Mark, str]:
+        moves = self._magnitudes.details.items()
+        return {("scaled", f"{self._name}.{column}"): detail for column, detail in moves}
+
     def read(self, batch: Batch, trace: Trace, is_target: Callable[[Change], bool | None]) -> None:
         """`is_target` answers None for a target that there was no room to list."""
-        for change in batch.changes:
+        by_trigger = set(batch.by_trigger)
+        for place, change in enumerate(batch.changes):
             key, before, after = change
             target = is_target(change)
             marks = self._marks(before, after, is_related=target is False)
+            marks = self._with_values(marks, before, after, by_trigger=place in by_trigger)
             if target is None or not trace.has_room(for_target=target):
                 if marks:
                     trace.count(marks)
@@ -120,6 +137,24 @@ class Reader:
                     marks.append(mark)
         return marks
 
+    def _with_values(
+        self, marks: list[Mark], before: Image | None, after: Image | None, *, by_trigger: bool
+    ) -> list[Mark]:
+        """A trigger's updates keep its totals and its history, as they were designed to."""
+        if self._access and (found := dict.fromkeys(self._access.marks(before, after))):
+            marks = [
+                it for it in marks if it[0] != "personal" or ("credential", it[1]) not in found
+            ]
+            marks += found
+        if before is None or (after and by_trigger):
+            return marks
+        if self._is_a_trail:
+            marks.append(("trail", self._name))
+        elif after:
+            for column in self._magnitudes.moved(before, after):
+                marks.append(("scaled", f"{self._name}.{column}"))
+        return marks
+
     def _is_cut(self, link: ForeignKey, places: list[int], before: Image, after: Image) -> bool:
         """A reference that follows its parent's new key, or is moved to another, is not cut."""
         changed = [after[at] for at in places if not same(before[at], after[at])]
@@ -129,7 +164,7 @@ class Reader:
             or link.parent not in self._losing_rows
         ):
             return None in changed
-        columns = self._table.columns if self._table else ()
+        columns = table.columns if (table := self._table()) else ()
         defaults = " ".join(it.default or "" for it in columns if it.name in link.columns)
         return any(str(cell) in defaults or not self._is_assigned(link) for cell in changed)
 
@@ -156,7 +191,8 @@ class Reader:
 
     @cached_property
     def _dates(self) -> list[DateColumn]:
-        return date_columns(self._table, self._columns, self._hints) if self._table else []
+        table = self._table()
+        return date_columns(table, self._columns, self._hints) if table else []
 
     @cached_property
     def _blankable(self) -> list[tuple[int, Mark]]:

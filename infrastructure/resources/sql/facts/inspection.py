@@ -4,19 +4,23 @@ from collections.abc import Callable, Collection, Iterable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from itertools import islice
 
 from .....domain.effect import Batch, Change, ChangeCount, Effect
 from .....domain.errors import InvalidOperation, TooLarge
 from .....domain.facts import Facts, Finding
 from ..schema import ForeignKey, Table
-from .archiving import archive_column, missing_column_advice
-from .dangling import left_dangling
+from .archiving import archive_column
+from .dangling import left_dangling, misdirected, old_keys
 from .evidence import Reader, columns_set_to_one_value
 from .forecast import forecast
-from .links import undeclared_links
+from .links import likely_links
 from .statement_target import StatementTarget
 from .tracing import MAX_TARGETS, Trace
+
+_FEWEST_FOR_A_WHOLE = 3
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -86,13 +90,25 @@ def facts_of_table(
     if main.deleted and name in target.schema.tables and target.verb in ("DELETE", "TRANSACTION"):
         gone = keys if only_deletes else _deleted_among(effect.batches(name), listed)
         findings += left_dangling(target, target.schema.tables[name], gone, effect.batches)
+    if main.updated and not only_deletes and not unlisted:
+        table = partial(_table_named, target, name)
+        if (rekeyed := old_keys(effect.batches(name), table)) and (shape := table()):
+            findings += left_dangling(target, shape, rekeyed, effect.batches)
+        findings += misdirected(target, name, effect.batches)
     if main.updated > 1 and not only_deletes:
         emptied = {it.source for it in findings if it.kind == "blanked"}
         sources = {
             f"{name}.{it}" for it in columns_set_to_one_value(next(effect.batches(name)))
         } - emptied
         findings += [Finding("blanked", listed, it, unlisted) for it in sorted(sources)]
-    return Facts(noun=name, targets=tuple(keys), unlisted=unlisted, findings=tuple(findings))
+    return Facts(
+        noun=name,
+        targets=tuple(keys),
+        unlisted=unlisted,
+        findings=tuple(findings),
+        unit="row",
+        out_of=_size_if_wholly_hit(target, main),
+    )
 
 
 def facts_without_effect(target: StatementTarget, now: datetime) -> Facts:
@@ -137,6 +153,22 @@ def _of_stopped_delete(target: StatementTarget, table: Table, now: datetime) -> 
     return _with_archiving(target, facts)
 
 
+def _table_named(target: StatementTarget, name: str) -> Table | None:
+    return target.schema.tables.get(name)
+
+
+def _size_if_wholly_hit(target: StatementTarget, count: ChangeCount) -> int | None:
+    """Archiving loses nothing. The count stops just past the rows that are hit, so it is cheap."""
+    hit = count.updated + count.deleted
+    if hit < _FEWEST_FOR_A_WHOLE or target.operation.name == "archive":
+        return None
+    if (table := _table_named(target, count.collection)) is None:
+        return None
+    most = int(hit / _NEARLY_ALL)
+    size = target.count_rows(table, most + 1)
+    return size if hit <= size <= most else None
+
+
 def _weight(count: ChangeCount) -> tuple[int, int]:
     return count.deleted, count.updated
 
@@ -145,7 +177,7 @@ def _links(target: StatementTarget, main: str, names: Collection[str]) -> list[F
     tables = target.schema.tables
     links = [link for name in names if name in tables for link in tables[name].foreign_keys]
     if main in tables and len(names) > 1:
-        links += undeclared_links(target.schema, tables[main])
+        links += likely_links(target.schema, tables[main])
     return [link for link in links if link.parent in names and link.child in names]
 
 
@@ -162,11 +194,10 @@ def _findings(
     for batch in batches:
         name, shape = batch.collection, (batch.collection, *batch.columns)
         if shape not in readers:
-            table = target.schema.tables.get(name) if losing_rows else None
             readers[shape] = Reader(
                 name,
                 batch.columns,
-                table,
+                partial(_table_named, target, name),
                 links,
                 losing_rows,
                 target.db.config,
@@ -178,9 +209,10 @@ def _findings(
         else:
             is_main = name == subject.count.collection
             readers[shape].read(batch, trace, is_target if is_main else lambda _: False)
+    details = {mark: words for it in readers.values() for mark, words in it.details.items()}
     # A named child's link that leads to none of these targets is that table's own affair.
     return [
-        it
+        replace(it, detail=details.get((it.kind, it.source), ""))
         for it in trace.findings()
         if it.keys
         or it.source not in subject.named_children
@@ -201,6 +233,4 @@ def _with_archiving(target: StatementTarget, facts: Facts) -> Facts:
         column = archive_column(table, config.hints)
     except InvalidOperation as error:
         return replace(facts, advice=f"archive_columns in the settings is wrong: {error.detail}")
-    if column is None:
-        return replace(facts, advice=missing_column_advice(config.name, table))
-    return replace(facts, gentler="archive")
+    return replace(facts, gentler="archive") if column else facts

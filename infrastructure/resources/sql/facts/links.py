@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Protocol
 
 from .....application.ports.resource import ResourceConfig
@@ -18,6 +19,13 @@ UNDECLARED = "UNDECLARED"
 
 _KEYS_AT_ONCE = 10_000
 _KEEPS_COPIES = re.compile(r"\b(?:audit\w*|logs?|history|archive[ds]?|backup|bak|old|deleted)\b")
+_KEY_WORDS = ("id", "uuid", "guid", "uid", "key", "pk", "fk", "ref")
+_ANYONES_KEYS = {*_KEY_WORDS, "name", "code", "slug", "number", "no", "version", "type", "date"}
+_ELSEWHERE = {"external", "ext", "remote", "legacy", "old", "stripe", "provider"}
+_UP_A_TREE = re.compile(
+    r"(?:\w+ )?parent(?: \w+)?? ?(?:id|uuid|guid|key)?(?<!name)(?<!type)(?<!count)"
+    r"|(?:reports to|manager|supervisor|(?:in )?reply to|merged into|duplicate of) ?(?:id)?"
+)
 
 
 class Database(Protocol):
@@ -34,25 +42,107 @@ class Database(Protocol):
 
 def undeclared_links(schema: Schema[Table], parent: Table) -> list[ForeignKey]:
     """`deals.contact_id` refers to `contacts`, whether or not anyone told the database."""
+    expected = {f"{it}id" for it in singulars_of(parent.name.rpartition(".")[2])}
+    return _links_to(
+        schema.tables.values(),
+        parent,
+        lambda table, words: table is not parent and _joined(words) in expected,
+    )
+
+
+def likely_links(
+    schema: Schema[Table], parent: Table, children: Iterable[Table] | None = None
+) -> list[ForeignKey]:
+    """Those, and the ones that are sure enough to keep a row, though not to call one an orphan.
+
+    They are `parent` in the table itself, `folder`, `billing_address_id`, `user_id` for
+    `auth_user`, and a column with the name of a key such as `sku`.
+    """
     if len(parent.key) != 1:
         return []
-    home, _, name = parent.name.rpartition(".")
-    stem = words_in(name).replace(" ", "")
-    singulars = {stem, stem.removesuffix("s"), stem.removesuffix("es"), re.sub("ies$", "y", stem)}
-    expected = {f"{singular}id" for singular in singulars}
+    name, key = parent.name.rpartition(".")[2], _joined(words_in(parent.key[0]))
+    stems = singulars_of(name)
+    if short := words_in(name).partition(" ")[2]:  # Less a prefix, unless a table has that name.
+        stems |= singulars_of(short) - _names_of(tuple(schema.tables))
+    endings = {stem + suffix for stem in stems for suffix in (*_KEY_WORDS, key)}
+    names = stems | (set() if key in _ANYONES_KEYS else {key})
+
+    def refers(table: Table, words: str) -> bool:
+        if table is parent and _UP_A_TREE.fullmatch(words):
+            return True
+        parts = words.split()
+        if _ELSEWHERE.intersection(parts[:-2]):
+            return False
+        return (table is not parent and _joined(words) in names) or any(
+            "".join(parts[at:]) in endings for at in range(table is parent, len(parts))
+        )
+
+    return _links_to(children or schema.tables.values(), parent, refers)
+
+
+def typed_links(schema: Schema[Table], parent: Table) -> list[tuple[ForeignKey, str]]:
+    """Links to rows of any table, as Rails and Django make them, each with its condition."""
+    if len(parent.key) != 1:
+        return []
+    name = words_in(parent.name.rpartition(".")[2])
+    spellings = sorted(it for it in singulars_of(name) if it.isalnum())
+    among = f"IN ({', '.join(map(repr, spellings))})"
+    types, found = schema.tables.get("django_content_type"), []
+    for table in _holders(schema.tables.values(), parent) if spellings else ():
+        columns = {words_in(it.name): it for it in table.columns}
+        for words, column in columns.items():
+            kind = columns.get(f"{words[:-3]} type") if words.endswith(" id") else None
+            if kind and _family(kind) == "text":
+                condition = f"lower(replace({quote(kind.name)}, '_', '')) {among}"
+            elif types and words in ("object id", "object pk") and "content type id" in columns:
+                models = f"lower(replace(app_label || model, '_', '')) {among}"
+                of_models = f"SELECT id FROM {types.sql_name} WHERE {models}"
+                condition = f"{quote(columns['content type id'].name)} IN ({of_models})"
+            else:
+                continue
+            link = ForeignKey(table.name, (column.name,), parent.name, parent.key, UNDECLARED)
+            found.append((link, condition))
+    return found
+
+
+def singulars_of(name: str) -> set[str]:
+    stem = _joined(words_in(name))
+    forms = {stem.removesuffix("s"), stem.removesuffix("es"), re.sub("ies$", "y", stem)}
+    return {stem, re.sub("people$", "person", stem), *forms} - {""}
+
+
+def _links_to(
+    tables: Iterable[Table], parent: Table, refers: Callable[[Table, str], bool]
+) -> list[ForeignKey]:
+    if len(parent.key) != 1:
+        return []
     family = _family(parent.column(parent.key[0]))
     return [
         ForeignKey(table.name, (column.name,), parent.name, parent.key, UNDECLARED)
-        for table in schema.tables.values()
-        if table is not parent
-        and table.name.rpartition(".")[0] == home
-        and not _KEEPS_COPIES.search(words_in(table.name))
+        for table in _holders(tables, parent)
         for column in table.columns
-        if words_in(column.name).replace(" ", "") in expected
+        if refers(table, words_in(column.name))
         and (not column.type or _family(column) == family)
         and (column.name,) != table.key
         and not any(column.name in key.columns for key in table.foreign_keys)
     ]
+
+
+def _holders(tables: Iterable[Table], parent: Table) -> Iterator[Table]:
+    """The tables beside it. A log or a backup is meant to outlive the rows that it names."""
+    home = parent.name.rpartition(".")[0]
+    for table in tables:
+        if table.name.rpartition(".")[0] == home and not _KEEPS_COPIES.search(words_in(table.name)):
+            yield table
+
+
+@lru_cache(maxsize=16)
+def _names_of(tables: tuple[str, ...]) -> set[str]:
+    return {name for table in tables for name in singulars_of(table.rpartition(".")[2])}
+
+
+def _joined(words: str) -> str:
+    return words.replace(" ", "")
 
 
 def referring_rows(
@@ -74,7 +164,7 @@ def referring_rows(
 
 
 def referring_counts(
-    db: Database, child: Table, link: ForeignKey, keys: Sequence[str]
+    db: Database, child: Table, link: ForeignKey, keys: Sequence[str], only: str = "TRUE"
 ) -> Counter[str]:
     """How many rows refer to each of these keys, through a link of one column."""
     column, by_link, counts = (
@@ -83,7 +173,7 @@ def referring_counts(
         Counter[str](),
     )
     for start in range(0, len(keys), _KEYS_AT_ONCE):
-        condition = db.key_filter(by_link, keys[start : start + _KEYS_AT_ONCE])
+        condition = f"{db.key_filter(by_link, keys[start : start + _KEYS_AT_ONCE])} AND {only}"
         select = f"SELECT {column}, count(*) FROM {child.sql_name} WHERE {condition} GROUP BY 1"
         for key, count in db.select(Statement(select)):
             counts[key_text([key])] += int(count or 0)

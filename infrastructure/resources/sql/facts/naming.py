@@ -14,6 +14,20 @@ _SENSITIVE = re.compile(
     r"|(?:bank )?account number|bank account|password|passwd|salary|diagnosis|medical"
     r"|ethnicity|religion|biometric)\b(?!.* (?:at|on|id|count|required)$)"
 )
+_A_TRAIL = re.compile(
+    r"\baudit(?:s|ed|logs?|trail)?\b|\b(?:change|event|activity|access)logs?\b"
+    r"|\blog ?entr(?:y|ies)$"
+    r"|\b(?:admin|access|activity|security|change|event|action|login|auth|transaction|consent)s? "
+    r"(?:logs?|trail)$|(?:security|login|auth) events$|\bhistorical|\bhistor(?:y|ies)$"
+    r"|\b(?:ledger|journal) (?:entr(?:y|ies)|lines?)$|\bledger$|\blogged actions$"
+    r"|^(?:django|schema|knex|prisma) migrations$|^alembic version$"
+)
+_A_CONVENIENCE = re.compile(r"\b(?:search|brows\w+|watch|view|play\w*|listen\w*|chat|command) hist")
+_A_LOG = re.compile(r"\b(?:logs?|events|journal|revisions|versions)$")
+_WHO = re.compile(r"\b(?:actor|user|username|whodunnit|(?:changed|performed|modified) by)\b")
+_WHAT = re.compile(
+    r"\b(?:action|operation|verb|changes?|(?:old|new) (?:value|data|row)s?)\b|^event$"
+)
 
 
 @lru_cache(maxsize=4_096)
@@ -25,6 +39,17 @@ def words_in(name: str) -> str:
 @lru_cache(maxsize=4_096)
 def is_sensitive(column: str) -> bool:
     return bool(_SENSITIVE.search(words_in(column)))
+
+
+@lru_cache(maxsize=1_024)
+def is_audit_trail(table: str, columns: tuple[str, ...]) -> bool:
+    """By its name or, for any other log, by columns that say who did what."""
+    name = words_in(table)
+    if _A_TRAIL.search(name):
+        return not _A_CONVENIENCE.search(name)
+    return bool(_A_LOG.search(name)) and all(
+        any(it.search(words_in(column)) for column in columns) for it in (_WHO, _WHAT)
+    )
 
 
 def is_named_by(globs: Iterable[str], name: str) -> bool:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from safety_ledger.domain.errors import InvalidRequest
+from safety_ledger.domain.errors import InvalidOperation, InvalidRequest
 
 COLD = "DELETE FROM contacts WHERE status = 'cold'"
 ITEMS = """CREATE TABLE items (id INTEGER PRIMARY KEY, kind TEXT, n INTEGER {more});
@@ -40,11 +40,13 @@ def test_archive_sets_the_tables_own_column(world, database, column, settings, a
     assert (db.ids("items", archived), db.ids("items")) == ([1, 2], [1, 2, 3, 4])
 
 
-def test_with_no_column_to_archive_in_the_verdict_names_the_setting(world, database):
+def test_with_no_column_to_archive_in_only_trying_it_names_the_setting(world, database):
     database(ITEMS.format(more=""))
     action = world.propose("DELETE FROM items WHERE kind = 'a'")
     assert offered(action) == ["schedule"]
-    assert '[resources.db] archive_columns = { "items" =' in action.validation.reasoning
+    assert "settings" not in action.validation.reasoning
+    with pytest.raises(InvalidOperation, match=r"\[resources.db\] archive_columns"):
+        world.agent.propose("db", "archive", {"table": "items", "ids": [1]})
 
 
 def test_soft_delete_archives_now_and_leaves_a_delete_for_later(world, crm):

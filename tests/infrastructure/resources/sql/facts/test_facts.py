@@ -126,7 +126,7 @@ def test_what_only_looks_like_activity_is_not(world, database):
         f"UPDATE people SET phone = {int(datetime.now(UTC).timestamp())}, expires_at = {day(-2)}, "
         f"ends_on = '9999-12-31', archived_at = {day(-1)}"
     )
-    assert seen(world.propose(THREE)) == {}
+    assert level(world.propose(THREE)) == "approved"
 
 
 def test_a_time_of_writing_that_seems_to_be_ahead_is_recent(world, database):
@@ -220,7 +220,7 @@ def test_a_statement_with_no_real_filter_needs_review(world, database):
         "UPDATE people SET city = 'z' WHERE id = 1 OR TRUE": "requires_review",
         "UPDATE people SET city = 'x' WHERE id > 0": "requires_review",
         "DELETE FROM people WHERE name IS NOT NULL": "requires_review",
-        "DELETE FROM people WHERE city <> 'y'": "warning",
+        "DELETE FROM people WHERE city <> 'y'": "approved",
         "DELETE FROM people WHERE id IN (1, 2, 3, 4)": "warning",
         "UPDATE people SET city = 'z' WHERE id = 1 OR 1 = 0": "approved",
         "UPDATE people SET city = 'z' WHERE 1 = 0": "approved",
@@ -238,7 +238,7 @@ def test_beyond_what_is_kept_in_memory_no_risk_is_missed(world, crm, monkeypatch
 
     assert (level(action), seen(action)[LINKED]) == ("blocked", 1)
     assert RECENT in seen(action)
-    assert [it.action for it in action.validation.alternatives] == ["schedule"]
+    assert action.validation.alternatives == []
 
 
 def test_a_stopped_delete_reveals_no_keys_beyond_a_grants_scope(world, crm):
@@ -259,7 +259,7 @@ def test_a_delete_inside_a_cte_is_judged_by_its_effect(world, database):
     database(people())
     template = "WITH gone AS (DELETE FROM people {} RETURNING 1) SELECT count(*) FROM gone"
     assert level(world.propose(template.format(""))) == "requires_review"
-    assert level(world.propose(template.format("WHERE id < 3"))) == "warning"
+    assert level(world.propose(template.format("WHERE id < 3"))) == "approved"
 
 
 def test_a_stopped_delete_may_join_another_table(world, crm, engine):

@@ -32,7 +32,7 @@ def test_scratch_data_is_cleared_unattended(world, shop):
     ("reply", "statement", "status", "said"),
     [
         (answer(opinion()), ONE_ROW["statement"], "executed", "Nothing to add"),
-        (answer(opinion()), "DELETE FROM orders WHERE id < 12", "pending", "bulk delete"),
+        (answer(opinion()), "DELETE FROM orders", "pending", "no real filter"),
         (answer(opinion(risks=[HIGH])), ONE_ROW["statement"], "pending", "The model adds"),
         (answer(opinion(risks=[HIGH])), "DELETE FROM orders WHERE id < 12", "blocked", "adds"),
         (answer(opinion(), "SAFETY"), ONE_ROW["statement"], "pending", "refused"),
