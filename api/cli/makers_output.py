@@ -64,7 +64,10 @@ def print_sweep(client: Client, sweep: SweepAnswer, rows: int) -> None:
 
 def print_plan(client: Client, plan: PlanAnswer, rows: int = 10) -> None:
     if plan.run_id is None:
-        say("The plan is valid. Nothing was proposed.", "bold")
+        say(
+            f"The plan {'would fail' if plan.blockers else 'is valid'}. Nothing was proposed.",
+            "bold",
+        )
     else:
         say(f"Run {plan.run_id}: the plan is {_standing(plan)}", "bold")
     if plan.objective:
@@ -160,8 +163,10 @@ def _print_steps(client: Client, steps: Sequence[StepAnswer], rows: int) -> None
             say()
             print_action(client, step.action, rows)
         elif step.kind != "control":  # A printed action's reason already lists its overrides.
-            for override in step.overrides:
-                say(f"  {step.id}: {override}")
+            is_capped = step.cap is not None and step.action is None
+            caps = [f"At most {counted(step.cap or 0, 'item')}."] if is_capped else []
+            for remark in (*step.overrides, *caps, *(() if step.action else step.corrections)):
+                say(f"  {step.id}: {remark}")
 
 
 def _print_next(work: PlanAnswer | CoordinationAnswer, steps: Sequence[StepAnswer]) -> None:

@@ -20,7 +20,7 @@ class StepAnswer(Answer):
     resource: str | None
     operation: str | None
     params: dict[str, Any] | None
-    """As the plan gave them. The action has them as they were proposed."""
+    """As the plan gave them. The action, or a dry run, has them as the guards leave them."""
     after: list[str]
     accept: list[Criterion]
     overrides: list[Override]
@@ -29,6 +29,8 @@ class StepAnswer(Answer):
     outcome: str | None
     error: ErrorAnswer | None
     action: ActionAnswer | None
+    cap: int | None = None
+    """The most items that it may target. Steps that share a stated number may get fewer."""
 
 
 class PlanAnswer(Answer):

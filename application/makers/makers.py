@@ -21,10 +21,11 @@ from .analysers import analyse
 from .answers import CoordinationAnswer, PlanAnswer, Progress, SweepAnswer, SweepReport
 from .briefs import brief_for
 from .coordinator import Coordinator
+from .dry_runs import dry_run_of
 from .plan_runner import PlanRunner
 from .planning import script_from
 from .ports import MakerPorts
-from .progress import ProgressReader, step_answer
+from .progress import ProgressReader
 from .requests import NewCoordination, NewPlan, NewSweep, Resume
 from .run_leases import RunCommit, RunIsOver, RunLease, lease_run, unused_run
 from .script import Script
@@ -71,7 +72,7 @@ class Makers:
                 if not request.dry_run and any(step.kind == "control" for step in steps):
                     agent.ports.model()  # Fail before any step runs if there is no model.
             return (
-                _dry_run_answer(script)
+                dry_run_of(agent, script)
                 if request.dry_run
                 else self._start_plan(caller, run, script)
             )
@@ -171,19 +172,3 @@ class Makers:
             load_run(self.store, run_id).require_open()
             with suppress(RunIsOver):
                 commit.save(coordination)
-
-
-def _dry_run_answer(script: Script) -> PlanAnswer:
-    steps = [
-        step_answer(step, step.id, "waiting", [script.steps[at].id for at in waits])
-        for step, waits in zip(script.steps, script.waits(), strict=True)
-    ]
-    return PlanAnswer(
-        run_id=None,
-        origin=script.origin,
-        objective=script.objective,
-        status="dry_run",
-        run_status=None,
-        steps=steps,
-        blockers=[],
-    )

@@ -82,6 +82,7 @@ class ProgressReader:
                 "params": None if plan.made.origin == "sweep" else answer.params,
                 "overrides": [Override(**it) for it in overrides],
                 "corrections": prepared.get("corrections", []),
+                "cap": prepared.get("most"),
                 "outcome": result.get("summary"),
                 "error": error,
                 "action": self._latest(plan.actions[at][-1]) if at in plan.actions else None,

@@ -20,7 +20,7 @@ from .validation import require_valid, table_named
 ITEMS_PER_SWEEP_ACTION = 50_000
 """The most items from which a reviewer can exclude some."""
 
-_EXCEPTION = "What was asked for makes an exception, which no cap can hold. Check the preview."
+_EXCEPTION = "No cap can hold what was asked for, as when it makes an exception. Check the preview."
 
 
 class Preparer:
@@ -50,8 +50,8 @@ class Preparer:
             prepared = Prepared(operation=step.operation or "", params=guarded.params)
         limits = (cap.most, prepared.most, *(it.most_changed for it in step.accept))
         corrections = [*prepared.corrections, *guarded.corrections, *[_EXCEPTION] * has_exception]
-        # A person's own action can run at once, and nobody has seen this one yet.
-        unseen = not self._agent.caller.is_agent and (by_model or step.kind == "sweep")
+        # A sweep only guesses. And a person's own action would run at once, though it is unseen.
+        unseen = step.kind == "sweep" or (by_model and not self._agent.caller.is_agent)
         return prepared.model_copy(
             update={
                 "reason": self._reason(step, overrides, corrections, prepared.reason),
@@ -133,7 +133,7 @@ class Preparer:
             confidence=self._script.confidence,
             corrections=corrections,
             most=len(keys),
-            needs_person=not self._agent.caller.is_agent,
+            needs_person=True,
             nothing_to_do=not keys,
         )
 

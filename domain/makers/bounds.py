@@ -20,7 +20,7 @@ class Bounds:
     end: End | None = None
     """The end from which they are taken."""
     has_exception: bool = False
-    """As in "all but the latest", which no cap can hold. A person must look."""
+    """As in "all but the latest": it limits the items in a way that no cap can hold."""
 
     @property
     def total(self) -> int | None:
@@ -71,18 +71,45 @@ _SPARED = _words("stay stays kept remain remains survive survives alone untouche
 _FILLERS = _words("the my our its their for from very only just each a an")
 _CLAUSE_ENDS = _words(", ; . and then but")
 
+_ALL = _words("all every each any everything anything whatever everyone")
+_PLURALS = _words("people children mail spam stuff")
+_NO_PLURALS = _words("is was has as does its this his hers yours ours theirs always plus")
+_PLURAL = re.compile(r"[a-z-]+[^su']s")
+_TOPICS = _words("about regarding concerning mentioning mention mentions announcing discussing re")
+_PREPOSITIONS = _words("from of in for on to with by since after during under at")
+_JUST_NOW = "<just now>"
+_ARRIVED = (
+    r"(?:c[ao]me(?: in)?|arrived|landed|got|received|added|created|made|sent|saved|wrote|written"
+    r"|downloaded|uploaded|placed|posted|signed up|registered|joined|appeared|showed up)"
+)
+
 
 def bounds_in(sentence: str) -> Bounds:
     words = _tokens(sentence)
     counts: list[int] = []
     ends: set[End] = set()
-    has_exception, at = False, 0
+    has_exception, at, counted_at = False, 0, -1
     while at < len(words):
         count, end, following = _phrase(words, at)
-        if count is not None:
-            if _is_excepted(words, at):
+        clause = _clause_before(words, at)
+        is_counted = counted_at >= at - len(clause)
+        if words[at] == _JUST_NOW:
+            if is_counted:  # As in "the 3 emails that just came in".
+                ends.add("newest")
+            elif _names_many(clause):
                 has_exception = True
             else:
+                count, end = 1, "newest"
+        elif count is not None and (link := _qualifying(clause, end, is_counted)):
+            # "The details of the latest order" may still mean one row, so a person looks.
+            has_exception |= not is_counted and link not in _TOPICS and _ALL.isdisjoint(clause)
+            has_exception |= _is_excepted(words, at)
+            count = None
+        if count is not None:
+            if _is_excepted(words, _noun_phrase_start(words, at)):
+                has_exception = True
+            else:
+                counted_at = at
                 counts.append(count)
                 ends.update([end] if end else [])
         at = following
@@ -96,7 +123,42 @@ def _tokens(sentence: str) -> list[str]:
     text = re.sub(r"\b(?:at most|up to|not? more than|(?:maximum|limit) (?:of|to))\b", "max", text)
     text = re.sub(rf"\b({_TENS.replace(' ', '|')})-", r"\1 ", text)
     text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)
-    return re.findall(r"[#$€£]?\w+(?:[./:@'-]\w+)*%?|[,;.<>=]", text)
+    just_now = rf"\bjust (?:been )?{_ARRIVED}\b|\b{_ARRIVED} (?:just now|a (?:moment|second) ago)\b"
+    text = re.sub(just_now, f" {_JUST_NOW} ", text)
+    return re.findall(rf"{_JUST_NOW}|[#$€£]?\w+(?:[./:@'-]\w+)*%?|[,;.<>=]", text)
+
+
+def _clause_before(words: Sequence[str], at: int) -> list[str]:
+    """Nearest first, and no further back than a phrase could reach."""
+    earlier = reversed(words[max(at - 30, 0) : at])
+    return list(takewhile(lambda word: word not in _CLAUSE_ENDS, earlier))
+
+
+def _names_many(words: Sequence[str]) -> bool:
+    return any(
+        word in _ALL
+        or word in _PLURALS
+        or (_PLURAL.fullmatch(word) and word not in _NO_PLURALS and not _UNIT.fullmatch(word))
+        for word in words
+    )
+
+
+def _qualifying(clause: Sequence[str], end: End | None, is_counted: bool) -> str | None:
+    """The word that makes a count describe the items, as in "emails about the latest release"."""
+    words = [word for word in clause if word not in _FILLERS or word in _PREPOSITIONS]
+    if len(words) < 2 or not (is_counted or _names_many(words[1:])):
+        return None
+    link = words[0]
+    if link in _TOPICS:  # With no article, "about 20" is a rough count.
+        return link if end or clause[0] != "about" else None
+    is_a_share = link == "of" and words[1] in _ALL  # "All of the last 3" are 3.
+    return link if end and link in _PREPOSITIONS and not is_a_share else None
+
+
+def _noun_phrase_start(words: Sequence[str], at: int) -> int:
+    """A word such as "but" comes before "the email that just came in", and not before its end."""
+    clause = _clause_before(words, at) if words[at] == _JUST_NOW else []
+    return at - clause.index("the") - 1 if "the" in clause else at
 
 
 def _phrase(words: Sequence[str], at: int) -> tuple[int | None, End | None, int]:

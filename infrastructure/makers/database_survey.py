@@ -12,8 +12,8 @@ from ...application.makers.ports import ResourceView
 from ...domain.errors import InvalidOperation, InvalidRequest
 from ...domain.makers.findings import Item, Needs
 from ..resources.sql.facts.dates import is_declared_a_date
-from ..resources.sql.facts.links import UNDECLARED, undeclared_links
-from ..resources.sql.facts.naming import is_named_by
+from ..resources.sql.facts.links import UNDECLARED, likely_links, undeclared_links
+from ..resources.sql.facts.naming import is_audit_trail, is_named_by
 from ..resources.sql.keys import key_text
 from ..resources.sql.operations import cell_from
 from ..resources.sql.schema import Column, ForeignKey, Schema, Table, quote
@@ -35,6 +35,12 @@ class DatabaseSurvey:
             for link in (*schema.referring_to(parent.name), *undeclared_links(schema, parent))
             if len(link.columns) == len(link.parent_columns)  # SQLite accepts a mismatch.
         ]
+        self._guessed_links = [
+            link
+            for parent in schema.tables.values()
+            for link in likely_links(schema, parent)
+            if link not in self._links
+        ]
         named = {name for glob in view.only for name in _named_by(glob, schema.tables)}
         chosen = [it for it in schema.tables.values() if it.name in named or not view.only]
         self._tables = {it.name: it for it in chosen if self._key(it)}
@@ -49,14 +55,14 @@ class DatabaseSurvey:
         return sum(int(self._view.query({"statement": it})["rows"][0][0]) for it in counts)
 
     def last_touched(self) -> Iterator[tuple[Item, datetime, str, float]]:
-        for table in self._tables.values():
+        for table in self._untidy():
             ages = RowAges(table, self._hinted[table.name])
             # A join table's own dates say nothing of whether its rows are in use.
             if ages.columns and not (table.key and self._linking(table) >= set(table.key)):
                 yield from ages.of(self._rows(table, ages.columns))
 
     def copies(self) -> Iterator[tuple[list[Item], float]]:
-        for table in self._tables.values():
+        for table in self._untidy():
             content = [name for name in table.stored if name not in table.key]
             if not content or not self._has_surrogate_key(table):
                 continue
@@ -74,7 +80,7 @@ class DatabaseSurvey:
 
     def defects(self) -> Iterator[tuple[Item, str, float]]:
         for link in self._links:
-            if (table := self._tables.get(link.child)) is None:
+            if (table := self._tables.get(link.child)) is None or _is_a_trail(table):
                 continue
             parent, declared = self._schema.tables[link.parent], link.on_delete != UNDECLARED
             given = " AND ".join(f"c.{quote(name)} IS NOT NULL" for name in link.columns)
@@ -91,7 +97,7 @@ class DatabaseSurvey:
     def needs(self) -> Needs:
         """A failed read here fails the sweep, since nothing could then be called unneeded."""
         needs = defaultdict(list)
-        for link in self._links:
+        for link in (*self._links, *self._guessed_links):
             if (parent := self._tables.get(link.parent)) is None:
                 continue
             child, own = self._schema.tables[link.child], self._key(parent, "p")
@@ -104,6 +110,10 @@ class DatabaseSurvey:
                 if item != by:
                     needs[item].append(by)
         return dict(needs)
+
+    def _untidy(self) -> list[Table]:
+        """An audit trail is meant to be old, to repeat itself and to name rows that have gone."""
+        return [it for it in self._tables.values() if not _is_a_trail(it)]
 
     def includes(self, item: Item) -> bool:
         return item.collection in self._tables
@@ -176,6 +186,10 @@ def _table(described: Mapping[str, Any]) -> Table:
             for it in described["references"]
         ),
     )
+
+
+def _is_a_trail(table: Table) -> bool:
+    return is_audit_trail(table.name, table.stored)
 
 
 def _joining(link: ForeignKey) -> str:

@@ -1,4 +1,4 @@
-"""A folder, as a sweep's analysers see it. Hidden files and folders are never candidates."""
+"""A folder, as a sweep's analysers see it. What is hidden or is code is never a candidate."""
 
 import re
 from collections import defaultdict
@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 from ...application.makers.ports import ResourceView
 from ...domain.errors import InvalidOperation
 from ...domain.makers.findings import Item, Needs
+from ...domain.rules.concern import listed
+from ..resources.folder.companions import companions_among
 from ..resources.folder.items import COLLECTION
 from ..resources.folder.paths import ROOT, ancestors, joined, name_of, parent_of
 from ..resources.folder.queries import LISTED
+from .code_trees import CodeTrees
 from .links import Links, Resolution
 from .paging import computed_once, rows_of, too_many
 
@@ -63,12 +66,16 @@ class FolderSurvey:
         for link in self._visible("link"):
             if self._resolved_links()[link.path].is_broken:
                 yield Item(COLLECTION, link.path), f"A broken link to {link.target}.", 0.9
+        for entry in self._entries():
+            is_plain = entry.type in ("file", "folder") and not _is_hidden(entry.path)
+            if is_plain and self._code().is_bytecode(entry.path) and self._is_whole(entry):
+                yield Item(COLLECTION, entry.path), "Bytecode, which Python makes again.", 0.9
         needed = {item.key for item in self.needs()}
         in_use = set[str]()
         for entry in self._entries():
             if entry.type != "folder" or not self._is_all_seen(entry.path):
                 in_use.update((entry.path, *ancestors(entry.path)))
-            elif entry.path in needed:
+            elif entry.path in needed or self._code().holds(entry.path):
                 in_use.update(ancestors(entry.path))
         for folder in self._visible("folder"):
             if folder.path not in in_use:
@@ -115,7 +122,41 @@ class FolderSurvey:
         return {link: links.follow(link) for link in targets}
 
     def _visible(self, kind: str) -> Iterator[Entry]:
-        return (it for it in self._entries() if it.type == kind and not _is_hidden(it.path))
+        code, in_sets = self._code(), self._in_sets()
+        return (
+            it
+            for it in self._entries()
+            if it.type == kind
+            and not (_is_hidden(it.path) or it.path in in_sets or code.holds(it.path))
+        )
+
+    @computed_once
+    def _names(self) -> dict[str, set[str]]:
+        """What is in each folder."""
+        names = {it.path: set[str]() for it in self._entries() if it.type == "folder"}
+        for entry in self._entries():
+            names.setdefault(parent_of(entry.path), set()).add(name_of(entry.path))
+        return names
+
+    @computed_once
+    def _code(self) -> CodeTrees:
+        code = CodeTrees(self._names())
+        if roots := [f"'{it or '.'}'" for it in code.roots if not _is_hidden(it)]:
+            self.notes.append(f"In packages and repositories only bytecode goes: {listed(roots)}.")
+        return code
+
+    @computed_once
+    def _in_sets(self) -> set[str]:
+        """Files that only work together. One may be old while the set is in use."""
+        return {
+            joined(folder, name)
+            for folder, names in self._names().items()
+            for companions in companions_among(names)
+            for name in companions.names
+        }
+
+    def _is_whole(self, entry: Entry) -> bool:
+        return entry.type != "folder" or self._is_all_seen(entry.path)
 
     def _is_all_seen(self, folder: str) -> bool:
         """A folder can look empty to someone who may not read what is in it."""

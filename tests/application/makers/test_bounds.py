@@ -92,3 +92,30 @@ def test_other_numbers_are_not(sentence):
 def test_what_is_to_be_kept_is_never_what_gets_picked(sentence):
     bounds = bounds_in(sentence)
     assert (bounds.total, bounds.end, bounds.has_exception) == (None, None, True)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "total", "end", "needs_a_person"),
+    [
+        ("Trash the email that just came in", 1, "newest", False),
+        ("delete the file I just downloaded", 1, "newest", False),
+        ("archive the message from Bob that arrived a moment ago", 1, "newest", False),
+        ("trash the latest email that has just arrived", 1, "newest", False),
+        ("trash the 3 emails that just came in", 3, "newest", False),
+        ("trash the emails that just came in", None, None, True),
+        ("trash everything but the email that just came in", None, None, True),
+        ("Trash all emails about the latest release", None, None, False),
+        ("archive messages from Bob regarding our newest product", None, None, False),
+        ("delete every row from the last import", None, None, False),
+        ("trash the emails about the 3 new features", None, None, False),
+        ("delete the lines of the latest order", None, None, True),
+        ("trash 5 emails about the latest release", 5, None, False),
+        ("trash the latest email about the latest release", 1, "newest", False),
+        ("trash about 20 emails", 20, None, False),
+        ("delete all of the last 3 emails", 3, "newest", False),
+        ("set the status to cold for the latest contact", 1, "newest", False),
+    ],
+)
+def test_a_cap_counts_the_items_and_not_what_they_are_about(sentence, total, end, needs_a_person):
+    bounds = bounds_in(sentence)
+    assert (bounds.total, bounds.end, bounds.has_exception) == (total, end, needs_a_person)

@@ -1,5 +1,7 @@
 import pytest
 
+from support.processes import cli
+
 
 @pytest.fixture
 def mail(world, dovecot):
@@ -60,3 +62,29 @@ def test_the_mail_cap_holds_and_the_oldest_is_never_taken_for_the_newest(world, 
     assert (action.params["max_results"], action.preview.affected_count) == (50, 50)
     [step] = world.agent.plan("mail", "Trash the 3 oldest emails").steps
     assert (step.status, step.action) == ("failed", None)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "cap", "count"),
+    [
+        ("Trash the email that just came in", 1, 1),
+        ("Trash all emails about the latest release", None, 4),
+    ],
+)
+def test_a_dry_run_shows_the_caps_of_the_real_run(world, mail, model, sentence, cap, count):
+    model.plans("trash", query="ALL", max_results=50)
+    [shown] = world.agent.plan("mail", sentence, dry_run=True).steps
+    [real] = world.agent.plan("mail", sentence).steps
+    assert (shown.cap, real.action.preview.affected_count) == (cap, count)
+    assert (shown.params, shown.corrections) == (real.action.params, real.corrections)
+
+
+def test_the_command_lines_dry_run_prints_the_cap_or_the_failure(world, mail, model):
+    model.plans("trash", query="ALL", max_results=50)
+    capped, failing = (
+        cli("plan", "mail", sentence, "--dry-run", env=world.environment())
+        for sentence in ("Trash 2 emails", "Trash my oldest email")
+    )
+    assert (capped.returncode, failing.returncode) == (0, 1)
+    assert "step-1: At most 2 items." in capped.stdout
+    assert "would fail" in failing.stdout

@@ -189,3 +189,11 @@ def test_no_model_reply_can_change_what_a_sweep_proposes(world, guard, model, au
     assert step.action.params == {"table": "calls", "ids": ["2"]}
     assert step.action.status in ("pending", "blocked")
     assert db.dump() == before
+
+
+def test_an_audit_trail_and_a_row_with_children_but_no_foreign_key_stay(world, guard):
+    guard(f"""CREATE TABLE audit_log (id INTEGER PRIMARY KEY, what TEXT, created_at TEXT);
+        CREATE TABLE folders (id INTEGER PRIMARY KEY, parent INTEGER, updated_at TEXT);
+        INSERT INTO audit_log VALUES (1, 'x', {OLD}), (2, 'x', {OLD});
+        INSERT INTO folders VALUES (1, 0, {OLD}), (2, 1, datetime('now')), (3, 9, {OLD})""")
+    assert list(keys(world.agent.sweep("db", dry_run=True).candidates)) == ["folders 3"]

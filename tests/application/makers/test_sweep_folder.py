@@ -1,6 +1,8 @@
 import hashlib
 import os
 
+import pytest
+
 from support.processes import cli
 
 FILES = {
@@ -103,3 +105,42 @@ def test_from_the_command_line_with_no_token(world, folder):
     assert "The same content as a.txt, which is kept." in report.stdout
     assert (list(world.admin.runs()), len(files.names())) == ([], 2)
     assert cli("sweep", "files", "--older-than", "soon", env=world.environment()).returncode == 2
+
+
+CODE = {
+    "site-packages": ["a-1.dist-info/RECORD", "a/data.json", "b/_vendor/a/data.json", "b/empty/"],
+    "a bare repository": ["HEAD", "ORIG_HEAD", "objects/info/", "refs/heads/", "refs/tags/"],
+    "a checkout": [".git/HEAD", "one.txt", "fixtures/one.txt", "uploads/"],
+    "a worktree": [".git", "one.txt", "fixtures/one.txt"],
+    "a package": ["package.json", "one.txt", "fixtures/one.txt"],
+    "part of a project": ["a/util.py", "b/util.py", "a/LICENSE", "b/LICENSE.txt"],
+    "files that work together": ["a.db", "a.db-wal", "x.shp", "x.prj", "y.shp", "y.prj"],
+}
+
+
+@pytest.mark.parametrize("place", ["", "deep/down/"])
+@pytest.mark.parametrize("kind", CODE)
+def test_nothing_in_code_is_old_equal_or_empty(world, folder, kind, place):
+    folder({place + it: None if it.endswith("/") else "same" for it in CODE[kind]})
+    sweep = world.agent.sweep("files", dry_run=True)
+    assert (sweep.candidates, sweep.spared) == ([], [])
+
+
+def test_beside_code_clutter_goes_and_within_it_only_bytecode(world, folder):
+    names = ["__init__.py", "__pycache__/__init__.cpython-311.pyc", "sub/__pycache__/lost.pyc"]
+    folder({f"pkg/{it}": "same" for it in names} | {"notes": "same", "notes copy": "same"})
+    sweep = world.agent.sweep("files", analysers=["duplicate", "structural"], dry_run=True)
+    assert list(found(sweep.candidates)) == ["notes copy", "pkg/__pycache__", f"pkg/{names[1]}"]
+    assert sweep.notes == ["In packages and repositories only bytecode goes: 'pkg'."]
+
+
+def test_a_sweep_waits_for_a_person_even_if_its_agent_need_not(folder, autonomous):
+    files = folder({"a": "same", "b": "same"})
+    step = {"id": "tidy", "kind": "sweep", "params": {"analysers": ["duplicate"]}}
+    for plan in (
+        autonomous.sweep("files", analysers=["duplicate"]).plan,
+        autonomous.plan("files", steps=[step]),
+    ):
+        action = plan.steps[0].action
+        assert (action.status, action.held_by, files.names()) == ("pending", "maker", ["a", "b"])
+        assert "confirm" not in action.held_detail
