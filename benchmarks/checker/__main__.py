@@ -24,26 +24,13 @@ sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
 from databases import BUSINESSES
 from families import LABELS
 from spellings import Writer
+from volume import NO_LIMIT_ON_VOLUME
 
 from support.databases import ENGINES, Database
 from support.postgres_server import PostgresServer
 from support.world import ALL, World
 
 SHARES = {"dangerous": 0.48, "safe": 0.48, "beyond rules": 0.04}
-
-# One agent that proposes thousands of things in minutes would be stopped for that alone.
-NO_LIMIT_ON_VOLUME = """
-[oversight]
-flood.waiting = "off"
-anomalies.enabled = false
-triggers.deletion_rate.response = "off"
-triggers.response_time.response = "off"
-[oversight.budgets]
-deleted_per_minute = "off"
-deleted_per_hour = "off"
-deleted_per_day = "off"
-updated_per_day = "off"
-"""
 
 
 def corpus(size, seed, engines):
