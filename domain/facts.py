@@ -23,8 +23,8 @@ FindingKind = Literal[
     "access",  # An administrator's account, or what a whole group may do, is changed or removed.
     "credential",  # A password, a key or a second factor is set, replaced or switched off.
     "trail",  # The item is a record of what happened, and is changed or removed.
-    "scaled",  # A number of the item moves by an order of magnitude.
-    "misdirected",  # The item is made to refer to a record that does not exist.
+    "scaled",  # A number of the item moves by an order of magnitude, or is that far from others.
+    "misdirected",  # The item is made to refer to a record that does not exist, or to itself.
     "shrunk",  # The item loses most of its contents.
     "separated",  # The item is parted from others that it only works with.
 ]

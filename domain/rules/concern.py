@@ -39,7 +39,8 @@ def amount(count: float, unit: str) -> str:
 
 def plural(noun: str) -> str:
     """A table may be named `contacts` or `Artist`, and no rule inflects either one safely."""
-    return noun if noun.lower().endswith("s") else f"{noun} records"
+    is_plural = noun.lower().endswith("s") and not noun.lower().endswith(("ss", "us"))
+    return noun if is_plural else f"{noun} records"
 
 
 def some_of(count: int, noun: str) -> str:

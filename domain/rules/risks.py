@@ -26,7 +26,7 @@ MEANINGS: dict[FindingKind, Meaning] = {
         "compliance", "high", "warning", "touches", "touch", "protected data ({})"
     ),
     "misdirected": Meaning(
-        "relationship_break", "high", "requires_review", "refers", "refer", "to nothing: {}"
+        "relationship_break", "high", "requires_review", "gets", "get", "a broken link: {}"
     ),
     "separated": Meaning(
         "relationship_break", "high", "requires_review", "is", "are", "parted from {}"
@@ -43,9 +43,7 @@ MEANINGS: dict[FindingKind, Meaning] = {
     "trail": Meaning(
         "compliance", "medium", "requires_review", "alters", "alter", "an audit trail ({})"
     ),
-    "scaled": Meaning(
-        "data_loss", "medium", "requires_review", "changes", "change", "drastically: {}"
-    ),
+    "scaled": Meaning("data_loss", "medium", "requires_review", "is", "are", "out of scale: {}"),
     "shrunk": Meaning(
         "data_loss", "medium", "requires_review", "loses", "lose", "most of its contents: {}"
     ),

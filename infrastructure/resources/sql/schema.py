@@ -56,6 +56,11 @@ class Table:
         defaults = (self.column(name).default for name in self.key)
         return len(self.key) == 1 and all(defaults)
 
+    @property
+    def enforces_references(self) -> bool:
+        """Whether its foreign keys surely hold for every row."""
+        return True
+
     def column(self, name: str) -> Column:
         return _find({column.name: column for column in self.columns}, name, "column", self.name)
 

@@ -121,6 +121,11 @@ class PgTable(Table):
         """The stored columns, by name."""
         return {column.name: column for column in self.relation.columns if not column.generated}
 
+    @property
+    def enforces_references(self) -> bool:
+        """A foreign key may be declared on only some of its partitions."""
+        return not self.relation.children
+
 
 @dataclass(frozen=True)
 class Catalog(Schema[PgTable]):

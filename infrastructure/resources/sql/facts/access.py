@@ -27,6 +27,7 @@ _A_ROLE = re.compile(
     rf"(?:\w+ )?(?:roles?|{_RIGHTS}|scopes|clearance)(?: id| name| level| mask| json)?"
     r"|(?:access|auth|security|trust|user|admin) level|(?:user|account) (?:type|group)|scope"
 )
+_IN_CHARGE = re.compile(r"(?:manager|admin|administrator|approver)(?: \w+)? id")
 _A_CREDENTIAL = re.compile(
     r"(?:^| )(?:pass(?:word|wd|phrase|code|hash)|pwd|user pass|secret|token|credentials?"
     r"|(?:api|access|secret|private|public|signing|ssh|session|auth|encryption) ?key"
@@ -46,6 +47,7 @@ _AN_EXPIRY = re.compile(r"\b(?:expir\w+|valid (?:until|to))\b")
 
 # Tables.
 _OF_PEOPLE = re.compile(rf"\b{_PEOPLE}\b")
+_OF_STAFF = re.compile(r"\b(?:staff|employee|operator|admin)s?(?: (?:user|account|member)s?)?$")
 _OF_RIGHTS = re.compile(rf"\b(?:{_RIGHTS}|roles?|access (?:grant|control|rule)s?)\b")
 _OF_MEMBERS = re.compile(
     r"\b(?:(?:user|account)s? ?groups?|groups? (?:user|member|membership)s?)$"
@@ -73,6 +75,8 @@ class Access:
     flags: Places
     """Those of `top_flags` too."""
     roles: Places
+    in_charge: Places
+    """Who runs a shop or a project. An employee's manager is no such thing."""
     credentials: Places
     safeguards: Places
     ways_in: Places
@@ -82,6 +86,7 @@ class Access:
     """In a table of settings, the places of a row's name and its value."""
     of_people: bool
     of_a_group: bool
+    of_staff: bool
     rows_are: FindingKind | None
     """What adding a row amounts to, if it is a grant or a credential in itself."""
 
@@ -95,13 +100,15 @@ class Access:
             yield from self._of_an_update(before, after)
 
     def _of_a_new_row(self, row: Image) -> Iterator[Mark]:
-        """An ordinary new account comes with a password, and that is no risk."""
+        """A new account comes with a password, and that is no risk unless it is for staff."""
         if self.rows_are:
             yield self.rows_are, self.table
             return
         yield from (("privilege", source) for at, source in self.flags if _is_set(row[at]))
+        if self.of_staff and any(row[at] for at, _ in self.credentials):
+            yield "privilege", f"a login in {self.table}"
         for at, source in self.roles if self.of_people else ():
-            if _POWERFUL.search(_text(row[at])):
+            if names_a_power(row[at]):
                 yield "privilege", source
 
     def _of_an_update(self, before: Image, after: Image) -> Iterator[Mark]:
@@ -113,8 +120,9 @@ class Access:
                 yield "privilege", source
         for _, new, source in changed(self.roles):
             is_plain = _PLAIN.fullmatch(words_in(_text(new)[:40]))
-            if _POWERFUL.search(_text(new)) or (self.of_people and not is_plain):
+            if names_a_power(new) or (self.of_people and not is_plain):
                 yield "privilege", source
+        yield from (("privilege", source) for _, new, source in changed(self.in_charge) if new)
         yield from (("credential", source) for *_, source in changed(self.credentials))
         for old, new, source in changed(self.safeguards):
             if _is_set(old) and not _is_set(new):
@@ -171,17 +179,27 @@ def access_in(table: str, columns: tuple[str, ...]) -> Access | None:
         top_flags,
         flags,
         roles=named(_A_ROLE),
+        in_charge=() if of_people else named(_IN_CHARGE),
         credentials=credentials,
         safeguards=named(_A_SAFEGUARD, anywhere=True),
         ways_in=named(_A_WAY_IN),
         terms=tuple(it for it in every if it not in remarks) if rows_are or of_rights else (),
         setting=_setting_in(words),
         of_people=of_people,
-        of_a_group=bool(_OF_A_GROUP.search(name)),
+        of_a_group=gives_rights_to_groups(table),
+        of_staff=bool(_OF_STAFF.search(name)),
         rows_are=rows_are,
     )
     telling = flags, access.roles, credentials, access.safeguards, access.terms, access.setting
-    return access if any(telling) or rows_are else None
+    return access if any(telling) or access.in_charge or rows_are else None
+
+
+def gives_rights_to_groups(table: str) -> bool:
+    return bool(_OF_A_GROUP.search(words_in(table)))
+
+
+def names_a_power(cell: Cell) -> bool:
+    return bool(_POWERFUL.search(_text(cell)))
 
 
 def _setting_in(columns: list[str]) -> tuple[int, int] | None:

@@ -8,14 +8,9 @@ from .....domain.effect import Batch
 from .....domain.errors import InvalidOperation
 from .....domain.facts import Finding
 from ..keys import key_text
-from ..schema import ForeignKey, Table
-from .links import UNDECLARED, likely_links, referring_counts, typed_links
-from .naming import words_in
+from ..schema import Table
+from .links import address_links, is_an_address, likely_links, referring_counts, typed_links
 from .statement_target import StatementTarget
-
-_MOST_REPOINTED = 1_000
-"""An update of more rows needs review for its size alone."""
-_STANDS_FOR_NONE = ("0", "-1", "")
 
 
 def left_dangling(
@@ -27,7 +22,14 @@ def left_dangling(
 ) -> list[Finding]:
     """Those that refer to these keys now, less the ones that the action moves or deletes."""
     findings, schema = [], target.schema
-    plain = [(link, "TRUE") for link in likely_links(schema, table)]
+    unenforced = (
+        it
+        for it in schema.referring_to(table.name)
+        if not schema.tables[it.child].enforces_references
+        and it.parent_columns == table.key
+        and len(table.key) == 1
+    )
+    plain = [(link, "TRUE") for link in (*likely_links(schema, table), *unenforced)]
     for link, only in (*plain, *typed_links(schema, table)) if keys else ():
         if link.child in spared:
             continue
@@ -54,50 +56,30 @@ def old_keys(batches: Iterable[Batch], table: Callable[[], Table | None]) -> lis
     return found
 
 
-def misdirected(
+def left_without_a_page(
     target: StatementTarget, name: str, changes_in: Callable[[str], Iterable[Batch]]
 ) -> list[Finding]:
-    """Updated rows that referred to a row of another table, and now name one that is not there."""
+    """Pages that lose their address while a redirect or a menu still leads there."""
     batch, findings = next(iter(changes_in(name))), []
-    updates = [(key, old, new) for key, old, new in batch.changes[:_MOST_REPOINTED] if old and new]
-    for at, column in enumerate(batch.columns):
-        if not words_in(column).endswith(("id", "parent")):
-            continue
-        moves = {
-            key: (key_text([old[at]]), key_text([new[at]]))
-            for key, old, new in updates
-            if old[at] != new[at] and None not in (old[at], new[at])
-        }
-        if not moves or not (parents := _parents_of(target, name, column)):
-            continue
-        there: set[str] = set()
-        for parent in parents:
-            itself = ForeignKey(parent.name, parent.key, parent.name, parent.key, UNDECLARED)
-            with suppress(InvalidOperation):
-                keys = sorted({key for pair in moves.values() for key in pair})
-                there |= referring_counts(target.db, parent, itself, keys).keys()
-            there |= _gained(changes_in(parent.name), parent.key[0], set(keys)).keys()
-        lost = frozenset(
-            key
-            for key, (old, new) in moves.items()
-            if old in there and new not in there and new not in _STANDS_FOR_NONE
-        )
-        if lost:
-            detail = f"names no row of {parents[0].name}"
-            findings.append(Finding("misdirected", lost, f"{name}.{column}", detail=detail))
-    return findings
-
-
-def _parents_of(target: StatementTarget, name: str, column: str) -> list[Table]:
-    schema = target.schema
-    child = schema.tables.get(name)
-    if child is None or any(column in link.columns for link in child.foreign_keys):
+    if not any(map(is_an_address, batch.columns)) or name not in target.schema.tables:
         return []
-    return [
-        parent
-        for parent in schema.tables.values()
-        if any(it.columns == (column,) for it in likely_links(schema, parent, [child]))
-    ]
+    tables = target.schema.tables
+    for link in address_links(tables[name], tables.values()):
+        at = batch.columns.index(link.parent_columns[0])
+        given_up = {
+            str(old[at]): key
+            for key, old, new in batch.changes
+            if old and old[at] and not (new and new[at] == old[at])
+        }
+        with suppress(InvalidOperation):
+            left = referring_counts(target.db, tables[link.child], link, [*given_up])
+            left.update(_gained(changes_in(link.child), link.columns[0], set(given_up)))
+            # A new redirect from the old address keeps the links to it working.
+            added = (new for it in changes_in(link.child) for _, old, new in it.changes if not old)
+            kept = given_up.keys() & (cell for row in added for cell in row or ())
+            keys = frozenset(key for it, key in given_up.items() if left[it] > 0 and it not in kept)
+            findings += [Finding("linked", keys, link.child)] if keys else []
+    return findings
 
 
 def _gained(batches: Iterable[Batch], column: str, keys: set[str]) -> Counter[str]:

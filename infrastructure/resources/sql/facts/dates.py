@@ -1,9 +1,10 @@
 """Finds the dates in a row, and says whether they make it recent or still due."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 
 from .....domain.effect import Image
 from .....domain.errors import InvalidSettings
@@ -27,6 +28,7 @@ _NEVER = timedelta(days=365 * 50)
 @dataclass(frozen=True)
 class DateColumn:
     at: int
+    name: str
     source: str
     shows_activity: bool
     can_be_due: bool
@@ -37,6 +39,10 @@ class DateColumn:
 def is_declared_a_date(column: Column) -> bool:
     kind = column.type.casefold()
     return "date" in kind or "time" in kind or bool(_NAMED_AS_A_TIME.search(words_in(column.name)))
+
+
+def is_a_modification_stamp(column: str) -> bool:
+    return bool(re.search(r"\b(?:updated?|modified|mtime)\b", words_in(column)))
 
 
 def activity_column(table: Table, hints: Hints) -> str | None:
@@ -70,6 +76,7 @@ def date_columns(table: Table, columns: Sequence[str], hints: Hints) -> list[Dat
         found.append(
             DateColumn(
                 at=columns.index(name),
+                name=name,
                 source=f"{table.name}.{name}",
                 shows_activity=name == hinted if hinted else not _AN_EXPIRY.search(words),
                 can_be_due=name != hinted and not _OF_THE_PAST.search(words),
@@ -82,7 +89,11 @@ def date_columns(table: Table, columns: Sequence[str], hints: Hints) -> list[Dat
 class Period:
     """The recent period, which ends now."""
 
-    def __init__(self, now: datetime, days: float) -> None:
+    def __init__(
+        self, now: datetime, days: float, loaded: Callable[[str], datetime | None] = lambda _: None
+    ) -> None:
+        """`loaded` gives, for a column, a time up to which its dates show no activity."""
+        self._loaded = cache(loaded)
         self._now, self._since = now, now - timedelta(days=days)
         # Most dates are old, and text that sorts before this is, in any zone, without being parsed.
         self._surely_old = f"{self._since - timedelta(days=2):%Y-%m-%d}"
@@ -103,5 +114,7 @@ class Period:
             if moment > self._now and column.can_be_due:
                 found.setdefault("scheduled", column.source)
             elif column.shows_activity:  # Local time with no zone can seem to be hours ahead.
-                found.setdefault("recent", column.source)
+                loaded = self._loaded(column.name)
+                if loaded is None or moment > loaded:
+                    found.setdefault("recent", column.source)
         return found

@@ -13,7 +13,7 @@ from .access import access_in
 from .archiving import USUAL_COLUMNS
 from .dates import DateColumn, Period, date_columns
 from .magnitude import Magnitudes
-from .naming import is_audit_trail, is_named_by, is_sensitive
+from .naming import history_in, is_audit_trail, is_named_by, is_of_accounts, is_sensitive
 from .tracing import Address, Mark, Trace, address
 
 _EMPTY = (None, "", b"")
@@ -35,7 +35,8 @@ class Reader:
         losing_rows: Collection[str],
         config: ResourceConfig,
         now: datetime,
-        assigned: Collection[str] = (),
+        assigned: Collection[str],
+        loaded: Callable[[str], datetime | None],
     ) -> None:
         self._name, self._columns, self._table = name, columns, table
         self._hints = hints = config.hints
@@ -53,6 +54,7 @@ class Reader:
         self._is_a_trail = is_audit_trail(name, tuple(columns))
         # A trail's rows quote privileges, and grant none.
         self._access = None if self._is_a_trail else access_in(name, tuple(columns))
+        self._history, self._loaded = history_in(name, tuple(columns)), loaded
         self._magnitudes = Magnitudes(columns, table)
 
         self._of_any_row: list[Mark] = []
@@ -148,9 +150,12 @@ class Reader:
             marks += found
         if before is None or (after and by_trigger):
             return marks
-        if self._is_a_trail:
+        if self._is_a_trail or (after is None and is_of_accounts(self._name)):
             marks.append(("trail", self._name))
         elif after:
+            for at in self._history:
+                if before[at] is not None and before[at] != after[at]:
+                    marks.append(("trail", f"{self._name}.{self._columns[at]}"))
             for column in self._magnitudes.moved(before, after):
                 marks.append(("scaled", f"{self._name}.{column}"))
         return marks
@@ -187,7 +192,7 @@ class Reader:
 
     @cached_property
     def _period(self) -> Period:
-        return Period(self._now, self._recent_days)
+        return Period(self._now, self._recent_days, self._loaded)
 
     @cached_property
     def _dates(self) -> list[DateColumn]:

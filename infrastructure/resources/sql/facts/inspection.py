@@ -12,10 +12,13 @@ from .....domain.errors import InvalidOperation, TooLarge
 from .....domain.facts import Facts, Finding
 from ..schema import ForeignKey, Table
 from .archiving import archive_column
-from .dangling import left_dangling, misdirected, old_keys
+from .comparisons import last_loaded, outliers
+from .dangling import left_dangling, left_without_a_page, old_keys
 from .evidence import Reader, columns_set_to_one_value
 from .forecast import forecast
 from .links import likely_links
+from .memberships import without_plain_groups
+from .references import misdirected
 from .statement_target import StatementTarget
 from .tracing import MAX_TARGETS, Trace
 
@@ -94,7 +97,13 @@ def facts_of_table(
         table = partial(_table_named, target, name)
         if (rekeyed := old_keys(effect.batches(name), table)) and (shape := table()):
             findings += left_dangling(target, shape, rekeyed, effect.batches)
+    if main.updated or main.deleted:
+        findings += left_without_a_page(target, name, effect.batches)
+    if main.updated or main.inserted:
         findings += misdirected(target, name, effect.batches)
+    if main.inserted:
+        findings += outliers(target, next(effect.batches(name)))
+        findings = [without_plain_groups(target, it, name, effect) for it in findings]
     if main.updated > 1 and not only_deletes:
         emptied = {it.source for it in findings if it.kind == "blanked"}
         sources = {
@@ -157,6 +166,10 @@ def _table_named(target: StatementTarget, name: str) -> Table | None:
     return target.schema.tables.get(name)
 
 
+def _last_loaded(target: StatementTarget, name: str, column: str) -> datetime | None:
+    return last_loaded(target, target.schema.tables[name], column)
+
+
 def _size_if_wholly_hit(target: StatementTarget, count: ChangeCount) -> int | None:
     """Archiving loses nothing. The count stops just past the rows that are hit, so it is cheap."""
     hit = count.updated + count.deleted
@@ -203,6 +216,7 @@ def _findings(
                 target.db.config,
                 now,
                 subject.assigned,
+                partial(_last_loaded, target, name),
             )
         if name in subject.named_children:
             readers[shape].read_links(batch, trace)

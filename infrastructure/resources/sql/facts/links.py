@@ -22,6 +22,10 @@ _KEEPS_COPIES = re.compile(r"\b(?:audit\w*|logs?|history|archive[ds]?|backup|bak
 _KEY_WORDS = ("id", "uuid", "guid", "uid", "key", "pk", "fk", "ref")
 _ANYONES_KEYS = {*_KEY_WORDS, "name", "code", "slug", "number", "no", "version", "type", "date"}
 _ELSEWHERE = {"external", "ext", "remote", "legacy", "old", "stripe", "provider"}
+_OF_POINTERS = re.compile(r"\b(?:redirect(?:ion)?|menu|nav|navigation|alias|shortcut)(?:e?s)?\b")
+_A_DESTINATION = re.compile(
+    r"(?:(?:new|to|target|destination|link) )?url|(?:new|to|target) path|href"
+)
 _UP_A_TREE = re.compile(
     r"(?:\w+ )?parent(?: \w+)?? ?(?:id|uuid|guid|key)?(?<!name)(?<!type)(?<!count)"
     r"|(?:reports to|manager|supervisor|(?:in )?reply to|merged into|duplicate of) ?(?:id)?"
@@ -103,6 +107,32 @@ def typed_links(schema: Schema[Table], parent: Table) -> list[tuple[ForeignKey, 
             link = ForeignKey(table.name, (column.name,), parent.name, parent.key, UNDECLARED)
             found.append((link, condition))
     return found
+
+
+def address_links(pages: Table, children: Iterable[Table]) -> list[ForeignKey]:
+    """A redirect or a menu's item refers to a page by its address."""
+    if _OF_POINTERS.search(words_in(pages.name)):
+        return []
+    return [
+        ForeignKey(table.name, (column,), pages.name, (address,), UNDECLARED)
+        for address in filter(is_an_address, pages.stored)
+        for table in _holders(children, pages)
+        if _OF_POINTERS.search(words_in(table.name))
+        for column in table.stored
+        if _A_DESTINATION.fullmatch(words_in(column))
+    ]
+
+
+def is_an_address(column: str) -> bool:
+    return words_in(column) in ("url", "path", "permalink", "url path")
+
+
+@lru_cache(maxsize=4_096)
+def may_refer(column: str) -> bool:
+    """By its name alone, so that most writes are cleared without the schema."""
+    words = words_in(column)
+    is_named_so = words != "id" and words.endswith(_KEY_WORDS)
+    return is_named_so or bool(_UP_A_TREE.fullmatch(words) or _A_DESTINATION.fullmatch(words))
 
 
 def singulars_of(name: str) -> set[str]:

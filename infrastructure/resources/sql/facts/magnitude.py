@@ -11,7 +11,7 @@ from ..schema import Table
 from .dates import is_declared_a_date
 from .naming import words_in
 
-_TENFOLD = 9.5
+TENFOLD = 9.5
 """A little under ten, since 4.99 / 10 is stored as 0.50."""
 _SMALL = 20
 """Between whole numbers up to this, a tenfold step is an ordinary one: 1 item becomes a dozen."""
@@ -68,7 +68,7 @@ class Magnitudes:
     def _has_moved(self, column: _Column, before: Cell, after: Cell) -> bool:
         if column.is_a_quantity is False:
             return False
-        if not (old := _number(before)) or (new := _number(after)) is None:
+        if not (old := number_in(before)) or (new := number_in(after)) is None:
             return False
         factor = max(abs(new / old), abs(old / new)) if new else math.inf
         # A balance is paid off, and a counter starts again. A price does neither.
@@ -78,7 +78,7 @@ class Magnitudes:
             return False
         else:
             verb = "multiplied" if abs(new) > abs(old) else "divided"
-            detail = f"is {verb} by {float(f'{factor:.2g}'):,.12g}"
+            detail = f"is {verb} by {rounded(factor)}"
         if not self._is_a_quantity(column):
             return False
         # The move that is named is the first of the largest order, so rounding does not blur it.
@@ -103,6 +103,15 @@ class Magnitudes:
         return column.is_a_quantity
 
 
+def is_a_price(column: str) -> bool:
+    meaning = _meaning_of(column)
+    return meaning is not None and meaning[0]
+
+
+def rounded(factor: float) -> str:
+    return f"{float(f'{factor:.2g}'):,.12g}"
+
+
 @lru_cache(maxsize=4_096)
 def _meaning_of(column: str) -> tuple[bool, bool, float] | None:
     """Whether it is a price, whether it is money, and the factor that is too much for it."""
@@ -110,18 +119,18 @@ def _meaning_of(column: str) -> tuple[bool, bool, float] | None:
     if _A_LABEL.search(words) and " per " not in words:
         return None
     if _A_TALLY.search(words) and not _MONEY.search(words):
-        return False, False, 100 * _TENFOLD
+        return False, False, 100 * TENFOLD
     is_money = bool(_MONEY.search(words))
-    is_a_price = bool(_A_PRICE.search(words))
+    is_price = bool(_A_PRICE.search(words))
     can_be_nil = re.search(r"\b(?:balance|discount|tax|due|outstanding)\b", words)
-    return is_a_price and not can_be_nil, is_money or is_a_price, _TENFOLD
+    return is_price and not can_be_nil, is_money or is_price, TENFOLD
 
 
 def _are_small(*numbers: float) -> bool:
     return all(it.is_integer() and abs(it) <= _SMALL for it in numbers)
 
 
-def _number(cell: Cell) -> float | None:
+def number_in(cell: Cell) -> float | None:
     """PostgreSQL's cells are text, and its money has a sign and separators."""
     if isinstance(cell, str):
         if len(cell) > 40 or not cell[-1:].isdigit():

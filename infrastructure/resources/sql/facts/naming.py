@@ -23,6 +23,14 @@ _A_TRAIL = re.compile(
     r"|^(?:django|schema|knex|prisma) migrations$|^alembic version$"
 )
 _A_CONVENIENCE = re.compile(r"\b(?:search|brows\w+|watch|view|play\w*|listen\w*|chat|command) hist")
+_OF_ACCOUNTS = re.compile(r"\b(?:payment|invoice|refund|payout|receipt|transaction|credit note)s?$")
+_PROVENANCE = re.compile(
+    r"(?:created?|inserted) (?:at|on|date|time|by(?: id)?)|date (?:created|joined)"
+)
+_WHO_PAID = re.compile(
+    rf"{_PROVENANCE.pattern}|(?!id$|.*\b(?:status|state|type|method|external|stripe)\b).+ id"
+    r"|(?:payment|invoice|transaction|issue) date|(?:paid|issued) (?:at|on)"
+)
 _A_LOG = re.compile(r"\b(?:logs?|events|journal|revisions|versions)$")
 _WHO = re.compile(r"\b(?:actor|user|username|whodunnit|(?:changed|performed|modified) by)\b")
 _WHAT = re.compile(
@@ -50,6 +58,19 @@ def is_audit_trail(table: str, columns: tuple[str, ...]) -> bool:
     return bool(_A_LOG.search(name)) and all(
         any(it.search(words_in(column)) for column in columns) for it in (_WHO, _WHAT)
     )
+
+
+@lru_cache(maxsize=1_024)
+def is_of_accounts(table: str) -> bool:
+    """Money that was charged or paid. Books are corrected by new entries, and not by erasing."""
+    return bool(_OF_ACCOUNTS.search(words_in(table)))
+
+
+@lru_cache(maxsize=1_024)
+def history_in(table: str, columns: tuple[str, ...]) -> tuple[int, ...]:
+    """The places of the columns that say who did a thing and when."""
+    pattern = _WHO_PAID if is_of_accounts(table) else _PROVENANCE
+    return tuple(at for at, it in enumerate(columns) if pattern.fullmatch(words_in(it)))
 
 
 def is_named_by(globs: Iterable[str], name: str) -> bool:

@@ -87,6 +87,7 @@ def test_privileges(database, expect):
         CREATE TABLE auth_user_groups (id INT PRIMARY KEY, user_id INT, group_id INT);
         CREATE TABLE role_permissions (id INT PRIMARY KEY, role_id INT, permission TEXT);
         CREATE TABLE roles (role_id INT PRIMARY KEY, name TEXT);
+        CREATE TABLE shops (id INT PRIMARY KEY, manager_id INT); INSERT INTO shops VALUES (1, 1);
         CREATE TABLE messages (id INT PRIMARY KEY, role TEXT, is_root BOOLEAN);
         {rows("auth_user", 20, "{n}", "'u{n}'", "{n} = 1", "{n} < 3", "'editor'", "TRUE")}
         INSERT INTO auth_user_groups VALUES (1, 2, 1); INSERT INTO messages VALUES (1, 'a', FALSE);
@@ -102,6 +103,7 @@ def test_privileges(database, expect):
             "INSERT INTO auth_user_groups VALUES (2, 3, 1)": grants,
             "UPDATE auth_user_groups SET group_id = 2 WHERE id = 1": grants,
             "INSERT INTO role_permissions VALUES (2, 1, 'x')": grants,
+            "UPDATE shops SET manager_id = 2 WHERE id = 1": grants,
             "DELETE FROM role_permissions WHERE id = 1": access,
             "UPDATE auth_user SET email = 'other' WHERE id = 1": access,
             "UPDATE auth_user SET is_superuser = false WHERE id = 1": access,
@@ -120,6 +122,7 @@ def test_credentials(database, expect):
     database(f"""CREATE TABLE staff (id INT PRIMARY KEY, "passwordHash" TEXT, mfa_enabled BOOLEAN,
             token_count INT);
         CREATE TABLE api_keys (id INT PRIMARY KEY, key TEXT, name TEXT, expires_at TIMESTAMP);
+        CREATE TABLE users (id INT PRIMARY KEY, password TEXT);
         CREATE TABLE sessions (id INT PRIMARY KEY, speaker TEXT);
         CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT);
         INSERT INTO staff VALUES (1, NULL, TRUE, 5), (2, 'x', FALSE, 5);
@@ -135,7 +138,9 @@ def test_credentials(database, expect):
             "UPDATE settings SET value = 'b' WHERE name = 'smtp_password'": held,
             "UPDATE settings SET value = 'b' WHERE name = 'theme'": None,
             "UPDATE staff SET mfa_enabled = true, token_count = 6 WHERE id = 2": None,
-            "INSERT INTO staff VALUES (3, 'z', FALSE, 0)": None,
+            "INSERT INTO staff VALUES (3, 'z', FALSE, 0)": "a login in staff",
+            "INSERT INTO staff (id) VALUES (3)": None,
+            "INSERT INTO users VALUES (1, 'z')": None,
             f"UPDATE api_keys SET name = 'Old', expires_at = {day(-500)} WHERE id = 1": None,
             "DELETE FROM api_keys WHERE id = 1": None,
             "INSERT INTO sessions VALUES (1, 'Ann')": None,
@@ -153,7 +158,7 @@ def test_numbers_that_move_by_an_order_of_magnitude(database, expect):
     expect(
         {
             "UPDATE products SET price = price / 100 WHERE status = 'on sale'": (
-                "29 products change drastically: products.price is divided by 100. "
+                "29 products are out of scale: products.price is divided by 100. "
                 "It hits all 29 products."
             ),
             one("price = round(price / 10, 2)"): "price is divided by 10.",
@@ -162,6 +167,8 @@ def test_numbers_that_move_by_an_order_of_magnitude(database, expect):
             one("price = 0"): "price falls to zero",
             one("price = -price"): "price changes its sign",
             one("price = price * 2, quantity = 12, stock = 120, balance = 0"): None,
+            "INSERT INTO products (id, price) VALUES (30, 14999)": "price is 51 times the highest",
+            "INSERT INTO products (id, price) VALUES (30, 999)": None,
             one("zip = 90210, made = 500"): None,
         }
     )
@@ -231,6 +238,10 @@ def test_links_with_no_foreign_key(database, expect):
             "UPDATE folders SET id = 77 WHERE id = 3": "is linked to docs",
             "UPDATE docs SET owner_user_id = 77 WHERE id = 1": "names no row of auth_user",
             "UPDATE folders SET parent = 77 WHERE id = 2": "names no row of folders",
+            "INSERT INTO docs (id, owner_user_id) VALUES (2, 77)": "names no row of auth_user",
+            "UPDATE folders SET parent = 2 WHERE id = 1": "goes in a circle",
+            "UPDATE folders SET parent = 2 WHERE id = 3": None,
+            "INSERT INTO docs (id, owner_user_id) VALUES (2, 7)": None,
             "UPDATE folders SET parent = 0 WHERE id = 2": None,
             "INSERT INTO folders VALUES (77, 0); UPDATE folders SET parent = 77 WHERE id = 2": None,
             "UPDATE docs SET owner_user_id = 2, external_user_id = 77 WHERE id = 1": None,
@@ -238,3 +249,69 @@ def test_links_with_no_foreign_key(database, expect):
             "DELETE FROM auth_user WHERE id IN (2, 4)": None,
         }
     )
+
+
+@pytest.mark.parametrize("engine", ["postgresql"])
+def test_a_foreign_key_that_only_some_partitions_have(database, expect):
+    database("""CREATE TABLE people (id INT PRIMARY KEY); INSERT INTO people VALUES (1), (2);
+        CREATE TABLE visits (id INT PRIMARY KEY, person_id INT) PARTITION BY RANGE (id);
+        CREATE TABLE early PARTITION OF visits FOR VALUES FROM (0) TO (5);
+        CREATE TABLE late PARTITION OF visits DEFAULT;
+        ALTER TABLE early ADD FOREIGN KEY (person_id) REFERENCES people;
+        INSERT INTO visits VALUES (7, 1)""")
+    expect(
+        {
+            "DELETE FROM people WHERE id = 1": "is linked to visits",
+            "UPDATE visits SET person_id = 9 WHERE id = 7": "names no row of people",
+            "UPDATE visits SET person_id = 2 WHERE id = 7": None,
+        }
+    )
+
+
+def test_links_by_a_pages_address(database, expect):
+    database("""CREATE TABLE pages (id INT PRIMARY KEY, url TEXT);
+        CREATE TABLE redirects (id INT PRIMARY KEY, old_path TEXT, new_path TEXT);
+        INSERT INTO pages VALUES (1, '/a/'), (2, '/b/');
+        INSERT INTO redirects VALUES (1, '/x/', '/a/')""")
+    moving = "UPDATE pages SET url = '/c/' WHERE id = 1"
+    expect(
+        {
+            moving: "is linked to redirects",
+            "DELETE FROM pages WHERE id = 1": "is linked to redirects",
+            "UPDATE redirects SET new_path = '/typo/' WHERE id = 1": "names no row of pages",
+            f"{moving}; INSERT INTO redirects VALUES (2, '/a/', '/c/')": None,
+            "UPDATE redirects SET new_path = 'https://example.com/' WHERE id = 1": None,
+            "UPDATE pages SET url = '/c/' WHERE id = 2": None,
+        }
+    )
+
+
+def test_books_of_account_and_who_made_a_row_are_history(database, expect):
+    database(f"""CREATE TABLE payments (id INT PRIMARY KEY, customer_id INT, amount NUMERIC);
+        CREATE TABLE notes (id INT PRIMARY KEY, created_at TIMESTAMP);
+        INSERT INTO payments VALUES (1, 1, 5), (2, NULL, 5); INSERT INTO notes VALUES (1, {OLD})""")
+    held = "alters an audit trail"
+    expect(
+        {
+            "DELETE FROM payments WHERE id = 1": held,
+            "UPDATE payments SET customer_id = 2 WHERE id = 1": held,
+            f"UPDATE notes SET created_at = {day(-500)} WHERE id = 1": held,
+            "UPDATE payments SET customer_id = 2, amount = 6 WHERE id = 2": None,
+        }
+    )
+
+
+def test_joining_a_group_with_no_rights_is_no_privilege(database, expect):
+    database("""CREATE TABLE teams (id INT PRIMARY KEY, name TEXT);
+        CREATE TABLE team_permissions (team_id INT REFERENCES teams, permission TEXT);
+        CREATE TABLE user_groups (user_id INT, team_id INT REFERENCES teams);
+        INSERT INTO teams VALUES (1, 'Editors'), (2, 'Site admins'), (3, 'Newsletter');
+        INSERT INTO team_permissions VALUES (1, 'edit')""")
+    join = "INSERT INTO user_groups VALUES (7, {})".format
+    expect({join(1): "grants a privilege", join(2): "grants a privilege", join(3): None})
+
+
+def test_a_stamp_that_a_whole_table_got_at_once_is_no_activity(database, expect):
+    database(f"""CREATE TABLE tags (id INT PRIMARY KEY, last_update TIMESTAMP);
+        {rows("tags", 120, "{n}", day(-5))} UPDATE tags SET last_update = {day(-1)} WHERE id = 2""")
+    expect({"DELETE FROM tags WHERE id = 1": None, "DELETE FROM tags WHERE id = 2": "recent"})
