@@ -4,21 +4,18 @@ from collections.abc import Sequence
 from itertools import islice
 
 from ..verdict import Alternative
-from .case import Case
+from .case import Case, NoPreview
 from .concern import Concern, amount, some_of
 from .policy import Policy
 
 MAX_LISTED = 10_000
 """The most keys in an alternative. `only_safe` needs them all, so it stops at this many targets."""
 
-POSTPONING = ("soft_delete", "schedule")
-"""These end in the same operation, so they are no way forward for one that is blocked."""
-
 
 def alternatives_to(
     case: Case, concerns: Sequence[Concern], policy: Policy, *, deletes: bool
 ) -> tuple[Alternative, ...]:
-    facts, can_run = case.facts, all(it.level != "blocked" for it in concerns)
+    facts, is_blocked = case.facts, any(it.level == "blocked" for it in concerns)
     safe, count = _safe(facts.targets, concerns), facts.target_count
     them = some_of(count, facts.noun)
     offers: dict[str, str] = {}
@@ -33,10 +30,11 @@ def alternatives_to(
             f"{'Delete' if deletes else 'Change'} only {some_of(len(safe), facts.noun)} with none "
             f"of these risks, and leave out the other {count - len(safe):,}"
         )
-    if facts.gentler == "archive" and can_run:
+    if facts.gentler == "archive" and not isinstance(case.effect, NoPreview):
         wait = amount(policy.recovery_days, "day")
-        offers["soft_delete"] = f"Archive {them} now, and delete after {wait} unless cancelled"
-    if can_run:
+        condition = "if an admin lets that through" if is_blocked else "unless cancelled"
+        offers["soft_delete"] = f"Archive {them} now, and delete after {wait} {condition}"
+    if not is_blocked:
         wait = amount(policy.delay_hours, "hour")
         offers["schedule"] = f"Once approved, run it in {wait} unless cancelled"
     ruled_out = {name for concern in concerns for name in concern.rules_out}

@@ -3,7 +3,6 @@
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from ..verdict import LEVELS, SEVERITIES, Level, Risk, Verdict, strictest
-from .alternatives import POSTPONING
 from .concern import level_for
 
 MAX_RISKS = 20
@@ -32,7 +31,7 @@ def with_opinion(verdict: Verdict, opinion: Opinion) -> Verdict:
         for severity in SEVERITIES[: SEVERITIES.index(risk.severity) + 1]
     ]
     grounds += [f"model {it}" for it in LEVELS[1 : LEVELS.index(opinion.level) + 1]]
-    ruled_out = POSTPONING if level == "blocked" else ()
+    ruled_out = ("schedule",) if level == "blocked" else ()
     return verdict.model_copy(
         update={
             "level": level,

@@ -117,7 +117,7 @@ def _concern(rule: Rule, count: int) -> Concern:
     )
     ruled_out: tuple[str, ...] = ()
     if level == "blocked" and rule.min_count == 1:
-        ruled_out = ("only_safe", "archive") if "updated" in rule.changes else ("only_safe",)
+        ruled_out = "only_safe", "soft_delete", *(["archive"] * ("updated" in rule.changes))
     return Concern(
         level,
         words,

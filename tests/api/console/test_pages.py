@@ -159,6 +159,7 @@ def test_an_action_has_a_page_in_every_state(world, crm, visitor):
 
 
 def test_a_person_confirms_their_own_warning_for_the_preview_that_they_saw(world, crm, visitor):
+    world.restart("checker.bulk_above = 1")
     own = world.reviewer.propose("db", "sql", {"statement": "DELETE FROM contacts WHERE id = 51"})
     assert (own.status, own.validation.validation_level) == ("pending", "warning")
     reviewer, address = visitor("reviewer"), f"/actions/{own.id}/execute"

@@ -89,6 +89,7 @@ def test_an_agent_can_neither_approve_nor_confirm(world, shop):
 
 
 def test_a_person_confirms_their_own_warning(world, shop):
+    world.restart("checker.bulk_above = 1")
     action = world.reviewer.propose("db", "delete", {"table": "orders", "ids": [10, 11]})
     assert (action.validation.validation_level, action.status) == ("warning", "pending")
     with pytest.raises(errors.ConfirmationRequired):

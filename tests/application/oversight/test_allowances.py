@@ -11,7 +11,7 @@ from support.agents import statuses
 
 
 def test_the_rest_of_one_run_goes_ahead_up_to_a_number_of_items(world, db, novice):
-    waiting = [novice.update(2), novice.delete(), novice.sql("DELETE FROM records WHERE id > 1200")]
+    waiting = [novice.update(2), novice.delete(), novice.sql("DELETE FROM records WHERE id > 1190")]
 
     allowance = world.reviewer.allow("run", 5, message="Looks right")
 
@@ -28,7 +28,7 @@ def test_the_rest_of_one_run_goes_ahead_up_to_a_number_of_items(world, db, novic
 def test_it_never_covers_more_than_the_level_approved(world, db, novice):
     novice.insert()
     world.reviewer.allow("run", 10_000)
-    assert novice.sql("DELETE FROM records WHERE id < 3").status == "pending"
+    assert novice.sql("DELETE FROM records WHERE id < 13").status == "pending"
     assert novice.insert(confidence=0.1).status == "pending"
     assert novice.sql("DROP TABLE notes").status == "blocked"
     assert db.one("SELECT count(*) FROM records") == 1206

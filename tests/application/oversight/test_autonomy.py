@@ -31,7 +31,7 @@ def last_change(agent):
 def test_low_risk_runs_by_itself_from_monitored_on_and_a_warning_never(world, db, stage, held_by):
     agent = Agent(world, "bot", stage)
     assert agent.delete().held_by == held_by
-    assert agent.sql("DELETE FROM records WHERE id > 1204").held_by == "level"
+    assert agent.sql("DELETE FROM records WHERE id > 1190").held_by == "level"
     assert db.one("SELECT count(*) FROM records") == (1206 if held_by else 1205)
 
 

@@ -21,14 +21,13 @@ def fired(agent):
 @pytest.fixture
 def usually_deletes_five_an_hour(clock, world, bot):
     for _ in range(3):
-        world.approve(
-            bot.sql("DELETE FROM records WHERE id > (SELECT max(id) - 5 FROM records)", "old")
-        )
+        five = "DELETE FROM records WHERE id > (SELECT max(id) - 5 FROM records)"
+        world.approve(bot.sql(five, "old", confidence=0.5))
         clock.tick(timedelta(days=1))
 
 
 def test_failures_above_five_percent_pause_the_agent_and_undo_its_unattended_work(world, db, bot):
-    approved = world.approve(bot.sql("DELETE FROM records WHERE id < 3"))
+    approved = world.approve(bot.sql("DELETE FROM records WHERE id < 3", confidence=0.5))
     bot.update(run="healthy")
     bot.fail(db)
     assert statuses(bot.insert, 17) == ["executed"] * 17

@@ -138,7 +138,7 @@ def test_alternatives_come_gentlest_first_and_name_the_safe_targets():
     assert "in 1 hour " in offers[3].description
 
 
-def test_nothing_is_offered_that_would_be_blocked_in_turn():
+def test_what_is_blocked_is_offered_only_the_steps_that_can_go_ahead():
     def offered(verdict):
         return [it.action for it in verdict.alternatives]
 
@@ -148,8 +148,9 @@ def test_nothing_is_offered_that_would_be_blocked_in_turn():
     no_deletes = {"name": "a", "level": "blocked", "changes": ["deleted"]}
     objection = Opinion(level="blocked", risks=(), reasoning="No.")
 
-    assert offered(verdict_on(linked)) == ["archive", "only_safe"]
-    assert offered(with_opinion(verdict_on(recent), objection)) == ["archive", "only_safe"]
+    assert offered(verdict_on(linked)) == ["archive", "only_safe", "soft_delete"]
+    assert verdict_on(linked).alternatives[2].description.endswith("if an admin lets that through")
+    assert "schedule" not in offered(with_opinion(verdict_on(recent), objection))
     assert offered(verdict_on(recent, rules=[no_deletes])) == ["archive"]
     assert offered(verdict_on(recent, rules=[{"name": "a", "level": "blocked"}])) == []
 

@@ -18,7 +18,7 @@ Pairs = list[tuple[Cell, Cell]]
 Varying = Mapping[tuple[str, str], Pairs]
 
 _NAMES_AN_IDENTIFIER = re.compile(
-    r"(.*?)[\W_]*(?:[gu]?uid|id|key|token|nonce|salt|slug|code|ref|reference|hash)", re.IGNORECASE
+    r"(.*?)[\W_]*(?:[gu]?uid|id|key|token|nonce|salt|slug|ref|reference|hash)", re.IGNORECASE
 )
 _OPAQUE = re.compile(r".{0,40}?(?:[0-9a-f]-?){12}.{0,200}", re.IGNORECASE)
 

@@ -203,6 +203,8 @@ def test_with_two_approvers_it_is_the_lesser_and_needs_both(world, fill, approve
 
 @on_one_engine
 def test_it_counts_a_persons_run_too(world, items, approve):
+    world.restart("checker.bulk_above = 1")
+
     def blank(low):
         params = {"statement": "DELETE FROM items WHERE id IN (?, ?)", "parameters": [low, low + 1]}
         return world.admin.propose("db", "sql", params, run_id="own")
