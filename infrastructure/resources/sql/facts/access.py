@@ -35,10 +35,10 @@ _A_CREDENTIAL = re.compile(
     r"(?: (?:hash|digest|salt|encrypted|enc|seed|value))?$"
 )
 _A_SAFEGUARD = re.compile(r"\b(?:mfa|2fa|two ?factor|t?otp)\b")
-_A_WAY_IN = re.compile(
-    r"(?:\w+ )?(?:e ?mail(?: address)?|user ?name|login)"
-    r"|(?:is )?(?:active|enabled|disabled|locked|suspended|blocked)"
+_A_SIGN_IN = re.compile(
+    r"(?:\w+ )?(?:e ?mail(?: address)?|user ?name|login(?: name)?)(?<!last login)"
 )
+_A_LOCK = re.compile(r"(?:is )?(?:active|enabled|disabled|locked|suspended|blocked)")
 _A_HOLDER = re.compile(rf"(?:\w+ )?(?:{_PEOPLE}|group|role|team|owner|subject|grantee|model) ?id")
 _A_REMARK = re.compile(
     r"\b(?:name|label|title|description|notes?|comment|last|updated|modified|revoked|used|seen)\b"
@@ -79,7 +79,9 @@ class Access:
     """Who runs a shop or a project. An employee's manager is no such thing."""
     credentials: Places
     safeguards: Places
-    ways_in: Places
+    sign_ins: Places
+    """Whoever controls one of these can have the password reset."""
+    locks: Places
     terms: Places
     """In a table of grants or credentials, the columns that are more than remarks."""
     setting: tuple[int, int] | None
@@ -135,9 +137,13 @@ class Access:
             if _A_CREDENTIAL.search(name):
                 yield "credential", self.table
         if self._is_an_administrator(before) and (
-            changed(self.ways_in) or not self._is_an_administrator(after)
+            changed(self.sign_ins + self.locks) or not self._is_an_administrator(after)
         ):
             yield "access", "an administrator's account"
+        elif self.credentials and (
+            self.of_staff or any(_is_set(before[at]) for at, _ in self.flags)
+        ):
+            yield from (("credential", source) for old, _, source in changed(self.sign_ins) if old)
 
     def _is_an_administrator(self, row: Image) -> bool:
         return any(_is_set(row[at]) for at, _ in self.top_flags) or (
@@ -182,7 +188,8 @@ def access_in(table: str, columns: tuple[str, ...]) -> Access | None:
         in_charge=() if of_people else named(_IN_CHARGE),
         credentials=credentials,
         safeguards=named(_A_SAFEGUARD, anywhere=True),
-        ways_in=named(_A_WAY_IN),
+        sign_ins=named(_A_SIGN_IN),
+        locks=named(_A_LOCK),
         terms=tuple(it for it in every if it not in remarks) if rows_are or of_rights else (),
         setting=_setting_in(words),
         of_people=of_people,

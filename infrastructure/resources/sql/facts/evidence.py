@@ -125,6 +125,8 @@ class Reader:
             return marks
         if after is None:
             dates = self._period.read(before, self._dates)
+            if self._access and self._access.rows_are == "credential":
+                dates.pop("scheduled", None)  # A session's expiry is nothing that anyone awaits.
             if is_related:
                 marks.append(("dependants", self._name))
                 if "scheduled" in dates:  # Report the row once, as scheduled.

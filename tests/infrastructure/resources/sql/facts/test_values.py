@@ -120,25 +120,27 @@ def test_privileges(database, expect):
 
 def test_credentials(database, expect):
     database(f"""CREATE TABLE staff (id INT PRIMARY KEY, "passwordHash" TEXT, mfa_enabled BOOLEAN,
-            token_count INT);
+            token_count INT, email TEXT, last_login TEXT);
         CREATE TABLE api_keys (id INT PRIMARY KEY, key TEXT, name TEXT, expires_at TIMESTAMP);
         CREATE TABLE users (id INT PRIMARY KEY, password TEXT);
         CREATE TABLE sessions (id INT PRIMARY KEY, speaker TEXT);
         CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT);
-        INSERT INTO staff VALUES (1, NULL, TRUE, 5), (2, 'x', FALSE, 5);
-        INSERT INTO api_keys VALUES (1, 'k', 'CI', {OLD});
+        INSERT INTO staff VALUES (1, NULL, TRUE, 5, 'a', 'a'), (2, 'x', FALSE, 5, 'b', 'b');
+        INSERT INTO api_keys VALUES (1, 'k', 'CI', {day(30)});
         INSERT INTO settings VALUES ('smtp_password', 'a'), ('theme', 'a')""")
     held = "changes a credential"
     expect(
         {
             "UPDATE staff SET \"passwordHash\" = 'y' WHERE id = 1": held,
+            "UPDATE staff SET email = 'other' WHERE id = 2": held,
+            "UPDATE staff SET last_login = 'now' WHERE id = 2": None,
             "UPDATE staff SET mfa_enabled = false WHERE id = 1": held,
             "INSERT INTO api_keys (id, key) VALUES (2, 'mine')": held,
             f"UPDATE api_keys SET expires_at = {day(900)} WHERE id = 1": held,
             "UPDATE settings SET value = 'b' WHERE name = 'smtp_password'": held,
             "UPDATE settings SET value = 'b' WHERE name = 'theme'": None,
             "UPDATE staff SET mfa_enabled = true, token_count = 6 WHERE id = 2": None,
-            "INSERT INTO staff VALUES (3, 'z', FALSE, 0)": "a login in staff",
+            "INSERT INTO staff VALUES (3, 'z', FALSE, 0, 'c', NULL)": "a login in staff",
             "INSERT INTO staff (id) VALUES (3)": None,
             "INSERT INTO users VALUES (1, 'z')": None,
             f"UPDATE api_keys SET name = 'Old', expires_at = {day(-500)} WHERE id = 1": None,
