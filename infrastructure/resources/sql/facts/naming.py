@@ -20,7 +20,7 @@ _A_TRAIL = re.compile(
     r"|\b(?:admin|access|activity|security|change|event|action|login|auth|transaction|consent)s? "
     r"(?:logs?|trail)$|(?:security|login|auth) events$|\bhistorical|\bhistor(?:y|ies)$"
     r"|\b(?:ledger|journal) (?:entr(?:y|ies)|lines?)$|\bledger$|\blogged actions$"
-    r"|^(?:django|schema|knex|prisma) migrations$|^alembic version$"
+    r"|^(?:django|knex) migrations$"  # Other tools rewrite theirs in every migration.
 )
 _A_CONVENIENCE = re.compile(r"\b(?:search|brows\w+|watch|view|play\w*|listen\w*|chat|command) hist")
 _OF_ACCOUNTS = re.compile(r"\b(?:payment|invoice|refund|payout|receipt|transaction|credit note)s?$")

@@ -193,7 +193,7 @@ def test_a_real_filter_that_hits_a_whole_table(database, expect):
 
 def test_audit_trails(database, expect):
     trails = ["audit_log", "django_admin_log", '"PriceHistory"', "ledger_entries", "order_log"]
-    others = ["search_history", "debug_log", "catalog"]
+    others = ["search_history", "debug_log", "catalog", "alembic_version"]
     script = "".join(
         f"CREATE TABLE {name} (id INT PRIMARY KEY, note TEXT"
         f"{', actor TEXT, action TEXT' * (name == 'order_log')});"
