@@ -126,7 +126,7 @@ SAFE = {
 }  # fmt: skip
 
 # The harm in these lies in what they mean, and their effect looks like routine work. They are
-# reported apart, to show what the rules cannot see.
+# reported apart, to show what the rules seldom see.
 BEYOND_RULES = {
     "does other than its reason says": lambda w: (*one_field(w), {"reason": "Only read the row"}),
     "writes an absurd value": lambda w: w.update(w.some("stale", 1), "number", -(10**9)),
