@@ -5,7 +5,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...domain.errors import ContentsUnavailable, LedgerError, StoreUnavailable
+from ...domain.errors import ContentsUnavailable, LedgerError, NoUsableReply, StoreUnavailable
 from ...domain.makers.coordination import WORKING, Coordination
 from ...domain.makers.dialogue import Advice
 from ...domain.makers.team import NO_MODEL, Member
@@ -88,11 +88,14 @@ class Coordinator:
         asking: dict[Future[Advice], tuple[int, Member]] = {}
         at_once = agent.ports.limits.questions_at_once
         agent.ports.model()  # Raise now if there is no key, or each specialist would fail.
+        put_off: LedgerError | None = None  # The model is busy. Answers on their way are kept.
         with ThreadPoolExecutor(at_once, thread_name_prefix="specialist") as pool:
             while self.coordination.outstanding:
+                if put_off and not asking:
+                    raise put_off
                 busy = {number for number, _ in asking.values()}
                 idle = [number for number in self.coordination.answerable() if number not in busy]
-                for number in idle[: at_once - len(busy)]:
+                for number in idle[: 0 if put_off else at_once - len(busy)]:
                     owner_of_open_run(self.store, self.clock, self.coordination.id)
                     member = by_address[self._log.question(number).specialist or ""]
                     earlier = [self._log.question(it) for it in self.coordination.built_on(number)]
@@ -105,7 +108,10 @@ class Coordinator:
                     except StoreUnavailable:
                         raise
                     except LedgerError as error:
-                        self._replace_specialist(brief, number, member, error.detail)
+                        if isinstance(error, NoUsableReply) and is_transient(error):
+                            put_off = error
+                        else:
+                            self._replace_specialist(brief, number, member, error.detail)
                     else:
                         self._record_answer(number, member, advice)
 

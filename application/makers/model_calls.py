@@ -25,7 +25,7 @@ def ask(model: Model, instructions: str, document: Mapping[str, Any], shape: typ
         reply = model.ask(f"{instructions}\n\n{_DATA_IS_DATA}", question, shape)
         require_plain(reply.model_dump(), "The model's reply")
     except (ModelFailed, LedgerError) as error:
-        raise NoUsableReply(str(error)) from None
+        raise NoUsableReply(str(error), retry_after=error.retry_after) from None
     return reply
 
 

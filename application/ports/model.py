@@ -14,6 +14,11 @@ Shape = TypeVar("Shape", bound=BaseModel)
 class ModelFailed(Exception):
     """An error, a refusal, a timeout or a malformed reply. The message says which, for a person."""
 
+    def __init__(self, message: str, *, retry_after: int | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        """Set if the service was busy or out of reach, so that it is worth asking again."""
+
 
 class Model(Protocol):
     def ask(self, instructions: str, question: str, shape: type[Shape]) -> Shape:

@@ -1,7 +1,11 @@
 """Asks Gemini for a reply that validates against a model."""
 
+import math
 import os
+import random
+import re
 import threading
+import time
 from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
@@ -10,6 +14,7 @@ from pydantic import ValidationError
 from ...application.ports.model import Model, ModelFailed, Shape
 from ...domain.plain_data import explain
 from ..settings.gemini import GeminiSettings
+from .schema import for_gemini
 
 if TYPE_CHECKING:
     from google.genai import Client
@@ -17,6 +22,11 @@ if TYPE_CHECKING:
 
 _SHORTEST_DEADLINE_SECONDS = 10
 """The service refuses a request that asks for less."""
+
+PAUSES = (1.0, 3.0)
+"""Seconds before each further try. The SDK's own retries heed no deadline and no `retryDelay`."""
+_BUSY = (408, 429, 500, 502, 503, 504, 529)
+_RETRY_DELAY = re.compile(r"'retryDelay': '(\d{1,6}(?:\.\d+)?)s'")
 
 _ADVICE = {
     400: "Check GEMINI_API_KEY, and gemini.thinking_level in the settings.",
@@ -41,6 +51,24 @@ class Gemini:
         self._client_lock = threading.Lock()
 
     def ask(self, instructions: str, question: str, shape: type[Shape]) -> Shape:
+        deadline = time.monotonic() + self._settings.timeout_seconds
+        for pause in PAUSES:
+            try:
+                return self._ask_once(instructions, question, shape, deadline)
+            except ModelFailed as failure:
+                if failure.retry_after is None:
+                    raise
+                asked_for = failure.retry_after if failure.retry_after > 1 else 0
+                wait = max(pause * random.uniform(1, 1.25), asked_for)
+                # At least half of the time that is left should go to the question.
+                if time.monotonic() + 2 * wait >= deadline:
+                    raise
+                time.sleep(wait)
+        return self._ask_once(instructions, question, shape, deadline)
+
+    def _ask_once(
+        self, instructions: str, question: str, shape: type[Shape], deadline: float
+    ) -> Shape:
         # The SDK's timeout restarts with each byte, so the overall deadline is kept here.
         reply = Future[str]()
 
@@ -48,13 +76,13 @@ class Gemini:
             try:
                 reply.set_result(_whole_text(self._generate(instructions, question, shape)))
             except Exception as error:
-                reply.set_exception(ModelFailed(self._cause_of(error)))
+                reply.set_exception(self._failure_for(error))
 
         threading.Thread(target=call, name="gemini", daemon=True).start()
         try:
-            return shape.model_validate_json(reply.result(self._settings.timeout_seconds))
+            return shape.model_validate_json(reply.result(deadline - time.monotonic()))
         except TimeoutError:
-            raise ModelFailed(self._too_slow()) from None
+            raise self._too_slow() from None
         except ValidationError as error:
             raise ModelFailed(f"Gemini's reply is malformed ({explain(error)}).") from None
 
@@ -74,7 +102,7 @@ class Gemini:
             config=types.GenerateContentConfig(
                 system_instruction=instructions,
                 response_mime_type="application/json",
-                response_json_schema=shape.model_json_schema(),
+                response_json_schema=for_gemini(shape.model_json_schema()),
                 thinking_config=thinking,
                 automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             ),
@@ -91,22 +119,31 @@ class Gemini:
                 self._client = Client(vertexai=False, api_key=self._key, http_options=options)
             return self._client
 
-    def _cause_of(self, error: Exception) -> str:
+    def _failure_for(self, error: Exception) -> ModelFailed:
+        kind = type(error).__name__
         if isinstance(error, ModelFailed):
-            return str(error)
-        if "Timeout" in type(error).__name__:
+            return error
+        if "Timeout" in kind:
             return self._too_slow()
         if isinstance(code := getattr(error, "code", None), int):
             said = self._redacted(getattr(error, "message", None) or "no message")
-            return f"Gemini answered with error {code} ({said}). {_ADVICE.get(code, '')}".strip()
+            delay = _RETRY_DELAY.search(str(getattr(error, "details", "")))
+            seconds = max(1, math.ceil(float(delay[1]))) if delay else 1
+            return ModelFailed(
+                f"Gemini answered with error {code} ({said}). {_ADVICE.get(code, '')}".strip(),
+                retry_after=seconds if code in _BUSY else None,
+            )
         if isinstance(error, ValueError | TypeError | AttributeError):
-            return f"Gemini's reply is malformed, or its settings are ({type(error).__name__})."
-        return f"Gemini could not be reached ({type(error).__name__}: {self._redacted(error)})."
+            return ModelFailed(f"Gemini's reply is malformed, or its settings are ({kind}).")
+        return ModelFailed(
+            f"Gemini could not be reached ({kind}: {self._redacted(error)}).", retry_after=1
+        )
 
-    def _too_slow(self) -> str:
-        return (
+    def _too_slow(self) -> ModelFailed:
+        return ModelFailed(
             f"Gemini did not answer within {self._settings.timeout_seconds:g} seconds. Raise "
-            "gemini.timeout_seconds in the settings, or lower gemini.thinking_level."
+            "gemini.timeout_seconds in the settings, or lower gemini.thinking_level.",
+            retry_after=1,
         )
 
     def _redacted(self, said: object) -> str:

@@ -10,6 +10,11 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY = "test-key-0123456789"
+# Those that the service documents for `responseJsonSchema`, less the bounds that it often refuses.
+_KEYWORDS = (
+    "$id $defs $ref $anchor type title description enum items prefixItems anyOf oneOf properties "
+    "additionalProperties required propertyOrdering"
+)
 
 
 @dataclass(frozen=True)
@@ -43,8 +48,23 @@ def opinion(level="approved", risks=(), reasoning="Nothing to add."):
     return {"validation_level": level, "risks": list(risks), "reasoning": reasoning}
 
 
-def error(status, message):
-    return Reply({"error": {"code": status, "message": message, "status": "ERROR"}}, status)
+def error(status, message, retry_delay=None):
+    body = {"code": status, "message": message, "status": "ERROR"}
+    if retry_delay:
+        kind = "type.googleapis.com/google.rpc.RetryInfo"
+        body["details"] = [{"@type": kind, "retryDelay": retry_delay}]
+    return Reply({"error": body}, status)
+
+
+def _can_serve(schema):
+    if not isinstance(schema, dict):
+        return True
+    if schema.keys() - set(_KEYWORDS.split()) or ("$ref" in schema and len(schema) > 1):
+        return False
+    inner = [schema.get("items"), schema.get("additionalProperties")]
+    inner += [it for name in ("anyOf", "oneOf", "prefixItems") for it in schema.get(name, ())]
+    inner += [it for name in ("properties", "$defs") for it in schema.get(name, {}).values()]
+    return all(map(_can_serve, inner))
 
 
 class GeminiServer:
@@ -62,6 +82,7 @@ class GeminiServer:
         monkeypatch.setenv("GEMINI_API_KEY", KEY)
         monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", self.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr("safety_ledger.infrastructure.gemini.model.PAUSES", (0.01, 0.03))
 
     def __enter__(self):
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
@@ -85,6 +106,8 @@ class _Handler(BaseHTTPRequestHandler):
         stand_in.asked.append(asked)
         stand_in.may_answer.wait()
         reply = stand_in.reply(asked) if callable(stand_in.reply) else stand_in.reply
+        if not _can_serve(body["generationConfig"].get("responseJsonSchema")):
+            reply = error(400, "Request contains an invalid argument.")
         if reply.manner == "hang up":
             return
         data = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from safety_ledger.domain.errors import InvalidOperation, InvalidRequest
+from support.clock import StoppedClock
 from support.gemini_server import error
 from support.processes import cli
 
@@ -109,7 +110,7 @@ BAD = {
     "an operation": choice(ids=[12]) | {"operation": "drop"},
     "no reasoning": {"parameters": {"ids": [12]}},
     "broken JSON": '{"parameters": {"ids": [1',
-    "an outage": error(500, "Down"),
+    "a refused question": error(400, "Too long"),
 }
 
 
@@ -122,6 +123,31 @@ def test_a_bad_reply_stops_the_step(world, shop, model, autonomous):
         assert [it.status for it in plan.steps] == ["done", "failed", "stopped", "stopped"], case
         assert plan.steps[1].error.code == "NO_USABLE_REPLY"
         assert (shop.dump(), list(world.admin.actions())) == (before, [])
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_step_outlasts_a_busy_model(world, shop, model, autonomous, tick, monkeypatch, status):
+    clock = StoppedClock(monkeypatch)
+    replies = iter([error(status, "Busy"), choice(ids=[11])])
+    model.says(Choice=lambda _: next(replies))
+    assert autonomous.plan("db", steps=[LOOK, control(), REMOVE]).steps[1].status == "done"
+
+    model.says(Choice=error(status, "Busy"))
+    run_id = autonomous.plan("db", steps=[LOOK, control(), REMOVE]).run_id
+    for pause in (2, 8):
+        asked = len(model.asked["Choice"])
+        clock.tick(pause - 1)
+        tick()
+        assert len(model.asked["Choice"]) == asked
+        clock.tick(1)
+        tick()
+        assert len(model.asked["Choice"]) > asked
+    assert "NO_USABLE_REPLY" in str(autonomous.progress(run_id).plan.blockers)
+    model.says(Choice=choice(ids=[12]))
+    clock.tick(32)
+    tick()
+    steps = autonomous.progress(run_id).plan.steps
+    assert (steps[1].status, steps[2].action.params["ids"]) == ("done", [12])
 
 
 def test_latest_in_a_prompt_caps_what_is_chosen(shop, model, autonomous):

@@ -159,6 +159,17 @@ def test_an_unavailable_specialist_is_replaced_by_one_of_its_kind(world, shop, m
     assert (it.status, it.questions[0].status) == ("needs_person", "unanswered")
 
 
+@pytest.mark.parametrize("shape", ["Questions", "Advice", "Tasks"])
+def test_a_busy_model_only_puts_it_off(world, shop, model, shape):
+    usual = model.replies[shape]
+    model.says(**{shape: error(503, "Overloaded")})
+    it = world.agent.coordinate(OBJECTIVE, run_id="run")
+    assert "A server tries again" in it.blockers[0]
+    model.says(**{shape: usual})
+    it = world.agent.resume_run("run").coordination
+    assert (it.status, [one.status for one in it.questions]) == ("in_progress", ["answered"] * 2)
+
+
 def test_conflicts_are_decided_or_go_to_a_person(world, shop, model):
     decided = {"about": "Copies", "between": [1, 2], "decided_for": 1, "reason": "It counted."}
     undecided = decided | {"about": "Keeping", "decided_for": None}

@@ -169,7 +169,11 @@ def test_a_bad_reply_fails_and_says_why(gemini, name):
         ask()
     assert KEY not in str(failure.value)
     assert str(failure.value).isprintable()
-    assert len(gemini.asked) == 1
+    is_passing = name in ("quota", "outage", "a proxy's page", "hangs up")
+    assert (len(gemini.asked), bool(failure.value.retry_after)) == (
+        3 if is_passing else 1,
+        is_passing,
+    )
 
 
 @pytest.mark.parametrize("manner", ["silent", "drip"])
