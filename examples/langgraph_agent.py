@@ -33,9 +33,9 @@ graph = builder.compile(InMemorySaver())
 
 thread = {"configurable": {"thread_id": f"tidy-{uuid4().hex[:8]}"}}
 state = graph.invoke({"messages": [("user", "Remove contact 3.")]}, thread)
-while "__interrupt__" in state:
-    held = state["__interrupt__"][0].value
-    print("Waiting for a decision at", held["link"], flush=True)
-    client.wait(held["action_id"])
-    state = graph.invoke(Command(resume=True), thread)
+while pauses := state.get("__interrupt__"):
+    for pause in pauses:
+        print("Waiting for a decision at", pause.value["link"], flush=True)
+    client.wait(pauses[0].value["action_id"])
+    state = graph.invoke(Command(resume={pause.id: True for pause in pauses}), thread)
 print(state["messages"][-2].content)

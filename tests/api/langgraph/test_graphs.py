@@ -1,4 +1,6 @@
 import asyncio
+import re
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -8,7 +10,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
 from langgraph.types import Command
 
 from safety_ledger import IdempotencyMismatch, InvalidSettings, Toolbox
@@ -24,6 +26,9 @@ class Scripted(BaseChatModel):
     turns: list
     call_id: str | None = None
     _llm_type = "scripted"
+
+    def bind_tools(self, tools, **_):
+        return self
 
     def _generate(self, messages, stop=None, run_manager=None, **_):
         asked = max(n for n, it in enumerate(messages) if isinstance(it, HumanMessage))
@@ -126,6 +131,53 @@ def test_calls_in_one_message_are_decided_one_by_one(scene, thread):
     executed, rejected = told(graph.invoke(Command(resume=True), thread))
     assert (executed[:8], rejected[:8]) == ("EXECUTED", "REJECTED")
     assert scene.file.rows("SELECT n FROM notes ORDER BY id") == [(0,), (1,), (0,)]
+
+
+def _parallel_nodes(scene, changes):
+    graph = StateGraph(MessagesState)
+    for key, params in zip("abc", changes, strict=True):
+
+        def node(_, key=key, params=params):
+            propose(scene.agent, scene.db, "sql", params, key=key)
+
+        graph.add_node(key, node).add_edge(START, key)
+    return graph.compile(InMemorySaver())
+
+
+def _one_tool_node(scene, changes):
+    return agent(ledger_tools(scene.agent), [change(scene, it) for it in changes])
+
+
+def _a_task_for_each_call(scene, changes):
+    model = Scripted(turns=[[change(scene, it) for it in changes]])
+    return create_react_agent(model, ledger_tools(scene.agent), checkpointer=InMemorySaver())
+
+
+@pytest.mark.filterwarnings("ignore:create_react_agent")
+@pytest.mark.parametrize("build", [_parallel_nodes, _one_tool_node, _a_task_for_each_call])
+def test_the_loop_in_the_docs_resumes_several_held_calls(scene, thread, build):
+    page = (Path(__file__).parents[3] / "docs" / "langgraph.md").read_text()
+    [loop] = re.findall(r"(?ms)^state = graph\.invoke.*?(?=^```)", page)
+    graph = build(
+        scene, [{"statement": f"UPDATE notes SET n = n + 1 WHERE id = {n}"} for n in "123"]
+    )
+
+    def decide(_, link, *__):
+        scene.approve(scene.agent.action(link.rpartition("/")[2]))
+
+    exec(
+        loop,
+        {
+            "graph": graph,
+            "thread": thread,
+            "client": scene.agent,
+            "Command": Command,
+            "print": decide,
+        },
+    )
+    replay_from_every_checkpoint(graph, thread)
+    assert scene.statuses() == ["executed"] * 3
+    assert scene.file.rows("SELECT n FROM notes ORDER BY id") == [(1,)] * 3
 
 
 def test_blocks_and_refusals_go_to_the_model_which_can_take_an_alternative(scene, thread):
