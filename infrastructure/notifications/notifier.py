@@ -5,16 +5,18 @@ sends. Only a kill between the receiver's answer and the commit that notes it se
 """
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
 from ...application.ports.clock import Clock
 from ...domain.audit.record import Record
+from ...domain.errors import LedgerError
 from ..settings.notifications import NotificationSettings
 from ..store.store import SqlStore
 from .notices import TOPICS, Notice, notice_of
 from .positions import Place, Positions
-from .webhooks import Failure, post
+from .webhooks import Failure, post, url_of
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +39,12 @@ class Notifier:
         self._to, self._positions = settings.to[name], Positions(store.db, name)
         self._topics = [topic for subject in self._to.about for topic in TOPICS[subject]]
         self._read_to = self._positions.place().position
+        self._is_stopped = False
 
     def deliver(self) -> None:
         for _ in range(NOTICES_A_ROUND):
             place = self._positions.place()
-            if self._must_wait(place):
+            if self._is_stopped or self._must_wait(place) or (place.failures and self._stops()):
                 return
             self._read_to = max(self._read_to, place.position)
             if found := self._next():
@@ -54,6 +57,18 @@ class Notifier:
     def _must_wait(self, place: Place) -> bool:
         held = self._store.leases.is_live(place.attempt) if place.attempt else place.failures > 0
         return held and self._clock.now() < place.not_before
+
+    def _stops(self) -> bool:
+        """A URL that has answered 410 gets no more. The notices wait for another URL."""
+        with suppress(LedgerError):  # Its variable is not set, which the next post reports.
+            self._is_stopped = self._positions.is_closed(url_of(self._to))
+        if self._is_stopped:
+            log.error(
+                "No notice goes to '%s', which has answered 410 Gone. Give it another url or, to "
+                "use the same one again, another name.",
+                self._name,
+            )
+        return self._is_stopped
 
     def _next(self) -> tuple[Record, Notice] | None:
         end = self._store.log.size()
@@ -84,6 +99,9 @@ class Notifier:
         now, failures = self._clock.now(), claim.failures + 1
         if failure is None:
             return Place(claim.position + 1, 0, now)
+        if failure.is_gone:
+            self._positions.close(url_of(self._to))
+            return replace(claim, failures=failures, not_before=now, attempt=None)
         if failure.is_about_the_notice and failures >= TRIES_OF_A_REFUSED_NOTICE:
             self._warn(notice, f"is dropped, so that later ones can go. {failure.cause}")
             return Place(claim.position + 1, 0, now)

@@ -1,5 +1,6 @@
 """How far each destination has come in the log, and which server is sending to it."""
 
+import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -50,3 +51,19 @@ class Positions:
                 row,
             )
         return True
+
+    def close(self, url: str) -> None:
+        """For good, and for every server. A row whose name no destination can have says so."""
+        with self._db.transaction():
+            self._db.execute(
+                "INSERT INTO notification_positions VALUES (?, 0, 0, 0, NULL) "
+                "ON CONFLICT DO NOTHING",
+                (self._closed_name(url),),
+            )
+
+    def is_closed(self, url: str) -> bool:
+        select = "SELECT 1 FROM notification_positions WHERE destination = ?"
+        return bool(self._db.execute(select, (self._closed_name(url),)))
+
+    def _closed_name(self, url: str) -> str:
+        return f"{self._destination}/closed/{hashlib.sha256(url.encode()).hexdigest()}"

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import math
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from threading import local
 
 import httpx2
@@ -28,13 +30,19 @@ class Failure:
     wait_seconds: int = 0
     """From Retry-After."""
     is_about_the_notice: bool = False
+    is_gone: bool = False
+    """The receiver has asked for no more."""
+
+
+def url_of(to: Destination) -> str:
+    return with_variables(to.url.get_secret_value()).strip()
 
 
 def post(to: Destination, id: str, notice: Notice, link: str, now: datetime) -> Failure | None:
     body = json.dumps((as_slack if to.format == "slack" else as_webhook)(notice, link))
     headers = {"content-type": "application/json", "user-agent": "safety-ledger"}
     try:
-        url = checked_url(with_variables(to.url.get_secret_value()).strip())
+        url = checked_url(url_of(to))
         if to.secret:
             key = key_in(with_variables(to.secret.get_secret_value()).strip())
             headers["webhook-id"], headers["webhook-timestamp"] = id, str(int(now.timestamp()))
@@ -49,19 +57,30 @@ def post(to: Destination, id: str, notice: Notice, link: str, now: datetime) -> 
         with httpx2.stream(
             "POST", url, content=body, headers=headers, timeout=to.timeout_seconds
         ) as reply:
-            return _failure_in(reply)
+            return _failure_in(reply, now)
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         return Failure(f"It cannot be reached ({type(error).__name__}).")
     finally:
         _posting.now = False
 
 
-def _failure_in(reply: httpx2.Response) -> Failure | None:
+def _failure_in(reply: httpx2.Response, now: datetime) -> Failure | None:
     if reply.is_success:
         return None
-    wait = reply.headers.get("retry-after", "")
     return Failure(
         f"It answered {reply.status_code}.",
-        int(wait) if wait.isdecimal() and len(wait) < 10 else 0,
+        _seconds_in(reply.headers.get("retry-after", ""), now),
         reply.status_code in _ABOUT_THE_BODY,
+        reply.status_code == httpx2.codes.GONE,
     )
+
+
+def _seconds_in(retry_after: str, now: datetime) -> int:
+    """It is a number of seconds, or a date."""
+    if retry_after.isdecimal():
+        return int(retry_after[:9])
+    try:
+        then = parsedate_to_datetime(retry_after)
+    except (ValueError, OverflowError):
+        return 0
+    return max(0, math.ceil((then.replace(tzinfo=then.tzinfo or UTC) - now).total_seconds()))

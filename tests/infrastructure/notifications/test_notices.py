@@ -1,11 +1,14 @@
 import base64
 import hmac
 import logging
+from datetime import UTC, datetime
 
 import pytest
 from standardwebhooks import Webhook
 
 from safety_ledger.domain.errors import InvalidSettings
+from safety_ledger.infrastructure.notifications.formats import as_slack
+from safety_ledger.infrastructure.notifications.notices import Notice
 from support.folder_oracle import Folder
 from support.hooks import Session
 
@@ -122,6 +125,11 @@ def test_a_mistake_in_the_settings_is_named_without_quoting_a_secret(world, sett
     assert "t0ps3cret" not in refused.value.detail
 
 
+def test_a_long_text_is_cut_to_what_slack_takes():
+    notice = Notice("trigger.fired", datetime.now(UTC), "A trigger fired", "<" * 1_000, "/", {})
+    assert (
+        as_slack(notice, "http://ledger.invalid")["blocks"][1]["text"]["text"] == "&lt;" * 749 + "…"
+    )
 def test_a_recorded_command_is_told_if_it_would_have_been_held(
     world, hook, deliver, tmp_path, monkeypatch
 ):

@@ -1,4 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from email.utils import format_datetime
 
 import pytest
 
@@ -28,6 +30,24 @@ class TestOnEachStore:
             world.restart()
             deliver()
         assert hook.types == ["freeze.lifted"]
+
+    def test_a_url_that_is_gone_gets_no_more(self, world, receivers, deliver, clock, caplog):
+        gone, new = receivers
+        world.restart(gone.settings())
+        gone.replies.append((410, {}))
+        world.admin.freeze("Stop")
+        world.admin.unfreeze("Go")
+        for _ in range(2):
+            deliver()
+            clock.tick(3_600)
+            deliver()
+            world.restart()
+        assert gone.types == ["freeze.declared"]
+        assert caplog.text.count("answered 410 Gone") == 2
+        assert "t0ps3cret" not in caplog.text
+        world.restart(new.settings())
+        deliver()
+        assert new.types == ["freeze.declared", "freeze.lifted"]
 
     def test_of_several_servers_one_sends_each_notice(self, world, shop, hook, deliver):
         world.restart(hook.settings())
@@ -71,6 +91,18 @@ def test_pauses_double_survive_a_restart_and_keep_the_order(world, hook, deliver
         deliver()
     assert hook.types == ["freeze.declared"] * 4 + ["freeze.lifted"]
     assert len(set(hook.ids)) == 2
+
+
+def test_retry_after_can_be_a_date_or_nonsense(world, hook, deliver, clock):
+    world.restart(hook.settings())
+    clock.now = clock.now.replace(microsecond=0)
+    later = format_datetime(clock.now + timedelta(seconds=120), usegmt=True)
+    hook.replies += [(503, {"Retry-After": later}), (503, {"Retry-After": "soon"})]
+    world.admin.freeze("Stop")
+    for seconds, calls in ((0, 1), (119, 1), (1, 2), (9, 2), (1, 3)):
+        clock.tick(seconds)
+        deliver()
+        assert len(hook.calls) == calls
 
 
 def test_a_notice_that_is_refused_or_too_old_gives_way(world, hook, deliver, caplog, clock):
