@@ -42,7 +42,7 @@ default_internal_group = {group}
 first_valid_uid = 1
 mail_location = maildir:~/mail:LAYOUT=fs
 mail_fsync = never
-mail_max_userip_connections = 0
+mail_max_userip_connections = {most_connections}
 mail_plugins = acl
 plugin {{
   acl = vfile
@@ -90,7 +90,7 @@ service imap-login {{
 
 
 class Dovecot:
-    def __init__(self, capabilities=""):
+    def __init__(self, capabilities="", most_connections=0):
         """`capabilities` replaces all that it offers, as in "IMAP4rev1 UIDPLUS"."""
         self._program = need(shutil.which("dovecot", path="/usr/sbin:/usr/local/sbin"), "Dovecot")
         self.folder = Path(tempfile.mkdtemp(prefix="safety-ledger-mail-"))
@@ -105,6 +105,7 @@ class Dovecot:
             group=grp.getgrgid(self.owner.pw_gid).gr_name,
             password=PASSWORD,
             capabilities=capabilities,
+            most_connections=most_connections,
         )
         (self.folder / "dovecot.conf").write_text(settings)
         os.chown(self.folder, self.owner.pw_uid, -1)

@@ -160,8 +160,8 @@ class MailboxResource(StepwiseResource):
 
     @contextmanager
     def server(self) -> Iterator[Server]:
-        address = Address.of(self._config.url)
-        with connected(address, self._config.limits.statement_seconds) as client:
+        address, limits = Address.of(self._config.url), self._config.limits
+        with connected(address, limits.statement_seconds, limits.lock_wait_seconds) as client:
             yield Server(client, address)
 
     @contextmanager

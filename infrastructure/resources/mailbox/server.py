@@ -1,6 +1,7 @@
 """The few things that the ledger asks of a mail server, in its own terms."""
 
 import hashlib
+import imaplib
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
@@ -9,6 +10,7 @@ from typing import Any
 from imapclient.imap_utf7 import decode
 from imapclient.response_parser import parse_message_list
 
+from ....domain.errors import InvalidOperation
 from .address import Address
 from .folders import Folders
 from .messages import Message, Place, changed, header_text, without
@@ -58,15 +60,14 @@ class Server:
         if not self.enter(folder):
             return []
         # IMAPClient's own search() leaves brackets and braces in a string unquoted.
-        charset = [] if all(part.isascii() for part in criteria) else [b"CHARSET", b"UTF-8"]
-        answer = self.client._raw_command_untagged(b"SEARCH", [*charset, *criteria])
-        return _numbers(answer)
+        charset = [] if _is_ascii(criteria) else [b"CHARSET", b"UTF-8"]
+        return self._matching(b"SEARCH", [*charset, *criteria])
 
     def newest_first(self, folder: str, criteria: Sequence[bytes]) -> list[int]:
         """By arrival. UIDs do not say, since an old message that is moved in gets a new one."""
         if self.can("SORT") and self.enter(folder):
-            arguments = [b"(ARRIVAL)", b"UTF-8", *criteria]
-            return _numbers(self.client._raw_command_untagged(b"SORT", arguments))[::-1]
+            charset = b"US-ASCII" if _is_ascii(criteria) else b"UTF-8"
+            return self._matching(b"SORT", [b"(ARRIVAL)", charset, *criteria])[::-1]
         fetched = self._fetch(self.search(folder, criteria), ["INTERNALDATE"])
         return sorted(fetched, key=lambda uid: (_date(fetched[uid]), uid), reverse=True)
 
@@ -145,6 +146,17 @@ class Server:
         data = self._fetch([message.uid], [f"BODY.PEEK[]<0.{most}>"]).get(message.uid, {})
         return bytes(data.get(b"BODY[]<0>") or b"")
 
+    def _matching(self, command: bytes, arguments: Sequence[bytes]) -> list[int]:
+        try:
+            return _numbers(self.client._raw_command_untagged(command, arguments))
+        except imaplib.IMAP4.error as error:
+            if _is_ascii(arguments) or "charset" not in str(error).lower():
+                raise
+        raise InvalidOperation(
+            "This mail server searches only in ASCII. Leave out the words that have other "
+            "characters, or read the messages and name them by their keys."
+        )
+
     def _fetch(self, uids: list[int], parts: list[str]) -> dict[int, Any]:
         fetched: dict[int, Any] = {}
         for start in range(0, len(uids), _AT_ONCE):
@@ -167,6 +179,10 @@ class Server:
 def _atom(parsed: bytes | int | None) -> bytes:
     """IMAPClient reads a flag or label such as 2026 as a number, and NIL as None."""
     return parsed if isinstance(parsed, bytes) else b"NIL" if parsed is None else b"%d" % parsed
+
+
+def _is_ascii(parts: Iterable[bytes]) -> bool:
+    return all(part.isascii() for part in parts)
 
 
 def _numbers(answer: list[Any]) -> list[int]:
