@@ -6,8 +6,9 @@ The SDK is slow to import, so it is loaded on the first request with an agent's 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
@@ -34,12 +35,18 @@ def add_mcp(app: FastAPI, ledger: Ledger) -> AbstractAsyncContextManager[None]:
     return endpoint.running()
 
 
+class _Sdk(NamedTuple):
+    plain: ASGIApp
+    streaming: ASGIApp
+    """It answers with events, since one JSON document has no room for progress."""
+
+
 class _Endpoint:
     _tasks: TaskGroup
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._starting = ledger, asyncio.Lock()
-        self._sdk: ASGIApp | None = None
+        self._sdk: _Sdk | None = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -59,7 +66,9 @@ class _Endpoint:
             return
         async with self._starting:
             sdk = self._sdk = self._sdk or await self._tasks.start(self._serve)
-        await sdk(scope, replaying(body, receive), send)
+        can_stream = "text/event-stream" in request.headers.get("accept", "")
+        serve = sdk.streaming if can_stream and b'"progressToken"' in body else sdk.plain
+        await serve(scope, replaying(body, receive), send)
 
     async def _agents_token(self, request: Request) -> str:
         # The protocol requires this check. Any Host is safe: browsers never add a bearer token.
@@ -71,7 +80,7 @@ class _Endpoint:
         require_agent(caller.name, caller.role)
         return token
 
-    async def _serve(self, task_status: TaskStatus[ASGIApp]) -> None:
+    async def _serve(self, task_status: TaskStatus[_Sdk]) -> None:
         await run_in_threadpool(import_module, ".server", __package__)
         from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
@@ -85,13 +94,14 @@ class _Endpoint:
                 raise Unauthenticated("This call came with no HTTP request, and so with no token.")
             return Agent(routes.client_at(str(ctx.request.base_url), ctx.request.state.token))
 
-        manager = StreamableHTTPSessionManager(
+        manager = partial(
+            StreamableHTTPSessionManager,
             ledger_server(agent_of),
             stateless=True,
-            json_response=True,
             json_cancel_on_disconnect=True,
             max_request_body_size=self._ledger.limits.body_bytes,
         )
-        async with manager.run():
-            task_status.started(manager.handle_request)
+        plain, streaming = manager(json_response=True), manager(json_response=False)
+        async with plain.run(), streaming.run():
+            task_status.started(_Sdk(plain.handle_request, streaming.handle_request))
             await anyio.sleep_forever()

@@ -1,9 +1,12 @@
 """`safety-ledger mcp`: MCP on standard input and output, for as long as they stay open."""
 
+import io
+import select
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import anyio
 from mcp.server.lowlevel import Server
@@ -16,7 +19,10 @@ from ...infrastructure.settings.mcp import Wrapped, read_mcp_settings
 from ..client.client import Client
 from .principal import require_agent
 from .proxy import first_error, proxy_server, resource_for
+from .roots import may_have_roots
 from .server import Agent, ledger_server
+
+_FIRST_MESSAGE_SECONDS = 2
 
 
 def serve_ledger(run_id: str | None) -> None:
@@ -35,13 +41,26 @@ def serve_proxy(
         if file and resource not in settings.wrap:
             raise InvalidSettings(f"{file} has no table [mcp.wrap.{resource}]. Add one.")
         wrapped = settings.wrap.get(resource, Wrapped())
-        _serve(proxy_server(client, command, resource, wrapped, run_id))
+        offers_roots = may_have_roots(_first_message())
+        _serve(proxy_server(client, command, resource, wrapped, run_id, offers_roots=offers_roots))
+
+
+def _first_message() -> bytes:
+    """It stays unread. The wrapped server must be told at its start what the client can do."""
+    with suppress(OSError):
+        waiting = cast(io.BufferedReader, sys.stdin.buffer)
+        if select.select([waiting], [], [], _FIRST_MESSAGE_SECONDS)[0]:
+            return waiting.peek().partition(b"\n")[0]
+    return b""
 
 
 def _serve(opened: AbstractAsyncContextManager[Server[Any]]) -> None:
     async def serve() -> None:
-        async with opened as server, stdio_server() as (incoming, outgoing):
-            await server.run(incoming, outgoing, server.create_initialization_options())
+        async with opened as server:
+            # The SDK would open the input anew, without what `_first_message` has buffered.
+            lines = io.TextIOWrapper(sys.stdin.buffer, encoding="utf-8", errors="replace")
+            async with stdio_server(anyio.wrap_file(lines)) as (incoming, outgoing):
+                await server.run(incoming, outgoing, server.create_initialization_options())
 
     try:
         anyio.run(serve)

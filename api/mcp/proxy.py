@@ -18,7 +18,9 @@ from ..client.client import Client
 from ..client.handlers import Handlers, require_caller_executed
 from ..client.worker import Worker
 from .guarded_calls import GuardedCalls
+from .progress import with_progress
 from .results import error_result
+from .roots import Roots
 from .server import Context
 from .wrapped import WrappedServer
 
@@ -61,8 +63,15 @@ def environment_for(settings: Wrapped) -> dict[str, str]:
 
 @asynccontextmanager
 async def proxy_server(
-    client: Client, command: Sequence[str], resource: str, settings: Wrapped, run_id: str | None
+    client: Client,
+    command: Sequence[str],
+    resource: str,
+    settings: Wrapped,
+    run_id: str | None,
+    *,
+    offers_roots: bool,
 ) -> AsyncIterator[Server[Any]]:
+    roots = Roots()
     started = mcp.StdioServerParameters(
         command=command[0], args=list(command[1:]), env=environment_for(settings)
     )
@@ -71,23 +80,28 @@ async def proxy_server(
         starting = stack.enter_context(anyio.move_on_after(START_SECONDS))
         try:
             session = await stack.enter_async_context(
-                mcp.Client(started, cache=None, validate_tool_results=False)
+                mcp.Client(
+                    started,
+                    cache=None,
+                    validate_tool_results=False,
+                    list_roots_callback=roots.answer if offers_roots else None,
+                )
             )
         except (Exception, anyio.get_cancelled_exc_class()) as error:
             if not isinstance(error, Exception) and not starting.cancel_called:
                 raise
             raise _did_not_start(command[0], first_error(error)) from None
         starting.deadline = float("inf")
-        wrapped = WrappedServer(session, resource, settings)
+        wrapped = WrappedServer(session, resource, settings, roots)
         handlers = Handlers(client, resource)
         handlers.by_tool |= await wrapped.handlers()
         await stack.enter_async_context(Worker(handlers))
         tasks = await stack.enter_async_context(anyio.create_task_group())
-        yield _server(wrapped, GuardedCalls(client, wrapped, tasks, run_id))
+        yield _server(wrapped, GuardedCalls(client, wrapped, tasks, run_id), roots)
         tasks.cancel_scope.cancel()
 
 
-def _server(wrapped: WrappedServer, guarded_calls: GuardedCalls) -> Server[Any]:
+def _server(wrapped: WrappedServer, guarded_calls: GuardedCalls, roots: Roots) -> Server[Any]:
     session = wrapped.session
 
     async def list_tools(_: Context, __: object) -> types.ListToolsResult:
@@ -102,17 +116,23 @@ def _server(wrapped: WrappedServer, guarded_calls: GuardedCalls) -> Server[Any]:
         except LedgerError as error:
             return error_result(about_refusal(error))
 
-    return Server(
+    async def refresh_roots(ctx: Context, _: object) -> None:
+        await roots.refresh(session, ctx)
+
+    server = Server(
         f"safety-ledger:{wrapped.resource}",
         version=version("safety-ledger"),
         instructions="\n\n".join(filter(None, (session.instructions, _INSTRUCTIONS))),
         on_list_tools=list_tools,
-        on_call_tool=call_tool,
-        **_passed_through(session),
+        on_call_tool=with_progress(roots.before(session, call_tool)),
+        **_passed_through(session, roots),
     )
+    for method in ("notifications/initialized", "notifications/roots/list_changed"):
+        server.add_notification_handler(method, types.NotificationParams, refresh_roots)
+    return server
 
 
-def _passed_through(session: mcp.Client) -> dict[str, Any]:
+def _passed_through(session: mcp.Client, roots: Roots) -> dict[str, Any]:
     """Resources and prompts, which the protocol defines as reads."""
 
     def paged(fetch: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
@@ -122,10 +142,14 @@ def _passed_through(session: mcp.Client) -> dict[str, Any]:
     if session.server_capabilities.resources:
         handlers["on_list_resources"] = paged(session.list_resources)
         handlers["on_list_resource_templates"] = paged(session.list_resource_templates)
-        handlers["on_read_resource"] = lambda _, it: session.read_resource(it.uri)
+        handlers["on_read_resource"] = roots.before(
+            session, lambda _, it: session.read_resource(it.uri)
+        )
     if session.server_capabilities.prompts:
         handlers["on_list_prompts"] = paged(session.list_prompts)
-        handlers["on_get_prompt"] = lambda _, it: session.get_prompt(it.name, it.arguments)
+        handlers["on_get_prompt"] = roots.before(
+            session, lambda _, it: session.get_prompt(it.name, it.arguments)
+        )
     return handlers
 
 

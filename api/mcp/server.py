@@ -18,6 +18,7 @@ from ..agent_tools.changes import list_changes
 from ..agent_tools.proposing import Proposer
 from ..agent_tools.wording import about_action, about_refusal, about_rollback
 from ..client.client import Client
+from .progress import with_progress
 from .results import error_result, text_result
 
 Context = ServerRequestContext[Any, Any]
@@ -137,7 +138,7 @@ def ledger_server(agent_of: Callable[[Context], Agent]) -> Server[Any]:
         version=version("safety-ledger"),
         instructions=INSTRUCTIONS,
         on_list_tools=list_tools,
-        on_call_tool=call_tool,
+        on_call_tool=with_progress(call_tool),
     )
 
 

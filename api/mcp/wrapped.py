@@ -16,10 +16,12 @@ from ..client.errors import NothingChanged
 from ..client.handlers import Handler
 from ..client.reporting import Harmless
 from .inverses import arguments_for, require_workable
-from .results import text_of
+from .results import error_result, text_of
+from .roots import Roots
 
 MOST_PAGES = 1_000
 _STOPPED = "The wrapped server has stopped answering. Ask the user to restart this MCP server."
+_WANTS_INPUT = "The tool asked the client for input that the proxy cannot give it."
 
 
 class ToolRefused(Exception):
@@ -31,8 +33,11 @@ class ToolRefused(Exception):
 
 
 class WrappedServer:
-    def __init__(self, session: mcp.Client, resource: str, settings: Wrapped) -> None:
+    def __init__(
+        self, session: mcp.Client, resource: str, settings: Wrapped, roots: Roots | None = None
+    ) -> None:
         self.session, self.resource, self.settings = session, resource, settings
+        self._roots = roots or Roots()
         self._tools: dict[str, types.Tool] = {}
 
     def is_read(self, tool: str) -> bool:
@@ -67,7 +72,16 @@ class WrappedServer:
         except mcp.MCPError as error:  # The server exited before the call was sent.
             raise NothingChanged(_STOPPED) from error
         # The client's own `call_tool` can send a call again, and this must be sent once.
-        result = await self.session.session.call_tool(tool, dict(arguments))
+        send = partial(
+            self.session.session.call_tool, tool, dict(arguments), allow_input_required=True
+        )
+        result = await send()
+        if isinstance(result, types.InputRequiredResult):  # It goes on once it has the roots.
+            result = await send(
+                input_responses=await self._roots_for(result), request_state=result.request_state
+            )
+        if not isinstance(result, types.CallToolResult):
+            raise ToolRefused(error_result(_WANTS_INPUT))
         if result.is_error:
             raise ToolRefused(result)
         return result
@@ -78,6 +92,14 @@ class WrappedServer:
         for tool, inverse in inverses.items():
             require_workable(tool, inverse, self._tools)
         return {tool: Handler(self._undo, self.harmless(it.tool)) for tool, it in inverses.items()}
+
+    async def _roots_for(self, asking: types.InputRequiredResult) -> types.InputResponses:
+        asked = asking.input_requests or {}
+        if asked and all(isinstance(it, types.ListRootsRequest) for it in asked.values()):
+            roots = await self._roots.answer()
+            if isinstance(roots, types.ListRootsResult):
+                return dict.fromkeys(asked, roots)
+        raise ToolRefused(error_result(_WANTS_INPUT))
 
     async def _undo(self, call: CompensationRequest) -> None:
         inverse = self.settings.inverses[call.tool]

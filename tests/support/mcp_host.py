@@ -38,9 +38,9 @@ class Host:
 
 
 @contextmanager
-def over_stdio(env, *arguments, mode="auto"):
+def over_stdio(env, *arguments, mode="auto", **options):
     server = mcp.StdioServerParameters(command=COMMAND, args=["mcp", *map(str, arguments)], env=env)
-    with _hosting(server, mode) as host:
+    with _hosting(server, mode, **options) as host:
         yield host
 
 
@@ -52,8 +52,8 @@ def over_http(url, token, *, mode="auto", **headers):
 
 
 @contextmanager
-def _hosting(server, mode, *also):
+def _hosting(server, mode, *also, **options):
     with start_blocking_portal() as portal, ExitStack() as stack:
-        for opened in (*also, client := mcp.Client(server, mode=mode)):
+        for opened in (*also, client := mcp.Client(server, mode=mode, **options)):
             stack.enter_context(portal.wrap_async_context_manager(opened))
         yield Host(portal, client)
