@@ -63,6 +63,8 @@ class Backend:
         self.changed_settings: set[str] = set()
         """Those of which the client has been told a new value in this transaction."""
         self.ever_changed: set[str] = set()
+        self._told: dict[str, str] = {}
+        self._reported: dict[str, str] = {}
 
     @property
     def is_full(self) -> bool:
@@ -91,6 +93,10 @@ class Backend:
             self._held = answer
         else:
             self._client.send(answer)
+
+    def tell_setting(self, name: str, value: str) -> None:
+        self._told[name] = value
+        self.tell(messages.parameter_status(name, value))
 
     def take_back_completion(self) -> None:
         self._held = b""
@@ -126,6 +132,7 @@ class Backend:
             kind = message[:1]
             if kind == b"Z":
                 self.status = message[5:]
+                self._pass_on_settings()
                 break
             if kind == b"E":
                 error = self._error_in(message)
@@ -239,9 +246,17 @@ class Backend:
                 REFUSED,
                 f"Nothing was committed. Through the gateway, {name} stays {_MUST_STAY[name]}.",
             )
-        self.changed_settings.add(name)
-        self.ever_changed.add(name)
-        self._client.send(message)
+        self._reported[name] = value
+
+    def _pass_on_settings(self) -> None:
+        """Only net changes. Version 13 reports each SET, and capture makes several for each row."""
+        while self._reported:
+            name, value = self._reported.popitem()
+            if value != self._told.get(name, self._db.info.parameter_status(name)):
+                self._told[name] = value
+                self.changed_settings.add(name)
+                self.ever_changed.add(name)
+                self._client.send(messages.parameter_status(name, value))
 
 
 _CLOSE_OWN = messages.close(False, OWN)

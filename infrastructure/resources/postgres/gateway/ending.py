@@ -128,7 +128,7 @@ class Ending:
             asked = (f"pg_catalog.current_setting({text_literal(name)})" for name in names)
             with self._server_errors():
                 for name, value in zip(names, self.db.ask(*asked), strict=True):
-                    self.backend.tell(messages.parameter_status(name, value))
+                    self.backend.tell_setting(name, value)
 
     def _as_an_action(
         self, work: Work, reason: str | None, wait: str

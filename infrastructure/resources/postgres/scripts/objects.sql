@@ -265,7 +265,8 @@ WITH spaces AS (
         SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) AS list
         FROM pg_attribute WHERE attrelid = y.typrelid AND NOT attisdropped
     ) fields, concat(nullif(nspname, 'public') || '.', typname) label
-    WHERE typcategory <> 'A' AND typrelid NOT IN (SELECT oid FROM tables)
+    -- In version 13, a sequence has a row type too.
+    WHERE typcategory <> 'A' AND typrelid NOT IN (SELECT oid FROM relations)
         AND ('pg_type'::regclass, y.oid) NOT IN (SELECT * FROM members)
 )
 SELECT json_build_object(

@@ -23,6 +23,7 @@ PLAIN = "UPDATE t SET n = n + (TABLE v) WHERE id = 1"
 
 def test_each_kind_of_migration_is_seen(guarded):
     db = guarded(SCRIPT)
+    db.as_superuser(f"ALTER SCHEMA public OWNER TO {db.name}")  # As it is from version 15.
     for change in (
         "CREATE TABLE fresh (a int, b int)",
         "ALTER TABLE fresh RENAME a TO c",

@@ -90,8 +90,8 @@ CASES = {
     },
     "cascades": {
         "DROP TYPE mood CASCADE": "dropped column users.mood",
-        "CREATE FUNCTION two() RETURNS int LANGUAGE sql RETURN 2; DROP FUNCTION note_visit "
-        "CASCADE": "dropped trigger orders.noted",
+        "CREATE FUNCTION two() RETURNS int LANGUAGE sql AS 'SELECT 2'; DROP FUNCTION "
+        "note_visit CASCADE": "dropped trigger orders.noted",
     },
     "truncation": {
         "TRUNCATE users, visits RESTART IDENTITY CASCADE": "altered table orders",
@@ -111,6 +111,8 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_a_change_is_undone_and_redone(shop, case):
     shop.db.as_superuser(f"ALTER SCHEMA public OWNER TO {shop.db.name}")
+    # Or version 13's pg_dump spells the same privileges otherwise, once the schema is made again.
+    shop.db.as_superuser("DELETE FROM pg_init_privs WHERE objoid = 'public'::regnamespace")
     first, positions = shop.state(), shop.db.rows(POSITIONS)
     action = shop.propose("; ".join(CASES[case]))
     assert action.preview, action.validation.reasoning

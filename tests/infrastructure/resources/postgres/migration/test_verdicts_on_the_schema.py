@@ -75,9 +75,9 @@ def test_renaming_is_offered_in_the_place_of_a_drop(shop):
 
 def test_new_code_needs_a_person_and_what_has_no_inverse_says_so(shop):
     agent = shop.add("free", stage="autonomous")
-    code = shop.propose(
-        "CREATE FUNCTION one() RETURNS int LANGUAGE sql BEGIN ATOMIC SELECT 1; END", agent=agent
-    )
+    has_atomic = int(shop.db.one("SHOW server_version_num")) >= 14_00_00
+    body = "BEGIN ATOMIC SELECT 1; END" if has_atomic else "AS 'SELECT 1'"
+    code = shop.propose(f"CREATE FUNCTION one() RETURNS int LANGUAGE sql {body}", agent=agent)
     value = shop.propose("ALTER TYPE mood ADD VALUE 'calm'", agent=agent)
 
     assert (code.status, changes(code)) == ("pending", ["created function one()"])
