@@ -79,7 +79,7 @@ class Compensation:
         attempt: str | None,
         then: Callable[[Writer, Done], None],
     ) -> None:
-        """A resource that is down is an error, unless conflicts are to be skipped."""
+        """A resource that is down is an error, unless it is to be skipped for others' sake."""
         is_written = False
 
         def work(writer: Writer) -> None:
@@ -96,7 +96,10 @@ class Compensation:
             later = LaterWork.since(self.store, resource, plan, actions) if is_new else LaterWork()
             resource.rewrite(changes, work, attempt)
         except LedgerError as error:
-            must_stop = isinstance(error, ResourceUnavailable) and plan.job.on_conflict == "stop"
+            is_alone = len({it.proposed.resource for it in (*actions, *plan.left)}) == 1
+            must_stop = isinstance(error, ResourceUnavailable) and (
+                is_alone or plan.job.on_conflict == "stop"
+            )
             if must_stop or is_written or isinstance(error, StoreUnavailable):
                 raise
             refused = Result(obstacle(error.detail).conflicts, is_refused=True)
