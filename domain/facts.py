@@ -104,6 +104,10 @@ class Hints(BaseModel):
     """PostgreSQL functions that reach outside the database, and that its own code may call."""
     guard_new_tables: bool = Field(default=False, exclude=True)
     """Guard PostgreSQL tables that others have made, and open them to the agents' login."""
+    row_security_policies: bool = Field(default=False, exclude=True)
+    """Write the PostgreSQL policies that let the agents' login see every row of a table."""
+    ignored_schemas: tuple[str, ...] = Field(default=(), exclude=True)
+    """PostgreSQL schemas, such as a provider's own, to leave unguarded and unreported."""
     sqlite_extensions: tuple[str, ...] = Field(default=(), exclude=True)
     """Libraries that each connection loads."""
     sqlite_setup: str | None = Field(default=None, exclude=True)

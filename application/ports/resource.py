@@ -332,6 +332,8 @@ class Installed:
     """The same for any two URLs that reach the same thing, and free of secrets."""
     setup: Mapping[str, Any] = field(default_factory=dict)
     """JSON to keep, such as a login that was made. It goes in the journal, never in an event."""
+    is_new: bool = False
+    """None of it was there before, so `uninstall` would leave things as they were."""
 
 
 @dataclass(frozen=True)

@@ -23,11 +23,11 @@ class CopyCheck:
         names = self.store.views.resources()
         if not found.setup:
             return None
-        is_own = name in names and self._connection(name)["setup"] == found.setup
+        is_own = name in names and _has_guard(self._connection(name), found)
         is_copy = found.borrows_login and name not in names
         for other in sorted(set(names) - {name}):
             kept = self._connection(other)
-            is_theirs = kept["setup"] == found.setup
+            is_theirs = _has_guard(kept, found)
             if is_own and not is_theirs:
                 continue
             same = self.connector.is_same_database(other, kept["url"], kept["setup"], url)
@@ -90,6 +90,11 @@ class CopyCheck:
     def _connection(self, name: str) -> Mapping[str, Any]:
         kept: Mapping[str, Any] = self.store.journal.read(self.registry.registered(name).connection)
         return kept
+
+
+def _has_guard(connection: Mapping[str, Any], found: Examined) -> bool:
+    """Its setup can also hold what belongs to its URL, and not to the database."""
+    return all(connection["setup"].get(name) == value for name, value in found.setup.items())
 
 
 def _no_trace(name: str, lacking: Mapping[str, str]) -> InvalidRequest:

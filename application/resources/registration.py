@@ -13,7 +13,7 @@ from ..common.retries import retry_on_conflict
 from ..messages.answers import ResourceAnswer
 from ..messages.requests import NewResource
 from ..ports.clock import Clock
-from ..ports.resource import Installed
+from ..ports.resource import Examined, Installed
 from ..ports.store import ActionFilter, Store, VersionConflict, Window
 from .circuit_breakers import CircuitBreakers
 from .copies import CopyCheck
@@ -71,27 +71,60 @@ class Registrations:
             raise InvalidState(
                 f"There is already a resource '{name}'. If it has a new URL, use replace."
             )
-        installed, restored = self._install(name, request.url, replacing=bool(registration.current))
+        replacing = bool(registration.current)
+        installed, found, restored = self._install(name, request.url, replacing=replacing)
+        try:
+            if replacing and not found:
+                self._copies.require_same_markers(name, request.url, installed)
+            self._register(caller, registration, request.url, installed, restored)
+        except LedgerError:
+            if installed.is_new:
+                self._take_back(name, request.url, installed, is_database=found is not None)
+            raise
+        return ResourceAnswer(name=name, kind=kind)
+
+    def _take_back(self, name: str, url: str, installed: Installed, *, is_database: bool) -> None:
+        """Unless another admin has added it meanwhile. Other kinds are set up under their name."""
+        with suppress(LedgerError):
+            names = self.store.views.resources()
+            if name in names or (is_database and installed.identity in map(self._identity, names)):
+                return
+            self.connector.uninstall(name, url, installed.setup)
+
+    def _identity(self, name: str) -> str:
+        return str(self.store.journal.read(self.registry.registered(name).connection)["identity"])
+
+    def _register(
+        self,
+        caller: Caller,
+        registration: Registration,
+        url: str,
+        installed: Installed,
+        restored: Any,
+    ) -> None:
+        name, kind = registration.id, self.connector.kind_of(url)
         contents = self.store.journal.contents(None)
-        connection = {"url": request.url, "identity": installed.identity, "setup": installed.setup}
+        connection = {"url": url, "identity": installed.identity, "setup": installed.setup}
         if restored:
             connection["restored"] = restored
         registration.add(self.clock.stamp(caller.name), kind, contents.note(connection))
 
         def not_guarded_already() -> None:
             for other in set(self.store.views.resources()) - {name}:
-                kept = self.store.journal.read(self.registry.registered(other).connection)
                 # One folder inside another would be a way round its freezes and hints.
-                one, two = (f"{it.rstrip('/')}/" for it in (kept["identity"], installed.identity))
+                one, two = (
+                    f"{it.rstrip('/')}/" for it in (self._identity(other), installed.identity)
+                )
                 if one.startswith(two) or two.startswith(one):
                     what = "That" if one == two else "Part of that"
                     raise InvalidRequest(f"{what} is already guarded, as the resource '{other}'.")
 
         outages = self.breakers.end_outage(name, caller.name)
         self.store.save(registration, *outages, contents=contents, guard=not_guarded_already)
-        return ResourceAnswer(name=name, kind=kind)
 
-    def _install(self, name: str, url: str, *, replacing: bool) -> tuple[Installed, Any]:
+    def _install(
+        self, name: str, url: str, *, replacing: bool
+    ) -> tuple[Installed, Examined | None, Any]:
         """A database is checked first, since installing can change a login that others share."""
         copied = restored = None
         try:
@@ -101,10 +134,7 @@ class Registrations:
                     restored = self._copies.require_same_database(name, url, found)
         except ResourceUnavailable as error:
             raise InvalidRequest(error.detail) from None
-        installed = self.connector.install(name, url, copied)
-        if replacing and not found:
-            self._copies.require_same_markers(name, url, installed)
-        return installed, restored
+        return self.connector.install(name, url, copied), found, restored
 
     def _remove(self, caller: Caller, name: str, added: Binding) -> Registration:
         def nothing_in_flight() -> None:

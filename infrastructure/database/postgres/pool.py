@@ -55,6 +55,9 @@ class Pool(ABC, Generic[C]):
     def _exhausted(self) -> Exception:
         """The error for a caller who has waited too long for a connection."""
 
+    def _ping(self, db: C) -> None:
+        db.execute("")
+
     def _reset(self, db: C) -> None:
         if db.pgconn.transaction_status != TransactionStatus.IDLE:
             db.rollback()
@@ -65,7 +68,7 @@ class Pool(ABC, Generic[C]):
                 db, since = self._idle.pop()
                 with suppress(psycopg.Error):
                     if time.monotonic() - since > _TRUSTED_SECONDS or is_readable(db):
-                        db.execute("")
+                        self._ping(db)
                     return db
                 db.close()
         return self._connect()

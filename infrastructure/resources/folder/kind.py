@@ -14,13 +14,14 @@ class FolderKind(ResourceKind):
     def install(self, config: ResourceConfig) -> Installed:
         root = _root(config)
         resource = FolderResource(root, config)
+        is_new = not resource.attempts.folder.exists()
         try:
             with resource.tree() as tree:
                 found = {"root": spelt(bytes(root)), "inode": str(tree.inode)}
                 setup = resource.attempts.install() | found
         except ResourceUnavailable as error:
             raise InvalidRequest(error.detail) from None
-        return Installed(identity=f"file://{setup['root']}", setup=setup)
+        return Installed(identity=f"file://{setup['root']}", setup=setup, is_new=is_new)
 
     def open(self, config: ResourceConfig) -> Resource:
         return FolderResource(_root(config), config)

@@ -16,7 +16,8 @@ class MailboxKind(ResourceKind):
                         raise InvalidRequest(f"The mailbox has no folder '{name}' for the {role}.")
         except (ResourceUnavailable, InvalidOperation) as error:
             raise InvalidRequest(error.detail) from None
-        return Installed(identity=address.identity, setup=resource.attempts.install())
+        is_new = not resource.attempts.folder.exists()
+        return Installed(address.identity, resource.attempts.install(), is_new)
 
     def open(self, config: ResourceConfig) -> Resource:
         return MailboxResource(config)

@@ -113,8 +113,10 @@ class CatalogCache:
         if not as_owner:
             with self._owners.connection() as owner:
                 return self._learn(owner, as_owner=True)
-        installation.migrate(db, self._config.limits)
-        if self._config.hints.guard_new_tables:
-            coverage.cover(db, self._config.limits, ["new", "ungranted"])
-        self._known = known = CachedCatalog(read_catalog(db, self._config.limits), self._config)
+        config = self._config
+        installation.migrate(db, config)
+        if config.hints.guard_new_tables:
+            coverage.cover(db, config, ["new", "ungranted", "row_security"])
+        catalog = read_catalog(db, config.limits, config.hints.ignored_schemas)
+        self._known = known = CachedCatalog(catalog, config)
         return known

@@ -46,6 +46,7 @@ from .database import Database
 from .gateway import cancelling
 from .gateway.opening import open_session
 from .install import coverage, installation
+from .install.login import faults_of_login, login_of
 from .migration.migrator import PostgresMigrator
 from .migration.writer import MigratingWriter
 from .preview import Previewer
@@ -69,8 +70,8 @@ class PostgresResource(RelationalResource, Relayed):
     def __init__(self, config: ResourceConfig) -> None:
         super().__init__(config)
         self._owners = ResourcePool(config)
-        self._agents = ResourcePool(config, installation.login_of(config.setup))
-        self._checker = CheckerPool(config, installation.login_of(config.setup))
+        self._agents = ResourcePool(config, login_of(config.setup))
+        self._checker = CheckerPool(config, login_of(config.setup))
         self._catalogs = CatalogCache(config, self._owners)
         self._database = Database(self, self._owners, self._agents, self._checker, self._catalogs)
 
@@ -142,7 +143,7 @@ class PostgresResource(RelationalResource, Relayed):
 
     def outcome(self, attempt: str) -> Marker | None:
         with own_errors(self.config), self._owners.connection() as db:
-            installation.migrate(db, self.config.limits)
+            installation.migrate(db, self.config)
             return markers.read_or_void(db, self.config, attempt)
 
     def rewrite(
@@ -160,7 +161,7 @@ class PostgresResource(RelationalResource, Relayed):
 
     def standing(self, commits: Sequence[Commit]) -> set[str]:
         with own_errors(self.config), self._owners.connection() as db:
-            installation.migrate(db, self.config.limits)
+            installation.migrate(db, self.config)
             return markers.standing(db, commits)
 
     def renaming(self) -> Callable[[Effect], Effect]:
@@ -198,12 +199,10 @@ class PostgresResource(RelationalResource, Relayed):
             with self._owners.connection() as db:
                 if installation.is_the_ledgers_own(db, self.config):
                     return [installation.OWN_DATABASE]
-                installation.migrate(db, self.config.limits)
-                found = coverage.diagnose(
-                    db, self.config.limits, self.config.setup["login"], fix=fix
-                )
+                installation.migrate(db, self.config)
+                found = coverage.diagnose(db, self.config, fix=fix)
             with self._agents.connection() as db:
-                return installation.faults_of_login(db) + found
+                return faults_of_login(db) + found
 
     def close(self) -> None:
         self._agents.close()

@@ -198,8 +198,12 @@ def mask_connection(mask: Mask, runner: StatementRunner, samples: Samples) -> No
     """An audit trigger may log the connection's port or process, which both dry runs share."""
     if runner.reach.calls.isdisjoint(("inet_client_port", "pg_backend_pid")):
         return
-    [own] = runner.db.execute("SELECT inet_client_port()::text, pg_backend_pid()::text")
+    sessions = "usename = session_user" if runner.db.is_pooled else "pid = pg_backend_pid()"
+    found = runner.db.rows(
+        f"SELECT client_port, pid FROM pg_catalog.pg_stat_activity WHERE {sessions}"
+    )
+    own = {cell for row in found for cell in row}
     for table, taken in samples.items():
         for column in sorted(set(taken.columns) - mask.hidden(table)):
-            if (written := set(taken.written(column)) - {None}) and written <= set(own):
+            if (written := set(taken.written(column)) - {None}) and written <= own:
                 mask.generated.setdefault(table, []).append(column)

@@ -70,7 +70,7 @@ class Writes:
 
 def earlier_writes(db: Connection) -> str:
     """Quicker than `WRITES`, for the start of a transaction. Too low a count only raises alarms."""
-    if db.written is None:
+    if db.written is None or db.is_pooled:
         return WRITES
     return f"{SCHEMA}.writes('{{{','.join(map(str, db.written))}}}')"
 

@@ -1,13 +1,13 @@
 """Reads the catalog."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from .....application.settings import Limits
 from ...sql.schema import ForeignKey
 from ..session.connection import Connection
 from ..session.scripts import INTERNAL, script
-from ..session.transactions import CATALOG_ONLY, OWN_WORK, SPELLING, begin, one, timeouts
+from ..session.transactions import CATALOG_ONLY, OWN_WORK, SPELLING, one, setting, timeouts
 from .model import (
     Catalog,
     Constraint,
@@ -24,11 +24,16 @@ _TRIGGER_BITS = {"insert": 4, "delete": 8, "update": 16}
 _RULE_EVENTS = {"1": "select", "2": "update", "3": "insert", "4": "delete"}
 
 
-def read_catalog(owner: Connection, limits: Limits) -> Catalog:
+def read_catalog(owner: Connection, limits: Limits, left_out: Collection[str] = ()) -> Catalog:
+    # Behind a pooler, the session can still have what another client has set.
+    owner.run("BEGIN READ ONLY; RESET ROLE; RESET ALL; SET LOCAL client_encoding = UTF8")
     settings: dict[str, str] = dict(owner.execute(script("owner_settings")).fetchall())
-    begin(owner, timeouts(limits, OWN_WORK), CATALOG_ONLY, SPELLING, read_only=True)
+    owner.run(setting(timeouts(limits, OWN_WORK), CATALOG_ONLY, SPELLING))
     answer = one(owner, script("catalog"))
     owner.execute("ROLLBACK")
+    for relation in answer["relations"]:
+        if relation["schema"] in left_out and relation["gap"] in ("new", "owner"):
+            relation["gap"] = "left_out"
     return catalog_from(answer, settings)
 
 

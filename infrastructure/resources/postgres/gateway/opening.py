@@ -7,9 +7,9 @@ import psycopg
 
 from .....application.ports.gateway import Client, Gate, Relay
 from .....application.settings import GatewaySettings
-from .....domain.errors import InvalidOperation
+from .....domain.errors import InvalidOperation, ResourceUnavailable
 from ..database import Database
-from ..install.installation import login_of
+from ..install.login import login_of
 from ..session.connection import Connection
 from ..session.pool import connect, options_of
 from ..session.transactions import timeouts
@@ -23,10 +23,15 @@ _REPORTED = (
     "in_hot_standby", "integer_datetimes", "IntervalStyle", "is_superuser", "search_path",
     "server_encoding", "server_version", "standard_conforming_strings", "TimeZone",
 )  # fmt: skip
+# Only a session that was started for this very connection has the options that it sent.
+_HAS_OUR_OPTIONS = (
+    "(SELECT source = 'client' FROM pg_catalog.pg_settings "
+    "WHERE name = 'idle_in_transaction_session_timeout')"
+)
 
 
 class _ClientsConnection(Connection):
-    may_prepare = False
+    is_agents = True
 
     def reset(self, *, commit: bool = False) -> None:
         """The session is the client's, so only the transaction ends."""
@@ -36,6 +41,12 @@ class _ClientsConnection(Connection):
 class _PostgresRelay(Relay):
     def __init__(self, database: Database, db: Connection, settings: GatewaySettings) -> None:
         self._database, self._db, self._settings = database, db, settings
+        self._pid: int = db.info.backend_pid
+        if db.is_pooled:  # Or it is only a proxy that keeps cancel requests to itself.
+            self._pid, is_its_own = db.ask("pg_catalog.pg_backend_pid()", _HAS_OUR_OPTIONS)
+            if not is_its_own:
+                raise _behind_a_pooler(database.config.name)
+            db.is_pooled = False
 
     @property
     def parameters(self) -> Mapping[str, str]:
@@ -47,7 +58,7 @@ class _PostgresRelay(Relay):
 
     @property
     def cancel_key(self) -> bytes:
-        return key_for(self._database.config, self._db.info.backend_pid.to_bytes(4))
+        return key_for(self._database.config, self._pid.to_bytes(4))
 
     def serve(self, client: Client, gate: Gate) -> None:
         Session(self._database, self._db, self._settings, client, gate).serve()
@@ -82,12 +93,26 @@ def open_session(
     options["application_name"] = defaults.pop("application_name", "safety-ledger gateway")
     switches = (f"-c {_escaped(name)}={_escaped(value)}" for name, value in defaults.items())
     options["options"] = " ".join([options.get("options", ""), *switches])
-    with closing(connect(options, config.name, _ClientsConnection)) as db:
+    try:
+        db = connect(options, config.name, _ClientsConnection)
+    except ResourceUnavailable as error:
+        if "unsupported startup parameter" in error.detail:
+            raise _behind_a_pooler(config.name) from None
+        raise
+    with closing(db):
         try:
             yield _PostgresRelay(database, db, settings)
         finally:
             with suppress(psycopg.Error):  # Closing would not stop a statement that is running.
                 db.cancel_safe(timeout=5)
+
+
+def _behind_a_pooler(name: str) -> InvalidOperation:
+    return InvalidOperation(
+        f"'{name}' is reached through a connection pooler, and the gateway needs a session of its "
+        "own for each client. An admin can give it a direct URL, with "
+        f"`safety-ledger resource add {name} URL --replace`."
+    )
 
 
 def _escaped(text: str) -> str:

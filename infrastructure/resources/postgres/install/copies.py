@@ -12,6 +12,7 @@ from ..session.pool import connect, options_of
 from ..session.scripts import SCHEMA
 from ..session.transactions import CATALOG_ONLY, begin, one, timeouts
 from . import installation
+from .login import login_of
 
 _COMMITS = f"SELECT attempt FROM {SCHEMA}.markers WHERE receipt IS NOT NULL"
 
@@ -43,7 +44,7 @@ def examine(config: ResourceConfig, attempts: Collection[str]) -> Examined:
 
 def is_same_database(known: ResourceConfig, new: ResourceConfig) -> bool | None:
     """The owner's password may be what has changed, so the agents' login is tried as well."""
-    for login in ({}, installation.login_of(known.setup)):
+    for login in ({}, login_of(known.setup)):
         with (
             suppress(ResourceUnavailable, psycopg.OperationalError),
             closing(connect(options_of(known.url) | login, known.name)) as one_way,
@@ -59,4 +60,7 @@ def is_same_database(known: ResourceConfig, new: ResourceConfig) -> bool | None:
 def _address(config: ResourceConfig) -> list[str]:
     options = options_of(config.url)
     options = {"port": 5432, "dbname": options.get("user")} | options
-    return [str(options.get(part)) for part in ("service", "host", "hostaddr", "port", "dbname")]
+    # All of a provider's projects can share one pooler's address, and the user names the project.
+    tenant = str(options.get("user", "")).partition(".")[2]
+    parts = "service", "host", "hostaddr", "port", "dbname"
+    return [tenant, *(str(options.get(part)) for part in parts)]

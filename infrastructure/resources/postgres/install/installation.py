@@ -1,25 +1,27 @@
 """Sets up the guard's schema and login in a database, and takes them out again."""
 
 import hashlib
+import logging
 import re
 import secrets
-from collections.abc import Mapping
 from contextlib import closing
-from typing import Any
+from dataclasses import replace
 
 import psycopg
 
 from .....application.ports.resource import Installed, ResourceConfig
-from .....application.settings import Limits
-from .....domain.errors import InvalidRequest, InvalidState, ResourceUnavailable
+from .....domain.errors import InvalidRequest, InvalidState, LedgerError, ResourceUnavailable
 from ....migrations import sql_migrations
 from ...sql.schema import quote
 from ..session.connection import Connection
-from ..session.errors import is_passing, message_of
+from ..session.errors import is_passing, message_of, own_errors
 from ..session.pool import connect, options_of
 from ..session.scripts import FOLDER, SCHEMA, script, text_literal
 from ..session.transactions import CATALOG_ONLY, OWN_WORK, begin, one, timeouts
 from . import coverage
+from .login import end_pooled_sessions, tenant_of, try_login
+
+log = logging.getLogger(__name__)
 
 MIGRATIONS = sql_migrations(FOLDER / "migrations")
 OLDEST_VERSION = 13
@@ -35,23 +37,17 @@ FINGERPRINT = (
 """Of a row of `installation`, as install.sql works it out. A physical copy has the same OID."""
 
 
-def login_of(setup: Mapping[str, Any]) -> dict[str, str]:
-    return {"user": setup["login"], "password": setup["password"]}
-
-
 def script_for(config: ResourceConfig) -> str:
     owner = options_of(config.url).get("user")
     if not owner:
         raise InvalidRequest("Name the tables' owner in the URL: postgresql://OWNER@HOST/DATABASE.")
-    causes = ", ".join(map(text_literal, coverage.MENDABLE))
     set_up = _set_up(str(owner), reset_login=True, copied=config.copied_guard)
     return (
         "-- Sets up Safety Ledger in the database that it is run in. It can be run again.\n"
         "-- Run it as a superuser, or as a member of the tables' owner who may create roles.\n"
         "-- Then run `safety-ledger resource add` again, without --print-sql.\n"
         f"BEGIN;\nSET LOCAL lock_timeout = '5s';\n{set_up}\n"
-        f"SELECT count({SCHEMA}.cover(kind, id)) AS covered\n"
-        f"FROM {SCHEMA}.gaps() WHERE cause IN ({causes});\nCOMMIT;"
+        f"{coverage.script_for(config)}\nCOMMIT;"
     )
 
 
@@ -62,28 +58,62 @@ def install(owner: Connection, config: ResourceConfig) -> Installed:
         raise InvalidRequest(OWN_DATABASE)
     if one(owner, "SELECT pg_catalog.pg_is_in_recovery()"):
         raise InvalidRequest("That is a standby, which takes no writes. Promote it first.")
+    had_guard = _has_guard(owner)
+    roles = one(owner, "SELECT ARRAY(SELECT rolname::text FROM pg_catalog.pg_roles)")
     installed = _run_set_up(owner, config, copied=config.copied_guard)
+    is_new = not had_guard and installed.setup["login"] not in roles
     try:
-        faults = _try_login(config, installed)
+        installed = _with_a_working_login(owner, config, installed)
+        coverage.cover(owner, config)
+    except (LedgerError, psycopg.Error):
+        if not had_guard:
+            _take_back(replace(config, setup=installed.setup), made_login=is_new)
+        raise
+    return replace(installed, is_new=is_new)
+
+
+def _take_back(config: ResourceConfig, *, made_login: bool) -> None:
+    """On a new connection, since the failure may have been the loss of the other."""
+    try:
+        with own_errors(config), closing(connect(options_of(config.url), config.name)) as owner:
+            if made_login:
+                uninstall(owner, config)
+            else:  # Someone else made the login, and perhaps grants and policies for it.
+                begin(owner, timeouts(config.limits, OWN_WORK))
+                owner.run(f"DROP SCHEMA {SCHEMA} CASCADE; COMMIT")
+    except LedgerError as error:
+        log.warning(
+            "What was set up for '%s' could not be taken out. %s", config.name, error.detail
+        )
+
+
+def _has_guard(owner: Connection) -> bool:
+    return bool(one(owner, "SELECT pg_catalog.to_regnamespace($1) IS NOT NULL", [SCHEMA]))
+
+
+def _with_a_working_login(
+    owner: Connection, config: ResourceConfig, installed: Installed
+) -> Installed:
+    try:
+        faults = try_login(config, installed.setup)
     except ResourceUnavailable as error:
         # Its password may have been changed, or the database restored on another server.
         if not borrows_login(owner):
             installed = _run_set_up(owner, config, reset_login=True)
-        elif "password authentication failed" in error.detail:
+        elif re.search("(password|SASL) authentication failed", error.detail):
             # A reset would lock out the other database that has a login of this name.
             copied = one(owner, f"SELECT {FINGERPRINT} FROM {SCHEMA}.installation")
             installed = _run_set_up(owner, config, copied=copied)
         else:
             raise
-        faults = _try_login(config, installed)
+        faults = try_login(config, installed.setup)
     if faults:
         raise InvalidRequest(faults[0])
-    coverage.cover(owner, config.limits)
     return installed
 
 
 def uninstall(owner: Connection, config: ResourceConfig) -> None:
-    if not one(owner, "SELECT pg_catalog.to_regnamespace($1) IS NOT NULL", [SCHEMA]):
+    if not _has_guard(owner):
         return
     begin(owner, timeouts(config.limits, OWN_WORK), CATALOG_ONLY)
     # If another database was restored over this one, the guard names that one's login.
@@ -92,6 +122,8 @@ def uninstall(owner: Connection, config: ResourceConfig) -> None:
     )
     owner.execute(script("uninstall"))
     owner.execute("COMMIT")
+    if owner.is_pooled and config.setup:
+        end_pooled_sessions(config)
     try:
         owner.execute(f"DROP ROLE IF EXISTS {login}")
     except psycopg.Error as error:
@@ -102,15 +134,15 @@ def uninstall(owner: Connection, config: ResourceConfig) -> None:
         ) from None
 
 
-def migrate(owner: Connection, limits: Limits) -> None:
+def migrate(owner: Connection, config: ResourceConfig) -> None:
     """Bring a guard that an earlier release installed up to date. Call it outside a transaction."""
     version = one(owner, f"SELECT version FROM {SCHEMA}.installation")
     subject = f"The guard in the database '{owner.info.dbname}'"
     if MIGRATIONS.after(version, subject, ResourceUnavailable):
-        begin(owner, timeouts(limits, OWN_WORK))
+        begin(owner, timeouts(config.limits, OWN_WORK))
         owner.execute(_set_up(one(owner, "SELECT current_user"), reset_login=False))
         owner.execute("COMMIT")
-        coverage.cover(owner, limits, ["outdated"])
+        coverage.cover(owner, config, ["outdated"])
 
 
 def is_the_ledgers_own(owner: Connection, config: ResourceConfig) -> bool:
@@ -144,26 +176,6 @@ def borrows_login(owner: Connection) -> bool:
     if not re.fullmatch("[a-z0-9_]{1,63}", usual):
         usual = f"safety_ledger_{hashlib.sha256(database.encode()).hexdigest()[:12]}"
     return is_shared and login not in (usual, f"{usual[:54]}_{id[:8]}")
-
-
-def faults_of_login(agent: Connection) -> list[str]:
-    [(login, mighty, counting)] = agent.execute(
-        "SELECT r.rolname, r.rolsuper OR r.rolcreaterole OR r.rolreplication "
-        "OR pg_has_role(n.nspowner, 'MEMBER') OR EXISTS (SELECT FROM pg_roles g "
-        "WHERE g.rolname ~ '^pg_(read_all_data|write_all_data|.*_server_.*)$' "
-        "AND pg_has_role(g.oid, 'MEMBER')), current_setting('track_counts')::boolean "
-        "FROM pg_roles r, pg_namespace n WHERE r.rolname = session_user AND n.nspname = $1",
-        [SCHEMA],
-    )
-    faults = (
-        [] if counting else ["track_counts is off, so writes cannot be verified. Switch it on."]
-    )
-    if mighty:
-        faults.append(
-            f"The login {login} has rights with which a statement could get around the capture. "
-            "Take away its role attributes and memberships."
-        )
-    return faults
 
 
 def _set_up(owner: str, *, reset_login: bool, copied: str | None = None) -> str:
@@ -210,16 +222,5 @@ def _run_set_up(
             f"The guard could not be set up: {message_of(error)}. Use the tables' owner, with "
             "CREATEROLE, or add --print-sql and have an administrator run that script first."
         ) from None
-    return Installed(f"postgresql:{identity}", {"login": login, "password": password, "key": key})
-
-
-def _try_login(config: ResourceConfig, installed: Installed) -> list[str]:
-    options = {**options_of(config.url), **login_of(installed.setup)}
-    try:
-        with closing(connect(options, config.name)) as agent:
-            return faults_of_login(agent)
-    except ResourceUnavailable as error:
-        raise ResourceUnavailable(
-            f"{error.detail} The server, and any pooler, must let the agents' login "
-            f"{options['user']} in with a password. See pg_hba.conf."
-        ) from None
+    setup = {"login": login, "password": password, "key": key, **tenant_of(owner)}
+    return Installed(f"postgresql:{identity}", setup)

@@ -25,10 +25,16 @@ _WHY = (
     "It cannot run in a transaction, so it has had no dry run, and its undo was not rehearsed. "
     "If the ledger stops while it runs, it may leave an index that no action accounts for"
 )
+_NEEDS_A_SESSION = (
+    "CONCURRENTLY runs outside a transaction, where a pooler could give it a session with another "
+    "search path. Leave the word out, or give the resource a direct URL."
+)
 
 
 def preview(owner: Owner, catalog: Catalog, ddl: Ddl) -> Preview:
     """Within a transaction that has the proposer's search path. Its digest is not yet keyed."""
+    if owner.db.is_pooled:
+        raise InvalidOperation(_NEEDS_A_SESSION)
     before = Snapshot.of(owner)
     require_harmless(ddl, catalog, Reach(catalog, ddl.mentions), before, ())
     [oid] = owner.db.ask(f"pg_catalog.to_regclass({text_literal(ddl.table or '')})::pg_catalog.oid")

@@ -15,6 +15,10 @@ DECLARE
     command text;
 BEGIN
     PERFORM pg_advisory_xact_lock(hashtext('safety_ledger_guard'));
+    IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = owner_name) THEN
+        -- A URL's user can end in a tenant's name, which is for the pooler: ROLE.PROJECT.
+        owner_name := regexp_replace(owner_name, '[.@][^.@]+$', '');
+    END IF;
     IF login_name !~ '^[a-z0-9_]{1,63}$' THEN
         login_name := 'safety_ledger_'
             || left(encode(sha256(convert_to(current_database(), 'UTF8')), 'hex'), 12);

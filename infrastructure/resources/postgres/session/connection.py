@@ -2,6 +2,7 @@
 
 import json
 import math
+import select
 from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Any
@@ -13,11 +14,9 @@ from psycopg.pq.abc import PGresult
 
 from ....database.postgres.pool import is_readable
 
+_UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
 # What a rollback leaves behind. DISCARD ALL would also throw away the triggers' plans.
-_RESET = (
-    "RESET ROLE; RESET ALL; CLOSE ALL; UNLISTEN *; DISCARD SEQUENCES; "
-    "SELECT pg_catalog.pg_advisory_unlock_all()"
-)
+_RESET = f"RESET ROLE; RESET ALL; CLOSE ALL; UNLISTEN *; DISCARD SEQUENCES; {_UNLOCK}"
 _MOST_PREPARED = 100
 
 
@@ -29,8 +28,12 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
     """
 
     is_reset = True
-    may_prepare = True
-    """Not on the agents' login, where a statement could put its own in a prepared one's place."""
+    is_agents = False
+    """Nothing is prepared on their login, where a statement could put its own in its place."""
+    is_pooled = False
+    """Behind a pooler, each transaction may get another session, which others use in between."""
+    patience = 0.0
+    """How many seconds a pooler has to find a session for a new transaction."""
     waits_for_rows_until = math.inf
     """By `time.monotonic`. After that, undo asks for its row locks with NOWAIT."""
     written: Collection[int] | None = None
@@ -40,7 +43,10 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
         """Without parameters it can be several statements, and the result is the last one's."""
         encoding = self.info.encoding
         command, values = sql.encode(encoding), [it.encode(encoding) for it in parameters]
-        if prepare and self.may_prepare and (name := self._name_of(command)):
+        if self.is_pooled and self._is_idle and not values:
+            return self._checked(self._queued(command))
+        may_prepare = prepare and not (self.is_agents or self.is_pooled)
+        if may_prepare and (name := self._name_of(command)):
             return self._checked(self.pgconn.exec_prepared(name, values))
         if values:
             return self._checked(self.pgconn.exec_params(command, values))
@@ -61,13 +67,25 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
         values: list[Any] = json.loads((self.run(sql).get_value(0, 0) or b"").decode())
         return values
 
+    def detect_pooler(self, patience: float) -> None:
+        """A pooler greets its client with a process ID that it has made up."""
+        self.is_pooled, self.patience = True, patience
+        self.is_pooled = self.ask("pg_catalog.pg_backend_pid()") != [self.info.backend_pid]
+
     def reset(self, *, commit: bool = False) -> None:
         """End any transaction, and clear whatever else a statement can leave in the session."""
-        is_idle = self.pgconn.transaction_status == TransactionStatus.IDLE
-        sql = _RESET if is_idle else f"{'COMMIT' if commit else 'ROLLBACK'}; {_RESET}"
+        ending = "" if self._is_idle else "COMMIT; " if commit else "ROLLBACK; "
         if len(self._prepared_names) == _MOST_PREPARED:
             self._prepared_names.clear()
-        self.run(sql if self._prepared_names else f"{sql}; DEALLOCATE ALL")
+        if not self.is_pooled:
+            self.run(f"{ending}{_RESET}{'' if self._prepared_names else '; DEALLOCATE ALL'}")
+        elif ending and self.is_agents:
+            # The session is lost with this round trip, even if the commit fails. A pooler takes
+            # the encoding that is left for its client's choice.
+            first = f"{_UNLOCK}; " if commit else ""
+            self.run(f"{first}{ending}{_RESET}; DEALLOCATE ALL; SET client_encoding = UTF8")
+        elif ending:  # The owner's sessions may be the application's too, so they are left alone.
+            self.run(ending)
         self.is_reset = True
 
     def copied(self, query: str) -> Iterator[bytes]:
@@ -82,6 +100,27 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
                 pgconn.consume_input()
         for result in list(iter(pgconn.get_result, None)):
             self._checked(result)
+
+    @property
+    def _is_idle(self) -> bool:
+        return self.pgconn.transaction_status == TransactionStatus.IDLE
+
+    def _queued(self, command: bytes) -> PGresult:
+        """No limit of the server's covers the pooler's queue, and we may hold locks meanwhile."""
+        pgconn = self.pgconn
+        pgconn.send_query(command)
+        poll = select.poll()
+        poll.register(self.fileno(), select.POLLOUT)
+        while pgconn.flush() and poll.poll(self.patience * 1000):
+            pass
+        poll.modify(self.fileno(), select.POLLIN)
+        if not poll.poll(self.patience * 1000):
+            self.close()
+            raise psycopg.OperationalError(
+                f"its pooler had no connection free for {self.patience:g} seconds"
+            )
+        results = list(iter(pgconn.get_result, None))
+        return next((it for it in results if it.status == ExecStatus.FATAL_ERROR), results[-1])
 
     @cached_property
     def _prepared_names(self) -> dict[bytes, bytes]:

@@ -18,6 +18,8 @@ T = TypeVar("T")
 TRIES = 4
 RACES = ("40001", "40P01")
 _OUTAGES = ("08", "53", "57", "58", "XX", "25P03", "25P04")
+_OF_THE_SESSION = ("25006", "25P01", "26", "28", "3B", "3D", "40003", "42P05", "72")
+"""Such as a prepared statement that is missing, or a primary that has become a standby."""
 
 
 class Raced(Exception):
@@ -38,7 +40,19 @@ def message_of(error: psycopg.Error) -> str:
 
 
 def is_passing(error: psycopg.Error) -> bool:
-    """Whether the fault is the moment's, and not the statement's or the data's."""
+    """Whether the ledger's own statement failed for the moment's sake, and not for the data's."""
+    state = error.sqlstate or ""
+    by_trigger = error.diag.source_function == "exec_stmt_raise"  # It can refuse under any code.
+    return _is_outage(error) or (state.startswith(_OF_THE_SESSION) and not by_trigger)
+
+
+def is_fault(error: psycopg.Error) -> bool:
+    """For undo, where a privilege that the owner lacks says nothing of later work either."""
+    is_denied = error.sqlstate == "42501" and error.diag.source_function == "aclcheck_error"
+    return is_denied or is_passing(error)
+
+
+def _is_outage(error: psycopg.Error) -> bool:
     if error.sqlstate is None:
         return isinstance(error, psycopg.OperationalError | psycopg.InterfaceError)
     return error.sqlstate.startswith((*RACES, *_OUTAGES, "55P03", "SL0"))
@@ -64,7 +78,9 @@ def statement_errors(
         state, message = error.sqlstate, message_of(error)
         if state == "57014":
             raise too_slow(config) from None
-        if is_passing(error) and state not in ("08P01", "SL001", "XX000"):
+        # A statement can cause these three. A pooler uses them too, and names no source.
+        may_be_its_own = state in ("08P01", "SL001", "XX000") and error.diag.source_file
+        if _is_outage(error) and not may_be_its_own:
             raise
         if state == "25006" and not reading:
             raise

@@ -1,6 +1,7 @@
 """Connections to one guarded database as one user."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import psycopg
@@ -28,15 +29,20 @@ def options_of(url: str) -> dict[str, Any]:
 
 
 def connect(
-    options: Mapping[str, Any], name: str, kind: type[Connection] = Connection
+    options: Mapping[str, Any], name: str, kind: type[Connection] = Connection, patience: float = 10
 ) -> Connection:
     try:
-        return kind.connect(
+        db = kind.connect(
             make_conninfo(**{**_DEFAULTS, **options, "client_encoding": "UTF8"}),
             autocommit=True,
             prepare_threshold=None,
             cursor_factory=psycopg.RawCursor,
         )
+        with ExitStack() as on_failure:
+            on_failure.callback(db.close)
+            db.detect_pooler(patience)
+            on_failure.pop_all()
+        return db
     except (psycopg.Error, UnicodeError) as error:
         cause = cause_of(error, options)
     raise ResourceUnavailable(f"'{name}' cannot be reached: {cause}.", retry_after=5)
@@ -54,9 +60,15 @@ class ResourcePool(Pool[Connection]):
         self._config, self._login = config, login or {}
 
     def _connect(self) -> Connection:
-        db = connect({**options_of(self._config.url), **self._login}, self._config.name)
-        db.may_prepare = not self._login
+        config = self._config
+        options = options_of(config.url) | dict(self._login)
+        # A transaction's first round trip can also wait for a lock.
+        db = connect(options, config.name, patience=config.limits.lock_wait_seconds + 1)
+        db.is_agents = bool(self._login)
         return db
+
+    def _ping(self, db: Connection) -> None:
+        db.run("")
 
     def _exhausted(self) -> Exception:
         return ResourceUnavailable(f"'{self._config.name}' is busy. Try again.", retry_after=5)

@@ -20,7 +20,7 @@ from ..catalog.identity import layout_of
 from ..catalog.model import Catalog, PgTable
 from ..install.coverage import MENDABLE, why_unguarded
 from ..session.connection import Connection
-from ..session.errors import is_passing, message_of
+from ..session.errors import is_fault, is_passing, message_of
 from ..session.transactions import SPELLING, setting
 from ..statements.mentions import VERBS, Mentions, mentions_in
 from ..statements.reach import Reach
@@ -60,7 +60,7 @@ def probe(
             for chunk, by_trigger in changed_in_chunks(table.name, rows, None)
         )
     except psycopg.Error as error:
-        if is_passing(error):
+        if is_fault(error) if as_owner else is_passing(error):
             raise
         raise Refused(message_of(error)) from None
     except TooLarge as error:
@@ -77,7 +77,7 @@ def touch(
     try:
         db.run(f"UPDATE {table.relation.own_rows} SET {same} WHERE {where}", json.dumps(keys))
     except psycopg.Error as error:
-        if is_passing(error):
+        if is_fault(error):
             raise
         raise Refused(message_of(error)) from None
 

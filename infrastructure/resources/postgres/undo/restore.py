@@ -13,7 +13,7 @@ from ...sql import conflicts
 from ...sql.undo.merging import Merger
 from ..catalog.model import Catalog
 from ..session.connection import Connection
-from ..session.errors import is_passing, message_of
+from ..session.errors import is_fault, is_passing, message_of
 from ..session.transactions import savepoint
 from .bulk import bulk_order, copy_back
 from .obstacles import obstacles
@@ -35,7 +35,7 @@ def restore(
         if not _restored_in_bulk(db, catalog, effect, merger, switches):
             _write(db, catalog, plan(db, catalog, effect, merger), switches)
     except psycopg.Error as error:
-        if is_passing(error):
+        if is_fault(error):
             raise
         raise UndoConflict([_refused(error, names)]) from None
 

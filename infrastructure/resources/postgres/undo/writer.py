@@ -68,7 +68,7 @@ def rewrite(
         it.gap == "outdated"
         for it in catalogs.current(db, as_owner=True).catalog.relations.values()
     ):
-        coverage.cover(db, config.limits, ["outdated"])  # Those that the migration found busy.
+        coverage.cover(db, config, ["outdated"])  # Those that the migration found busy.
     while True:
         try:
             settled = "false" if attempt is None else markers.is_settled(attempt)

@@ -98,3 +98,4 @@ def test_without_special_use_the_trash_goes_by_its_usual_names():
 def test_one_mailbox_is_guarded_once(world, mail):
     with pytest.raises(InvalidRequest, match="already guarded"):
         world.admin.add_resource("again", mail.url.replace("127.0.0.1", "localhost"))
+    assert [it.name for it in (world.home / "attempts").iterdir()] == ["mail"]

@@ -11,6 +11,7 @@ from safety_ledger.infrastructure.resources.postgres.install import installation
 from safety_ledger.infrastructure.resources.postgres.session.connection import Connection
 from support.faults import killed_at
 from support.postgres_oracle import PostgresDatabase
+from support.resource_contract import config_for
 
 LATER = "CREATE TABLE safety_ledger_guard.applied AS SELECT 1 AS n;"
 VERSION = "SELECT version FROM safety_ledger_guard.installation"
@@ -49,7 +50,7 @@ def test_one_that_fails_or_is_killed_leaves_the_earlier_guard(world, guarded, mo
 
     def migrate():
         with Connection.connect(guarded.url, autocommit=True) as owner:
-            installation.migrate(owner, world.ledger.limits)
+            installation.migrate(owner, config_for(guarded.url, world.home))
 
     # Its statements are: the version, the owner's name, the migration and COMMIT.
     assert killed_at(4, [(Connection, "execute")], migrate)
