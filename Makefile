@@ -11,8 +11,10 @@ CLIENTS_READY := $(if $(shell command -v npm 2>/dev/null),$(CLIENTS:=/node_modul
 WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count(), 8) + 1)")
 # The tests' ledgers and databases are kept in memory where there are 2 GB to spare.
 SCRATCH ?= $(shell df -Pk /dev/shm 2>/dev/null | awk '$$4 + 0 > 2000000 { print "/dev/shm" }')
+# The oldest and the newest that are supported. `make test` uses the machine's own.
+POSTGRES_VERSIONS ?= 13 18
 
-.PHONY: install demo test test-extended chaos bench lint wheel lock
+.PHONY: install demo test test-extended test-postgres-versions chaos bench lint wheel lock
 
 install: $(READY)
 
@@ -28,6 +30,11 @@ test: $(READY)
 
 test-extended: $(READY) $(CLIENTS_READY)
 	$(PYTEST) -m extended $(ARGS)
+
+test-postgres-versions: $(POSTGRES_VERSIONS:%=test-postgres-%)
+
+test-postgres-%: $(READY) $(CLIENTS_READY)
+	POSTGRES_VERSION=$* $(PYTEST) -m postgres $(ARGS)
 
 chaos: $(READY)
 	cd tests && PYTHONDONTWRITEBYTECODE= ../$(BIN)/python -m chaos $(ARGS)

@@ -54,6 +54,15 @@ def pytest_collection():
         gc.enable()
 
 
+def pytest_itemcollected(item):
+    """Marks what `make test-postgres-versions` runs again."""
+    given = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    engines = {it for it in given if it in ("sqlite", "postgresql")}
+    has_a_server = "postgres" in item.fixturenames or hasattr(item.module, "PostgresServer")
+    if "postgresql" in engines or (has_a_server and not engines):
+        item.add_marker("postgres")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _one_trusted_certificate(tmp_path_factory):
     """No test needs the system's authorities, and each new HTTP client would parse them all."""

@@ -28,7 +28,11 @@ FOR_BRIEF_DATABASES = (
 
 
 def binaries(version=None):
-    """The machine's own, or those of one major version, which POSTGRES_18_BIN or such can name."""
+    """Those of one major version, which POSTGRES_18_BIN or such can name.
+
+    By default, that is POSTGRES_VERSION, or else the machine's own.
+    """
+    version = version or os.environ.get("POSTGRES_VERSION")
     folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda p: float(p.parent.name))
     if shutil.which("pg_config"):
         folders.append(Path(_output("pg_config", "--bindir")))
