@@ -15,6 +15,11 @@ def need(found, what):
     return found
 
 
+def need_postgres_for_django(db):
+    if int(db.one("SHOW server_version_num")) < 14_00_00:
+        pytest.skip("Django needs PostgreSQL 14")
+
+
 def sample_data(name):
     path = SAMPLE_DATA / name
     if not path.exists():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.needs import need
+from support.needs import need, need_postgres_for_django
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -45,6 +45,8 @@ def command_for(client, postgres):
 def start(client, gate, postgres):
     """Starts the client's program with the URL of one of the gate's agents."""
     command = command_for(client, postgres)
+    if client == "django":
+        need_postgres_for_django(gate.db)
 
     def start(who):
         env = {name: it for name, it in os.environ.items() if not name.startswith("PG")}

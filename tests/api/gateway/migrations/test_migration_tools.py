@@ -12,6 +12,7 @@ import pytest
 
 from support.gateway import Gate, refusal, shop_behind_a_gateway
 from support.migrations import MAY_MIGRATE, changes, state_of
+from support.needs import need_postgres_for_django
 
 pytestmark = pytest.mark.extended
 
@@ -48,6 +49,7 @@ def assert_rolls_back_to(gate, first):
 
 
 def test_djangos_own_migrations(gate):
+    need_postgres_for_django(gate.db)
     first = state_of(gate.db)
     run_and_approve(gate, PROJECTS / "django_site.py", "migrate")
 
