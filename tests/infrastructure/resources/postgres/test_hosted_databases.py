@@ -53,7 +53,7 @@ def test_with_the_settings_it_is_guarded_at_once_and_removed_without_a_trace(wor
     if by_script:
         script = world.admin.post("/v1/resources/script", {"name": "db", "url": db.url})["script"]
         for _ in range(2):
-            db.psql(script, db.server.superuser_url(db.name))
+            db.psql(script)
         assert len(db.rows(POLICIES)) == 2
     world.admin.add_resource("db", db.url)
     assert (gaps(world), db.rows(POLICIES)) == ([], [("My notes",), ("parted",)])
