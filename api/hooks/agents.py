@@ -90,7 +90,10 @@ AGENTS = {
             **dict.fromkeys(("UserPromptSubmit", "Stop"), "between turns"),
         },
         ("apply_patch",),
-        ("view_image", "update_plan", "request_user_input", "spawn_agent", "wait_agent"),
+        (
+            *("view_image", "update_plan", "request_user_input", "spawn_agent", "wait_agent"),
+            *("list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"),
+        ),
         {"timeout": _SECONDS},
         True,
         "Codex silently skips hooks until you trust them: start it here, and run /hooks.",

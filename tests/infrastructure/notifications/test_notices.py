@@ -130,6 +130,8 @@ def test_a_long_text_is_cut_to_what_slack_takes():
     assert (
         as_slack(notice, "http://ledger.invalid")["blocks"][1]["text"]["text"] == "&lt;" * 749 + "…"
     )
+
+
 def test_a_recorded_command_is_told_if_it_would_have_been_held(
     world, hook, deliver, tmp_path, monkeypatch
 ):

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
@@ -152,11 +152,26 @@ class Losses:
         return (Batch(table.place, columns, chunk, layout) for chunk in chunked(changes))
 
     def _values(self, column: SchemaObject, *, is_lost: bool) -> Iterator[Batch]:
+        twins = {"blank_twins": self._blank_twins(column)}
         filled = f"{column.table} WHERE {quote(column.own_name)} IS DISTINCT FROM NULL"
         rows = self.owner.rows(self._cells(column), filled)
         pairs = ((row, [*row[:-1], None]) for row in rows)
         changes = (self._change(column, *(it if is_lost else it[::-1])) for it in pairs)
-        return self._batches(column, changes, destructive=is_lost)
+        batches = self._batches(column, changes, destructive=is_lost)
+        return (replace(it, layout={**it.layout, **twins}) for it in batches)
+
+    def _blank_twins(self, column: SchemaObject) -> int:
+        """How many rows have no value, and without the column look like one that has."""
+        others, is_keyed = self._identity(column)
+        if is_keyed:
+            return 0
+        has_value = f"{quote(column.own_name)} IS DISTINCT FROM NULL"
+        count = self.owner.one(
+            f"SELECT sum(blank)::text FROM (SELECT count(*) FILTER (WHERE NOT {has_value}) blank "
+            f"FROM {column.table} GROUP BY concat(ROW({', '.join(map(quote, others))})) "
+            f"HAVING bool_or({has_value})) groups"
+        )
+        return int(count or 0)
 
     def _converted(self, old: SchemaObject, new: SchemaObject) -> Effect:
         """The values that casts do not take back and forth. A rewrite keeps the rows' order."""

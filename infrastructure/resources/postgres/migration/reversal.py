@@ -244,6 +244,8 @@ class Reversal:
                 return
             self.owner.run(str(column.create))
             otherwise = f"({otherwise})::{column.type}"
+            if not (values.is_keyed or self.is_rehearsal or values.has_same_twins()):
+                self.doubt = f"Rows that look like those with a {column.name} have come or gone."
             if values.has_lookalikes():
                 found = values.deal_out(otherwise, partial(self._convert, column))
                 if found is None:

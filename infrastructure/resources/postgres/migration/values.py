@@ -68,6 +68,8 @@ class Values:
     """SQL for the fingerprint of a row's identity and its value."""
     count: int
     is_keyed: bool
+    blank_twins: int = 0
+    """How many rows that had no value looked like a recorded one."""
 
     @property
     def is_recorded(self) -> str:
@@ -107,6 +109,14 @@ class Values:
         """Whether any rows cannot be told apart, as when a part of their key was dropped."""
         repeated = f"SELECT 'x' FROM {self.table} GROUP BY after HAVING count(*) > 1 LIMIT 1"
         return not self.is_keyed and bool(self.owner.one(repeated) or self.has_twins())
+
+    def has_same_twins(self) -> bool:
+        """If one of them has come or gone, nobody can say which rows had the values."""
+        alike = self.owner.one(
+            f"SELECT count(*)::text FROM {self.column.table} "
+            f"WHERE {self.row} IN (SELECT after FROM {self.table})"
+        )
+        return int(alike or 0) == self.count + self.blank_twins
 
     def deal_out(self, otherwise: str, convert: Callable[[str], None]) -> int | None:
         """Gives each value to one row, which a rewrite meets in the order of their places.
@@ -165,7 +175,15 @@ def staged(owner: Owner, column: SchemaObject, batches: Iterator[Batch]) -> Iter
     )
     row = fingerprint_sql(f"concat(ROW({', '.join(map(quote, first.columns))}))")
     count = int(owner.one(f"SELECT count(*)::text FROM {table}") or 0)
-    yield Values(owner, column, table, row, count, first.layout["is_keyed"])
+    yield Values(
+        owner,
+        column,
+        table,
+        row,
+        count,
+        first.layout["is_keyed"],
+        first.layout.get("blank_twins", 0),
+    )
     owner.run(f"DROP FUNCTION {table}_of; DROP TABLE {table}")
 
 

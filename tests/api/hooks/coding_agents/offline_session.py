@@ -33,7 +33,8 @@ def documented(title, token):
 def claude_code(home, env, url, token):
     program = ["node", str(MODULES / "@anthropic-ai/claude-code/cli-wrapper.cjs")]
     env |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "none"}
-    env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    # Without the second, a model has to search for an MCP server's tools.
+    env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "ENABLE_TOOL_SEARCH": "false"}
     adding = shlex.split(documented("Claude Code", token))[1:]
     subprocess.run([*program, *adding], env=env, check=True, stdout=sys.stderr)
     return [*program, "-p", "go", "--allowedTools", "Bash,Write,mcp__ledger"]

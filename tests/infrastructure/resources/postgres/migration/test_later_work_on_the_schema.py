@@ -119,5 +119,7 @@ def test_rows_that_look_alike_without_a_dropped_column_each_get_their_value_back
     assert shop.state() == first
 
     shop.do("ALTER TABLE visits DROP seconds", "again")
-    shop.db.write("DELETE FROM visits WHERE page = 'home'; INSERT INTO visits VALUES ('home')")
+    shop.db.write(
+        "DELETE FROM visits WHERE ctid = (SELECT min(ctid) FROM visits WHERE page = 'home')"
+    )
     assert [it.verified for it in shop.roll_back("again").actions] == [False]
