@@ -30,6 +30,7 @@ from ..application.audit.erasure import Erasures
 from ..application.audit.history import History
 from ..application.audit.proof import Proof
 from ..application.audit.reports import Reports
+from ..application.common.secrets import Secrets
 from ..application.gateway.commits import Commits
 from ..application.gateway.connections import Connections
 from ..application.ledger import Ledger
@@ -72,6 +73,7 @@ from ..application.rollback.runner import RollbackRunner
 from ..application.tools.handlers import Handlers
 from ..application.tools.reporting import ToolReports
 from ..domain.oversight.drill import Observed
+from ..domain.secret_columns import SecretColumns
 from ..infrastructure.audit.exporter import SqlExporter
 from ..infrastructure.audit.signer import SqlLogSigner
 from ..infrastructure.audit.views import SqlAuditViews
@@ -124,6 +126,8 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
     signer = SqlLogSigner(store, home, settings.audit)
     connector = EntryPointConnector(home, store_url, settings, journal.vault, SqlCallLog(db))
     registry = Registry(store, connector)
+    marked = {name: SecretColumns(it.secret_columns) for name, it in settings.resources.items()}
+    secrets = Secrets(store, marked)
 
     # Rollback comes first, since a trigger can start one after any call.
     freeze_check = FreezeCheck(store, clock)
@@ -147,7 +151,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
     breakers = CircuitBreakers(store, clock, oversight.breaker, views)
     bounds = Bounds(store, clock, views)
     auto_approval = AutoApproval(store, clock, limits, views, bounds)
-    second_opinion = SecondOpinion(adviser_from(settings.gemini))
+    second_opinion = SecondOpinion(adviser_from(settings.gemini), secrets)
     late_opinions = LateOpinions(store, clock, registry, second_opinion, auto_approval)
     assessor = Assessor(clock, policy, breakers, second_opinion, auto_approval)
     autonomy_limits = AutonomyLimits(clock, oversight, views, baselines, bounds)
@@ -167,9 +171,9 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
     )
 
     principals = Principals(store, clock, calls)
-    connections = Connections(store, clock, calls, principals, registry, freeze_check)
-    resources = ResourceQueries(store, clock, calls, registry, breakers)
-    actions = ActionQueries(store, clock)
+    resources = ResourceQueries(store, clock, calls, registry, breakers, secrets)
+    connections = Connections(store, clock, calls, principals, registry, freeze_check, resources)
+    actions = ActionQueries(store, clock, secrets)
     freezes = Freezes(store, clock, limits, calls, registry, freeze_check, claims)
     recordings = Recordings(store, clock, calls, registry, freeze_check, assessor)
     recovery = Recovery(store, clock, claims, execution, runner, deletes, late_opinions, recordings)
@@ -206,7 +210,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         handlers=Handlers(store, clock, calls, registry, SqlCompensationQueue(db)),
         connections=connections,
         commits=Commits(store, clock, gateway, calls, connections, proposals, execution),
-        rollbacks=Rollbacks(store, clock, calls, rate_limits, runner, recordings),
+        rollbacks=Rollbacks(store, clock, calls, rate_limits, runner, recordings, secrets),
         recovery=recovery,
         retention=retention,
         recorded_runs=recorded_runs,
@@ -220,14 +224,14 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
             store, clock, oversight, views, freezes, baselines, records, alarms
         ),
         drills=Drills(store, clock, oversight, calls, views, partial(_stage_drill, settings)),
-        blame=Blame(store, audit_views),
-        history=History(store, audit_views),
-        reports=Reports(clock, calls, audit_views, SqlExporter(store, signer)),
+        blame=Blame(store, audit_views, secrets),
+        history=History(store, audit_views, secrets),
+        reports=Reports(store, clock, calls, audit_views, SqlExporter(store, signer), secrets),
         proof=proof,
         erasures=Erasures(store, clock, calls, audit_views, tiers),
         sessions=Sessions(clock, SqlSessions(db), principals),
-        queue=Queue(store, SqlQueue(db)),
-        comparisons=Comparisons(store),
+        queue=Queue(store, SqlQueue(db), actions),
+        comparisons=Comparisons(store, secrets),
         file_texts=FileTexts(journal.vault, resources),
         makers=makers,
         periodic_jobs=[

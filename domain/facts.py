@@ -100,6 +100,8 @@ class Hints(BaseModel):
     """Tables or paths whose contents people wrote."""
 
     # These shape no rule, so they are kept out of the dump that names the policy's version.
+    secret_columns: tuple[str, ...] = Field(default=(), exclude=True)
+    """`table.column` for those whose values nobody is shown."""
     accepted_functions: tuple[str, ...] = Field(default=(), exclude=True)
     """PostgreSQL functions that reach outside the database, and that its own code may call."""
     guard_new_tables: bool = Field(default=False, exclude=True)
@@ -116,6 +118,13 @@ class Hints(BaseModel):
     @property
     def extends_sqlite(self) -> bool:
         return bool(self.sqlite_extensions or self.sqlite_setup)
+
+    @field_validator("secret_columns")
+    @classmethod
+    def _name_columns(cls, globs: tuple[str, ...]) -> tuple[str, ...]:
+        if any("." not in glob for glob in globs):
+            raise ValueError("write table.column, or *.column for every table")
+        return globs
 
     @field_validator("sqlite_setup")
     @classmethod

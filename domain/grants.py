@@ -1,6 +1,6 @@
 """What a principal may touch. Grants are judged against the real effect, not the request."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -35,6 +35,8 @@ class Access:
     """The grants that hold for one resource at one moment."""
 
     grants: tuple[Grant, ...]
+    barred: frozenset[str] = frozenset()
+    """Places that the grants do not open after all, such as tables that have secret columns."""
 
     @classmethod
     def to(cls, resource: str, grants: Iterable[Grant], now: datetime) -> "Access":
@@ -51,14 +53,15 @@ class Access:
         return any(p in grant.permissions for grant in self.grants for p in any_of)
 
     def covers(self, permission: Permission, place: str) -> bool:
-        return any(
+        return place not in self.barred and any(
             grant.scope is None or any(fnmatchcase(place, glob) for glob in grant.scope)
             for grant in self.grants
             if permission in grant.permissions
         )
 
     def covers_all(self, permission: Permission) -> bool:
-        return any(g.scope is None and permission in g.permissions for g in self.grants)
+        is_granted = any(g.scope is None and permission in g.permissions for g in self.grants)
+        return is_granted and not self.barred
 
     def shortfall(self, effect: Effect, reads: Sequence[str] = ()) -> str | None:
         """In words, the first thing that the effect needs and these grants lack."""
@@ -84,6 +87,16 @@ def _needed_by(count: ChangeCount) -> list[Permission]:
         return ["schema"]
     needed: list[Permission] = ["delete"] if count.destroyed else []
     return [*needed, "write"] if count.total > count.destroyed else needed
+
+
+def places_in(effect: Effect) -> Iterator[str]:
+    """All that scopes are matched against: its tables, or else its paths or mail folders."""
+    for count in effect.counts:
+        for batch in effect.batches(count.collection):
+            if batch.scope_column is None:
+                yield batch.collection
+                break
+            yield from (place for _, place in _needs(batch))
 
 
 def _needs(batch: Batch) -> list[tuple[Permission, str]]:

@@ -1,12 +1,13 @@
 """An agent or a person, known by a token, with a role and grants."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal, get_args
 
 from .aggregate import LEDGER, Aggregate, Event, Ref, Stamp
 from .errors import Forbidden
-from .grants import EVERYTHING, READ_EVERYTHING, Access, Grant
+from .grants import EVERY_RESOURCE, EVERYTHING, READ_EVERYTHING, TO_CHANGE, Access, Grant
 
 Role = Literal["agent", "reviewer", "auditor", "admin"]
 Stage = Literal["supervised", "monitored", "autonomous"]
@@ -26,6 +27,8 @@ class Caller:
     role: Role
     grants: tuple[Grant, ...]
     stage: Stage = "supervised"
+    as_of: datetime = field(default=datetime.min.replace(tzinfo=UTC), compare=False)
+    """When the caller was authenticated. A grant that had expired by then shows them nothing."""
 
     @classmethod
     def built_in(cls, name: str) -> "Caller | None":
@@ -43,6 +46,34 @@ class Caller:
     def agent_name(self) -> str | None:
         """None for a person. Queries filter by it, since an agent sees only its own work."""
         return self.name if self.is_agent else None
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether it is a person who sees and decides only within their grants."""
+        is_person = self.role in ("reviewer", "auditor")
+        return is_person and bool(self.grants) and not self.oversees(EVERY_RESOURCE)
+
+    def oversees(self, resource: str, place: str | None = None) -> bool:
+        """By a grant of any permission. With no place, on all of the resource."""
+        access = self.access(resource, self.as_of)
+        return any(
+            access.covers_all(it) if place is None else access.covers(it, place)
+            for it in ("read", *TO_CHANGE)
+        )
+
+    def knows_of(self, resource: str) -> bool:
+        return not self.is_limited or bool(self.access(resource, self.as_of).grants)
+
+    def oversees_all_of(self, grants: Iterable[Grant]) -> bool:
+        """Globs are compared as they are written, which can only err toward no."""
+
+        def oversees(grant: Grant) -> bool:
+            own = self.access(grant.resource, self.as_of).grants
+            globs = {glob for it in own for glob in it.scope or ()}
+            is_listed = grant.scope is not None and globs.issuperset(grant.scope)
+            return is_listed or self.oversees(grant.resource)
+
+        return not self.is_limited or all(map(oversees, grants))
 
     def may_see(self, owner: str | None) -> bool:
         return not self.is_agent or owner in (None, self.name)

@@ -109,10 +109,12 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check each resource, and list whatever is not guarded, or is misnamed in the settings."""
-    from ...domain.errors import InvalidOperation, ResourceUnavailable
+    from ...domain.errors import Forbidden, InvalidOperation, ResourceUnavailable
     from ..client.connection import segment
+    from .secret_columns import advice_on
 
     found: dict[str, list[str]] = {}
+    advice: dict[str, list[str]] = {}
     with open_session() as session:
         client = (
             session.confirmed("Change how resources are guarded?", yes=yes)
@@ -124,19 +126,31 @@ def doctor(
             try:
                 page = client.post(f"{path}/fix", {}) if fix else client.get(f"{path}/gaps")
                 found[it.name] = page["items"]
+                if it.kind in ("sqlite", "postgres", "postgresql"):
+                    with suppress(Forbidden):  # A person with no grants may still examine it.
+                        advice[it.name] = advice_on(it.name, client.describe(it.name))
             except (ResourceUnavailable, InvalidOperation) as error:
                 found[it.name] = [error.detail]
         if session.ledger is not None and not session.caller().is_agent:
             for name, fault in _unused_settings(client, found):
                 found.setdefault(name, []).append(fault)
     if as_json:
-        print_list({"resource": name, "gaps": gaps} for name, gaps in found.items())
+        print_list(
+            {
+                "resource": name,
+                "gaps": gaps,
+                **({"advice": advice[name]} if advice.get(name) else {}),
+            }
+            for name, gaps in found.items()
+        )
     elif not found:
         say("There are no resources yet.")
     else:
         for name, gaps in found.items():
             for line in gaps or ["All of it is guarded."]:
                 say(f"{name}: {line}", "red" if gaps else "green")
+            for line in advice.get(name, ()):
+                say(f"{name}: {line}", "yellow")
     if any(found.values()):
         raise typer.Exit(1)
 

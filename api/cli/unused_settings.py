@@ -36,6 +36,7 @@ def _unused_hints(hints: Hints, database: Mapping[str, Any]) -> Iterator[str]:
     ]
     for setting, names, what in (
         ("protected", [*tables, *columns], "table or column"),
+        ("secret_columns", columns, "column"),
         ("integrations", tables, "table"),
         ("human_made", tables, "table"),
     ):

@@ -76,8 +76,7 @@ def roll_back(ctx: PageContext) -> Response:
 
 
 def load_report(ctx: PageContext, ref: str, is_redo: bool) -> RewriteReport:
-    rollbacks = ctx.ledger.rollbacks
-    return rollbacks.load_redo_report(ref) if is_redo else rollbacks.load_report(ref)
+    return ctx.ledger.rollbacks.report_for(ctx.caller, ref, is_redo=is_redo)
 
 
 def report_context(

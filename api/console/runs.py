@@ -5,7 +5,6 @@ from typing import get_args
 
 from starlette.responses import Response
 
-from ...application.common.lookups import action_ids
 from ...application.oversight.messages import Allow, Withdraw
 from ...application.ports.store import EventFilter, RunFilter
 from ...domain.action_events import PartlyCompensated
@@ -76,7 +75,7 @@ def run(ctx: PageContext, run_id: str) -> Response:
         events=events,
         next_cursor=timeline.next_cursor,
         actions={id: ledger.actions.action(caller, id) for id in proposed},
-        waiting_ids=action_ids(ledger.store, ("pending",), run_id),
+        waiting_ids=ledger.actions.waiting_ids(caller, run_id),
         bounds=ledger.bounds.of_run(caller, run_id),
         allowance=ledger.allowances.get(caller, run_id),
         coordination=progress.coordination,

@@ -223,6 +223,7 @@ def happening(type: str) -> str:
     subject, _, what = type.partition(".")
     special = {
         "action.validated": "Previewed and checked",
+        "action.recorded": "Recorded, with no approval",
         "action.held": "Held for a person",
         "action.endorsed": "Approved, with more needed",
         "action.compensation_started": "Undo started",

@@ -20,10 +20,9 @@ async def messages(
     call: Call, token: str | None, where: EventFilter, after: int, *, follow: bool
 ) -> AsyncIterator[str]:
     def news(after: int) -> tuple[list[EventAnswer], int]:
-        found = call.ledger.history.news(call.caller, where, after)
-        if token and found[0]:  # A stream can outlast its token.
-            call.ledger.principals.authenticate(token)
-        return found
+        # A stream can outlast its token, or a grant.
+        caller = call.ledger.principals.authenticate(token) if token else call.caller
+        return call.ledger.history.news(caller, where, after)
 
     # An ID with no data fires no event in the client, but sets where it resumes from.
     yield f"retry: 1000\nid: {after}\n\n"

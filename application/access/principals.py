@@ -3,14 +3,15 @@
 import hashlib
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from ...domain.aggregate import Stamp
 from ...domain.errors import InvalidRequest, InvalidState, Unauthenticated
 from ...domain.principal import Caller, Principal
-from ..common.lookups import load_existing
+from ..common.lookups import load_existing, not_found
 from ..common.retries import retry_on_conflict
+from ..common.visibility import VisibleTo
 from ..messages.answers import PrincipalAnswer
 from ..messages.requests import NewGrants, NewPrincipal, NewToken
 from ..ports.clock import Clock
@@ -45,7 +46,7 @@ class Principals:
         if expires_at is not None and self.clock.now() >= expires_at:
             raise Unauthenticated("The token has expired. Ask an admin for a new one.")
         self._holders[token_hash] = principal.id
-        return principal.as_caller()
+        return replace(principal.as_caller(), as_of=self.clock.now())
 
     def any_exist(self) -> bool:
         return bool(self.store.views.principals())
@@ -93,11 +94,14 @@ class Principals:
         if name == caller.name:
             return _answer(caller)
         caller.require("reviewer", "auditor", to="see other principals")
+        if not VisibleTo(self.store, caller).principal(name):
+            raise not_found(Principal, name)
         return _answer(load_existing(self.store, Principal, name).as_caller())
 
     def all(self, caller: Caller) -> list[PrincipalAnswer]:
         caller.require("reviewer", "auditor", to="see other principals")
-        return [self.get(caller, name) for name in self.store.views.principals()]
+        names = filter(VisibleTo(self.store, caller).principal, self.store.views.principals())
+        return [self.get(caller, name) for name in names]
 
     def _change(
         self,

@@ -13,6 +13,7 @@ from ...domain.run import BoundGiven, Run
 from ..access.calls import CallRecorder
 from ..common.lookups import action_ids, load_action, load_run, read_if_kept
 from ..common.retries import retried_next_round, retry_on_conflict
+from ..common.visibility import VisibleTo
 from ..limits.auto_approval import AutoApproval
 from ..limits.bounds import Bounds, recorded_pattern
 from ..messages.answers import BoundAnswer, BoundStatus
@@ -80,7 +81,8 @@ class BoundedApprovals:
 
     def of_run(self, caller: Caller, run_id: str) -> list[BoundAnswer]:
         run = load_run(self.store, run_id, caller)
-        return [self._answer(bound, run) for bound in run.bounds]
+        visible = VisibleTo(self.store, caller)
+        return [self._answer(it, run) for it in run.bounds if visible.action_id(it.action_id)]
 
     def withdraw(self, caller: Caller, action_id: str, request: Decline) -> BoundAnswer:
         def withdraw() -> BoundAnswer:

@@ -8,11 +8,12 @@ from datetime import datetime, timedelta
 from uuid import uuid4
 
 from ...domain.action import WAITING, Action
-from ...domain.errors import InvalidRequest, InvalidState
+from ...domain.errors import Forbidden, InvalidRequest, InvalidState
 from ...domain.facts import Facts
 from ...domain.operation import Operation
 from ...domain.principal import Caller
 from ...domain.rules.policy import Policy
+from ...domain.secret_columns import HIDDEN
 from ...domain.verdict import Verdict
 from ..access.calls import CallRecorder
 from ..access.idempotency import IdempotencyKey
@@ -64,6 +65,7 @@ class Edits:
                     "cannot be edited. Reject it, with a message that says what to change."
                 )
             require_as_seen(action, request.seen, caller)
+            self._require_may_rewrite(caller, action, request)
             new = self._replacement(action, first, request)
             terms = self._terms(caller, action, first, request)
             draft = Draft(
@@ -88,6 +90,22 @@ class Edits:
                 excluded=frozenset(map(str, request.exclude or ())),
             )
             return self.deferred_deletes.propose_for(self.proposals.submit(draft))
+
+    def _require_may_rewrite(self, caller: Caller, action: Action, request: Edit) -> None:
+        """New parameters run under the proposer's grants, which may be wider than the editor's."""
+        if request.params is None:
+            return
+        it, text = action.proposed, str(request.params)
+        if HIDDEN in text and HIDDEN not in str(Intent.of(action, self.store.journal).params):
+            raise InvalidRequest(f"'{HIDDEN}' stands for a hidden value. Write the value itself.")
+        grants = load_caller(self.store, it.proposer).access(it.resource, self.clock.now()).grants
+        if not caller.oversees_all_of(
+            g.model_copy(update={"resource": it.resource}) for g in grants
+        ):
+            raise Forbidden(
+                f"'{it.proposer}' can reach more of '{it.resource}' than you, so you cannot "
+                "rewrite its proposal. Leave items out, take an alternative, or reject it."
+            )
 
     def _terms(self, caller: Caller, action: Action, first: Intent, request: Edit) -> Terms:
         """What a person was not shown does not run, even if its proposer needs nobody."""

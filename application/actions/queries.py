@@ -1,7 +1,8 @@
-"""Reading the ledger: actions, their changes, and events. An agent sees only its own."""
+"""Reading the ledger: actions, their changes, and events. Each caller sees only what they may."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from ...domain.action import Action
@@ -10,12 +11,14 @@ from ...domain.aggregate import Ref
 from ...domain.effect import Batch, Change, Image, affected_count, kind_of, shown
 from ...domain.errors import Forbidden
 from ...domain.principal import Caller
-from ..common.lookups import load_action
+from ..common.lookups import action_ids, load_action, load_run
 from ..common.paging import page, page_of_ids, position_in, window
+from ..common.secrets import Secrets
+from ..common.visibility import VisibleTo
 from ..messages.answers import ActionAnswer, ChangeAnswer, EventAnswer, Page
 from ..messages.requests import Order
 from ..ports.clock import Clock
-from ..ports.store import ActionFilter, EventFilter, Facets, LoggedEvent, Store
+from ..ports.store import ActionFilter, EventFilter, Facets, LoggedEvent, Store, Window
 from .presenting import has_output, present
 
 F = TypeVar("F", bound=Facets)
@@ -27,9 +30,17 @@ _ENVELOPE = {"originator_id", "originator_version", "timestamp", "actor"}
 class ActionQueries:
     store: Store
     clock: Clock
+    secrets: Secrets
 
     def present(self, action: Action) -> ActionAnswer:
-        return present(self.store.read_ahead(_refs_shown([action])), action)
+        answer = present(self.store.read_ahead(_refs_shown([action])), action)
+        return self.secrets.in_action(action, answer)
+
+    def present_many(self, ids: Sequence[str]) -> list[ActionAnswer]:
+        actions = self.store.load_many(Action, ids)
+        outputs = [it.executed.effect for it in actions if it.executed and has_output(it)]
+        journal = self.store.read_ahead(_refs_shown(actions), outputs)
+        return [self.secrets.in_action(it, present(journal, it)) for it in actions]
 
     def action(self, caller: Caller, action_id: str) -> ActionAnswer:
         return self.present(load_action(self.store, action_id, caller))
@@ -39,12 +50,18 @@ class ActionQueries:
     ) -> Page[ActionAnswer]:
         if not caller.may_see(where.proposer):
             return Page(items=[])
-        where = replace(where, proposer=caller.agent_name or where.proposer)
-        rows = self.store.views.find_actions(
-            searchable(caller, where), window(cursor, limit, order)
+        where = searchable(caller, replace(where, proposer=caller.agent_name or where.proposer))
+        visible, fetch = (
+            VisibleTo(self.store, caller),
+            partial(self.store.views.find_actions, where),
         )
+        rows = visible.ids(fetch, window(cursor, limit, order), visible.action_id)
         found = page_of_ids(rows, limit, str)
-        return Page(items=present_many(self.store, found.items), next_cursor=found.next_cursor)
+        return Page(items=self.present_many(found.items), next_cursor=found.next_cursor)
+
+    def waiting_ids(self, caller: Caller, run_id: str) -> list[str]:
+        ids = action_ids(self.store, ("pending",), load_run(self.store, run_id, caller).id)
+        return list(filter(VisibleTo(self.store, caller).action_id, ids))
 
     def changes(
         self,
@@ -57,7 +74,7 @@ class ActionQueries:
         readable: bool = False,
     ) -> Page[ChangeAnswer]:
         """The real changes if it has executed, else the preview's, or the `stale` preview's."""
-        action = load_action(self.store, action_id, caller)
+        action = load_with_items(self.store, action_id, caller)
         source = action.stale_preview if stale else action.executed or action.preview
         if source is None:
             return Page(items=[])
@@ -67,7 +84,7 @@ class ActionQueries:
             reads = self.store.journal.read(source.details)["reads"]
             if lacking := access.lacks_to_read(reads):
                 raise Forbidden(f"Its changes need {lacking}, which is outside your grants.")
-        start, effect = position_in(cursor) or 0, self.store.journal.read_effect(source.effect)
+        start, effect = position_in(cursor) or 0, self.secrets.effect(action, source.effect)
         items = []
         for batch, change in effect.window(start, limit):
             if caller.is_agent and not all(
@@ -83,7 +100,7 @@ class ActionQueries:
     def events(
         self, caller: Caller, where: EventFilter, cursor: str | None, limit: int, order: Order
     ) -> Page[EventAnswer]:
-        rows = self.store.views.events(searchable(caller, where), window(cursor, limit, order))
+        rows = events_for(self.store, caller, where, window(cursor, limit, order))
         return page(rows, limit, lambda row: row.position, event_answer)
 
 
@@ -97,11 +114,19 @@ def searchable(caller: Caller, where: F) -> F:
     return where
 
 
-def present_many(store: Store, ids: Sequence[str]) -> list[ActionAnswer]:
-    actions = store.load_many(Action, ids)
-    outputs = [it.executed.effect for it in actions if it.executed and has_output(it)]
-    journal = store.read_ahead(_refs_shown(actions), outputs)
-    return [present(journal, action) for action in actions]
+def events_for(
+    store: Store, caller: Caller, where: EventFilter, window: Window
+) -> Sequence[LoggedEvent]:
+    fetch = partial(store.views.events, searchable(caller, where))
+    return VisibleTo(store, caller).events(fetch, window)
+
+
+def load_with_items(store: Store, action_id: str, caller: Caller) -> Action:
+    """A person sees their own proposal even if it was blocked for reaching beyond their grants."""
+    action = load_action(store, action_id, caller)
+    if action.preview and not VisibleTo(store, caller).items_of(action):
+        raise Forbidden("What it changes is outside your grants.")
+    return action
 
 
 def _refs_shown(actions: Sequence[Action]) -> list[Ref]:

@@ -1,10 +1,16 @@
 """Reading runs, and how long each stays undoable. An agent sees only its own."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
+from ...domain.action import Status
+from ...domain.effect import ChangeCount, summed
 from ...domain.principal import Caller
 from ..common.lookups import load_run
 from ..common.paging import page_of_ids, window
+from ..common.visibility import VisibleTo
 from ..messages.answers import Page, RunAnswer, RunChange
 from ..messages.requests import Order
 from ..ports.retention import Ages
@@ -20,7 +26,7 @@ class RunQueries:
 
     def get(self, caller: Caller, run_id: str) -> RunAnswer:
         run, age = load_run(self.store, run_id, caller), self.ages.of_run(run_id)
-        counts, periods = self.store.views.run_counts(run_id), self.periods
+        (counts, changes), periods = self._sums(caller, run_id), self.periods
         active_at = age.active_at if age else run.opened.timestamp
         archived = age is not None and age.tier == "archive"
         return RunAnswer(
@@ -35,15 +41,20 @@ class RunQueries:
             state=run.allowance_state,
             changes=[
                 RunChange(resource=resource, **vars(count))
-                for resource, changes in self.store.views.run_changes(run_id).items()
-                for count in changes
+                for resource, of_resource in changes.items()
+                for count in of_resource
             ],
         )
 
     def undone_count(self, caller: Caller, run_id: str) -> int:
         """For polling, which should not read what each action changed."""
         load_run(self.store, run_id, caller)
-        return self.store.views.run_counts(run_id).get("compensated", 0)
+        counts = (
+            self._sums(caller, run_id)[0]
+            if caller.is_limited
+            else self.store.views.run_counts(run_id)
+        )
+        return counts.get("compensated", 0)
 
     def list(
         self, caller: Caller, cursor: str | None, limit: int, order: Order, where: RunFilter
@@ -51,5 +62,22 @@ class RunQueries:
         if where.owner and not caller.may_see(where.owner):
             return Page(items=[])
         where = replace(where, owner=caller.agent_name or where.owner)
-        rows = self.store.views.runs(where, window(cursor, limit, order))
+        if where.resource and not caller.knows_of(where.resource):
+            return Page(items=[])
+        visible, fetch = VisibleTo(self.store, caller), partial(self.store.views.runs, where)
+        rows = visible.ids(fetch, window(cursor, limit, order), visible.run)
         return page_of_ids(rows, limit, lambda id: self.get(caller, id))
+
+    def _sums(
+        self, caller: Caller, run_id: str
+    ) -> tuple[Mapping[Status, int], Mapping[str, Sequence[ChangeCount]]]:
+        """Its actions by status, and its changes by resource, as far as the caller may see."""
+        if (visible := VisibleTo(self.store, caller)).is_all:
+            return self.store.views.run_counts(run_id), self.store.views.run_changes(run_id)
+        counts, changes = Counter[Status](), dict[str, tuple[ChangeCount, ...]]()
+        for it in filter(visible.action, visible.actions_of(run_id)):
+            counts[it.status] += 1
+            if it.executed:
+                earlier = changes.get(it.proposed.resource, ())
+                changes[it.proposed.resource] = summed([*earlier, *it.executed.changes])
+        return dict(sorted(counts.items())), changes

@@ -10,6 +10,7 @@ from ...domain.routing import Hold
 from ...domain.rules.case import Case
 from ...domain.rules.opinion import with_opinion
 from ...domain.verdict import Verdict
+from ..common.secrets import Secrets
 from ..ports.model import Adviser, ModelFailed
 
 log = logging.getLogger(__name__)
@@ -31,8 +32,8 @@ class Advised:
 
 
 class SecondOpinion:
-    def __init__(self, adviser: Adviser | None) -> None:
-        self._adviser = adviser
+    def __init__(self, adviser: Adviser | None, secrets: Secrets) -> None:
+        self._adviser, self._secrets = adviser, secrets
         self._room = threading.Semaphore(QUESTIONS_AT_ONCE)
 
     @property
@@ -63,7 +64,8 @@ class SecondOpinion:
         if self._adviser is None:
             return _failed(verdict, "it has been switched off since it was asked.")
         try:
-            return Advised(with_opinion(verdict, self._adviser.opinion(case, verdict)))
+            opinion = self._adviser.opinion(*self._secrets.in_case(case, verdict))
+            return Advised(with_opinion(verdict, opinion))
         except ModelFailed as failure:
             return _failed(verdict, str(failure))
         except Exception as error:

@@ -17,6 +17,8 @@ from ..actions.presenting import approvals_of
 from ..actions.queries import change_answer
 from ..common.lookups import read_if_kept
 from ..common.paging import BAD_CURSOR
+from ..common.secrets import Secrets
+from ..common.visibility import VisibleTo
 from ..messages.answers import Page
 from ..messages.requests import Order
 from ..ports.store import Journal, Store
@@ -28,6 +30,7 @@ from .ports import AuditViews, Item, Touch
 class Blame:
     store: Store
     views: AuditViews
+    secrets: Secrets
 
     def of(
         self,
@@ -41,7 +44,7 @@ class Blame:
     ) -> Page[BlameAnswer]:
         """With `attempts`, also the actions that would have touched it and have not executed."""
         caller.require("reviewer", "auditor", to="see who changed an item")
-        if self.store.load(Registration, item.resource) is None:
+        if not (caller.knows_of(item.resource) and self.store.load(Registration, item.resource)):
             raise NotFound(f"There has never been a resource '{item.resource[:80]}'.")
         after, newest = _parsed(cursor), order == "newest"
         for spelt in self._spellings(item):
@@ -55,7 +58,11 @@ class Blame:
         notes = [action.proposed.proposal for action in actions]
         notes += [it.approval.message for it in actions if it.approval and it.approval.message]
         journal = self.store.read_ahead(notes, effects)
-        answers = [_answer(journal, spelt, *pair) for pair in zip(touches, actions, strict=True)]
+        answers = [
+            _answer(journal, self.secrets, spelt, touch, action)
+            for touch, action in zip(touches, actions, strict=True)
+            if VisibleTo(self.store, caller).items_of(action)
+        ]
         return Page(
             items=[answer for answer in answers if answer],
             next_cursor=f"{touches[-1][0]}-{touches[-1][1]}" if len(found) > limit else None,
@@ -68,7 +75,7 @@ class Blame:
 
     def hint_for(self, caller: Caller, typed: str) -> str | None:
         """What to try, if no action has touched a collection of this name."""
-        if caller.is_agent or self._collections_like(typed):
+        if caller.is_agent or caller.is_limited or self._collections_like(typed):
             return None
         near = get_close_matches(typed.casefold(), self.views.collections(), 3, 0.5)
         advice = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
@@ -86,10 +93,14 @@ class Blame:
                 yield from (Item(item.resource, collection, key) for key in keys)
 
 
-def _answer(journal: Journal, item: Item, touch: Touch, action: Action) -> BlameAnswer | None:
+def _answer(
+    journal: Journal, secrets: Secrets, item: Item, touch: Touch, action: Action
+) -> BlameAnswer | None:
     """None if the action has had a new preview since the index found it."""
     source = action.executed or action.preview
-    changes = journal.read_effect(source.effect).window(touch.place, 1) if source else ()
+    changes = (
+        secrets.effect(action, source.effect, journal).window(touch.place, 1) if source else ()
+    )
     change = next((change_answer(*it) for it in changes), None)
     if change is None or (change.collection, change.key) != (item.collection, item.key):
         return None
@@ -105,7 +116,7 @@ def _answer(journal: Journal, item: Item, touch: Touch, action: Action) -> Blame
         status=action.status,
         operation=action.proposed.operation,
         proposer=action.proposed.proposer,
-        reason=proposal.get("reason"),
+        reason=secrets.in_words(action.id, proposal.get("reason")),
         approvals=approvals_of(journal, action),
         proposed_at=action.proposed.timestamp,
         executed_at=action.executed.timestamp if action.executed else None,

@@ -13,9 +13,11 @@ from ...domain.errors import InvalidRequest, NotFound
 from ...domain.principal import Caller
 from ...domain.run import Run
 from ..actions.presenting import present
-from ..actions.queries import event_answer, searchable
+from ..actions.queries import event_answer, events_for, searchable
 from ..common.lookups import load_action, load_run
 from ..common.paging import page, window
+from ..common.secrets import Secrets
+from ..common.visibility import VisibleTo
 from ..messages.answers import ActionAnswer, EventAnswer, Page
 from ..messages.requests import Order
 from ..ports.store import ActionFilter, EventFilter, LoggedEvent, Store, Window
@@ -32,6 +34,7 @@ AT_ONCE = 500
 class History:
     store: Store
     views: AuditViews
+    secrets: Secrets
 
     def timeline(
         self, caller: Caller, run_id: str, cursor: str | None = None, limit: int = 100
@@ -42,11 +45,14 @@ class History:
     def in_words(
         self, caller: Caller, where: EventFilter, cursor: str | None, limit: int, order: Order
     ) -> Page[TimelineAnswer]:
-        rows = self.store.views.events(searchable(caller, where), window(cursor, limit, order))
+        rows = events_for(self.store, caller, where, window(cursor, limit, order))
         journal = self.store.read_ahead(refs_of_words(row.event for row in rows))
 
         def answer(row: LoggedEvent) -> TimelineAnswer:
-            told = {"summary": summary(row.event), "words": words(journal, row.event)}
+            told = {
+                "summary": summary(row.event),
+                "words": self.secrets.in_words(row.action_id, words(journal, row.event)),
+            }
             return TimelineAnswer.model_validate({**dict(event_answer(row)), **told})
 
         return page(rows, limit, lambda row: row.position, answer)
@@ -57,7 +63,7 @@ class History:
         action = _as_of(Action(action_id), history, at)
         if action is None:
             raise _not_yet("action", history)
-        return present(self.store.journal, action)
+        return self.secrets.in_action(action, present(self.store.journal, action))
 
     def run_at(self, caller: Caller, run_id: str, at: datetime) -> PastRunAnswer:
         load_run(self.store, run_id, caller)
@@ -66,11 +72,12 @@ class History:
         if run is None:
             raise _not_yet("run", history)
         statuses: dict[str, Status] = {}
-        after = None
+        after, visible = None, VisibleTo(self.store, caller)
         while rows := self.store.views.actions(ActionFilter(run_id), Window(after, AT_ONCE)):
             histories = self.views.histories([Action.stream(id) for _, id in rows])
             for _, id in rows:
-                if action := _as_of(Action(id), histories[Action.stream(id)], at):
+                action = _as_of(Action(id), histories[Action.stream(id)], at)
+                if action and visible.action_id(id):
                     statuses[id] = action.status
             after = rows[-1][0]
         return PastRunAnswer(
@@ -101,7 +108,8 @@ class History:
             return [], after
         rows = self.store.views.events(searchable(caller, where), Window(after, AT_ONCE))
         last = rows[-1].position if rows else 0
-        return list(map(event_answer, rows)), last if len(rows) == AT_ONCE else max(last, size)
+        shown = map(event_answer, filter(VisibleTo(self.store, caller).event, rows))
+        return list(shown), last if len(rows) == AT_ONCE else max(last, size)
 
 
 def _as_of(aggregate: A, history: Sequence[LoggedEvent], at: datetime) -> A | None:

@@ -84,7 +84,21 @@ class LogSigner(Protocol):
     def verify(self, request: Verify, on_progress: Progress) -> Verification: ...
 
 
+class Shown(NamedTuple):
+    """How an export is narrowed for its caller."""
+
+    is_visible: Callable[[LoggedEvent], bool] | None
+    words: Callable[[str | None, str | None], str | None]
+    """Takes an action's ID and an event's words."""
+
+
 class Exporter(Protocol):
     def export(
-        self, where: EventFilter, format: ExportFormat, now: datetime, *, contents: bool
+        self,
+        where: EventFilter,
+        format: ExportFormat,
+        now: datetime,
+        shown: Shown,
+        *,
+        contents: bool,
     ) -> Iterator[bytes]: ...

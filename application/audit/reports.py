@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
-from ...domain.errors import InvalidRequest
+from ...domain.errors import Forbidden, InvalidRequest
 from ...domain.principal import Caller
 from ..access.calls import CallRecorder
 from ..common.paging import BAD_CURSOR
+from ..common.secrets import Secrets
+from ..common.visibility import VisibleTo
 from ..messages.answers import Page
 from ..ports.clock import Clock
-from ..ports.store import EventFilter
+from ..ports.store import EventFilter, Store
 from .answers import RebuildAnswer, TotalsAnswer
-from .ports import AuditViews, Exporter, Figures, Progress, unwatched
+from .ports import AuditViews, Exporter, Figures, Progress, Shown, unwatched
 from .requests import ExportFormat
 
 log = logging.getLogger(__name__)
@@ -21,10 +23,12 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Reports:
+    store: Store
     clock: Clock
     calls: CallRecorder
     views: AuditViews
     exporter: Exporter
+    secrets: Secrets
 
     def totals(
         self,
@@ -41,8 +45,10 @@ class Reports:
         after = max(_parsed(cursor), (first_day or date.min, ""))
         rows = self.views.totals(principal, after, last_day or date.max, limit + 1)
         last = rows[limit - 1] if len(rows) > limit else None
+        visible = VisibleTo(self.store, caller)
         return Page(
-            items=rows[:limit], next_cursor=f"{last.day}/{last.principal}" if last else None
+            items=[it for it in rows[:limit] if visible.principal(it.principal)],
+            next_cursor=f"{last.day}/{last.principal}" if last else None,
         )
 
     def export(
@@ -52,10 +58,17 @@ class Reports:
         caller.require("reviewer", "auditor", to="export the record")
         if contents and format != "jsonl":
             raise InvalidRequest("Only JSON Lines can carry the journal's contents.")
-        return self.exporter.export(where, format, self.clock.now(), contents=contents)
+        if contents and (caller.is_limited or self.secrets.any_are_set):
+            # The journal's entries are exported as they are, or their hashes would not verify.
+            caller.require(to="export contents that may be secret, or outside its grants")
+        visible = VisibleTo(self.store, caller)
+        shown = Shown(None if visible.is_all else visible.event, self.secrets.in_words)
+        return self.exporter.export(where, format, self.clock.now(), shown, contents=contents)
 
     def figures(self, caller: Caller) -> Figures:
         caller.require("reviewer", "auditor", to="read the metrics")
+        if caller.is_limited:
+            raise Forbidden("The metrics are of every resource, and your grants are not.")
         return self.views.figures()
 
     def rebuild(self, caller: Caller, on_progress: Progress = unwatched) -> RebuildAnswer:

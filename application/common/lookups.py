@@ -1,4 +1,4 @@
-"""Loads aggregates, or raises `NotFound`. An agent gets that for others' work too."""
+"""Loads aggregates, or raises `NotFound`. So does what the caller may not see."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,27 +9,30 @@ from ...domain.errors import ContentsUnavailable, NotFound
 from ...domain.principal import Caller, Principal
 from ...domain.run import Run
 from ..ports.store import A, ActionFilter, Journal, Store, Window
+from .visibility import VisibleTo
 
 GONE = "The words are no longer in the journal."
 
 
 def load_existing(store: Store, kind: type[A], id: str) -> A:
     if (aggregate := store.load(kind, id)) is None:
-        raise _not_found(kind, id)
+        raise not_found(kind, id)
     return aggregate
 
 
 def load_action(store: Store, id: str, seen_by: Caller | None = None) -> Action:
     action = load_existing(store, Action, id)
-    if seen_by and not seen_by.may_see(action.proposed.proposer):
-        raise _not_found(Action, id)
+    if seen_by and not (
+        seen_by.may_see(action.proposed.proposer) and VisibleTo(store, seen_by).action(action)
+    ):
+        raise not_found(Action, id)
     return action
 
 
 def load_run(store: Store, id: str, seen_by: Caller | None = None) -> Run:
     run = load_existing(store, Run, id)
-    if seen_by and not seen_by.may_see(run.opened.owner):
-        raise _not_found(Run, id)
+    if seen_by and not (seen_by.may_see(run.opened.owner) and VisibleTo(store, seen_by).run(id)):
+        raise not_found(Run, id)
     return run
 
 
@@ -50,5 +53,5 @@ def read_if_kept(journal: Journal, ref: Ref | None) -> Any:
         return None
 
 
-def _not_found(kind: type[Aggregate], id: str) -> NotFound:
+def not_found(kind: type[Aggregate], id: str) -> NotFound:
     return NotFound(f"There is no {kind.TOPIC} '{id[:80]}'.")

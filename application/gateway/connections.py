@@ -15,6 +15,7 @@ from ..limits.freeze_check import FreezeCheck
 from ..ports.clock import Clock
 from ..ports.gateway import Relayed
 from ..ports.store import Store
+from ..resources.queries import ResourceQueries
 from ..resources.registry import Registry
 
 
@@ -39,6 +40,7 @@ class Connections:
     principals: Principals
     registry: Registry
     freeze_check: FreezeCheck
+    resources: ResourceQueries
 
     def database_for(self, origin: Origin) -> tuple[Origin, Caller, Relayed]:
         caller = self.principals.holder_of(origin.token_hash)
@@ -77,7 +79,7 @@ class Connections:
                     return
 
     def _require_grant(self, caller: Caller, origin: Origin, *, to_write: bool) -> Access:
-        access = caller.access(origin.resource, self.clock.now())
+        access = self.resources.access_for_reading(caller, origin.resource)
         with self.calls.recording(caller, "query") as subject:
             subject.resource = origin.resource
             if not access.grants:

@@ -14,6 +14,7 @@ from ...domain.run import Run
 from ..access.calls import CallRecorder
 from ..common.lookups import load_run
 from ..common.retries import retried_next_round, retry_on_conflict
+from ..common.visibility import VisibleTo
 from ..ports.clock import Clock
 from ..ports.store import Store, VersionConflict
 from .agent_context import AgentContext
@@ -93,8 +94,9 @@ class Makers:
     def resume(self, caller: Caller, run_id: str, request: Resume) -> Progress:
         """Whoever asks, the work goes on as the run's owner."""
         with self.calls.recording(caller, "resume") as subject:
-            subject.run_id = load_run(self.store, run_id, caller).id
+            subject.run_id = (run := load_run(self.store, run_id, caller)).id
             caller.require("agent", "reviewer", to="resume a run")
+            VisibleTo(self.store, caller).require_principal(run.opened.owner, "resume its work")
             if request.guidance is not None:
                 caller.require("reviewer", to="settle what a coordination left to a person")
             if not (self.store.load(Plan, run_id) or self.store.load(Coordination, run_id)):

@@ -12,6 +12,7 @@ from ...domain.makers.turn import Turn
 from ...domain.principal import Caller
 from ..actions.queries import ActionQueries
 from ..common.lookups import GONE, load_action, load_run, read_if_kept
+from ..common.visibility import VisibleTo
 from ..messages.answers import ActionAnswer, ErrorAnswer
 from ..ports.store import Store
 from .answers import CoordinationAnswer, PlanAnswer, Progress, StepAnswer, SweepAnswer
@@ -32,7 +33,8 @@ class ProgressReader:
     actions: ActionQueries
 
     def of_run(self, caller: Caller, run_id: str) -> Progress:
-        load_run(self.store, run_id, caller)
+        if not self._is_shown(caller, run_id):
+            return Progress(run_id=run_id, coordination=None, plan=None)
         kept, coordination = self.store.load(Plan, run_id), self.store.load(Coordination, run_id)
         plan = self._plan(kept) if kept else None
         answer = self._coordination(coordination, plan) if coordination else None
@@ -49,8 +51,7 @@ class ProgressReader:
         return coordination
 
     def sweep(self, caller: Caller, run_id: str) -> SweepAnswer:
-        load_run(self.store, run_id, caller)
-        plan = self.store.load(Plan, run_id)
+        plan = self.store.load(Plan, run_id) if self._is_shown(caller, run_id) else None
         if plan is None or plan.made.findings is None:
             raise NotFound(f"The run '{run_id[:80]}' is not a sweep's.")
         return SweepAnswer(**self.store.journal.read(plan.made.findings), plan=self._plan(plan))
@@ -63,6 +64,11 @@ class ProgressReader:
         plan = self.store.load(Plan, action.run_id) or Plan(action.run_id)
         refs = (plan.prepared[at] for at, ids in plan.actions.items() if action.id in ids)
         return [Override(**it) for it in self._read(next(refs, None)).get("overrides", ())]
+
+    def _is_shown(self, caller: Caller, run_id: str) -> bool:
+        """Its reads and its coming steps can be on anything that its owner may reach."""
+        owner = load_run(self.store, run_id, caller).opened.owner
+        return VisibleTo(self.store, caller).principal(owner)
 
     def _plan(self, plan: Plan) -> PlanAnswer:
         kept, run = self._read(plan.made.script), load_run(self.store, plan.id)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import cast
 from uuid import uuid4
 
@@ -15,9 +16,10 @@ from ...domain.oversight.alarm import Alarm, RunUndone
 from ...domain.oversight.settings import Response, TriggerName
 from ...domain.principal import Caller
 from ...domain.run import Selection
-from ..common.lookups import action_ids, load_action, load_caller, load_run
+from ..common.lookups import action_ids, load_action, load_caller, load_existing, load_run
 from ..common.paging import page_of_ids, window
 from ..common.retries import retried_next_round
+from ..common.visibility import VisibleTo
 from ..limits.demotion import demoted
 from ..messages.answers import Page, RollbackReport
 from ..ports.clock import Clock
@@ -85,8 +87,11 @@ class Alarms:
     ) -> Page[TriggerAnswer]:
         if not caller.may_see(agent):
             return Page(items=[])
-        rows = self.oversight_views.alarms(
-            caller.agent_name or agent, window(cursor, limit, "newest")
+        visible = VisibleTo(self.store, caller)
+        rows = visible.ids(
+            partial(self.oversight_views.alarms, caller.agent_name or agent),
+            window(cursor, limit, "newest"),
+            lambda id: visible.principal(load_existing(self.store, Alarm, id).fired.principal),
         )
         found = page_of_ids(rows, limit, str)
         alarms = self.store.load_many(Alarm, found.items)

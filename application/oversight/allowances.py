@@ -17,6 +17,7 @@ from ..actions.deferred_deletes import DeferredDeletes
 from ..actions.execute import Execution
 from ..common.lookups import action_ids, load_action, load_caller, load_run
 from ..common.retries import retried_next_round, retry_on_conflict
+from ..common.visibility import VisibleTo
 from ..limits.auto_approval import AutoApproval
 from ..ports.clock import Clock
 from ..ports.monitor import AgentMonitor
@@ -46,6 +47,9 @@ class Allowances:
         def allow(run: Run, stamp: Stamp, message: Ref | None) -> None:
             if not load_caller(self.store, run.opened.owner).is_agent:
                 raise InvalidRequest(f"The run '{run.id}' is a person's, and needs no allowance.")
+            VisibleTo(self.store, caller).require_principal(
+                run.opened.owner, "let its run go ahead"
+            )
             longest = self.limits.approval_lasts
             expires_at = request.expires_at or stamp.at + min(LASTS, longest)
             if expires_at > stamp.at + longest:

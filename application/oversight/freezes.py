@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from uuid import uuid4
 
-from ...domain.errors import InvalidRequest, InvalidState
+from ...domain.errors import Forbidden, InvalidRequest, InvalidState
 from ...domain.freeze import Freeze, FreezeDeclared
 from ...domain.principal import Caller
 from ..access.calls import CallRecorder
 from ..actions.claims import Claims
 from ..common.lookups import action_ids, load_action, load_caller, load_existing, read_if_kept
 from ..common.retries import poll_with_backoff, retry_on_conflict
+from ..common.visibility import VisibleTo
 from ..limits.freeze_check import FreezeCheck
 from ..messages.answers import FreezeAnswer
 from ..messages.requests import DeclareFreeze, Unfreeze
@@ -40,6 +41,15 @@ class Freezes:
     def declare(self, caller: Caller, request: DeclareFreeze) -> FreezeAnswer:
         with self.calls.recording(caller, "freeze"):
             caller.require("reviewer", to="freeze")
+            visible = VisibleTo(self.store, caller)
+            is_within = (request.resource and caller.oversees(request.resource)) or (
+                request.principal and visible.principal(request.principal)
+            )
+            if not (visible.is_all or is_within):
+                raise Forbidden(
+                    "Name a resource that your grants cover whole, or an agent that works only "
+                    "within them."
+                )
             # A misspelt name would freeze nothing, and say that it had.
             if request.resource is not None:
                 self.registry.registered(request.resource)
@@ -55,7 +65,7 @@ class Freezes:
                 ends_at=request.ends_at,
             )
             self.store.save(freeze, contents=contents)
-        late = self._wait_for_work_under_way(freeze)
+        late = list(filter(visible.action_id, self._wait_for_work_under_way(freeze)))
         return self._answer(freeze).model_copy(update={"still_executing": late})
 
     def lift(self, caller: Caller, request: Unfreeze) -> list[FreezeAnswer]:
@@ -108,6 +118,7 @@ class Freezes:
             self._answer(freeze)
             for freeze in self.freeze_check.standing()
             if caller.may_see(freeze.declared.principal)
+            and VisibleTo(self.store, caller).freeze(freeze)
         ]
 
     def _of_scope(self, request: Unfreeze) -> list[Freeze]:

@@ -9,6 +9,7 @@ from ...domain.oversight.settings import OversightSettings
 from ...domain.oversight.standing import Standing
 from ...domain.oversight.tally import Tally
 from ...domain.principal import Caller, Principal, Stage
+from ..common.visibility import VisibleTo
 from ..ports.clock import Clock
 from ..ports.oversight_views import OversightViews, just_after
 from ..ports.store import Store
@@ -39,9 +40,9 @@ class Record:
 
 
 def agent_named(store: Store, name: str, seen_by: Caller) -> Principal:
-    """An agent gets `NotFound` for any name but its own."""
+    """An agent gets `NotFound` for any name but its own, and a person beyond their grants."""
     principal = store.load(Principal, name)
-    if principal is None or not seen_by.may_see(name):
+    if not (principal and seen_by.may_see(name) and VisibleTo(store, seen_by).principal(name)):
         raise NotFound(f"There is no agent '{name[:80]}'. `safety-ledger agent list` has them.")
     if principal.role != "agent":
         raise InvalidRequest(f"'{name}' has the role {principal.role}, and is not an agent.")

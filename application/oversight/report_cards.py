@@ -10,6 +10,7 @@ from ...domain.oversight.standing import ComplaintMade
 from ...domain.oversight.tally import Tally
 from ...domain.principal import Caller, Principal, StageChanged
 from ..common.lookups import read_if_kept
+from ..common.visibility import VisibleTo
 from ..limits.baselines import Baselines, day_of
 from ..ports.clock import Clock
 from ..ports.oversight_views import OversightViews
@@ -40,6 +41,7 @@ class ReportCards:
 
     def all(self, caller: Caller) -> list[ReportCard]:
         names = [caller.name] if caller.is_agent else self.store.views.principals()
+        names = list(filter(VisibleTo(self.store, caller).principal, names))
         agents = (it for it in self.store.load_many(Principal, names) if it.role == "agent")
         return [self._card(caller, agent) for agent in agents]
 

@@ -64,7 +64,7 @@ class CircuitBreakers:
     def all(self, caller: Caller) -> list[CircuitAnswer]:
         now, answers = self.clock.now(), []
         for name in self.store.views.resources():
-            if not caller.is_agent or caller.access(name, now).grants:
+            if not (caller.is_agent or caller.is_limited) or caller.access(name, now).grants:
                 it = self._outage(name) or Outage("")
                 answers.append(
                     CircuitAnswer(

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from ...domain.action import Action
 from ...domain.effect import Batch, Change, Effect, Image
 from ...domain.principal import Caller
-from ..actions.queries import change_answer
-from ..common.lookups import load_action
+from ..actions.queries import change_answer, load_with_items
+from ..common.secrets import Secrets
 from ..messages.answers import ChangeAnswer
 from ..ports.store import Store
 from .column_summaries import ColumnSummary, by_column
@@ -44,13 +44,14 @@ class Drift:
 @dataclass(frozen=True)
 class Comparisons:
     store: Store
+    secrets: Secrets
 
     def drift(self, caller: Caller, action_id: str) -> Drift | None:
         action = self._action(caller, action_id)
         if action.stale_preview is None or action.preview is None:
             return None
-        old = self.store.journal.read_effect(action.stale_preview.effect)
-        new = self.store.journal.read_effect(action.preview.effect)
+        old = self.secrets.effect(action, action.stale_preview.effect)
+        new = self.secrets.effect(action, action.preview.effect)
         # Only a hash of each item is held, so that a large effect need not fit in memory.
         unmatched: dict[Item, list[int]] = {}
         for item, _, change in _items(old):
@@ -74,13 +75,11 @@ class Comparisons:
         """It reads all of that collection's changes."""
         action = self._action(caller, action_id)
         source = action.executed or action.preview
-        return (
-            by_column(self.store.journal.read_effect(source.effect), collection) if source else []
-        )
+        return by_column(self.secrets.effect(action, source.effect), collection) if source else []
 
     def _action(self, caller: Caller, action_id: str) -> Action:
         caller.require("reviewer", "auditor", to="compare an action's items")
-        return load_action(self.store, action_id, caller)
+        return load_with_items(self.store, action_id, caller)
 
 
 def _items(effect: Effect, collection: str | None = None) -> Iterator[tuple[Item, Batch, Change]]:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, get_args
 
 from ...domain.principal import Caller
-from ..actions.queries import present_many
+from ..actions.queries import ActionQueries
+from ..common.visibility import VisibleTo
 from ..messages.answers import ActionAnswer
 from ..ports.store import Store
 
@@ -24,9 +25,18 @@ class QueueView(Protocol):
 class Queue:
     store: Store
     view: QueueView
+    actions: ActionQueries
 
     def sizes(self, caller: Caller) -> dict[Lane, int]:
+        if caller.is_limited:
+            return {lane: len(self._visible(caller, lane)) for lane in LANES}
         return dict.fromkeys(LANES, 0) | self.view.sizes(caller.agent_name)
 
     def lane(self, caller: Caller, lane: Lane, start: int, size: int) -> list[ActionAnswer]:
-        return present_many(self.store, self.view.ids(lane, caller.agent_name, start, size))
+        if caller.is_limited:
+            return self.actions.present_many(self._visible(caller, lane)[start : start + size])
+        return self.actions.present_many(self.view.ids(lane, caller.agent_name, start, size))
+
+    def _visible(self, caller: Caller, lane: Lane) -> list[str]:
+        every = self.view.ids(lane, None, 0, 2**31)
+        return list(filter(VisibleTo(self.store, caller).action_id, every))

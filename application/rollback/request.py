@@ -13,6 +13,8 @@ from ...domain.run import Selection
 from ..access.calls import CallRecorder, Subject
 from ..actions.record import Recordings
 from ..common.lookups import load_caller, load_run
+from ..common.secrets import Secrets
+from ..common.visibility import VisibleTo
 from ..limits.rate_limits import RateLimits
 from ..messages.answers import ConflictAnswer, Page, RedoReport, RewriteReport, RollbackReport
 from ..messages.requests import MOST_RUNS, RollBack, RollbackOptions, RollBackRuns
@@ -32,6 +34,7 @@ class Rollbacks:
     rate_limits: RateLimits
     runner: RollbackRunner
     recordings: Recordings
+    secrets: Secrets
 
     def roll_back(self, caller: Caller, run_id: str, request: RollBack) -> RollbackReport:
         runs = {run_id: Selection(only=request.only, after=request.after)}
@@ -58,7 +61,13 @@ class Rollbacks:
     def conflicts(self, caller: Caller, cursor: str, limit: int) -> Page[ConflictAnswer]:
         """All of a report's conflicts, as they were then."""
         caller.require("reviewer", "auditor", to="list a report's conflicts")
-        return ConflictPages(self.store.journal).page(cursor, limit)
+        found, visible = (
+            ConflictPages(self.store.journal).page(cursor, limit),
+            VisibleTo(self.store, caller),
+        )
+        if not all(visible.action_id(it.action_id) for it in found.items):
+            raise NotFound("There is no such report.")
+        return found.model_copy(update={"items": [*map(self.secrets.in_conflict, found.items)]})
 
     def save_report(self, report: RewriteReport) -> str:
         """Returns a reference for `load_report`, which answers a repeat of the same call."""
@@ -67,10 +76,19 @@ class Rollbacks:
         return self.store.journal.keep_note(report.run_id, report)
 
     def load_report(self, ref: str) -> RollbackReport:
-        return RollbackReport.model_validate(self._stored(ref))
+        return self.secrets.in_report(RollbackReport.model_validate(self._stored(ref)))
 
     def load_redo_report(self, ref: str) -> RedoReport:
-        return RedoReport.model_validate(self._stored(ref))
+        return self.secrets.in_report(RedoReport.model_validate(self._stored(ref)))
+
+    def report_for(self, caller: Caller, ref: str, *, is_redo: bool) -> RewriteReport:
+        """One that someone else may have asked for."""
+        report = self.load_redo_report(ref) if is_redo else self.load_report(ref)
+        if not all(
+            map(VisibleTo(self.store, caller).action_id, (it.action_id for it in report.actions))
+        ):
+            raise NotFound("There is no such report.")
+        return report
 
     def _stored(self, ref: str) -> object:
         fields = self.store.journal.read(ref)
@@ -97,6 +115,7 @@ class Rollbacks:
             executed=True,
         )
         found = self.store.views.runs(where, Window(limit=None if among else MOST_RUNS + 1))
+        found = [it for it in found if VisibleTo(self.store, caller).run(it[1])]
         if not (found := [it for it in found if not among or it[1] in among]):
             given = {"principal": request.principal, **shared}.items()
             raise InvalidRequest(
@@ -141,7 +160,9 @@ class Rollbacks:
                     "An agent cannot skip or settle conflicts. Ask a reviewer to roll this back."
                 )
             call = partial(step, caller, job)
-            return self._rate_limited(caller.name, call, dry_run=request.dry_run)
+            return self.secrets.in_report(
+                self._rate_limited(caller.name, call, dry_run=request.dry_run)
+            )
         if job.has_choices and job.digest is None:
             job = replace(job, digest=self._last_shown(caller, job))
             if job.resolve_all and not (job.digest or request.dry_run):
@@ -149,7 +170,7 @@ class Rollbacks:
         report = step(caller, job)
         if report.digest and (report.conflict_count or job.has_choices):
             self._last_shown(caller, job, report.digest)
-        return report
+        return self.secrets.in_report(report)
 
     def _last_shown(self, caller: Caller, job: Job, new: str | None = None) -> str | None:
         """A choice that comes with no digest is bound to the caller's latest report."""

@@ -7,6 +7,7 @@ first, so that a conflict in one resource stops it before another has changed.
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from ...domain.action import Action
 from ...domain.errors import Forbidden, LedgerError
@@ -15,6 +16,7 @@ from ...domain.run import Run, Selection
 from ..actions.claims import Claims
 from ..common.lookups import load_caller
 from ..common.retries import retry_on_conflict
+from ..common.visibility import VisibleTo
 from ..limits.freeze_check import FreezeCheck
 from ..messages.answers import RewriteReport
 from ..ports.clock import Clock
@@ -51,7 +53,7 @@ class RollbackRunner:
         if job.has_choices:
             self.compensation.check(plan, Choices.made_for(plan))
         reporter = Reporter(self.store, plan, dry_run=True)
-        if not caller.is_agent:
+        if not (caller.is_agent or caller.is_limited):
             reporter.runs_in_the_way = self._all_in_the_way(caller, job, reporter.runs_in_the_way)
         return reporter.report("conflict" if plan.has_conflicts else "ready", [*job.runs])
 
@@ -121,7 +123,13 @@ class RollbackRunner:
     def _plan(self, caller: Caller, job: Job) -> Plan:
         for run_id in job.runs:
             self.claims.wait_for_run(run_id)
-        plan = self.planner.plan(job)
+        plan, visible = self.planner.plan(job), VisibleTo(self.store, caller)
+        whole = (id for id, selection in job.runs.items() if selection.is_whole_run)
+        # Rolling a whole run back also cancels its waiting actions.
+        reached = chain(plan.actions, *map(visible.actions_of, whole))
+        visible.require_actions(
+            reached, "Take one resource with --resource, or one action with --only."
+        )
         if caller.is_agent or job.is_redo:  # Only an undo may go ahead during a freeze.
             for resource in {action.proposed.resource for action in plan.left}:
                 self.freeze_check.require_none(resource, caller.name)

@@ -8,7 +8,7 @@ from itertools import chain
 
 from ...application.actions.queries import event_answer
 from ...application.audit.narration import refs_of_words, words
-from ...application.audit.ports import LogSigner
+from ...application.audit.ports import LogSigner, Shown
 from ...application.audit.requests import ExportFormat
 from ...application.ports.store import EventFilter, LoggedEvent, Window
 from ...domain.audit.checkpoint import Checkpoint, Note
@@ -30,13 +30,21 @@ class SqlExporter:
         self._store, self._signer = store, signer
 
     def export(
-        self, where: EventFilter, format: ExportFormat, now: datetime, *, contents: bool
+        self,
+        where: EventFilter,
+        format: ExportFormat,
+        now: datetime,
+        shown: Shown,
+        *,
+        contents: bool,
     ) -> Iterator[bytes]:
         size, head = self._store.log.size(), list[bytes]()
         if format == "csv":
-            rows = chain.from_iterable(map(self._as_csv, self._batches(where, size)))
+            rows = chain.from_iterable(
+                self._as_csv(it, shown) for it in self._batches(where, size, shown)
+            )
             return chain([spreadsheet.header()], rows)
-        if where == EventFilter():
+        if where == EventFilter() and shown.is_visible is None:
             try:
                 note = self._signer.sign(now)
                 size = Checkpoint.parse(Note.parse(note).text).size
@@ -46,17 +54,21 @@ class SqlExporter:
             header = {"format": export_lines.FORMAT, "key": self._signer.public_key()}
             head = [export_lines.line({**header, "checkpoint": note, "contents": contents})]
         lines = self._with_contents if contents else _without_contents
-        return chain(head, chain.from_iterable(map(lines, self._batches(where, size))))
+        return chain(head, chain.from_iterable(map(lines, self._batches(where, size, shown))))
 
-    def _as_csv(self, batch: list[Record]) -> Iterator[bytes]:
+    def _as_csv(self, batch: list[Record], shown: Shown) -> Iterator[bytes]:
         for at in range(0, len(batch), WORDS_AT_ONCE):
             events = list(map(decoded, batch[at : at + WORDS_AT_ONCE]))
             journal = self._store.read_ahead(refs_of_words(it.event for it in events))
-            yield spreadsheet.rows((event_answer(it), words(journal, it.event)) for it in events)
+            yield spreadsheet.rows(
+                (event_answer(it), shown.words(it.action_id, words(journal, it.event)))
+                for it in events
+            )
 
-    def _batches(self, where: EventFilter, size: int) -> Iterator[list[Record]]:
+    def _batches(self, where: EventFilter, size: int, shown: Shown) -> Iterator[list[Record]]:
         for batch in self._store.log.batches() if where == EventFilter() else self._found(where):
-            yield [record for record in batch if record.position <= size]
+            is_visible, records = shown.is_visible, (it for it in batch if it.position <= size)
+            yield [it for it in records if is_visible is None or is_visible(decoded(it))]
             if batch[-1].position >= size:
                 return
 

@@ -9,9 +9,12 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
+from ...application.common.lookups import load_caller
+from ...application.common.visibility import VisibleTo
 from ...application.ports.clock import Clock
+from ...application.ports.store import LoggedEvent
 from ...domain.audit.record import Record
-from ...domain.errors import LedgerError
+from ...domain.errors import InvalidSettings, LedgerError
 from ..settings.notifications import NotificationSettings
 from ..store.store import SqlStore
 from .notices import TOPICS, Notice, notice_of
@@ -76,13 +79,25 @@ class Notifier:
         while self._read_to < end:
             upto = min(end, self._read_to + STRIDE)
             for logged in self._store.log.events_between(self._read_to, upto, self._topics):
-                if notice := notice_of(self._store, logged):
+                if (notice := notice_of(self._store, logged)) and self._may_be_told(logged):
                     if notice.at > oldest:
                         return self._store.log.at([logged.position])[0], notice
                     self._warn(notice, "is dropped: it is older than give_up_hours.")
                 self._read_to = logged.position
             self._read_to = upto
         return None
+
+    def _may_be_told(self, logged: LoggedEvent) -> bool:
+        """Raises `NotFound` for a misspelt name, so that its notices wait."""
+        if self._to.principal is None:
+            return True
+        reader = replace(load_caller(self._store, self._to.principal), as_of=self._clock.now())
+        if reader.is_agent:
+            raise InvalidSettings(f"The notifications '{self._name}' name an agent. Name a person.")
+        visible = VisibleTo(self._store, reader)
+        # A rollback's notice counts the items of all of the run's actions.
+        is_of_a_run = logged.run_id and not logged.action_id
+        return visible.event(logged) and (not is_of_a_run or visible.whole_run(logged.run_id or ""))
 
     def _send(self, place: Place, record: Record, notice: Notice) -> None:
         with self._store.leases.attempt() as attempt:

@@ -64,6 +64,8 @@ class Destination(Table):
     format: Annotated[Literal["webhook", "slack"], BeforeValidator(_in_any_case)] = "webhook"
     secret: Annotated[SecretStr, _unless_variable(key_in)] | None = None
     about: tuple[Subject, ...] = Field(default=get_args(Subject), min_length=1)
+    principal: str | None = Field(default=None, min_length=1, max_length=80)
+    """The person whom it is for. It is then told only what they may see."""
     timeout_seconds: float = Field(default=15, gt=0, le=25)
 
     @model_validator(mode="after")

@@ -14,6 +14,7 @@ from safety_ledger.api.server.metrics import add_metrics
 from support.gemini_server import GeminiServer
 from support.sample_calls import Things, sample_for
 from support.stored_ledgers import ARCHIVES, StoredLedger
+from support.world import ALL
 
 CALLERS = (None, "stranger", "agent", "auditor", "reviewer", "admin")
 GROUPS = {
@@ -34,6 +35,30 @@ ADMITTED_TO_A_REFUSAL = {
     "POST /v1/agents/{name}/promote": "not yet eligible",
     "POST /v1/resources/script": "needs no",
 }
+LISTS = {
+    *(
+        f"GET /v1/{it}"
+        for it in ("actions", "runs", "resources", "principals", "freezes", "agents")
+    ),
+    *(f"GET /v1/{it}" for it in ("triggers", "circuits", "resources/{name}/compensations")),
+    *(f"GET /v1/audit/{it}" for it in ("events", "stream", "totals", "export")),
+    *(f"GET /{it}" for it in ("", "pulse", "runs", "freezes", "agents", "audit", "audit/export")),
+    "GET /audit/item",
+}
+ABOUT_NO_RESOURCE = {
+    *("GET /v1/me", "GET /v1/teams", "GET /v1/drills", "POST /v1/drills", "POST /sign-in"),
+    *(f"GET /v1/audit/{it}" for it in ("key", "checkpoint", "inclusion", "consistency")),
+    *(f"POST {it}/audit/{step}" for it in ("", "/v1") for step in ("checkpoint", "verify")),
+    "POST /sign-out",
+}
+BEYOND_THE_INSIDER = {
+    *(it for it in MAY if "/agents/{name}" in it or "/principals/{name}" in it),
+    *(f"GET /v1/{it}/{{run_id}}" for it in ("sweeps", "plans", "coordinations")),
+    *("GET /v1/coordinations/{run_id}/log", "GET /coordination-logs/{run_id}", "GET /metrics"),
+    *("POST /v1/allowances", "POST /allowance", "POST /v1/runs/{run_id}/resume", "POST /resume"),
+    *("POST /v1/freeze", "POST /freeze"),
+}
+"""They are about an agent that has a grant on every resource, or about a new resource or agent."""
 
 
 class ResourceConfig:
@@ -73,6 +98,13 @@ def site(tmp_path_factory):
     ):
         patch.setattr(drill, "RECORDS", 1)
         world.principal("stranger")
+        world.admin.add_resource("elsewhere", "caller://")
+        for name, resources in (
+            ("outsider", ["elsewhere"]),
+            ("insider", ["db", "crm", "files", "app"]),
+        ):
+            grants = [{"resource": it, "permissions": ALL} for it in resources]
+            world.principal(name, "reviewer", grants)
         world.ledger = replace(world.ledger, periodic_jobs=())
         add_metrics(app := create_app(world.ledger), world.ledger)
         with TestClient(app, follow_redirects=False) as client:
@@ -83,6 +115,27 @@ def site(tmp_path_factory):
 def model(monkeypatch):
     with GeminiServer(monkeypatch):
         yield
+
+
+@pytest.mark.parametrize(
+    "route", [it for it in MAY if "reviewer" in MAY[it] and None not in MAY[it]]
+)
+def test_a_person_with_grants_keeps_within_them(site, route, request):
+    """The owner's work is within one reviewer's grants, and outside the other's."""
+    if route == "POST /v1/coordinations":
+        request.getfixturevalue("model")
+    call, things = site.prepare(route), Things(site.world)
+    answer, events = site.call("outsider", *call)
+    assert answer.status_code < 500, answer.text
+    if route not in ABOUT_NO_RESOURCE:
+        assert {it["type"] for it in events} <= {"refusal.recorded"}
+    if answer.status_code < 400:
+        assert route in ABOUT_NO_RESOURCE | LISTS, answer.text
+        for hidden in (things.past.id, "runs/recent", '"recent"', "Tidy the pipeline", "clumsy"):
+            assert hidden not in answer.text
+
+    answer, _ = site.call("insider", *site.prepare(route))
+    assert (answer.status_code < 400) == (route not in BEYOND_THE_INSIDER), answer.text
 
 
 def test_the_table_has_every_route(site):

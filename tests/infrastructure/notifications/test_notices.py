@@ -147,3 +147,15 @@ def test_a_recorded_command_is_told_if_it_would_have_been_held(
     assert hook.types == ["action.recorded"]
     assert "removing 1 (run session)" in hook.bodies[0]["data"]["summary"]
     assert "private" not in str(hook.bodies)
+
+
+def test_a_persons_destination_is_told_only_of_their_resources(world, shop, guard, hook, deliver):
+    guard("CREATE TABLE contacts (id INTEGER PRIMARY KEY)", "crm")
+    world.principal("crm-review", "reviewer", [{"resource": "crm", "permissions": ["read"]}])
+    world.restart(hook.settings() + 'principal = "crm-review"\n')
+    deliver()
+    world.propose(UPDATE)
+    own = world.propose("INSERT INTO contacts VALUES (1)", resource="crm")
+    world.admin.freeze("Not theirs", resource="db")
+    deliver()
+    assert [it["data"].get("action_id") for it in hook.bodies] == [own.id]

@@ -221,3 +221,7 @@ def _text(cell: Cell) -> str:
 
 def _is_set(cell: Cell) -> bool:
     return _text(cell).lower() in _YES
+
+
+def is_a_credential(column: str) -> bool:
+    return bool(_A_CREDENTIAL.search(words_in(column)))

@@ -1,0 +1,95 @@
+"""Reviewers see that a secret column changed, and not its values. Undo still restores them."""
+
+import pytest
+from starlette.testclient import TestClient
+
+from safety_ledger import Forbidden, InvalidRequest, InvalidSettings
+from safety_ledger.api.server.app import create_app
+from support.gemini_server import GeminiServer
+from support.processes import cli
+
+USERS = """
+CREATE TABLE users (id INTEGER PRIMARY KEY, name TEXT, password_hash TEXT UNIQUE, api_key TEXT);
+CREATE VIEW accounts AS SELECT * FROM users;
+CREATE TABLE notes (id INTEGER PRIMARY KEY);
+INSERT INTO users VALUES (1, 'one', 'old-hunter', NULL), (2, 'two', 'other-hunter', NULL);
+"""
+SETTINGS = '[resources.db]\nsecret_columns = ["Users.password_*"]\n'
+RESET = (
+    "UPDATE users SET password_hash = 'new-hunter''s' WHERE id = 1 RETURNING password_hash AS it"
+)
+
+
+@pytest.fixture
+def users(world, guard):
+    world.restart(SETTINGS)
+    return guard(USERS)
+
+
+def test_no_answer_or_page_has_the_values_and_undo_restores_them(world, users):
+    first = users.dump()
+    action = world.do(RESET, reason="Set it to new-hunter's")
+    removal = world.do("DELETE FROM users WHERE id = 2")
+    [change] = world.reviewer.changes(action.id)
+    assert (change.before["password_hash"], change.after["password_hash"]) == (
+        "(secret)",
+        "(new secret)",
+    )
+
+    users.write("UPDATE users SET password_hash = 'later-hunter'")
+    report = world.roll_back(dry_run=True)
+    assert report.conflicts[0].now["password_hash"] == "(new secret)"
+    item = "resource=db&collection=users&key=1"
+    paths = [f"/v1/actions/{action.id}", "/v1/actions", "/v1/audit/timeline?run_id=run"]
+    paths += [f"/v1/audit/blame?{item}", "/v1/audit/export?format=csv", f"/audit/item?{item}"]
+    paths += [f"/v1/rollbacks/conflicts?cursor={report.conflicts_cursor}", "/runs/run", "/audit"]
+    paths += [
+        f"/actions/{it.id}{rest}"
+        for it in (action, removal)
+        for rest in ("", "/items/0", "/proposal", "/columns")
+    ]
+    with TestClient(create_app(world.ledger)) as browser:
+        browser.cookies["sl_session"] = world.ledger.sessions.begin(world.tokens["reviewer"])
+        for path in paths:
+            answer = (world.http("reviewer") if path.startswith("/v1") else browser).get(path)
+            assert (answer.status_code, "hunter" in answer.text) == (200, False), path
+    assert "hunter" not in f"{action} {report}"
+
+    assert world.settle({"1": "before"}).status == "rolled_back"
+    assert users.dump() == first
+
+
+def test_a_reviewer_cannot_get_them_by_a_query_or_an_export(world, users):
+    for statement in (
+        "SELECT * FROM users",
+        "WITH t (a, b, c, d) AS (SELECT * FROM accounts) SELECT c FROM t",
+    ):
+        with pytest.raises(Forbidden):
+            world.reviewer.query("db", statement=statement)
+    assert world.reviewer.query("db", statement="SELECT * FROM notes")["rows"] == []
+    assert world.agent.query("db", statement="SELECT * FROM users")["rows"][0][2] == "old-hunter"
+    assert world.http("reviewer").get("/v1/audit/export?contents=true").status_code == 403
+
+
+def test_an_edit_never_writes_the_placeholder(world, users):
+    action = world.propose(RESET)
+    with pytest.raises(InvalidRequest, match="hidden value"):
+        world.reviewer.edit(action.id, params=action.params)
+
+
+def test_the_model_is_not_sent_them(world, users, monkeypatch):
+    with GeminiServer(monkeypatch) as gemini:
+        world.restart(f"{SETTINGS}[gemini]\nsend_contents = true\n")
+        world.propose(RESET)
+    assert ("(new secret)" in gemini.asked[0].question, "hunter" in gemini.asked[0].question) == (
+        True,
+        False,
+    )
+
+
+def test_doctor_suggests_columns_and_a_mistake_is_named(world, users):
+    done = cli("doctor", env=world.environment())
+    assert (done.returncode, '["users.api_key"]' in done.stdout) == (0, True)
+    with pytest.raises(InvalidSettings, match=r"table\.column"):
+        world.restart('[resources.db]\nsecret_columns = ["password"]\n')
+    world.restart("")
