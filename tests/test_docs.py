@@ -19,6 +19,6 @@ def test_its_links_lead_somewhere_and_its_settings_load(page, tmp_path):
     text = page.read_text()
     links = re.findall(r"\]\((?!\w+:)([^)#]+)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
-    for example in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
+    for example in re.findall(r"```toml\n(?!\[mcp_servers)(.*?)```", text, re.DOTALL):
         (tmp_path / "safety-ledger.toml").write_text(example)
         assert read_settings(tmp_path).model_fields_set

@@ -6,7 +6,7 @@ from starlette.testclient import TestClient
 from safety_ledger import Forbidden, InvalidRequest, InvalidSettings
 from safety_ledger.api.server.app import create_app
 from support.gemini_server import GeminiServer
-from support.processes import cli
+from support.processes import cli, eventually
 
 USERS = """
 CREATE TABLE users (id INTEGER PRIMARY KEY, name TEXT, password_hash TEXT UNIQUE, api_key TEXT);
@@ -81,6 +81,7 @@ def test_the_model_is_not_sent_them(world, users, monkeypatch):
     with GeminiServer(monkeypatch) as gemini:
         world.restart(f"{SETTINGS}[gemini]\nsend_contents = true\n")
         world.propose(RESET)
+        eventually(lambda: gemini.asked)
     assert ("(new secret)" in gemini.asked[0].question, "hunter" in gemini.asked[0].question) == (
         True,
         False,
