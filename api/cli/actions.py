@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .audit_options import OF_ACTIONS, Filters, filtered
-from .options import ActionId, Json, Limit, Message, Seen, Yes, json_object, parse_time, read_arg
+from .options import (
+    ActionId,
+    Json,
+    Limit,
+    Message,
+    ResourceName,
+    Seen,
+    Yes,
+    json_object,
+    parse_time,
+    read_arg,
+)
 from .output import at_most, counted, print_json, print_list, say, working
 from .session import Session, open_session
 
@@ -22,7 +33,7 @@ NotBefore = Annotated[str | None, typer.Option(help="Run no sooner: a time, or a
 
 @commands.command()
 def propose(
-    resource: str,
+    resource: ResourceName,
     operation: Annotated[str, typer.Argument(help="Such as sql, transaction or delete.")],
     params: Annotated[
         str,
@@ -33,13 +44,17 @@ def propose(
     run_id: Annotated[
         str | None, typer.Option("--run", "--run-id", help="The run to join.")
     ] = None,
-    reason: str | None = None,
-    confidence: float | None = None,
+    reason: Annotated[str | None, typer.Option(help="Why, for the reviewer.")] = None,
+    confidence: Annotated[
+        float | None, typer.Option(help="From 0 to 1. A low one sends it to a person.")
+    ] = None,
     manual: Annotated[
         bool, typer.Option("--manual", help="Once approved, wait for execute.")
     ] = False,
     not_before: NotBefore = None,
-    idempotency_key: str | None = None,
+    idempotency_key: Annotated[
+        str | None, typer.Option(help="A repeat with the same key proposes nothing new.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Dry-run and check an operation, and put it to a person."""

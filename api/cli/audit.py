@@ -7,12 +7,13 @@ import typer
 
 from . import audit_proof
 from .audit_options import OF_EVENTS, Filters, filtered
-from .options import Json, Limit, parse_time
+from .help import Commands
+from .options import Json, Limit, Principal, ResourceName, RunId, parse_time
 from .output import print_json, print_list, table
 from .session import open_session
 
 commands = typer.Typer()
-audit = typer.Typer(help="Read the record, and check it.", no_args_is_help=True)
+audit = typer.Typer(help="Read the record, and check it.", no_args_is_help=True, cls=Commands)
 audit.add_typer(audit_proof.commands)
 commands.add_typer(audit, name="audit")
 
@@ -42,7 +43,7 @@ def events(
 
 @audit.command()
 def blame(
-    resource: str,
+    resource: ResourceName,
     collection: Annotated[str, typer.Argument(help="Such as a table, as previews name it.")],
     key: Annotated[str, typer.Argument(help="The item's key, or a file's path.")],
     attempts: Annotated[
@@ -59,7 +60,7 @@ def blame(
 
 
 @audit.command()
-def timeline(run_id: str, as_json: Json = False) -> None:
+def timeline(run_id: RunId, as_json: Json = False) -> None:
     """Tell a run's story."""
     with open_session() as session:
         found = list(session.client().timeline(run_id))
@@ -73,8 +74,12 @@ def timeline(run_id: str, as_json: Json = False) -> None:
 @audit.command("as-of")
 def as_of(
     time: Annotated[str, typer.Argument(help="A time, or a span back from now such as 12h.")],
-    run_id: Annotated[str | None, typer.Option("--run", "--run-id")] = None,
-    action_id: Annotated[str | None, typer.Option("--action")] = None,
+    run_id: Annotated[
+        str | None, typer.Option("--run", "--run-id", help="The run to show.")
+    ] = None,
+    action_id: Annotated[
+        str | None, typer.Option("--action", help="Or the action to show.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show a run or an action as it stood at a past moment."""
@@ -93,7 +98,7 @@ def as_of(
 
 @audit.command()
 def totals(
-    principal: str | None = None,
+    principal: Principal = None,
     since: Annotated[str | None, typer.Option(help="The first day, or a span such as 7d.")] = None,
     until: Annotated[str | None, typer.Option(help="The last day.")] = None,
     as_json: Json = False,

@@ -13,7 +13,7 @@ Filters = dict[str, Any]
 """The filters that were given, keyed by query parameter."""
 
 
-def _one(*names: str, help: str = "") -> Any:
+def _one(*names: str, help: str) -> Any:
     return Annotated[str | None, typer.Option(*names, help=help)]
 
 
@@ -22,25 +22,25 @@ def _any_of(name: str, such_as: str) -> Any:
 
 
 _SHARED = {
-    "run_id": _one("--run", "--run-id"),
-    "resource": _one("--resource"),
+    "run_id": _one("--run", "--run-id", help="Only in this run."),
+    "resource": _one("--resource", help="Only on this resource."),
     "principal": _one("--principal", help="Who did it, owns it or is its subject."),
-    "approver": _one("--approver"),
-    "collection": _one("--collection", "--table"),
+    "approver": _one("--approver", help="Who approved it."),
+    "collection": _one("--collection", "--table", help="A table or a mail folder that it touches."),
     "key": _one("--key", "--path", help="A row's key, or a path."),
     "status": _any_of("--status", "pending"),
     "level": _any_of("--level", "blocked"),
     "category": _any_of("--category", "data_loss"),
     "overridden": Annotated[bool | None, typer.Option("--overridden", help="By an admin.")],
     "since": _one("--since", help="A time, or a span back from now such as 12h."),
-    "until": _one("--until"),
+    "until": _one("--until", help="The same, and not including it."),
 }
-OF_ACTIONS = {**_SHARED, "proposer": _one("--proposer")}
+OF_ACTIONS = {**_SHARED, "proposer": _one("--proposer", help="Who proposed it.")}
 OF_EVENTS = {
     **_SHARED,
-    "action_id": _one("--action"),
+    "action_id": _one("--action", help="Only about this action."),
     "type": _any_of("--type", "refusal.recorded"),
-    "actor": _one("--actor"),
+    "actor": _one("--actor", help="Who caused the event."),
     "code": _one("--code", help="Of a refusal or a failure."),
 }
 

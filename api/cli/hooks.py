@@ -16,6 +16,7 @@ import typer
 
 from ...domain.recording import Call
 from ..hooks.agents import AGENTS
+from .help import Commands
 from .options import Yes
 from .output import counted, say
 from .session import Session, open_session
@@ -29,6 +30,7 @@ commands = typer.Typer()
 hook = typer.Typer(
     help="Record what a coding agent's tool calls do to this folder, so that they can be undone.",
     no_args_is_help=True,
+    cls=Commands,
 )
 commands.add_typer(hook, name="hook")
 

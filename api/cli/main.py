@@ -14,6 +14,7 @@ from . import (
     audit,
     freezes,
     hooks,
+    init,
     makers,
     mcp,
     oversight,
@@ -24,17 +25,21 @@ from . import (
     serving,
     store,
 )
+from .help import TopCommands
 from .output import say
 
 app = typer.Typer(
     name="safety-ledger",
     help="Preview, approve, execute once and roll back what AI agents do to your data.",
     no_args_is_help=True,
-    add_completion=False,
+    epilog="Exit status: 0 is done, 1 is refused, failed or partly done, and 2 is a wrong call.",
+    cls=TopCommands,
+    context_settings={"help_option_names": ["-h", "--help"]},
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
 for module in (
+    init,
     serving,
     actions,
     runs,
@@ -63,7 +68,10 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
     ] = False,
 ) -> None:
     pass

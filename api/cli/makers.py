@@ -8,7 +8,7 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from .options import Json, Seen, Yes, read_arg
+from .options import Json, ResourceName, RunId, Seen, Yes, read_arg
 from .output import print_json, print_list, working
 from .session import open_session
 
@@ -34,7 +34,7 @@ def _days(span: str | None) -> float | None:
 
 @commands.command()
 def sweep(
-    resource: str,
+    resource: ResourceName,
     older_than: Annotated[
         str | None, typer.Option(help="Stale means untouched for this long, such as 90d or 2y.")
     ] = None,
@@ -44,7 +44,9 @@ def sweep(
     only: Annotated[
         list[str] | None, typer.Option(help="A glob over tables or paths. Repeatable.")
     ] = None,
-    min_confidence: Annotated[float | None, typer.Option(min=0, max=1)] = None,
+    min_confidence: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Leave what is less certain.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only report.")] = False,
     run_id: Run = None,
     rows: Rows = 20,
@@ -72,7 +74,7 @@ def sweep(
 
 @commands.command()
 def plan(
-    resource: Annotated[str | None, typer.Argument()] = None,
+    resource: Annotated[str | None, typer.Argument(help="The resource that it is about.")] = None,
     sentence: Annotated[str | None, typer.Argument(help="What to do, in plain words.")] = None,
     file: Annotated[Path | None, typer.Option(help="A plan in YAML, instead.")] = None,
     dry_run: Annotated[
@@ -116,7 +118,9 @@ def coordinate(
         str | None, typer.Option(help="A team's name, or a path such as ./my-team.")
     ] = None,
     controller: Annotated[str | None, typer.Option(help="If the team has several.")] = None,
-    max_questions: Annotated[int | None, typer.Option(min=1)] = None,
+    max_questions: Annotated[
+        int | None, typer.Option(min=1, help="The most that it may ask.")
+    ] = None,
     log: Log = None,
     run_id: Run = None,
     as_json: Json = False,
@@ -145,7 +149,7 @@ def coordinate(
 
 
 @commands.command()
-def progress(run_id: str, log: Log = None, rows: Rows = 20, as_json: Json = False) -> None:
+def progress(run_id: RunId, log: Log = None, rows: Rows = 20, as_json: Json = False) -> None:
     """Show how far a sweep, a plan or a coordination has come."""
     from .makers_output import print_progress, write_log
 
@@ -158,7 +162,7 @@ def progress(run_id: str, log: Log = None, rows: Rows = 20, as_json: Json = Fals
 
 @commands.command()
 def resume(
-    run_id: str,
+    run_id: RunId,
     guidance: Annotated[
         str | None, typer.Option(help="Your answer to what a coordination left open.")
     ] = None,

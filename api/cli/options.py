@@ -12,7 +12,12 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. It needs a token.")]
 Message = Annotated[str | None, typer.Option("--message", "-m", help="For the record.")]
 Limit = Annotated[int, typer.Option(min=1, help="The most to list.")]
-ActionId = Annotated[str, typer.Argument(metavar="ACTION_ID")]
+ActionId = Annotated[
+    str, typer.Argument(metavar="ACTION_ID", help="The whole ID, or its first 8 characters.")
+]
+RunId = Annotated[str, typer.Argument(help="As `safety-ledger runs` lists it.")]
+ResourceName = Annotated[str, typer.Argument(help="As `safety-ledger resource list` names it.")]
+PrincipalName = Annotated[str, typer.Argument(help="As `safety-ledger token list` names it.")]
 Principal = Annotated[str | None, typer.Option(help="Only this agent's or person's.")]
 Resource = Annotated[str | None, typer.Option(help="Only on this resource.")]
 Since = Annotated[str | None, typer.Option(help="A time, or a span back from now such as 1h.")]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from .options import Json, Limit, Message, Seen, Yes, parse_time
+from .options import Json, Limit, Message, RunId, Seen, Yes, parse_time
 from .output import at_most, counted, print_json, print_list, say, table, working
 from .oversight_agents import agent
 from .session import open_session
@@ -15,7 +15,7 @@ commands.add_typer(agent, name="agent")
 
 @commands.command()
 def allow(
-    run_id: str,
+    run_id: RunId,
     items: Annotated[int | None, typer.Option(min=1, help="The most that may change.")] = None,
     until: Annotated[
         str | None, typer.Option(help="A time, or a span such as 2h. The default is 1h.")

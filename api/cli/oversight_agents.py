@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from .options import NO_REASON, Json, Message, Seen, Yes
+from .help import Commands
+from .options import NO_REASON, Json, Message, PrincipalName, Seen, Yes
 from .output import print_json, print_list
 from .session import open_session
 
@@ -15,7 +16,9 @@ if TYPE_CHECKING:
     from ...application.oversight.messages import ReportCard
     from ..client.client import Client
 
-agent = typer.Typer(help="See agents' report cards, and change their stages.", no_args_is_help=True)
+agent = typer.Typer(
+    help="See agents' report cards, and change their stages.", no_args_is_help=True, cls=Commands
+)
 
 Reason = Annotated[str, typer.Option(help="For the record.")]
 Action = Annotated[str | None, typer.Option(help="The action that this is about.")]
@@ -32,7 +35,7 @@ def list_agents(as_json: Json = False) -> None:
 
 
 @agent.command()
-def show(name: str, as_json: Json = False) -> None:
+def show(name: PrincipalName, as_json: Json = False) -> None:
     """Print an agent's report card."""
     from .oversight_output import print_card
 
@@ -43,7 +46,11 @@ def show(name: str, as_json: Json = False) -> None:
 
 @agent.command()
 def promote(
-    name: str, message: Message = None, seen: Seen = None, yes: Yes = False, as_json: Json = False
+    name: PrincipalName,
+    message: Message = None,
+    seen: Seen = None,
+    yes: Yes = False,
+    as_json: Json = False,
 ) -> None:
     """Confirm the promotion that an agent is eligible for."""
     question = f"Promote '{name}'?"
@@ -54,8 +61,11 @@ def promote(
 
 @agent.command()
 def stage(
-    name: str,
-    stage: Literal["supervised", "monitored", "autonomous"],
+    name: PrincipalName,
+    stage: Annotated[
+        Literal["supervised", "monitored", "autonomous"],
+        typer.Argument(help="How much it may run without a person."),
+    ],
     reason: Reason = NO_REASON,
     seen: Seen = None,
     yes: Yes = False,
@@ -74,7 +84,7 @@ def stage(
 
 @agent.command()
 def rate(
-    name: str,
+    name: PrincipalName,
     score: Annotated[int, typer.Argument(min=1, max=5, help="5 is the best.")],
     action: Action = None,
     message: Message = None,
@@ -92,7 +102,7 @@ def rate(
 
 @agent.command()
 def complain(
-    name: str,
+    name: PrincipalName,
     reason: Reason,
     severe: Annotated[bool, typer.Option("--severe", help="It was a severe incident.")] = False,
     action: Action = None,
@@ -110,7 +120,11 @@ def complain(
 
 @agent.command()
 def review(
-    name: str, message: Message = None, seen: Seen = None, yes: Yes = False, as_json: Json = False
+    name: PrincipalName,
+    message: Message = None,
+    seen: Seen = None,
+    yes: Yes = False,
+    as_json: Json = False,
 ) -> None:
     """Record an agent's periodic review."""
     _decide_on_card(
@@ -125,8 +139,8 @@ def review(
 
 @agent.command()
 def model(
-    name: str,
-    model: str,
+    name: PrincipalName,
+    model: Annotated[str, typer.Argument(help="The model that it runs on now.")],
     version: Annotated[str | None, typer.Option(help="Of the agent or its prompt.")] = None,
     yes: Yes = False,
     as_json: Json = False,
@@ -137,14 +151,16 @@ def model(
 
 
 @agent.command()
-def pause(name: str, reason: Reason = NO_REASON, yes: Yes = False, as_json: Json = False) -> None:
+def pause(
+    name: PrincipalName, reason: Reason = NO_REASON, yes: Yes = False, as_json: Json = False
+) -> None:
     """Freeze one agent."""
     _decide(f"Pause '{name}'?", lambda it: it.pause_agent(name, reason), yes, as_json)
 
 
 @agent.command()
 def resume(
-    name: str,
+    name: PrincipalName,
     reason: Reason = NO_REASON,
     seen: Seen = None,
     yes: Yes = False,

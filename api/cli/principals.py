@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from .options import Json, Yes, parse_time
+from .help import Commands
+from .options import Json, PrincipalName, Yes, parse_time
 from .output import print_json, print_list, say, table
 from .session import open_session
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 token = typer.Typer(
-    help="Create principals, and issue and revoke their tokens.", no_args_is_help=True
+    help="Create principals, and issue and revoke their tokens.", no_args_is_help=True, cls=Commands
 )
 commands.add_typer(token, name="token")
 
@@ -23,10 +24,18 @@ Expires = Annotated[str | None, typer.Option(help="A time, or a span such as 30d
 
 @token.command()
 def create(
-    name: str,
-    role: Annotated[Literal["agent", "reviewer", "auditor", "admin"], typer.Option()],
+    name: Annotated[str, typer.Argument(help="The agent's or the person's name in the record.")],
+    role: Annotated[
+        Literal["agent", "reviewer", "auditor", "admin"],
+        typer.Option(
+            help="Agents propose, reviewers decide, auditors read, and admins also set up."
+        ),
+    ],
     grant: Annotated[list[str] | None, typer.Option(help=f"{_GRANT_HELP} Repeatable.")] = None,
-    stage: Literal["supervised", "monitored", "autonomous"] = "supervised",
+    stage: Annotated[
+        Literal["supervised", "monitored", "autonomous"],
+        typer.Option(help="How much an agent may run without a person."),
+    ] = "supervised",
     expires: Expires = None,
     yes: Yes = False,
     as_json: Json = False,
@@ -45,7 +54,9 @@ def create(
 
 
 @token.command()
-def issue(name: str, expires: Expires = None, yes: Yes = False, as_json: Json = False) -> None:
+def issue(
+    name: PrincipalName, expires: Expires = None, yes: Yes = False, as_json: Json = False
+) -> None:
     """Print a further token for a principal."""
     expires_at = parse_time(expires)
     with open_session() as session:
@@ -54,7 +65,7 @@ def issue(name: str, expires: Expires = None, yes: Yes = False, as_json: Json = 
 
 
 @token.command()
-def revoke(name: str, yes: Yes = False, as_json: Json = False) -> None:
+def revoke(name: PrincipalName, yes: Yes = False, as_json: Json = False) -> None:
     """Revoke all of a principal's tokens, at once."""
     with open_session() as session:
         revoked = session.confirmed(f"Revoke the tokens of '{name}'?", yes=yes).revoke_tokens(name)
@@ -71,7 +82,7 @@ def list_principals(as_json: Json = False) -> None:
 
 @commands.command()
 def grant(
-    name: str,
+    name: PrincipalName,
     grants: Annotated[list[str] | None, typer.Argument(help=_GRANT_HELP)] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Drop the grants that it has.")

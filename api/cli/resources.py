@@ -6,23 +6,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .options import Json, Yes, json_object, read_arg
+from .help import Commands
+from .options import Json, ResourceName, Yes, json_object, read_arg
 from .output import print_json, print_list, say, table
-from .session import open_session
+from .session import home, open_session
 
 if TYPE_CHECKING:
     from ..client.client import Client
 
 commands = typer.Typer()
 resource = typer.Typer(
-    help="Add, list and remove the things that are guarded.", no_args_is_help=True
+    help="Add, list and remove the things that are guarded.", no_args_is_help=True, cls=Commands
 )
 commands.add_typer(resource, name="resource")
 
 
 @resource.command()
 def add(
-    name: str,
+    name: Annotated[str, typer.Argument(help="What agents and grants will call it.")],
     url: Annotated[
         str, typer.Argument(help="Such as sqlite:///abs/path.db. It may hold ${VARIABLE}.")
     ],
@@ -55,7 +56,7 @@ def list_resources(as_json: Json = False) -> None:
 
 
 @resource.command()
-def show(name: str, as_json: Json = False) -> None:
+def show(name: ResourceName, as_json: Json = False) -> None:
     """Show a resource's operations and collections."""
     with open_session() as session:
         described = session.client().describe(name)
@@ -71,7 +72,7 @@ def show(name: str, as_json: Json = False) -> None:
 
 
 @resource.command()
-def remove(name: str, yes: Yes = False, as_json: Json = False) -> None:
+def remove(name: ResourceName, yes: Yes = False, as_json: Json = False) -> None:
     """Stop guarding a resource, and take out what was set up in it."""
     with open_session() as session:
         question = f"Remove '{name}'? Its past runs can then no longer be rolled back."
@@ -81,7 +82,7 @@ def remove(name: str, yes: Yes = False, as_json: Json = False) -> None:
 
 @commands.command()
 def query(
-    resource: str,
+    resource: ResourceName,
     read: Annotated[
         str, typer.Argument(help="A SELECT, or JSON. @FILE reads a file, - the input.")
     ],
@@ -116,6 +117,8 @@ def doctor(
     found: dict[str, list[str]] = {}
     advice: dict[str, list[str]] = {}
     with open_session() as session:
+        if not as_json:
+            say(session.whereabouts(), "dim", stderr=True)
         client = (
             session.confirmed("Change how resources are guarded?", yes=yes)
             if fix
@@ -157,11 +160,10 @@ def doctor(
 
 def _unused_settings(client: "Client", names: Iterable[str]) -> list[tuple[str, str]]:
     from ...domain.errors import LedgerError
-    from ...infrastructure.settings.environment import Environment
     from ...infrastructure.settings.file import read_settings
     from .unused_settings import unused_settings
 
-    settings = read_settings(Environment().home.expanduser())
+    settings = read_settings(home())
     described: dict[str, dict[str, Any]] = {name: {} for name in names}
     for name in described.keys() & settings.resources.keys():
         with suppress(LedgerError):  # An unreachable resource has already been reported.

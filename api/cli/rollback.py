@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .options import Json, Limit, Principal, Resource, Since, Until, Yes, parse_time
+from .options import Json, Limit, Principal, Resource, RunId, Since, Until, Yes, parse_time
 from .output import at_most, print_json, print_list
 from .session import open_session
 
@@ -94,7 +94,7 @@ def rollback(
 
 @commands.command()
 def redo(
-    run_id: str,
+    run_id: RunId,
     dry_run: DryRun = False,
     skip_conflicts: Skip = False,
     skip_items: SkipItems = False,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from .options import Json, Limit, Principal, Resource, Since, Until, Yes, parse_time
+from .options import Json, Limit, Principal, Resource, RunId, Since, Until, Yes, parse_time
 from .output import at_most, print_json, print_list, say, table
 from .session import open_session
 
@@ -57,7 +57,7 @@ def runs(
 
 
 @commands.command()
-def purge(run_id: str, yes: Yes = False, as_json: Json = False) -> None:
+def purge(run_id: RunId, yes: Yes = False, as_json: Json = False) -> None:
     """Remove all of a run's contents, for good. Its events stay."""
     with open_session() as session:
         question = f"Purge run {run_id}? It can then never be rolled back."

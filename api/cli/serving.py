@@ -6,7 +6,7 @@ import typer
 
 commands = typer.Typer()
 
-Port = Annotated[int, typer.Option(min=0, max=65_535)]
+Port = Annotated[int, typer.Option(min=0, max=65_535, help="For the API and the console.")]
 DEFAULT_PORT = 8700
 
 
@@ -30,9 +30,9 @@ def demo(
 
 @commands.command()
 def serve(
-    host: str = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Port = DEFAULT_PORT,
-    workers: Annotated[int, typer.Option(min=1, max=256)] = 1,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="How many processes serve.")] = 1,
     postgres_port: Annotated[
         int | None,
         typer.Option(min=1, max=65_535, help="Also speak PostgreSQL's protocol, on this port."),

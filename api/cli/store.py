@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
+from .help import Commands
 from .options import Json, Yes
 from .output import counted, print_json, say
 from .session import Session, open_session
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from ...infrastructure.store.store import SqlStore
 
 commands = typer.Typer()
-store = typer.Typer(help="Move the ledger's own storage.", no_args_is_help=True)
+store = typer.Typer(help="Move the ledger's own storage.", no_args_is_help=True, cls=Commands)
 commands.add_typer(store, name="store")
 
 

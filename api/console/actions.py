@@ -5,6 +5,7 @@ from typing import Any
 
 from starlette.responses import Response
 
+from ...application.common.lookups import full_action_id
 from ...application.messages.answers import ActionAnswer, ChangeAnswer, Count
 from ...application.ports.store import EventFilter
 from ...application.review.column_summaries import ColumnSummary
@@ -28,7 +29,9 @@ SUMMARISED_AT_ONCE = 2_000
 
 @pages.get("/actions/{id}")
 def action(ctx: PageContext, id: str) -> Response:
-    ledger, caller, about = ctx.ledger, ctx.caller, EventFilter(action_id=id)
+    ledger, caller = ctx.ledger, ctx.caller
+    id = full_action_id(ledger.store, id, caller)
+    about = EventFilter(action_id=id)
     history = ledger.history.in_words(caller, about, None, HISTORY, "newest").items
     action = ledger.actions.action(caller, id)
     counts, described, drift = wording.counts_of(action), None, None

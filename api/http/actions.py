@@ -3,7 +3,7 @@
 from ...application.messages.answers import ActionAnswer, BoundAnswer, ChangeAnswer, Page
 from ...application.messages.requests import Approve, Decline, Edit, Execute, Order, Proposal
 from .audit_filters import WhichActions
-from .calls import Cursor, Get, Limit, Post
+from .calls import ActionId, Cursor, Get, Limit, Post
 from .routing import router_for
 
 router = router_for("actions", prefix="/v1/actions")
@@ -29,14 +29,14 @@ def list_actions(
 
 
 @router.get("/{id}")
-def get_action(call: Get, id: str) -> ActionAnswer:
+def get_action(call: Get, id: ActionId) -> ActionAnswer:
     return call.ledger.actions.action(call.caller, id)
 
 
 @router.get("/{id}/changes")
 def list_changes(
     call: Get,
-    id: str,
+    id: ActionId,
     cursor: Cursor = None,
     limit: Limit = 100,
     stale: bool = False,
@@ -52,19 +52,19 @@ def list_changes(
 
 
 @router.post("/{id}/approve")
-def approve(call: Post, id: str, request: Approve) -> ActionAnswer:
+def approve(call: Post, id: ActionId, request: Approve) -> ActionAnswer:
     """Approve the preview with this digest, and execute unless the action is manual."""
     return call.on_action(call.ledger.decisions.approve, id, request)
 
 
 @router.get("/{id}/bound")
-def get_bound(call: Get, id: str) -> BoundAnswer:
+def get_bound(call: Get, id: ActionId) -> BoundAnswer:
     """The bound that it was approved with, or went ahead under, and how much of that is spent."""
     return call.ledger.bounds.get(call.caller, id)
 
 
 @router.post("/{id}/bound/withdraw")
-def withdraw_bound(call: Post, id: str, request: Decline = Decline()) -> BoundAnswer:
+def withdraw_bound(call: Post, id: ActionId, request: Decline = Decline()) -> BoundAnswer:
     """From now on, the statement waits for a person as usual."""
     bounds = call.ledger.bounds
     return call.once(
@@ -75,22 +75,22 @@ def withdraw_bound(call: Post, id: str, request: Decline = Decline()) -> BoundAn
 
 
 @router.post("/{id}/edit", status_code=201)
-def edit(call: Post, id: str, request: Edit) -> ActionAnswer:
+def edit(call: Post, id: ActionId, request: Edit) -> ActionAnswer:
     """Replace it with a new action: other parameters, fewer items, or an alternative."""
     return call.ledger.actions.present(call.ledger.edits.edit(call.caller, id, request, call.key))
 
 
 @router.post("/{id}/reject")
-def reject(call: Post, id: str, request: Decline = Decline()) -> ActionAnswer:
+def reject(call: Post, id: ActionId, request: Decline = Decline()) -> ActionAnswer:
     return call.on_action(call.ledger.decisions.reject, id, request)
 
 
 @router.post("/{id}/cancel")
-def cancel(call: Post, id: str, request: Decline = Decline()) -> ActionAnswer:
+def cancel(call: Post, id: ActionId, request: Decline = Decline()) -> ActionAnswer:
     return call.on_action(call.ledger.decisions.cancel, id, request)
 
 
 @router.post("/{id}/execute")
-def execute(call: Post, id: str, request: Execute = Execute()) -> ActionAnswer:
+def execute(call: Post, id: ActionId, request: Execute = Execute()) -> ActionAnswer:
     """Execute an approved action. A repeat gives the same answer."""
     return call.on_action(call.ledger.decisions.execute, id, request)

@@ -15,7 +15,7 @@ from ...application.messages.requests import Order
 from .audit_filters import Time, WhichEvents
 from .audit_stream import messages
 from .auth import bearer_token
-from .calls import Cursor, Get, Limit, Post
+from .calls import ActionId, Cursor, Get, Limit, Post
 from .routing import router_for
 
 router = router_for("audit", prefix="/v1/audit")
@@ -83,7 +83,7 @@ def get_timeline(
 
 
 @router.get("/actions/{id}")
-def get_past_action(call: Get, id: str, at: Time) -> ActionAnswer:
+def get_past_action(call: Get, id: ActionId, at: Time) -> ActionAnswer:
     """The action as it stood at a past moment."""
     return call.ledger.history.action_at(call.caller, id, at)
 

@@ -6,9 +6,10 @@ from typing import Annotated, TypeVar
 
 from fastapi import Depends, Header, Query, Request
 from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
 
 from ...application.access.idempotency import IdempotencyKey
-from ...application.common.lookups import load_action
+from ...application.common.lookups import full_action_id, is_short_id, load_action
 from ...application.ledger import Ledger
 from ...application.messages.answers import ActionAnswer
 from ...domain.action import Action
@@ -56,6 +57,14 @@ async def _post(
     return Call(request.app.state.ledger, request.state.caller, request.scope["path"], key)
 
 
+async def _action_id(request: Request, id: str) -> str:
+    if not is_short_id(id):
+        return id
+    store = request.app.state.ledger.store
+    return await run_in_threadpool(full_action_id, store, id, request.state.caller)
+
+
+ActionId = Annotated[str, Depends(_action_id)]
 Get = Annotated[Call, Depends(_get)]
 Post = Annotated[Call, Depends(_post)]
 Limit = Annotated[int, Query(ge=1, le=1_000)]

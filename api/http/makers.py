@@ -12,7 +12,7 @@ from ...application.makers.answers import (
 from ...application.makers.requests import NewCoordination, NewPlan, NewSweep, Resume
 from ...application.messages.answers import Page
 from ...domain.makers.overrides import Override
-from .calls import Get, Post
+from .calls import ActionId, Get, Post
 from .routing import router_for
 
 router = router_for("makers")
@@ -113,7 +113,7 @@ def resume_run(call: Post, run_id: str, request: Resume = Resume()) -> Progress:
 
 
 @router.get("/actions/{id}/overrides")
-def list_overrides(call: Get, id: str) -> Page[Override]:
+def list_overrides(call: Get, id: ActionId) -> Page[Override]:
     """The parameters that control steps chose: each old value, new value and the reasoning."""
     return Page(items=call.ledger.makers.progress.overrides(call.caller, id))
 

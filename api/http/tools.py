@@ -3,26 +3,26 @@
 from ...application.common.lookups import load_action
 from ...application.messages.answers import ActionAnswer, Page
 from ...application.tools.messages import CompensationRequest, Handles, Report, Settle
-from .calls import Get, Post
+from .calls import ActionId, Get, Post
 from .routing import router_for
 
 router = router_for("tools")
 
 
 @router.post("/actions/{id}/claim")
-def claim(call: Post, id: str) -> ActionAnswer:
+def claim(call: Post, id: ActionId) -> ActionAnswer:
     """Take an approved caller-executed action. Call the tool only if it is then `executing`."""
     return call.on_action(lambda who, id, _: call.ledger.tool_reports.claim(who, id), id, None)
 
 
 @router.post("/actions/{id}/report")
-def report(call: Post, id: str, request: Report) -> ActionAnswer:
+def report(call: Post, id: ActionId, request: Report) -> ActionAnswer:
     """Say what became of the call, or the compensation, that you claimed."""
     return call.on_action(call.ledger.tool_reports.report, id, request)
 
 
 @router.post("/actions/{id}/settle")
-def settle(call: Post, id: str, request: Settle) -> ActionAnswer:
+def settle(call: Post, id: ActionId, request: Settle) -> ActionAnswer:
     """Say what became of an action that is `unknown`."""
     return call.on_action(call.ledger.tool_reports.settle, id, request)
 
@@ -43,7 +43,7 @@ def list_compensations(call: Get, name: str) -> Page[CompensationRequest]:
 
 
 @router.post("/actions/{id}/claim-compensation")
-def claim_compensation(call: Post, id: str) -> CompensationRequest:
+def claim_compensation(call: Post, id: ActionId) -> CompensationRequest:
     handlers, store = call.ledger.handlers, call.ledger.store
     return handlers.request_for(
         call.once(None, lambda: handlers.claim(call.caller, id), lambda _: load_action(store, id))

@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from ...application.messages.answers import ActionAnswer
 from ..client.waiting import is_waiting
 from .action_watcher import ActionWatcher
-from .calls import Get
+from .calls import ActionId, Get
 from .routing import router_for
 
 router = router_for("actions")
@@ -20,7 +20,7 @@ router = router_for("actions")
 async def wait_for_decision(
     call: Get,
     request: Request,
-    id: str,
+    id: ActionId,
     seconds: Annotated[float, Query(ge=0, le=60)] = 20,
     for_override: Annotated[bool, Query(description="Also wait while it is blocked.")] = False,
 ) -> ActionAnswer:

@@ -11,7 +11,7 @@ from ...domain.aggregate import Ref
 from ...domain.effect import Batch, Change, Image, affected_count, kind_of, shown
 from ...domain.errors import Forbidden
 from ...domain.principal import Caller
-from ..common.lookups import action_ids, load_action, load_run
+from ..common.lookups import action_ids, full_action_id, load_action, load_run
 from ..common.paging import page, page_of_ids, position_in, window
 from ..common.secrets import Secrets
 from ..common.visibility import VisibleTo
@@ -50,7 +50,9 @@ class ActionQueries:
     ) -> Page[ActionAnswer]:
         if not caller.may_see(where.proposer):
             return Page(items=[])
-        where = searchable(caller, replace(where, proposer=caller.agent_name or where.proposer))
+        where = searchable(
+            self.store, caller, replace(where, proposer=caller.agent_name or where.proposer)
+        )
         visible, fetch = (
             VisibleTo(self.store, caller),
             partial(self.store.views.find_actions, where),
@@ -104,20 +106,21 @@ class ActionQueries:
         return page(rows, limit, lambda row: row.position, event_answer)
 
 
-def searchable(caller: Caller, where: F) -> F:
+def searchable(store: Store, caller: Caller, where: F) -> F:
     """The filter, narrowed to what this caller may see."""
     # Keys are contents, and a search by key would tell an agent what its grants hide.
     if where.key is not None:
         caller.require("reviewer", "auditor", to="search by an item's key")
-    if caller.is_agent and isinstance(where, EventFilter):
-        return replace(where, owner=caller.name)
-    return where
+    if not isinstance(where, EventFilter):
+        return where
+    action_id = where.action_id and full_action_id(store, where.action_id, caller)
+    return replace(where, action_id=action_id, owner=caller.agent_name or where.owner)
 
 
 def events_for(
     store: Store, caller: Caller, where: EventFilter, window: Window
 ) -> Sequence[LoggedEvent]:
-    fetch = partial(store.views.events, searchable(caller, where))
+    fetch = partial(store.views.events, searchable(store, caller, where))
     return VisibleTo(store, caller).events(fetch, window)
 
 

@@ -93,7 +93,7 @@ class History:
 
     def start_of_stream(self, caller: Caller, where: EventFilter, after: int | None) -> int:
         """The position after which to follow. With none given, that is the end of the log."""
-        searchable(caller, where)
+        searchable(self.store, caller, where)
         size = self.views.size()
         if after is not None and after > size:
             raise InvalidRequest(
@@ -106,7 +106,9 @@ class History:
         size = self.views.size()
         if size <= after:
             return [], after
-        rows = self.store.views.events(searchable(caller, where), Window(after, AT_ONCE))
+        rows = self.store.views.events(
+            searchable(self.store, caller, where), Window(after, AT_ONCE)
+        )
         last = rows[-1].position if rows else 0
         shown = map(event_answer, filter(VisibleTo(self.store, caller).event, rows))
         return list(shown), last if len(rows) == AT_ONCE else max(last, size)

@@ -8,6 +8,7 @@ from datetime import date
 from ...domain.errors import Forbidden, InvalidRequest
 from ...domain.principal import Caller
 from ..access.calls import CallRecorder
+from ..actions.queries import searchable
 from ..common.paging import BAD_CURSOR
 from ..common.secrets import Secrets
 from ..common.visibility import VisibleTo
@@ -63,6 +64,7 @@ class Reports:
             caller.require(to="export contents that may be secret, or outside its grants")
         visible = VisibleTo(self.store, caller)
         shown = Shown(None if visible.is_all else visible.event, self.secrets.in_words)
+        where = searchable(self.store, caller, where)
         return self.exporter.export(where, format, self.clock.now(), shown, contents=contents)
 
     def figures(self, caller: Caller) -> Figures:

@@ -9,7 +9,7 @@ from ...domain.errors import InvalidRequest, InvalidState
 from ...domain.oversight.rating import Rating
 from ...domain.principal import STAGES, Caller, Principal, Role
 from ..access.calls import CallRecorder
-from ..common.lookups import load_action
+from ..common.lookups import full_action_id, load_action
 from ..common.retries import retry_on_conflict
 from ..limits.demotion import demoted
 from ..messages.requests import DeclareFreeze, Unfreeze
@@ -71,7 +71,7 @@ class Agents:
 
     def rate(self, caller: Caller, name: str, request: Rate) -> None:
         def rate(_: Principal, stamp: Stamp, message: Ref | None) -> list[Rating]:
-            action_id = self._own_action(name, request.action_id)
+            action_id = self._own_action(caller, name, request.action_id)
             id = f"{action_id}:{caller.name}" if action_id else str(uuid4())
             rating = self.store.load(Rating, id) or Rating(id)
             rating.give(stamp, name, request.score, action_id, message)
@@ -83,7 +83,7 @@ class Agents:
     def complain(self, caller: Caller, name: str, request: Complain) -> None:
         def complain(_: Principal, stamp: Stamp, reason: Ref | None) -> list[Aggregate]:
             standing, severe = standing_of(self.store, name), request.severe
-            action_id = self._own_action(name, request.action_id)
+            action_id = self._own_action(caller, name, request.action_id)
             standing.complain(stamp, reason or "", action_id, severe=severe)
             detail = f"{caller.name} made a {'severe ' if severe else ''}complaint."
             demotion = demoted(self.store, self.clock, name, "complaint", detail, severe=severe)
@@ -153,7 +153,8 @@ class Agents:
             caller.require(*roles, to=purpose)
             retry_on_conflict(change)
 
-    def _own_action(self, agent: str, action_id: str | None) -> str | None:
+    def _own_action(self, caller: Caller, agent: str, action_id: str | None) -> str | None:
+        action_id = action_id and full_action_id(self.store, action_id, caller)
         if action_id is not None and load_action(self.store, action_id).proposed.proposer != agent:
             raise InvalidRequest(f"The action '{action_id}' is not one of '{agent}'.")
         return action_id

@@ -128,6 +128,8 @@ class Views(Protocol):
     def find_actions(self, where: ActionFilter, window: Window) -> list[tuple[int, str]]:
         """By any filter. It may first have to bring the search index up to date."""
 
+    def actions_beginning(self, prefix: str) -> list[str]: ...
+
     def due_actions(self, now: datetime) -> list[str]: ...
 
     def executions(self, *run_ids: str) -> list[str]:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import cast
 
 from ...domain.errors import Forbidden, Frozen, InvalidRequest, NotFound
@@ -12,7 +12,7 @@ from ...domain.principal import Caller
 from ...domain.run import Selection
 from ..access.calls import CallRecorder, Subject
 from ..actions.record import Recordings
-from ..common.lookups import load_caller, load_run
+from ..common.lookups import full_action_id, load_caller, load_run
 from ..common.secrets import Secrets
 from ..common.visibility import VisibleTo
 from ..limits.rate_limits import RateLimits
@@ -37,9 +37,9 @@ class Rollbacks:
     secrets: Secrets
 
     def roll_back(self, caller: Caller, run_id: str, request: RollBack) -> RollbackReport:
-        runs = {run_id: Selection(only=request.only, after=request.after)}
         with self.calls.recording(caller, "rollback") as subject:
             self.recordings.before_rollback({run_id, *request.with_runs})
+            runs = {run_id: self._selection(caller, request)}
             return cast(RollbackReport, self._run(caller, subject, runs, request))
 
     def roll_back_runs(
@@ -54,8 +54,8 @@ class Rollbacks:
             return cast(RollbackReport, self._run(caller, subject, runs, request))
 
     def redo(self, caller: Caller, run_id: str, request: RollBack) -> RedoReport:
-        runs = {run_id: Selection(only=request.only, after=request.after)}
         with self.calls.recording(caller, "redo") as subject:
+            runs = {run_id: self._selection(caller, request)}
             return cast(RedoReport, self._run(caller, subject, runs, request, is_redo=True))
 
     def conflicts(self, caller: Caller, cursor: str, limit: int) -> Page[ConflictAnswer]:
@@ -97,6 +97,13 @@ class Rollbacks:
         if (cursor := fields.get("conflicts_cursor")) and not fields["conflicts"]:
             fields["conflicts"] = ConflictPages(self.store.journal).page(cursor, LISTED).items
         return fields
+
+    def _selection(self, caller: Caller, request: RollBack) -> Selection:
+        only, after = (
+            text and full_action_id(self.store, text, caller)
+            for text in (request.only, request.after)
+        )
+        return Selection(only=only, after=after)
 
     def _matching(
         self, caller: Caller, request: RollBackRuns, among: Sequence[str]
@@ -142,12 +149,16 @@ class Rollbacks:
         for run_id in reversed(runs):
             owner = load_caller(self.store, load_run(self.store, run_id, caller).opened.owner)
             subject.run_id, subject.agent = run_id, owner.name if owner.is_agent else None
+        full_id = cache(lambda text: full_action_id(self.store, text, caller))
         job = Job(
             runs,
             request.on_conflict,
             is_redo,
             request.digest,
-            request.resolutions,
+            tuple(
+                it.model_copy(update={"action_id": full_id(it.action_id)})
+                for it in request.resolutions
+            ),
             request.resolve_all,
         )
         if is_redo:

@@ -53,5 +53,15 @@ def read_settings(home: Path) -> Settings:
     raise InvalidSettings(f"The settings in {path} cannot be used: {cause}.")
 
 
+def write_template(home: Path) -> bool:
+    """Write the commented settings file, unless there is one. Returns whether it did."""
+    try:
+        with (home / FILE_NAME).open("xb") as file:
+            file.write(Path(__file__).with_name("template.toml").read_bytes())
+    except FileExistsError:
+        return False
+    return True
+
+
 def _is_misnamed(path: Path) -> bool:
     return path.name.lower().replace("_", "-").removesuffix(".txt") == FILE_NAME

@@ -6,6 +6,7 @@ from dataclasses import fields
 from datetime import datetime
 from itertools import chain
 from typing import Any
+from uuid import UUID
 
 from pydantic_core import from_json, to_json
 
@@ -82,6 +83,12 @@ class SqlViews:
         )
         found = self._log.at(self.search.positions(events, window))
         return [(record.position, record.action_id or "") for record in found]
+
+    def actions_beginning(self, prefix: str) -> list[str]:
+        # Bounds in the shape of an ID sort alike under every collation.
+        ends = [prefix + str(UUID(digit * 32))[len(prefix) :] for digit in "0f"]
+        found = self._db.scalars("SELECT id FROM actions WHERE id BETWEEN ? AND ?", *ends)
+        return sorted(id for id in found if id.startswith(prefix))
 
     def due_actions(self, now: datetime) -> list[str]:
         return self._db.scalars(
