@@ -40,7 +40,8 @@ def run(ledger, program, *arguments, decisions=1):
 
     before = decided()
     with approving(ledger.admin):
-        command = [sys.executable, EXAMPLES / program, *arguments]
+        runner = "sh" if program.endswith(".sh") else sys.executable
+        command = [runner, EXAMPLES / program, *arguments]
         done = subprocess.run(command, env=ledger.env, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     assert decided() - before == decisions
@@ -61,6 +62,11 @@ def test_guarded_tools(ledger):
         "Rollback: rolled_back {}",
         "Announced: The meeting is off.",
     ]
+
+
+def test_http_calls(ledger):
+    assert "The action is executed." in run(ledger, "http_calls.sh")
+    assert ledger.crm.rows("SELECT id FROM deals") == [(2,)]
 
 
 @pytest.mark.parametrize("arguments", [[], ["--http"]])
