@@ -4,7 +4,9 @@ New items are built under spare names. Renames then put them in place and set th
 where they are checked once more. Nothing is removed until the marker is written.
 """
 
+import os
 import secrets
+import stat
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -50,10 +52,13 @@ class Switch:
             "before": self.times,
             "after": times,
         }
+        read_only = {new.path: new.mode for _, new in self._adjusted if _is_read_only(new)}
         if self._adjusted:
-            intent["adjusted"] = [old for old, _ in self._adjusted]
+            intent |= {"adjusted": [old for old, _ in self._adjusted], "read_only": read_only}
             attempts.intend(attempt, intent | {"switching": False})
         adjusted = {new.path: self._adjust(old, new) for old, new in self._adjusted}
+        for path, mode in read_only.items():  # Until `settle` has finished its work in them.
+            _set_mode(tree, path, int(mode or "", 8) | stat.S_IWUSR)
         if self._coming:
             attempts.intend(attempt, intent | {"switching": False})
         for step in self._steps:
@@ -131,8 +136,20 @@ def settle(tree: Tree, intent: Any, *, committed: bool) -> None:
     for folder in reversed([] if committed else intent.get("adjusted", [])):
         with suppress(NoWay, FileNotFoundError):
             adjust_folder(tree, folder[0], Item(*folder)._replace(modified=None))
+    for path, mode in intent.get("read_only", {}).items() if committed else ():
+        with suppress(NoWay):
+            _set_mode(tree, path, int(mode, 8))
     restore_times(tree, intent["after" if committed else "before"])
     sync(tree, _folders(steps))
+
+
+def _is_read_only(folder: Item) -> bool:
+    return folder.mode is not None and not int(folder.mode, 8) & stat.S_IWUSR
+
+
+def _set_mode(tree: Tree, path: str, mode: int) -> None:
+    with tree.folder(path) as folder:
+        os.fchmod(folder, mode)
 
 
 def _by_top(items: Iterable[Item]) -> dict[str, list[Item]]:
