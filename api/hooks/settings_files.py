@@ -1,8 +1,10 @@
 """Puts our hooks in an agent's settings, and takes them out. The rest stays as it was typed."""
 
 import json
+import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -26,16 +28,24 @@ class SettingsFile:
         self.path = folder / self._agent.settings_file
         self._is_ours = re.compile(rf"safety.ledger\S* hook {name}$").search
         try:
-            self._text = (
-                decode(self.path.read_bytes()) if self.path.exists() else ""
-            ).strip() or "{}"
+            data = self.path.read_bytes() if self.path.exists() else b""
+            self._text = decode(data).strip() or "{}"
+            self._line_end = "\r\n" if b"\r\n" in data else "\n"
             # Gemini CLI allows comments. Blanking them keeps every position.
             self._plain = _TOKEN.sub(
                 lambda it: it["string"] or re.sub(r".", " ", it[0]), self._text
             )
-            self._hooks = _hooks_in(json.loads(self._plain), self._agent.events)
+            self._settings = json.loads(self._plain)
+            self._hooks = _hooks_in(self._settings, self._agent.events)
         except (OSError, ValueError) as error:
             raise InvalidSettings(f"{self.path} cannot be used: {cause_of(error)}.") from None
+
+    @property
+    def turns_hooks_off(self) -> bool:
+        """By Claude Code's switch, or by Gemini CLI's."""
+        config = self._settings.get("hooksConfig")
+        is_off = isinstance(config, dict) and config.get("enabled") is False
+        return is_off or self._settings.get("disableAllHooks") is True
 
     def install(self, program: Path, home: Path) -> None:
         words = shlex.join([str(program), "hook", self._name])
@@ -72,15 +82,32 @@ class SettingsFile:
         value = json.dumps(hooks, indent=2, ensure_ascii=False).replace("\n", "\n  ")
         start, end, last = self._place_of_hooks()
         if start < end:
+            # The value is written anew, so its comments go at its top.
+            found = (it[0] for it in _TOKEN.finditer(self._text[start:end]) if not it["string"])
+            value = "{" + "".join(f"\n    {it}" for it in found) + (value[1:] if hooks else "\n  }")
             text = self._text[:start] + value + self._text[end:]
         else:
-            text = f'{self._text[:last]}{"," * (self._plain[last - 1] != "{")}\n  "hooks": {value}'
-            text += self._text[last:] if "\n" in self._text[last:] else "\n}"
+            close = self._plain.rindex("}")
+            comma, comments = "," * (self._plain[last - 1] != "{"), self._text[last:close].rstrip()
+            text = f'{self._text[:last]}{comma}{comments}\n  "hooks": {value}\n{self._text[close:]}'
         try:
-            self.path.parent.mkdir(exist_ok=True)
-            self.path.write_text(f"{text}\n", encoding="utf-8")
+            self._replace(f"{text}\n".replace("\n", self._line_end))
         except OSError as error:
             raise InvalidSettings(f"{self.path} cannot be written: {error.strerror}.") from None
+
+    def _replace(self, text: str) -> None:
+        """In one step, so that a full disk or a kill leaves the settings as they were."""
+        path = self.path.resolve()
+        draft = path.with_name(f"{path.name}.{os.getpid()}.new")
+        path.parent.mkdir(exist_ok=True)
+        try:
+            draft.touch()
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.write_bytes(text.encode(errors="backslashreplace"))  # Which JSON reads back.
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
     def _place_of_hooks(self) -> tuple[int, int, int]:
         """Where its value starts and ends, and where the last member ends."""
