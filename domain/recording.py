@@ -21,6 +21,9 @@ class Call(NamedTuple):
     process: int | None = None
     """One that lives for as long as the call does, if that is known."""
 
+    def is_same_as(self, other: "Call") -> bool:
+        return (self.id, self.run_id) == (other.id, other.run_id)
+
 
 class Share(NamedTuple):
     """Changes, and the calls of one run that may have made them."""

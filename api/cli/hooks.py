@@ -59,7 +59,7 @@ def record(
         ledger.recorded_runs.begin(resource, call)
         status = _run(command)
         made = ledger.recordings.recorder_of(resource).end(call)
-        ledger.recordings.record_observed(resource)
+        ledger.recordings.record_observed(resource, {run_id})
         for action_id in made:
             undo = f"To undo it: safety-ledger rollback {shlex.quote(run_id)}"
             say(warning_about(ledger, action_id) or f"Recorded {action_id}. {undo}", stderr=True)
@@ -85,6 +85,8 @@ def install(
     say(f"{it.title}'s tool calls in {recorder.root} will be recorded, as '{name}'.", "bold")
     _print_coverage(coverage)
     say(f"The hooks are in {it.settings_file}, with this machine's paths. {it.next_step}")
+    if settings.turns_hooks_off:
+        say("That file turns all hooks off, so NOTHING is recorded until you change it.", "bold")
     say("They record, and do not prevent. `safety-ledger runs` lists the sessions to roll back.")
 
 

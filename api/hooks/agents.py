@@ -13,7 +13,10 @@ Moment = Literal["before", "after", "between turns"]
 
 _LONGEST_REASON = 20_000
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
-_LEDGERS_OWN_TOOL = re.compile(r"mcp_+(safety[-_])?ledger_")
+_LEDGERS_OWN_TOOL = re.compile(
+    r"mcp_+(safety[-_])?ledger_+(list_resources|describe_resource|read|propose|wait_for_decision"
+    r"|list_changes|take_alternative|cancel_action|roll_back_run)"
+)
 
 
 class Agent(NamedTuple):
@@ -43,7 +46,7 @@ class Agent(NamedTuple):
     def call_in(self, event: Mapping[str, Any]) -> Call | None:
         """None for a tool that changes nothing."""
         tool, given = str(event["tool_name"]), event.get("tool_input")
-        if tool in self.idle_tools or _LEDGERS_OWN_TOOL.match(tool):
+        if tool in self.idle_tools or _LEDGERS_OWN_TOOL.fullmatch(tool):
             return None
         whole, fields = json.dumps(given, sort_keys=True), given if isinstance(given, dict) else {}
         command, files = fields.get("command"), list[str]()

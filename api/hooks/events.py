@@ -7,14 +7,23 @@ import json
 import math
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...domain.errors import Forbidden, Frozen, LedgerError, NotFound, TooLarge, Unauthenticated
+from ...domain.errors import (
+    Forbidden,
+    Frozen,
+    LedgerError,
+    NotFound,
+    ResourceUnavailable,
+    TooLarge,
+    Unauthenticated,
+)
 from ...domain.recording import Call
 from ...infrastructure.resources.folder.recording.clearance import Clearance
+from ...infrastructure.resources.folder.recording.scan import Scope
 from ...infrastructure.resources.folder.recording.snapshot import Snapshot
 from ...infrastructure.settings.home import home_from_environment
 from .agents import AGENTS, Agent
@@ -24,6 +33,7 @@ if TYPE_CHECKING:
     from ...domain.principal import Caller
 
 _NEEDED = ("hook_event_name", "session_id", "cwd")
+_REFUSALS = (Frozen, Forbidden, Unauthenticated)
 _PROJECT_VARIABLES = ("CLAUDE_PROJECT_DIR", "GEMINI_PROJECT_DIR")
 
 
@@ -33,7 +43,7 @@ def answer_standard_input(name: str) -> int:
         event = json.loads(sys.stdin.buffer.read())
         if not (isinstance(event, dict) and all(isinstance(event.get(it), str) for it in _NEEDED)):
             raise ValueError(f"it must be an object with {', '.join(_NEEDED)}")
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         print(f"Safety Ledger cannot read the hook's event: {error}.", file=sys.stderr)
         return 2
     answer = answer_to(AGENTS[name], event)
@@ -53,18 +63,19 @@ def answer_to(agent: Agent, event: Mapping[str, Any]) -> dict[str, Any] | None:
             words = hook.before(call) if moment == "before" else hook.after(call)
         else:
             words = hook.between_turns() if moment == "between turns" else ""
-    except (Frozen, Forbidden, Unauthenticated) as error:
+    except _REFUSALS as error:
         words = f"Safety Ledger refuses this call. {error.detail}"
         return agent.refusal(name, words) if moment == "before" else agent.message(name, words)
     except Exception as error:  # Gemini CLI runs the call if its hook crashes.
-        cause = error.detail if isinstance(error, LedgerError) else f"It failed with {error!r}."
         if moment != "before":
-            return agent.message(name, f"Safety Ledger has NOT yet recorded this call. {cause}")
-        if not _only_warns():
-            return agent.refusal(
-                name, f"Safety Ledger has no snapshot, so it refuses this call. {cause}"
+            words = f"Safety Ledger has NOT yet recorded this call. {_cause(error)}"
+        elif _only_warns():
+            words = (
+                f"Safety Ledger has NO snapshot, so this call may not be undoable. {_cause(error)}"
             )
-        words = f"Safety Ledger has NO snapshot, so this call may not be undoable. {cause}"
+        else:
+            words = f"Safety Ledger has no snapshot, so it refuses this call. {_cause(error)}"
+            return agent.refusal(name, words)
     return agent.message(name, words) if words else None
 
 
@@ -83,30 +94,40 @@ class Hook:
         if snapshot and (principal := self._clearance.principal(snapshot)):
             with suppress(TooLarge):  # The ledger can make room.
                 snapshot.begin(call._replace(principal=principal))
-                return self._record(snapshot, [])
+                return self._record_earlier(snapshot)
         position = self._clearance.log_size()
         with self._ledger() as ledger:
-            caller, name = self._caller(ledger), self._folder(ledger)
-            ledger.retention.expire()
-            ledger.recorded_runs.expire()
+            caller = self._caller(ledger)
+            name = self._folder(ledger, caller)
             next_freeze = ledger.recordings.admit(caller, name, self._run_id)
+            ledger.retention.expire()
             ledger.recorded_runs.begin(name, call._replace(principal=caller.name))
-        if position is not None and (snapshot := self._snapshot()):
+            ledger.recorded_runs.expire()
+        if (snapshot := self._snapshot()) is None:
+            return ""
+        if position is not None:
             until = next_freeze.timestamp() if next_freeze else math.inf
             self._clearance.give(snapshot, caller.name, position, until)
-        return self._record(snapshot, []) if snapshot else ""
+        return self._record_earlier(snapshot)
 
     def after(self, call: Call) -> str:
-        snapshot = self._snapshot()
-        running = [] if snapshot else self._with_running_calls()
-        if (snapshot := snapshot or next(iter(running), None)) is None:
+        """The call may have taken the shell to another folder."""
+        began_in = (it for it, _ in self._snapshots() if it.is_running(call))
+        if (snapshot := next(began_in, None) or self._snapshot()) is None:
             raise NotFound("No snapshot was taken before it.")
-        made = snapshot.end(call, self._principal)
-        return self._record(snapshot, made)
+        return self._record(snapshot, snapshot.end(call, self._principal))
 
     def between_turns(self) -> str:
-        told = (self._record(it, it.abandon(self._run_id)) for it in self._with_running_calls())
+        unsettled = [it for it, _ in self._snapshots() if self._run_id in it.unsettled_runs()]
+        told = (self._record(it, it.abandon(self._run_id)) for it in unsettled)
         return "\n".join(filter(None, told))
+
+    def _record_earlier(self, snapshot: Snapshot) -> str:
+        """The snapshot is taken, and keeps what waits, so a failure need not stop the call."""
+        try:
+            return self._record(snapshot, [])
+        except LedgerError as error:
+            return f"Safety Ledger has NOT yet recorded an earlier call. {error.detail}"
 
     def _record(self, snapshot: Snapshot, action_ids: list[str]) -> str:
         if not (action_ids or snapshot.has_news()):
@@ -114,30 +135,39 @@ class Hook:
         from .warnings import warning_about
 
         with self._ledger() as ledger:
-            ledger.recordings.record_observed(snapshot.resource())
+            ledger.recordings.record_observed(snapshot.resource(), {self._run_id})
             return "\n".join(filter(None, (warning_about(ledger, it) for it in action_ids)))
 
+    def _snapshots(self) -> Iterator[tuple[Snapshot, Scope]]:
+        """A damaged one must not stop other folders' calls. The ledger reports it to its own."""
+        for snapshot in Snapshot.all_in(self._home):
+            with suppress(ResourceUnavailable):
+                if scope := snapshot.scope():
+                    yield snapshot, scope
+
     def _snapshot(self, *, must_be_intact: bool = False) -> Snapshot | None:
-        scopes = [(it, it.scope()) for it in Snapshot.all_in(self._home)]
+        scopes = list(self._snapshots())
         for place in self._places:
             for snapshot, scope in scopes:
-                if scope and place.is_relative_to(scope.root):
+                if place.is_relative_to(scope.root):
                     return None if must_be_intact and not scope.is_intact else snapshot
         return None
 
-    def _with_running_calls(self) -> list[Snapshot]:
-        return [it for it in Snapshot.all_in(self._home) if self._run_id in it.unsettled_runs()]
-
-    def _folder(self, ledger: "Ledger") -> str:
+    def _folder(self, ledger: "Ledger", caller: "Caller") -> str:
         for place in self._places:
             if name := ledger.recordings.folder_holding(place):
                 return name
+        ledger.recordings.freeze_check.require_none("", caller.name)  # `warn` must not pass one.
         raise NotFound(
             f"No guarded folder holds {self._places[0]}, in the ledger at {self._home}. Run "
             "`safety-ledger hook install` there, or `safety-ledger hook uninstall`."
         )
 
     def _principal(self) -> str:
+        """Of a call that the ledger did not admit."""
+        from ...application.actions.record import require_usable_run_id
+
+        require_usable_run_id(self._run_id)
         with self._ledger() as ledger:
             return self._caller(ledger).name
 
@@ -153,6 +183,10 @@ class Hook:
         from ..root import open_ledger
 
         return open_ledger()
+
+
+def _cause(error: Exception) -> str:
+    return error.detail if isinstance(error, LedgerError) else f"It failed with {error!r}."
 
 
 def _only_warns() -> bool:

@@ -22,10 +22,14 @@ def warning_about(ledger: Ledger, action_id: str) -> str:
         return " ".join(f"Safety Ledger: {it}" for it in notes if it.startswith("Not covered"))
     undo = f"safety-ledger rollback {shlex.quote(action.run_id)} --only {action.id}"
     effect = ledger.store.journal.read_effect(action.executed.effect)
+    verdict = answer.validation
+    risks = [f"{it.description.rstrip('.')}." for it in verdict.risks]
+    if not risks and verdict.validation_level != "approved":
+        risks = [verdict.reasoning]
     sentences = [
         "Safety Ledger would have held this call for a person.",
         *_losses(effect),
-        *(f"{it.description.rstrip('.')}." for it in answer.validation.risks),
+        *risks,
         *notes,
         action.doubt,
         f"If that was not meant, stop and tell the user, who can undo it with: {undo}"

@@ -17,7 +17,7 @@ from ...domain.action import Action
 from ...domain.errors import Forbidden, InvalidRequest
 from ...domain.grants import TO_CHANGE
 from ...domain.principal import Caller
-from ...domain.recording import Call
+from ...domain.recording import UNFINISHED, Call
 from ...domain.run import Run
 from ..access.calls import CallRecorder
 from ..common.lookups import load_action, load_caller
@@ -72,15 +72,19 @@ class Recordings:
                     f"`safety-ledger grant {caller.name} {name}:read,write,delete`."
                 )
             self.freeze_check.require_none(name, caller.name)
-            _require_usable(run_id)
+            require_usable_run_id(run_id)
             if run := self.store.load(Run, run_id):
                 run.require_owned_by(caller.name)
         recorder.prepare()
         starts = (it.declared.starts_at for it in self.freeze_check.standing())
         return min((it for it in starts if it > self.clock.now()), default=None)
 
-    def record_observed(self, name: str) -> None:
-        self.recorder_of(name).hand_over(partial(self._record, name), self._confirm)
+    def record_observed(self, name: str, run_ids: Set[str] | None = None) -> None:
+        """Records every run's changes. Raises only if those of these runs have to wait."""
+        failures = self.recorder_of(name).hand_over(partial(self._record, name), self._confirm)
+        for run_id, error in failures.items():
+            if run_ids is None or run_id in run_ids:
+                raise error
 
     def catch_up(self) -> None:
         """Records what calls that never ended have done, and what a kill left unrecorded."""
@@ -93,10 +97,12 @@ class Recordings:
     def before_rollback(self, run_ids: Set[str] | None) -> None:
         """Records what these runs' calls have done so far, which the rollback would else miss."""
         for name, recorder in self.recorders():
-            unsettled = recorder.unsettled_runs()
+            unsettled = set[str]()
+            with retried_next_round(f"Reading the snapshot of {name}"):  # It may not concern them.
+                unsettled = recorder.unsettled_runs()
             if unsettled if run_ids is None else unsettled & run_ids:
                 recorder.observe()
-                self.record_observed(name)
+                self.record_observed(name, run_ids)
 
     def _record(self, name: str, seen: Observed, mark: Callable[[str], int]) -> None:
         if self.store.load(Action, seen.action_id) is None:
@@ -152,8 +158,9 @@ class Recordings:
     def _confirm(self, action_id: str) -> None:
         def confirm() -> None:
             action = load_action(self.store, action_id)
-            action.confirm_attribution(self.clock.stamp())
-            self.store.save(action)
+            if action.doubt == UNFINISHED:
+                action.confirm_attribution(self.clock.stamp())
+                self.store.save(action)
 
         retry_on_conflict(confirm)
 
@@ -165,7 +172,7 @@ class Recordings:
         return next(run for run in own if not run.removed)
 
 
-def _require_usable(run_id: str) -> None:
+def require_usable_run_id(run_id: str) -> None:
     try:
         TypeAdapter(RunId).validate_python(run_id)
     except ValidationError as error:

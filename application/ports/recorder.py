@@ -58,11 +58,12 @@ class Recorder(Protocol):
         self,
         record: Callable[[Observed, Callable[[str], int]], None],
         confirm: Callable[[str], None],
-    ) -> None:
+    ) -> dict[str, Exception]:
         """Passes on what the ledger does not have yet, oldest first, and forgets it.
 
         `record` is also given a function from a receipt to its marker's sequence. `confirm` is
-        given each action whose call has ended since.
+        given each action whose call has ended since. If one fails, its run's changes wait for next
+        time, and the other runs' go on. Returns those failures, by run.
         """
 
     def take_snapshot(self) -> Coverage: ...

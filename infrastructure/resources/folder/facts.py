@@ -40,7 +40,11 @@ def facts_about(
     tree: Tree, config: ResourceConfig, operation: Operation, shifts: Sequence[Shift], now: datetime
 ) -> Facts:
     vacated = {old.path for old, new in shifts if old and not (new and new.path == old.path)}
-    findings = [*_hinted(config, shifts), *_recent(config, shifts, now), *_linked(tree, vacated)]
+    findings = [
+        *hinted_among(config, shifts),
+        *_recent(config, shifts, now),
+        *_linked(tree, vacated),
+    ]
     findings += [*_shrunk(shifts), *_telling_names(shifts), *_separated(tree, shifts, vacated)]
     by_glob = bool(vacated and operation.params.get("glob"))
     return Facts(
@@ -53,7 +57,7 @@ def facts_about(
     )
 
 
-def _hinted(config: ResourceConfig, shifts: Sequence[Shift]) -> Iterator[Finding]:
+def hinted_among(config: ResourceConfig, shifts: Sequence[Shift]) -> Iterator[Finding]:
     """A hint that names a folder covers all that is in it."""
     for kind, glob in hinted(config.hints):
         pattern = glob.removeprefix("./").strip("/")

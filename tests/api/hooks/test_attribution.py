@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from support.folder_oracle import Folder
 from support.hooks import Session
 
 
@@ -116,3 +117,32 @@ def test_a_folder_that_came_from_outside_is_not_removed_without_asking(world, fo
     time.sleep(2.1)  # A file's change time cannot be set.
     session.run("mv .git backup")
     assert "moved here" in world.roll_back("session").conflicts[0].reason
+
+
+def test_each_of_two_sessions_is_told_what_went_while_both_ran(world, folder, session):
+    other = Session(folder, "other")
+    ours, theirs = session.begin("rm .env"), other.begin("sleep 1")
+    session.shell("rm .env")
+    assert "rollback session" not in other.end(theirs)
+    assert "rollback session" in session.end(ours)
+    assert doubts(world) == ["A call of the run other ran at the same time."]
+
+
+@pytest.mark.parametrize("command", ["gzip large.txt", "mv data.parquet data.bak"])
+def test_what_may_be_the_only_copy_is_not_removed_without_asking(world, folder, session, command):
+    world.restart('[recording]\nlargest_file_mb = 0.001\nalso_leave_out = ["*.parquet"]\n')
+    session.shell("yes | head -2000 > large.txt; echo rows > data.parquet")
+    session.run(command)
+    assert "only copy" in world.roll_back("session").conflicts[0].reason
+
+
+def test_a_call_that_ends_in_another_guarded_folder_is_recorded_where_it_began(
+    world, folder, session, tmp_path, undone
+):
+    other = Folder(tmp_path / "other", {"a": "a"})
+    world.admin.add_resource("other", other.url)
+    Session(other, "earlier").run("true")
+    call = session.begin("rm .env; cd ../other")
+    session.shell("rm .env")
+    assert ".env" in session.end(call | {"cwd": str(other.root)})
+    undone()

@@ -4,9 +4,11 @@ import json
 import os
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
+from safety_ledger.api.hooks.settings_files import SettingsFile
 from support.folder_oracle import Folder
 from support.processes import COMMAND
 
@@ -111,3 +113,31 @@ def test_a_call_that_changes_nothing_does_not_load_the_ledger(folder, session):
             folder, "hook", "claude-code", input=json.dumps(event), PYTHONPROFILEIMPORTTIME="1"
         )
         assert ("hooks.events" in done.stderr, "pydantic" in done.stderr) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"a": 1 /* kept */} // kept',
+        '{\r\n  "a": 1 // kept\r\n}\r\n',
+        '{"hooks": {\n// kept\n"Other": ["\\ud83d"]}}',
+    ],
+)
+def test_comments_line_ends_and_a_link_survive_installing_and_uninstalling(tmp_path, text):
+    folder = Folder(tmp_path / "app", {".gemini": None})
+    (real := tmp_path / "settings").write_bytes(text.encode())
+    real.chmod(0o600)
+    (folder / ".gemini/settings.json").symlink_to(real)
+    SettingsFile(folder.root, "gemini").install(Path("/bin/safety-ledger"), tmp_path)
+    assert b"hook gemini" in real.read_bytes()
+    assert SettingsFile(folder.root, "gemini").uninstall()
+
+    left = real.read_bytes().decode()
+    for kept in ("kept", "ud83d"):
+        assert left.count(kept) == text.count(kept)
+    assert ("\r\n" in left, real.stat().st_mode & 0o777) == ("\r\n" in text, 0o600)
+
+
+def test_settings_that_turn_hooks_off_are_pointed_out(tmp_path):
+    folder = Folder(tmp_path / "app", {".claude/settings.local.json": '{"disableAllHooks": true}'})
+    assert "turns all hooks off" in run(folder, "hook", "install", "claude-code").stdout

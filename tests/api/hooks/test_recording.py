@@ -130,6 +130,8 @@ def test_under_a_freeze_or_a_pause_the_call_is_refused(world, session, scope):
     world.admin.freeze("A release", **scope)
     assert "A release" in session.refusal()
     assert session.send("before", **session.call(tool="Read", file_path=".env")) is None
+    assert session.send("before", **session.call(tool="mcp__ledger__wait_for_decision")) is None
+    assert "deny" in str(session.send("before", **session.call(tool="mcp__ledger_files__delete")))
     world.admin.unfreeze("Done", **scope)
     session.run("true")
 

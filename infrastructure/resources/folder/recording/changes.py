@@ -21,7 +21,9 @@ class Change(NamedTuple):
         if old is None or new is None:
             return old is not None or (new is not None and new.gap != "left out")
         if old.item is None or new.item is None:
-            return old.gap is None and new.gap == "unreadable"
+            if "left out" in (old.gap, new.gap):
+                return old.gap != "left out" and new.type == "special"
+            return (old.gap, old.inode) != (new.gap, new.inode)  # One of them is unreadable.
         if old.item.type == "file" and not (old.item.sha256 and new.item.sha256):
             return (old.item.size, old.item.modified) != (new.item.size, new.item.modified)
         return old.item.state[:-1] != new.item.state[:-1]

@@ -18,13 +18,16 @@ class Contents:
     def path_of(self, sha256: str) -> Path:
         return self._folder / sha256
 
-    def add(self, file: BinaryIO, sha256: str) -> bool:
-        """False if the file does not have those contents any more. Call `sync` afterwards."""
+    def add(self, file: BinaryIO, sha256: str, size: int) -> bool:
+        """False if the file does not start with those contents any more. Call `sync` afterwards.
+
+        A log may well have grown since it was hashed.
+        """
         draft, digest = self._folder / "draft", hashlib.sha256()
         self._folder.mkdir(mode=0o700, exist_ok=True)
         try:
             with draft.open("wb") as copy:
-                while chunk := file.read(_CHUNK):
+                while chunk := file.read(min(_CHUNK, size - copy.tell())):
                     digest.update(chunk)
                     copy.write(chunk)
             if digest.hexdigest() != sha256:

@@ -42,6 +42,11 @@ class SnapshotDatabase:
                 db.execute("COMMIT")
             finally:
                 db.close(force=True)
+        except (apsw.CorruptError, apsw.NotADBError) as error:
+            raise ResourceUnavailable(
+                f"The snapshot is damaged. Delete {self.folder}, and the next call takes a new "
+                "one. What is already recorded can still be undone."
+            ) from error
         except (OSError, apsw.Error) as error:
             raise ResourceUnavailable(f"The snapshot in {self.folder} failed: {error}.") from error
 

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import apsw
@@ -30,6 +31,10 @@ class Entry(NamedTuple):
     """For a folder, a hash of the names in it."""
     written_by: str | None = None
     """The run that gave a file these contents."""
+    made_by: str | None = None
+    """The run that made it, if it holds nobody else's work."""
+    type: str | None = None
+    """Known even where there is no item."""
 
     @classmethod
     def of(cls, fields: Sequence[Any]) -> "Entry":
@@ -62,14 +67,28 @@ class Reader:
 
     def read(self, path: str, signature: int, old: Entry | None) -> tuple[Entry | None, bool]:
         """Also says whether the signature can stand for what was read."""
+        try:
+            return self._read(path, signature, old)
+        except PermissionError:
+            return self._unread(path, "unreadable"), True
+        except (FileNotFoundError, InvalidOperation):  # It has just gone, or become something else.
+            return old, False
+
+    def _unread(self, path: str, gap: Gap) -> Entry:
+        with suppress(OSError, InvalidOperation):
+            if status := self._tree.status(path):
+                return Entry(None, gap, status.st_ino, type=type_of(status))
+        return Entry(None, gap)
+
+    def _read(self, path: str, signature: int, old: Entry | None) -> tuple[Entry | None, bool]:
         if signature in (LEFT_OUT, UNREADABLE):
-            return Entry(None, "left out" if signature == LEFT_OUT else "unreadable"), True
+            return self._unread(path, "left out" if signature == LEFT_OUT else "unreadable"), True
         if (status := self._tree.status(path)) is None:
             return None, False
         # A write within one tick of the file system's clock would leave the signature as it is.
         tick = 0.02 if status.st_ctime_ns % 10**9 else 2
         is_settled = abs(time.time() - status.st_ctime) > tick
-        known = Entry(None, None, status.st_ino, status.st_ctime)
+        known = Entry(None, None, status.st_ino, status.st_ctime, type=type_of(status))
         if type_of(status) == "special":
             return known._replace(gap="left out"), True
         is_large = status.st_size > self._scope.largest_file
@@ -81,16 +100,11 @@ class Reader:
                 return known._replace(
                     item=shown, gap="too large" if is_large else "not stored"
                 ), is_large
-        try:
-            top = Item(ROOT, "folder", modified=time_text(status.st_mtime_ns))
-            item = top if path == ROOT else self._tree.item(path)
-            if item and item.type == "folder":
-                known = known._replace(listing=listing_of(self._tree, path))
-            is_kept = not (item and item.sha256) or self._keep(item)
-        except PermissionError:
-            return known._replace(gap="unreadable"), True
-        except (FileNotFoundError, InvalidOperation):  # It has just gone, or become something else.
-            return old, False
+        top = Item(ROOT, "folder", modified=time_text(status.st_mtime_ns))
+        item = top if path == ROOT else self._tree.item(path)
+        if item and item.type == "folder":
+            known = known._replace(listing=listing_of(self._tree, path))
+        is_kept = not (item and item.sha256) or self._keep(item)
         if item is None:
             return None, False
         return known._replace(
@@ -108,7 +122,7 @@ class Reader:
             self.is_full = True
             return False
         with self._tree.file(item.path) as file:
-            if not self._contents.add(file, sha256):
+            if not self._contents.add(file, sha256, size):
                 return False
         self._room -= size
         self._added.add(sha256)

@@ -4,12 +4,11 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import apsw
 
@@ -18,15 +17,15 @@ from .....application.ports.resource import ResourceConfig
 from .....domain.recording import Call
 from ...common.attempts import Attempts
 from ..items import Item, Shift, effect_of, lost, time_number
-from ..paths import spelt
 from ..plan import SHOWN_BYTES, readable
 from ..tree import Tree, type_of
 from .changes import Change
 from .database import FOLDER, read_state, write_state
 from .entries import Entry
-from .observation import remove_released
+from .git import Branches
 from .scan import Scope
 from .snapshot import Snapshot, call_from
+from .stakes import Stakes
 
 _MOST_TEXTS = 100
 
@@ -87,19 +86,29 @@ class FolderRecorder:
         self,
         record: Callable[[Observed, Callable[[str], int]], None],
         confirm: Callable[[str], None],
-    ) -> None:
+    ) -> dict[str, Exception]:
+        failures: dict[str, Exception] = {}
         while self.snapshot.exists and self.snapshot.has_news():
-            with self.snapshot.transaction() as db:
-                first = "SELECT action_id, body FROM observed ORDER BY rowid LIMIT 1"
-                if found := db.execute(first).get:
-                    seen = self._observed(db, found[0], json.loads(found[1]))
-                    record(seen, partial(self._mark, seen.action_id))
-                    db.execute("DELETE FROM observed WHERE action_id = ?", (seen.action_id,))
-                    remove_released(db, self.snapshot.contents)
-                else:
-                    ended = "DELETE FROM unconfirmed WHERE call ISNULL RETURNING action_id"
+            with self.snapshot.changing() as db:
+                waiting = db.execute("SELECT action_id, run_id FROM observed ORDER BY rowid")
+                first = next((it for it in waiting.fetchall() if it[1] not in failures), None)
+                if first is None:
+                    ended = """
+                        DELETE FROM unconfirmed
+                        WHERE call ISNULL AND action_id NOT IN (SELECT action_id FROM observed)
+                        RETURNING action_id
+                    """
                     for (action_id,) in db.execute(ended).fetchall():
                         confirm(str(action_id))
+                    break
+                action_id, run_id = map(str, first)
+                try:
+                    record(self._observed(db, action_id), partial(self._mark, action_id))
+                except Exception as error:
+                    failures[run_id] = error
+                else:
+                    db.execute("DELETE FROM observed WHERE action_id = ?", (action_id,))
+        return failures
 
     def take_snapshot(self) -> Coverage:
         self.prepare()
@@ -139,7 +148,10 @@ class FolderRecorder:
             marker = self._attempts.marker(action_id) or self._attempts.commit(action_id, receipt)
         return marker.sequence
 
-    def _observed(self, db: apsw.Connection, action_id: str, body: Mapping[str, Any]) -> Observed:
+    def _observed(self, db: apsw.Connection, action_id: str) -> Observed:
+        body = json.loads(
+            db.execute("SELECT body FROM observed WHERE action_id = ?", (action_id,)).get
+        )
         calls = [call_from(it) for it in body["calls"]]
         changes = [Change(*(it and Entry.of(it) for it in pair)) for pair in body["changes"]]
         shifts = self._shifts(changes)
@@ -154,11 +166,13 @@ class FolderRecorder:
             for path, it in folders
             if it.item and it.item.modified
         }
+        branches = Branches(*body["branches"])
+        stakes = Stakes(self.root, self._config, self.snapshot.contents, calls, branches)
         return Observed(
             action_id,
             calls,
             effect_of(shifts, times, is_recorded=True),
-            effect_of(self._at_stake(changes, shifts, calls)),
+            effect_of(stakes.among(changes, shifts)),
             body["notes"],
             body["is_incomplete"],
             body["doubt"],
@@ -183,28 +197,3 @@ class FolderRecorder:
         return item._replace(
             text=readable(self.snapshot.contents.path_of(item.sha256).read_bytes())
         )
-
-    def _at_stake(
-        self, changes: Sequence[Change], shifts: Sequence[Shift], calls: Sequence[Call]
-    ) -> list[Shift]:
-        """Not a move, nor an edit of a file that the tool names or that this run wrote.
-
-        An edit that leaves less than half of a file is at stake all the same.
-        """
-        root = spelt(os.fsencode(self.root))
-        named = {path.removeprefix(f"{root}/") for call in calls for path in call.files}
-        came = {new.substance for old, new in shifts if new and not old}
-        moved = [old for old, new in shifts if old and not new and old.substance in came]
-        # All folders are alike, and so are empty files. They only move along with something else.
-        alike = {it.substance for it in moved} if any(it.size for it in moved) else set()
-
-        def is_routine(change: Change) -> bool:
-            old, new = change.shift
-            if old and new and change.old:
-                is_own = old.path in named or change.old.written_by == calls[0].run_id
-                return is_own and old.type == new.type and 2 * (new.size or 0) >= (old.size or 0)
-            return any(it and it.substance in alike for it in (old, new))
-
-        return [
-            shift for change, shift in zip(changes, shifts, strict=True) if not is_routine(change)
-        ]

@@ -77,7 +77,7 @@ def scan(scope: Scope) -> Signatures:
                                 pending.append((path, entry.path))
         except (FileNotFoundError, NotADirectoryError):
             del found[folder]
-        except PermissionError:
+        except OSError:  # Also a mount that has died, or a path that is too long.
             found[folder] = UNREADABLE
     return found
 

@@ -12,7 +12,8 @@ MIGRATIONS = [
     CREATE TABLE calls (number INTEGER PRIMARY KEY AUTOINCREMENT, call TEXT NOT NULL, began REAL);
     -- What has been seen, until the ledger has it as an action.
     CREATE TABLE observed (action_id TEXT UNIQUE, run_id TEXT NOT NULL, body TEXT NOT NULL);
-    -- The actions of a call that is still running. With no call, it has ended.
+    -- The actions of a call that is still running, which is told of them when it ends. With no
+    -- call, it has ended.
     CREATE TABLE unconfirmed (action_id TEXT NOT NULL, call INTEGER);
     -- Contents that the folder has lost. They go once all that was observed is in the ledger.
     CREATE TABLE released (sha256 TEXT PRIMARY KEY) WITHOUT ROWID;

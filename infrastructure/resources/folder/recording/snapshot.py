@@ -17,9 +17,9 @@ import apsw
 from .....domain.errors import TooLarge
 from .....domain.recording import Call
 from ..paths import ROOT, ancestors
-from .branches import branches_in, moves
 from .contents import Contents
 from .database import FILE, FOLDER, SnapshotDatabase, read_state, write_state
+from .git import Branches, branches_in
 from .scan import Scope, Signatures, scan, scan_paths
 
 
@@ -38,6 +38,20 @@ class Snapshot(SnapshotDatabase):
     def contents(self) -> Contents:
         return Contents(self.folder / "contents")
 
+    @contextmanager
+    def changing(self) -> Iterator[apsw.Connection]:
+        """Contents that it releases go only once it has committed, so a kill cannot lose any."""
+        with self.transaction() as db:
+            yield db
+            has_released = db.execute("SELECT 1 FROM released LIMIT 1").get
+        if has_released:
+            with self.transaction() as db:
+                if not db.execute("SELECT 1 FROM observed LIMIT 1").get:
+                    unused = "SELECT sha256 FROM released LEFT JOIN items USING (sha256)"
+                    unused += " WHERE path ISNULL"
+                    self.contents.remove(str(it) for (it,) in db.execute(unused).fetchall())
+                    db.execute("DELETE FROM released")
+
     def resource(self) -> str:
         with self.transaction(writes=False) as db:
             return str(read_state(db, "resource"))
@@ -48,7 +62,7 @@ class Snapshot(SnapshotDatabase):
 
     def begin(self, call: Call | None) -> None:
         """Raises `TooLarge` if some contents found no room. The call is then not running."""
-        with self.transaction() as db:
+        with self.changing() as db:
             self._observe(db)
             is_full, scope = read_state(db, "is_full"), _scope(db)
             if call and not is_full:
@@ -62,25 +76,26 @@ class Snapshot(SnapshotDatabase):
 
     def end(self, call: Call, principal: Callable[[], str]) -> list[str]:
         """Returns the IDs of the actions that it has led to."""
-        with self.transaction() as db:
-            same = [it for it in _running(db) if it.call[:2] == call[:2]]
+        with self.changing() as db:
+            same = [it for it in _running(db) if it.call.is_same_as(call)]
             if not same:  # It has lapsed, or its start was missed. What changed is in doubt.
                 number = _start(db, call._replace(principal=principal()))
-                made = self._observe(db)
+                made = _of_run(call.run_id, self._observe(db))
                 _stop(db, [number])
                 return made
             number = same[-1].number
             earlier = db.execute("SELECT action_id FROM unconfirmed WHERE call = ?", (number,))
-            made = [str(id) for (id,) in earlier.fetchall()] + self._observe(db, same[-1].call)
+            made = [str(id) for (id,) in earlier.fetchall()]
+            made += _of_run(call.run_id, self._observe(db, same[-1].call))
             db.execute("UPDATE unconfirmed SET call = NULL WHERE call = ?", (number,))
             _stop(db, [number])
             return made
 
     def abandon(self, run_id: str) -> list[str]:
         """The agent's turn is over, so its calls that are still running will never end."""
-        with self.transaction() as db:
+        with self.changing() as db:
             numbers = [it.number for it in _running(db) if it.call.run_id == run_id]
-            made = self._observe(db) if numbers else []
+            made = _of_run(run_id, self._observe(db)) if numbers else []
             _stop(db, numbers)
             return made
 
@@ -88,8 +103,12 @@ class Snapshot(SnapshotDatabase):
         with self.transaction(writes=False) as db:
             is_due = any(_has_lapsed(it, _scope(db)) or not only_if_lapsed for it in _running(db))
         if is_due:
-            with self.transaction() as db:
+            with self.changing() as db:
                 self._observe(db)
+
+    def is_running(self, call: Call) -> bool:
+        with self.transaction(writes=False) as db:
+            return any(it.call.is_same_as(call) for it in _running(db))
 
     def unsettled_runs(self) -> set[str]:
         with self.transaction(writes=False) as db:
@@ -115,7 +134,7 @@ class Snapshot(SnapshotDatabase):
                 named.update({ROOT, *paths}, *map(ancestors, paths))
                 self._observe(db, only=named)
 
-        with self.transaction() as db:
+        with self.changing() as db:
             yield about_to_change
             if named:
                 self._observe(db, only=named, is_nobodys=True)
@@ -127,25 +146,30 @@ class Snapshot(SnapshotDatabase):
         only: Collection[str] | None = None,
         *,
         is_nobodys: bool = False,
-    ) -> list[str]:
+    ) -> dict[str, str]:
+        """Returns the ID of each action that it leads to, and its run's."""
         scope, running = _scope(db), _running(db)
         known: Signatures = dict(db.execute("SELECT path, signature FROM items"))
         if only is None:
             found, branches = scan(scope), branches_in(scope.root)
         else:
             found, branches = scan_paths(scope, only, known), read_state(db, "branches")
-        moved = list(moves(read_state(db, "branches") or {}, branches or {}))
-        made: list[str] = []
+        git = Branches(read_state(db, "branches") or {}, branches or {})
+        made: dict[str, str] = {}
         write_state(db, "branches", branches)
-        if found != known or (moved and running):
+        if found != known or (running and any(git.moves())):
             from .observation import Observation  # Slow to import.
 
-            it = Observation(db, scope, self.contents, [] if is_nobodys else running, ending)
-            made = it.take_in(known, found, moved)
+            it = Observation(db, scope, self.contents, [] if is_nobodys else running, ending, git)
+            made = it.take_in(known, found)
         if only is None:
             lapsed = (it for it in running if it.call != ending and _has_lapsed(it, scope))
             _stop(db, [it.number for it in lapsed])
         return made
+
+
+def _of_run(run_id: str, made: dict[str, str]) -> list[str]:
+    return [action_id for action_id, it in made.items() if it == run_id]
 
 
 def _scope(db: apsw.Connection) -> Scope:
