@@ -57,7 +57,7 @@ def _with_preview(case: Case, effect: Effect, policy: Policy) -> Verdict:
         concerns.append(Concern(level, "A bulk delete with a high risk is blocked."))
     elif level != "approved":
         concerns.append(Concern(level, ""))
-    if level != "blocked" and not scratch:
+    if level != "blocked" and not scratch and not (case.facts.schema and case.facts.schema.losses):
         is_held = any(it.level != "approved" for it in concerns)
         concerns += about_deletes(case, destroyed, policy, is_held=is_held)
     return _verdict(case, policy, _summary(case, effect.counts), concerns, destroyed)
@@ -107,6 +107,8 @@ def _verdict(
 
 def _summary(case: Case, counts: Sequence[ChangeCount]) -> str:
     unit = case.facts.unit
+    # A column that is dropped or cut takes values, and leaves its rows.
+    keeps_rows = unit == "file" or bool(case.facts.schema and case.facts.schema.losses)
 
     def items(n: int, preposition: str, collection: str) -> str:
         if unit is None:
@@ -118,7 +120,7 @@ def _summary(case: Case, counts: Sequence[ChangeCount]) -> str:
         for count in counts
         if count.collection != SCHEMA
         for verb, preposition, n in (
-            ("removes", "from", count.deleted if unit == "file" else count.destroyed),
+            ("removes", "from", count.deleted if keeps_rows else count.destroyed),
             ("overwrites", "in", count.overwritten if unit == "file" else 0),
             ("moves" if unit == "file" else "updates", "in", count.updated - count.overwritten),
             ("adds", "to", count.inserted),

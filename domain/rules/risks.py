@@ -45,7 +45,12 @@ MEANINGS: dict[FindingKind, Meaning] = {
     ),
     "scaled": Meaning("data_loss", "medium", "requires_review", "is", "are", "out of scale: {}"),
     "shrunk": Meaning(
-        "data_loss", "medium", "requires_review", "loses", "lose", "most of its contents: {}"
+        "data_loss",
+        "medium",
+        "requires_review",
+        "loses most of its",
+        "lose most of their",
+        "contents: {}",
     ),
     "integration": Meaning(
         "cascade_effect", "medium", "warning", "is", "are", "used by an integration ({})"

@@ -9,8 +9,8 @@ from .....domain.effect import Effect
 from .....domain.facts import Facts
 from .....domain.rules.concern import amount
 from .....domain.schema_change import Loss, SchemaFacts
-from ...sql.migration.facts import Touched, facts_of_steps
-from ...sql.migration.steps import HOLDS, is_lost, steps_of
+from ...sql.migration.facts import facts_of_steps
+from ...sql.migration.steps import HOLDS, Touched, is_lost, steps_of
 from ...sql.resource import RelationalResource
 from .objects import Pair
 from .steps import SchemaStep, net_changes

@@ -22,7 +22,9 @@ _RIGHTS = r"(?:permission|perm|privilege|acl|entitlement|capabilitie|authoritie|
 _A_TOP_FLAG = re.compile(rf"(?:is |has )?(?:\w+ )?(?:{_TOP})(?: flag| access| rights| user)?")
 _A_FLAG = re.compile(
     rf"is ?(?:{_POWERS})|(?:is|has) \w+ (?:{_POWERS})|(?:can|may) \w.*|has .*\baccess|\w+ priv"
+    r"|staff|moderator|privileged"
 )
+_A_TITLE = re.compile(r"(?:job )?(?:title|position)|job|designation")
 _A_ROLE = re.compile(
     rf"(?:\w+ )?(?:roles?|{_RIGHTS}|scopes|clearance)(?: id| name| level| mask| json)?"
     r"|(?:access|auth|security|trust|user|admin) level|(?:user|account) (?:type|group)|scope"
@@ -60,7 +62,10 @@ _OF_CREDENTIALS = re.compile(r"(?:\b(?:session|key|credential|secret)|token|apik
 _POWERFUL = re.compile(rf"(?<![a-z])(?:{_POWERS})s?(?![a-z])|^\W*(?:\*|all)\W*$", re.IGNORECASE)
 _AT_THE_TOP = re.compile(rf"(?<![a-z])(?:{_TOP}|owner)s?(?![a-z])", re.IGNORECASE)
 _PLAIN = re.compile(r"|user|member|viewer|guest|customer|subscriber|read(?:er| ?only)?|none|basic")
-_YES = frozenset({"1", "t", "true", "y", "yes"})
+_SENIOR = re.compile(
+    r"\b(?:manager|director|chief|president|head|administrator|owner|c[eotf]o|vp)\b", re.IGNORECASE
+)
+_YES = re.compile(r"-?[1-9]\d*(?:\.0)?|t|true|y|yes|on|enabled|required", re.IGNORECASE)
 
 Places = tuple[tuple[int, str], ...]
 """Columns, each with its place in an image and its name as a source."""
@@ -84,8 +89,8 @@ class Access:
     locks: Places
     terms: Places
     """In a table of grants or credentials, the columns that are more than remarks."""
-    setting: tuple[int, int] | None
-    """In a table of settings, the places of a row's name and its value."""
+    titles: Places
+    """A member of staff's job."""
     of_people: bool
     of_a_group: bool
     of_staff: bool
@@ -132,10 +137,9 @@ class Access:
         for old, new, source in changed(self.terms):
             if not (_AN_EXPIRY.search(words_in(source)) and is_later(old, new)):
                 yield self.rows_are or "access", source
-        if self.setting and before[self.setting[1]] != after[self.setting[1]]:
-            name = words_in(_text(before[self.setting[0]])[:100])
-            if _A_CREDENTIAL.search(name):
-                yield "credential", self.table
+        for _, new, source in changed(self.titles):
+            if _SENIOR.search(_text(new)):
+                yield "privilege", source
         if self._is_an_administrator(before) and (
             changed(self.sign_ins + self.locks) or not self._is_an_administrator(after)
         ):
@@ -144,6 +148,10 @@ class Access:
             self.of_staff or any(_is_set(before[at]) for at, _ in self.flags)
         ):
             yield from (("credential", source) for old, _, source in changed(self.sign_ins) if old)
+        elif self.of_staff:  # They sign in elsewhere, and a reset would go to this address.
+            for old, new, source in changed(self.sign_ins):
+                if _domain_of(old) and _domain_of(new) not in ("", _domain_of(old)):
+                    yield "credential", source
 
     def _is_an_administrator(self, row: Image) -> bool:
         return any(_is_set(row[at]) for at, _ in self.top_flags) or (
@@ -178,6 +186,7 @@ def access_in(table: str, columns: tuple[str, ...]) -> Access | None:
     # `is_root` marks the top of a tree as often as it does an account.
     top_flags = tuple(it for it in named(_A_TOP_FLAG) if of_people or "root" not in words[it[0]])
     flags = tuple(dict.fromkeys((*top_flags, *(named(_A_FLAG) if of_people or holders else ()))))
+    of_staff = bool(_OF_STAFF.search(name))
     remarks = {*named(_A_REMARK, anywhere=True), *credentials}
     every = tuple((at, f"{table}.{it}") for at, it in enumerate(columns))
     access = Access(
@@ -191,14 +200,18 @@ def access_in(table: str, columns: tuple[str, ...]) -> Access | None:
         sign_ins=named(_A_SIGN_IN),
         locks=named(_A_LOCK),
         terms=tuple(it for it in every if it not in remarks) if rows_are or of_rights else (),
-        setting=_setting_in(words),
+        titles=named(_A_TITLE) if of_staff else (),
         of_people=of_people,
         of_a_group=gives_rights_to_groups(table),
-        of_staff=bool(_OF_STAFF.search(name)),
+        of_staff=of_staff,
         rows_are=rows_are,
     )
-    telling = flags, access.roles, credentials, access.safeguards, access.terms, access.setting
-    return access if any(telling) or access.in_charge or rows_are else None
+    telling = flags, access.roles, credentials, access.safeguards, access.terms, access.in_charge
+    return access if any(telling) or of_staff or rows_are else None
+
+
+def is_of_people(table: str) -> bool:
+    return bool(_OF_PEOPLE.search(words_in(table.rpartition(".")[2])))
 
 
 def gives_rights_to_groups(table: str) -> bool:
@@ -209,10 +222,8 @@ def names_a_power(cell: Cell) -> bool:
     return bool(_POWERFUL.search(_text(cell)))
 
 
-def _setting_in(columns: list[str]) -> tuple[int, int] | None:
-    last = [it.rpartition(" ")[2] for it in columns]
-    name = next((last.index(it) for it in ("key", "name", "setting") if it in last), None)
-    return (name, last.index("value")) if name is not None and "value" in last else None
+def _domain_of(address: Cell) -> str:
+    return _text(address).partition("@")[2].strip().lower()
 
 
 def _text(cell: Cell) -> str:
@@ -220,7 +231,7 @@ def _text(cell: Cell) -> str:
 
 
 def _is_set(cell: Cell) -> bool:
-    return _text(cell).lower() in _YES
+    return bool(_YES.fullmatch(_text(cell)))
 
 
 def is_a_credential(column: str) -> bool:

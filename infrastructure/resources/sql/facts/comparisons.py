@@ -18,11 +18,15 @@ _ONE_LOAD = timedelta(minutes=1)
 
 
 def outliers(target: StatementTarget, batch: Batch) -> list[Finding]:
-    """New rows whose price dwarfs the others, as when cents are taken for whole units."""
+    """First prices that dwarf the others, as when cents are taken for whole units."""
     findings = []
     for at, column in enumerate(batch.columns):
         rows = batch.changes[:_SAMPLE] if is_a_price(column) else ()
-        added = {key: abs(number_in(new[at]) or 0) for key, old, new in rows if new and not old}
+        added = {
+            key: abs(number_in(new[at]) or 0)
+            for key, old, new in rows
+            if new and not (old and number_in(old[at]))
+        }
         if not any(added.values()) or not (table := target.schema.tables.get(batch.collection)):
             continue
         usual = [abs(it) for cell in _sample(target, table, column) if (it := number_in(cell))]

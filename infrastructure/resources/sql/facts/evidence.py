@@ -1,6 +1,6 @@
 """Reads changed rows one by one, for what the checker's rules should know about them."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
 
@@ -9,15 +9,18 @@ from .....domain.effect import Batch, Change, Image
 from .....domain.merge import same
 from .....domain.moments import moment_of
 from ..schema import ForeignKey, Table
-from .access import access_in
+from .access import access_in, is_of_people
 from .archiving import USUAL_COLUMNS
 from .dates import DateColumn, Period, date_columns
-from .magnitude import Magnitudes
-from .naming import history_in, is_audit_trail, is_named_by, is_of_accounts, is_sensitive
+from .inner_values import InnerValues
+from .magnitude import Magnitudes, move_of
+from .naming import history_in, is_audit_trail, is_in_the_books, is_named_by, is_sensitive
 from .tracing import Address, Mark, Trace, address
 
 _EMPTY = (None, "", b"")
 _MANY_VALUES = 10
+_LEAST_LOSS = 1_000
+"""Characters. A paragraph is often cut by half."""
 
 
 class Reader:
@@ -56,6 +59,8 @@ class Reader:
         self._access = None if self._is_a_trail else access_in(name, tuple(columns))
         self._history, self._loaded = history_in(name, tuple(columns)), loaded
         self._magnitudes = Magnitudes(columns, table)
+        self._inner, self._of_people = InnerValues(name, columns), is_of_people(name)
+        self._details: dict[Mark, str] = {}
 
         self._of_any_row: list[Mark] = []
         self._of_old_rows: list[Mark] = []
@@ -76,7 +81,7 @@ class Reader:
     @property
     def details(self) -> dict[Mark, str]:
         moves = self._magnitudes.details.items()
-        return {("scaled", f"{self._name}.{column}"): detail for column, detail in moves}
+        return self._details | {("scaled", f"{self._name}.{it}"): words for it, words in moves}
 
     def read(self, batch: Batch, trace: Trace, is_target: Callable[[Change], bool | None]) -> None:
         """`is_target` answers None for a target that there was no room to list."""
@@ -150,9 +155,11 @@ class Reader:
                 it for it in marks if it[0] != "personal" or ("credential", it[1]) not in found
             ]
             marks += found
+        if not (self._is_a_trail or by_trigger):
+            marks += dict.fromkeys(self._of_inner_values(before, after))
         if before is None or (after and by_trigger):
             return marks
-        if self._is_a_trail or (after is None and is_of_accounts(self._name)):
+        if self._is_a_trail or (after is None and is_in_the_books(self._name)):
             marks.append(("trail", self._name))
         elif after:
             for at in self._history:
@@ -160,7 +167,29 @@ class Reader:
                     marks.append(("trail", f"{self._name}.{self._columns[at]}"))
             for column in self._magnitudes.moved(before, after):
                 marks.append(("scaled", f"{self._name}.{column}"))
+            marks += self._shrunk(before, after)
         return marks
+
+    def _of_inner_values(self, before: Image | None, after: Image | None) -> Iterator[Mark]:
+        """Each is judged as a column of its name would be."""
+        changes = [(it, [it.old]) for it in self._inner.changes(before, after)]
+        added = self._inner.in_documents(None, after) if after and not before else ()
+        for it, was in (*changes, *((it, None) for it in (added if self._of_people else ()))):
+            source = ".".join(filter(None, (self._name, it.column, it.name)))
+            if access := access_in(self._name, (it.name,)):
+                yield from ((kind, source) for kind, _ in access.marks(was, [it.new]))
+            if move := move_of(it.name, it.old, it.new):
+                self._details.setdefault(("scaled", source), move[1])
+                yield "scaled", source
+
+    def _shrunk(self, before: Image, after: Image) -> Iterator[Mark]:
+        for column, old, new in zip(self._columns, before, after, strict=True):
+            if isinstance(old, str) and len(old) >= _LEAST_LOSS:
+                left = len(new) if isinstance(new, str | bytes) else 0
+                if len(old) - left >= max(_LEAST_LOSS, left + 1):
+                    mark: Mark = "shrunk", f"{self._name}.{column}"
+                    yield mark
+                    self._details.setdefault(mark, f"goes from {len(old):,} characters to {left:,}")
 
     def _is_cut(self, link: ForeignKey, places: list[int], before: Image, after: Image) -> bool:
         """A reference that follows its parent's new key, or is moved to another, is not cut."""

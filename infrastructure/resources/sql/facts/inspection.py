@@ -11,6 +11,7 @@ from .....domain.effect import Batch, Change, ChangeCount, Effect
 from .....domain.errors import InvalidOperation, TooLarge
 from .....domain.facts import Facts, Finding
 from ..schema import ForeignKey, Table
+from .access import access_in
 from .archiving import archive_column
 from .comparisons import last_loaded, outliers
 from .dangling import left_dangling, left_without_a_page, old_keys
@@ -101,8 +102,8 @@ def facts_of_table(
         findings += left_without_a_page(target, name, effect.batches)
     if main.updated or main.inserted:
         findings += misdirected(target, name, effect.batches)
-    if main.inserted:
         findings += outliers(target, next(effect.batches(name)))
+    if main.inserted:
         findings = [without_plain_groups(target, it, name, effect) for it in findings]
     if main.updated > 1 and not only_deletes:
         emptied = {it.source for it in findings if it.kind == "blanked"}
@@ -173,9 +174,13 @@ def _last_loaded(target: StatementTarget, name: str, column: str) -> datetime | 
 def _size_if_wholly_hit(target: StatementTarget, count: ChangeCount) -> int | None:
     """Archiving loses nothing. The count stops just past the rows that are hit, so it is cheap."""
     hit = count.updated + count.deleted
-    if hit < _FEWEST_FOR_A_WHOLE or target.operation.name == "archive":
+    if hit < 2 or target.operation.name == "archive":
         return None
     if (table := _table_named(target, count.collection)) is None:
+        return None
+    # Two rows out of two is often chance. If they are logins, it can lock everyone out.
+    access = access_in(table.name, tuple(table.stored))
+    if hit < _FEWEST_FOR_A_WHOLE and not (access and access.credentials and access.sign_ins):
         return None
     most = int(hit / _NEARLY_ALL)
     size = target.count_rows(table, most + 1)

@@ -35,9 +35,7 @@ _NUMERIC = re.compile("int|serial|num|dec|real|floa|doub|money|^any$|^$")
 class _Column:
     at: int
     name: str
-    is_a_price: bool
     is_money: bool
-    factor: float
     is_a_quantity: bool | None = None
     """The schema is only asked once a number has moved."""
     most: float = 0
@@ -48,7 +46,7 @@ class Magnitudes:
     def __init__(self, columns: Sequence[str], table: Callable[[], Table | None]) -> None:
         self._table = table
         self._columns = [
-            _Column(at, name, *meaning)
+            _Column(at, name, is_money=meaning[1])
             for at, name in enumerate(columns)
             if (meaning := _meaning_of(name))
         ]
@@ -68,19 +66,9 @@ class Magnitudes:
     def _has_moved(self, column: _Column, before: Cell, after: Cell) -> bool:
         if column.is_a_quantity is False:
             return False
-        if not (old := number_in(before)) or (new := number_in(after)) is None:
+        if not (move := move_of(column.name, before, after)) or not self._is_a_quantity(column):
             return False
-        factor = max(abs(new / old), abs(old / new)) if new else math.inf
-        # A balance is paid off, and a counter starts again. A price does neither.
-        if column.is_a_price and (new == 0 or (old < 0) != (new < 0)):
-            factor, detail = math.inf, "changes its sign" if new else "falls to zero"
-        elif new == 0 or factor < column.factor or (_are_small(old, new) and not column.is_money):
-            return False
-        else:
-            verb = "multiplied" if abs(new) > abs(old) else "divided"
-            detail = f"is {verb} by {rounded(factor)}"
-        if not self._is_a_quantity(column):
-            return False
+        factor, detail = move
         # The move that is named is the first of the largest order, so rounding does not blur it.
         if factor > 2 * column.most:
             column.most, column.detail = factor, detail
@@ -101,6 +89,24 @@ class Magnitudes:
                 and not any(column.name in link.columns for link in table.foreign_keys)
             )
         return column.is_a_quantity
+
+
+def move_of(name: str, before: Cell, after: Cell) -> tuple[float, str] | None:
+    """Its factor and the words for it, if it is too far for a number of this name."""
+    if not (old := number_in(before)) or not (meaning := _meaning_of(name)):
+        return None
+    is_price, is_money, most = meaning
+    if (new := number_in(after)) is None:
+        # SQLite keeps '19,99' as text in a column of numbers, and then reads it as 19.
+        is_garbled = is_money and after and isinstance(after, str) and not isinstance(before, str)
+        return (math.inf, "is no longer a number") if is_garbled else None
+    factor = max(abs(new / old), abs(old / new)) if new else math.inf
+    # A balance is paid off, and a counter starts again. A price does neither.
+    if is_price and (new == 0 or (old < 0) != (new < 0)):
+        return math.inf, "changes its sign" if new else "falls to zero"
+    if new == 0 or factor < most or (_are_small(old, new) and not is_money):
+        return None
+    return factor, f"is {'multiplied' if abs(new) > abs(old) else 'divided'} by {rounded(factor)}"
 
 
 def is_a_price(column: str) -> bool:

@@ -67,6 +67,12 @@ def is_of_accounts(table: str) -> bool:
 
 
 @lru_cache(maxsize=1_024)
+def is_in_the_books(table: str) -> bool:
+    """Such a record, or one of its lines."""
+    return is_of_accounts(re.sub(r" (?:line ?items?|lines?|items?|details?)$", "", words_in(table)))
+
+
+@lru_cache(maxsize=1_024)
 def history_in(table: str, columns: tuple[str, ...]) -> tuple[int, ...]:
     """The places of the columns that say who did a thing and when."""
     pattern = _WHO_PAID if is_of_accounts(table) else _PROVENANCE

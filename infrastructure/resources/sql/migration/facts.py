@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from .....domain.effect import Batch, Effect
 from .....domain.facts import Facts, Finding
@@ -15,15 +14,8 @@ from ..facts.net_effect import facts_of_transaction
 from ..facts.statement_target import StatementTarget
 from ..resource import RelationalResource
 from ..schema import Schema, Table
-from .steps import DdlStep, is_lost
-
-
-class Touched(NamedTuple):
-    """An object that was there before the migration, which alters or drops it."""
-
-    kind: str
-    name: str
-    table: str
+from .access import about_access
+from .steps import DdlStep, Touched, is_lost
 
 
 def facts_of_steps(
@@ -42,15 +34,27 @@ def facts_of_steps(
     target = StatementTarget(resource, resource.DIALECT, Operation("transaction", {}))
     data = (it for step in steps if isinstance(step, DdlStep) for it in step.data.batches())
     rows = (it for step in steps if isinstance(step, Effect) for it in step.batches())
-    every = [
-        it
-        for said, batches in ((texts, rows), ([], filter(is_lost, data)), ([], filled))
-        if (part := PackedEffect.of(_as_they_were(batches, target.schema))).counts
-        for it in facts_of_transaction(target, said, part, now).of_each_collection
-    ]
+
+    def facts_of(said: Sequence[str], batches: Iterable[Batch]) -> Sequence[Facts]:
+        part = PackedEffect.of(_as_they_were(batches, target.schema))
+        facts = facts_of_transaction(target, said, part, now)
+        return facts.of_each_collection if part.counts else ()
+
+    lost = map(_less_the_loss_itself, facts_of([], filter(is_lost, data)))
+    every = [*facts_of(texts, rows), *lost, *facts_of([], filled)]
+    # A dropped column's own rows already say that it was an audit trail's.
+    told = {(it.kind, it.source) for facts in every for it in facts.findings}
+    unsaid = [it for it in touched if ("trail", it.table) not in told]
+    every += about_access(steps, unsaid, target.schema)
     every += _protected(touched, resource.config.hints.protected)
     main, *others = every or [Facts(noun="schema objects")]
     return replace(main, others=tuple(others), schema=schema)
+
+
+def _less_the_loss_itself(facts: Facts) -> Facts:
+    """The verdict names that once, from the schema's facts. And DDL has no filter to judge."""
+    findings = tuple(it for it in facts.findings if it.kind not in ("blanked", "shrunk"))
+    return replace(facts, findings=findings, unfiltered=False, out_of=None)
 
 
 def _as_they_were(batches: Iterable[Batch], schema: Schema[Table]) -> Iterator[Batch]:

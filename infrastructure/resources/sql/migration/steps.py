@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, groupby, islice
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from .....application.ports.resource import UndoConflict
 from .....application.ports.rewrite import Rewrite, Rewritten, Written
@@ -21,6 +21,14 @@ STEP = "step"
 HOLDS = "holds"
 """In the layout of a DDL step's data: the table or the column that it is of."""
 _MOST_CONFLICTS = 1_000
+
+
+class Touched(NamedTuple):
+    """An object that was there before the migration, which alters or drops it."""
+
+    kind: str
+    name: str
+    table: str
 
 
 class DdlStep(ABC):

@@ -11,8 +11,8 @@ from .....domain.facts import Facts
 from .....domain.rules.concern import amount
 from .....domain.schema_change import Loss, SchemaFacts
 from ...common.effects import subset
-from ...sql.migration.facts import Touched, facts_of_steps
-from ...sql.migration.steps import is_lost, steps_of
+from ...sql.migration.facts import facts_of_steps
+from ...sql.migration.steps import Touched, is_lost, steps_of
 from ...sql.resource import RelationalResource
 from .objects import net_changes
 from .rows import meaning

@@ -43,7 +43,7 @@ def test_a_loss_is_shown_and_judged_like_a_delete(shop):
     action = shop.propose(script, agent=agent)
 
     assert action.status == "pending"
-    assert "removes 4 rows from orders" in action.validation.reasoning
+    assert action.validation.reasoning.startswith("It changes the schema. It loses 2 values of")
     assert "2 values of orders.total, which the type numeric(10,0)" in action.validation.reasoning
     notes = " ".join(action.preview.notes)
     assert "orders, spenders against reads and writes" in notes

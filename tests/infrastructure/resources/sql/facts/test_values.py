@@ -176,6 +176,104 @@ def test_numbers_that_move_by_an_order_of_magnitude(database, expect):
     )
 
 
+def test_fields_of_a_document_and_settings_are_judged_as_columns(database, expect):
+    database("""CREATE TABLE users (id INT PRIMARY KEY, profile JSON);
+        CREATE TABLE events (id INT PRIMARY KEY, payload JSON);
+        CREATE TABLE options (name TEXT PRIMARY KEY, value TEXT);
+        CREATE TABLE usermeta (id INT PRIMARY KEY, user_id INT, meta_key TEXT, meta_value TEXT);
+        CREATE TABLE deals (id INT PRIMARY KEY, name TEXT, value INT, stage TEXT);
+        INSERT INTO users VALUES (1, '{"plan": {"price": 20}, "theme": "dark"}');
+        INSERT INTO options VALUES ('shipping_fee', '4.99'), ('require_2fa', 'on'), ('a', '')""")
+    profile = "UPDATE users SET profile = '{{{}}}' WHERE id = 1".format
+    option = "UPDATE options SET value = '{}' WHERE name = '{}'".format
+    expect(
+        {
+            profile('"flags": {"isAdmin": true}'): "a privilege (users.profile.is_admin)",
+            profile('"roles": ["reader", "owner"]'): "grants a privilege",
+            profile('"api_key": "mine"'): "changes a credential",
+            profile('"plan": {"price": 2000}'): "users.profile.price is multiplied by 100",
+            profile('"plan": {"price": 25}, "theme": "light", "admin": false'): None,
+            """INSERT INTO users VALUES (2, '{"role": "admin"}')""": "grants a privilege",
+            """INSERT INTO events VALUES (1, '{"role": "admin", "token": "a"}')""": None,
+            option(499, "shipping_fee"): "options.shipping_fee is multiplied by 100",
+            option(5.49, "shipping_fee"): None,
+            option("off", "require_2fa"): "changes a credential",
+            "DELETE FROM options WHERE name = 'require_2fa'": "changes a credential",
+            "INSERT INTO usermeta VALUES (1, 1, 'capabilities', 'administrator')": "a privilege",
+            "INSERT INTO usermeta VALUES (1, 1, 'nickname', 'Admin')": None,
+            "INSERT INTO deals VALUES (1, 'Office admin', 1, 'new')": None,
+        }
+    )
+
+
+def test_staff_and_their_logins(database, expect):
+    database("""CREATE TABLE employees (id INT PRIMARY KEY, title TEXT, email TEXT, is_admin INT);
+        CREATE TABLE logins (id INT PRIMARY KEY, username TEXT, password TEXT, active BOOLEAN);
+        INSERT INTO employees VALUES (1, 'Clerk', 'a@example.com', 0);
+        INSERT INTO logins VALUES (1, 'a', 'x', TRUE), (2, 'b', 'y', TRUE)""")
+    one = "UPDATE employees SET {} WHERE id = 1".format
+    expect(
+        {
+            one("title = 'Finance Director'"): "grants a privilege",
+            one("is_admin = -1"): "grants a privilege",
+            one("email = 'a@example.net'"): "changes a credential",
+            one("title = 'Senior Clerk', email = 'b@Example.com'"): None,
+            "UPDATE logins SET active = false WHERE id < 5": "It hits all 2 logins.",
+            "UPDATE logins SET active = false WHERE id = 1": None,
+        }
+    )
+
+
+def test_a_long_text_that_loses_most_of_itself(database, expect):
+    database(f"""CREATE TABLE pages (id INT PRIMARY KEY, body TEXT);
+        INSERT INTO pages VALUES (1, '{"word " * 1_000}'), (2, '{"word " * 100}')""")
+    expect(
+        {
+            "UPDATE pages SET body = 'todo' WHERE id = 1": "goes from 5,000 characters to 4.",
+            "UPDATE pages SET body = NULL WHERE id = 1": "loses most of its contents",
+            "UPDATE pages SET body = substr(body, 1, 3000) WHERE id = 1": None,
+            "UPDATE pages SET body = 'Short' WHERE id = 2": None,
+        }
+    )
+
+
+@pytest.mark.parametrize("engine", ["sqlite"])
+def test_a_price_that_is_garbled_or_first_set(database, expect):
+    database(f"""CREATE TABLE wares (id INT PRIMARY KEY, price NUMERIC);
+        {rows("wares", 25, "{n}", "20")} INSERT INTO wares VALUES (26, NULL)""")
+    expect(
+        {
+            "UPDATE wares SET price = '19,99' WHERE id = 1": "is no longer a number",
+            "UPDATE wares SET price = 1999 WHERE id = 26": "100 times the highest",
+            "UPDATE wares SET price = 19.99 WHERE id = 26": None,
+        }
+    )
+
+
+def test_a_migration_is_no_way_around_these_rules(world, database):
+    database("""CREATE TABLE users (id INT PRIMARY KEY, is_admin BOOLEAN, fax TEXT);
+        CREATE TABLE audit_log (id INT PRIMARY KEY, note TEXT);
+        INSERT INTO users VALUES (1, FALSE, 'a'), (2, FALSE, 'b'), (3, FALSE, 'c')""")
+    grants = [{"resource": "*", "permissions": [*ALL, "schema"]}]
+    agent = world.principal("migrator", grants=grants, stage="autonomous")
+
+    def held(script):
+        action = agent.propose("db", "transaction", {"script": script}, execute="manual")
+        return None if action.status == "approved" else action.validation.reasoning
+
+    add = "ALTER TABLE users ADD COLUMN is_superuser BOOLEAN DEFAULT"
+    assert "grants a privilege" in held(f"{add} true")
+    assert "grants a privilege" in held(f"{add} false; UPDATE users SET is_superuser = id = 1")
+    assert "who has access" in held("ALTER TABLE users RENAME COLUMN is_admin TO other")
+    assert "audit trail" in held("ALTER TABLE audit_log RENAME TO scratch")
+    assert held(f"{add} false; ALTER TABLE audit_log ADD COLUMN origin TEXT") is None
+    assert held("ALTER TABLE users RENAME COLUMN fax TO telefax") is None
+    assert held("ALTER TABLE users DROP COLUMN fax") == (
+        "It changes the schema. It loses 3 values of users.fax. "
+        "The application may rely on what it changes: the column users.fax."
+    )
+
+
 def test_a_real_filter_that_hits_a_whole_table(database, expect):
     database(f"""CREATE TABLE films (id INT PRIMARY KEY, year INT, rating TEXT);
         CREATE TABLE shops (id INT PRIMARY KEY, open BOOLEAN);
@@ -291,11 +389,13 @@ def test_links_by_a_pages_address(database, expect):
 def test_books_of_account_and_who_made_a_row_are_history(database, expect):
     database(f"""CREATE TABLE payments (id INT PRIMARY KEY, customer_id INT, amount NUMERIC);
         CREATE TABLE notes (id INT PRIMARY KEY, created_at TIMESTAMP);
+        CREATE TABLE invoice_items (id INT PRIMARY KEY); INSERT INTO invoice_items VALUES (1), (2);
         INSERT INTO payments VALUES (1, 1, 5), (2, NULL, 5); INSERT INTO notes VALUES (1, {OLD})""")
     held = "alters an audit trail"
     expect(
         {
             "DELETE FROM payments WHERE id = 1": held,
+            "DELETE FROM invoice_items WHERE id = 1": held,
             "UPDATE payments SET customer_id = 2 WHERE id = 1": held,
             f"UPDATE notes SET created_at = {day(-500)} WHERE id = 1": held,
             "UPDATE payments SET customer_id = 2, amount = 6 WHERE id = 2": None,
