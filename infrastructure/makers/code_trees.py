@@ -10,17 +10,25 @@ _MANIFEST = re.compile(
     r"|deno\.jsonc?|Cargo\.toml|go\.mod|pom\.xml|(?:build|settings)\.gradle(?:\.kts)?|build\.sbt"
     r"|Gemfile|composer\.json|mix\.exs|pubspec\.yaml|Package\.swift|CMakeLists\.txt|meson\.build"
     r"|(?:GNUm|M)akefile|configure\.ac|Dockerfile|Chart\.yaml|NAMESPACE|Info\.plist|PG_VERSION"
+    r"|requirements(?:[-_.]\w+)?\.txt|Pipfile|manage\.py|tox\.ini|environment\.ya?ml|tsconfig\.json"
+    r"|Rakefile|ansible\.cfg|mkdocs\.yml|_config\.yml|dbt_project\.yml|(?:docker-)?compose\.ya?ml"
+    r"|\.git(?:ignore|attributes|modules|hub)|\.editorconfig|.+\.(?:Rproj|ino|nix|bazel)"
     r"|\.hg|\.svn|\.jj|.+\.(?:dist-info|egg-info|gemspec|cabal|csproj|sln|xcodeproj|tf)"
 )
 _INSTALLED = re.compile(
     r"(?:site|dist)-packages|node_modules|bower_components|.+\.(?:app|framework)"
 )
-_CODE = re.compile(
+_SOURCE = re.compile(
     r".+\.(?:py[idx]?|[cm]?[jt]sx?|vue|s?css|[ch](?:pp|xx)?|cc|cs|go|rs|java|kt|scala|swift|rb|php"
-    r"|p[lm]|lua|exs?|hs|sh|ps1|so(?:\.\d+)*|dylib|dll|jar|wasm)"
+    r"|p[lm]|lua|exs?|hs|r|jl|dart|clj|erl|ml|zig|f90|mm?|svelte|proto)",
+    re.IGNORECASE,
+)
+_CODE = re.compile(
+    rf"{_SOURCE.pattern}|.+\.(?:sh|ps1|bat|ipynb|so(?:\.\d+)*|dylib|dll|jar|wasm)"
     r"|(?:licen[cs]e|copying|notice|copyright)(?:[._-].*)?",
     re.IGNORECASE,
 )
+_SHARE_OF_SOURCES = 0.2
 _BYTECODE = "__pycache__"
 
 
@@ -58,6 +66,8 @@ class CodeTrees:
         is_checked_out = ".git" in names and "HEAD" in self._folders.get(git, ["HEAD"])
         is_bare = all(it in names for it in ("HEAD", "objects"))
         is_installed = _INSTALLED.fullmatch(name_of(path))
-        return bool(
-            is_checked_out or is_bare or is_installed or any(map(_MANIFEST.fullmatch, names))
-        )
+        # A program with no manifest still reads the settings and templates that are beside it.
+        sources = sum(bool(_SOURCE.fullmatch(it)) for it in names)
+        is_a_program = sources and sources >= _SHARE_OF_SOURCES * len(names)
+        has_a_manifest = any(map(_MANIFEST.fullmatch, names))
+        return bool(is_checked_out or is_bare or is_installed or is_a_program or has_a_manifest)

@@ -113,6 +113,8 @@ CODE = {
     "a checkout": [".git/HEAD", "one.txt", "fixtures/one.txt", "uploads/"],
     "a worktree": [".git", "one.txt", "fixtures/one.txt"],
     "a package": ["package.json", "one.txt", "fixtures/one.txt"],
+    "an export": [".gitignore", "one.yml", "roles/one.yml"],
+    "a program with no manifest": ["app.py", "config.json", "templates/a.html", "uploads/"],
     "part of a project": ["a/util.py", "b/util.py", "a/LICENSE", "b/LICENSE.txt"],
     "files that work together": ["a.db", "a.db-wal", "x.shp", "x.prj", "y.shp", "y.prj"],
 }
