@@ -11,6 +11,7 @@ from ...application.messages.answers import ActionAnswer
 from ...domain.errors import InvalidState, NotFound
 from ..client.client import Client
 from ..client.run import new_run_id
+from .shapes import TakeAlternative
 
 REJECTION_STANDS = timedelta(minutes=10)
 """How long a repeat gets the rejected action back instead of going to a person again."""
@@ -75,6 +76,11 @@ class Proposer:
                     action = self._client.action(action.superseded_by)
                 return action if _still_stands(action) else None
         return None
+
+
+def take_alternative(client: Client, action: ActionAnswer, asked: TakeAlternative) -> ActionAnswer:
+    """Refused if it now reaches other items than it listed, even when a model leaves `seen` out."""
+    return client.edit(action.id, alternative=asked.alternative, seen=asked.seen or action.state)
 
 
 def fingerprint(operation: str, params: Mapping[str, Any] | None) -> str:

@@ -95,6 +95,7 @@ class TakeAlternative(Shape):
 
     action_id: ActionId
     alternative: str = Field(description="Its name, such as archive.")
+    seen: str | None = Field(default=None, description="The state that was given with the offer.")
 
 
 class CancelAction(Shape):

@@ -156,6 +156,8 @@ def _verdict(action: ActionAnswer) -> Iterator[str]:
     if action.executor == "ledger":
         for it in action.validation.alternatives[:LISTED]:
             yield f"Instead, take_alternative {quoted(it.action)}: {it.description}"
+        if action.validation.alternatives and action.state:
+            yield f"To take one, give seen: {quoted(action.state)}"
 
 
 def _advice(action: ActionAnswer, link: str, to_wait: str) -> Iterator[str]:

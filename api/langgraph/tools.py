@@ -12,7 +12,7 @@ from langgraph.prebuilt import ToolRuntime
 
 from ...application.messages.answers import ActionAnswer
 from ...domain.errors import LedgerError
-from ..agent_tools import read_tools, shapes
+from ..agent_tools import proposing, read_tools, shapes
 from ..agent_tools.changes import list_changes
 from ..agent_tools.wording import about_action, about_refusal, quoted
 from ..client.client import Client
@@ -40,7 +40,7 @@ def ledger_tools(client: Client, *, messages_key: str = "messages") -> list[Base
         # An action is replaced once at most, so a second pass finds what the first made.
         action = client.action(asked.action_id)
         if action.status != "superseded":
-            action = client.edit(action.id, alternative=asked.alternative)
+            action = proposing.take_alternative(client, action, asked)
         return outcome(action)
 
     def outcome(action: ActionAnswer) -> str:
@@ -128,7 +128,8 @@ def _as_tool_errors(client: Client | None = None) -> Iterator[None]:
         if error.http_status >= 500:
             raise
         if client and isinstance(error.action, ActionAnswer):
-            raise ToolException(_about(client, error.action)) from error
+            refusal = f"{about_refusal(error)}\n" if error.code == "STALE_PREVIEW" else ""
+            raise ToolException(refusal + _about(client, error.action)) from error
         raise ToolException(about_refusal(error)) from error
 
 

@@ -12,10 +12,10 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
 from ...application.messages.answers import ActionAnswer
-from ...domain.errors import LedgerError, NotFound
+from ...domain.errors import LedgerError, NotFound, StalePreview
 from ..agent_tools import read_tools, shapes
 from ..agent_tools.changes import list_changes
-from ..agent_tools.proposing import Proposer
+from ..agent_tools.proposing import Proposer, take_alternative
 from ..agent_tools.wording import about_action, about_refusal, about_rollback
 from ..client.client import Client
 from .progress import with_progress
@@ -50,7 +50,12 @@ class Agent:
         )
 
     def take_alternative(self, asked: shapes.TakeAlternative) -> types.CallToolResult:
-        return self._about(self.client.edit(asked.action_id, alternative=asked.alternative))
+        action = self.client.action(asked.action_id)
+        try:
+            return self._about(take_alternative(self.client, action, asked))
+        except StalePreview as error:
+            afresh = self._told(self.client.action(action.id))
+            return error_result(f"{about_refusal(error)}\n{afresh}")
 
     def cancel(self, asked: shapes.CancelAction) -> types.CallToolResult:
         return self._about(self.client.cancel(asked.action_id))
@@ -67,9 +72,11 @@ class Agent:
         )
 
     def _about(self, action: ActionAnswer) -> types.CallToolResult:
+        return text_result(self._told(action), is_error=action.status in _WENT_WRONG)
+
+    def _told(self, action: ActionAnswer) -> str:
         to_wait = "Call wait_for_decision with the action_id."
-        text = about_action(action, self.client.link(action), to_wait=to_wait)
-        return text_result(text, is_error=action.status in _WENT_WRONG)
+        return about_action(action, self.client.link(action), to_wait=to_wait)
 
 
 @dataclass(frozen=True)

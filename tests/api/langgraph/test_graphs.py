@@ -194,6 +194,17 @@ def test_blocks_and_refusals_go_to_the_model_which_can_take_an_alternative(scene
     assert scene.file.one("SELECT count(archived_at) FROM notes") == 3
 
 
+def test_an_alternative_is_refused_if_more_rows_have_come_to_match(scene, thread):
+    def after_a_new_row():
+        scene.file.write("INSERT OR IGNORE INTO notes (id) VALUES (4)")
+        return {"action_id": scene.actions()[0].id, "alternative": "archive"}
+
+    delete = change(scene, {"statement": "DELETE FROM notes"})
+    graph = agent(ledger_tools(scene.agent), [delete], [("take_alternative", after_a_new_row)])
+    assert told(graph.invoke(ASK, thread))[-1].startswith("REFUSED (STALE_PREVIEW)")
+    assert scene.statuses() == ["blocked"]
+
+
 @pytest.mark.parametrize("is_async", [False, True])
 def test_a_guarded_function_is_called_once_through_resumes_and_replays(scene, thread, is_async):
     sent, guard = [], Toolbox(scene.agent, scene.tools).guard(name="send", unrecorded=["outbox"])

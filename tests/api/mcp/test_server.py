@@ -99,6 +99,19 @@ def test_a_block_says_why_and_offers_something_to_take_instead(scene, host):
     assert host.say("cancel_action", action_id=field("action_id", instead)).startswith("CANCELLED")
 
 
+def test_an_alternative_is_not_taken_on_rows_that_the_model_was_not_told_of(scene, host):
+    blocked = propose(host, scene, {"statement": "DELETE FROM notes"})
+    take = {"action_id": field("action_id", blocked), "alternative": "archive"}
+    scene.file.write("INSERT INTO notes (id) VALUES (4)")
+
+    afresh = host.say("take_alternative", **take)
+    assert afresh.startswith("REFUSED (STALE_PREVIEW)")
+    assert "4 deleted in notes" in afresh
+    earlier, now = (it.split('seen: "')[1].split('"')[0] for it in (blocked, afresh))
+    assert host.say("take_alternative", **take, seen=earlier).startswith("REFUSED (STALE_PREVIEW)")
+    assert "4 updated in notes" in host.say("take_alternative", **take, seen=now)
+
+
 def test_a_model_rolls_back_its_own_run_and_no_other(scene, host):
     with over_http(scene.url, scene.token("trusted")) as trusted:
         run = field("run_id", propose(trusted, scene))
