@@ -36,7 +36,7 @@ def events(
             follow_events(session, filters, after, as_json)
             return
         order, page = "newest" if newest else "oldest", min(limit + 1, 1_000)
-        found = session.client().events(**filters, cursor=after, order=order, limit=page)
+        found = session.client().events_in_words(**filters, cursor=after, order=order, limit=page)
         listed = list(islice(found, limit + 1))
     print_events(listed[:limit], as_json, more=len(listed) > limit)
 

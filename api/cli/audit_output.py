@@ -7,7 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ...application.audit.answers import BlameAnswer, PastRunAnswer, TotalsAnswer, Verification
+from ...application.audit.answers import (
+    BlameAnswer,
+    PastRunAnswer,
+    TimelineAnswer,
+    TotalsAnswer,
+    Verification,
+)
 from ...application.audit.ports import Progress
 from ...application.messages.answers import ActionAnswer, EventAnswer
 from .action_output import coloured, print_actions, print_counts
@@ -16,12 +22,15 @@ from .output import cell, console, counted, print_json, say, table
 from .session import Session
 
 
-def print_events(events: Sequence[EventAnswer], as_json: bool, *, more: bool) -> None:
+def print_events(events: Sequence[TimelineAnswer], as_json: bool, *, more: bool) -> None:
     cursor = str(events[-1].position) if more else None
     if as_json:
         print_json({"items": events, "next_cursor": cursor})
         return
-    table(["#", "Time (UTC)", "Event", "Actor", "Run", "Action"], map(_row, events))
+    table(
+        ["#", "Time (UTC)", "Event", "Actor", "Run", "Action", "Words"],
+        ([*_row(it), it.words] for it in events),
+    )
     if cursor:
         say(f"There are more. Go on with --after {cursor}.", "dim")
 

@@ -24,6 +24,9 @@ class AuditCalls(Connection):
     def events(self, *, run_id: str | None = None, **filters: Any) -> Iterator[EventAnswer]:
         return self.pages(EventAnswer, "/v1/audit/events", run_id=run_id, **filters)
 
+    def events_in_words(self, **filters: Any) -> Iterator[answers.TimelineAnswer]:
+        return self.pages(answers.TimelineAnswer, "/v1/audit/events-in-words", **filters)
+
     def follow_events(self, *, after: int | None = None, **filters: Any) -> Iterator[EventAnswer]:
         """Events as they happen. After a server restart it reconnects, with no gap or repeat."""
         connected = False

@@ -75,6 +75,18 @@ def blame_item(
     return call.ledger.blame.of(call.caller, item, cursor, limit, order, attempts=attempts)
 
 
+@router.get("/events-in-words")
+def list_events_in_words(
+    call: Get,
+    where: WhichEvents,
+    cursor: Cursor = None,
+    limit: Limit = 100,
+    order: Order = "oldest",
+) -> Page[answers.TimelineAnswer]:
+    """Each with a summary, and the reason or message that came with it."""
+    return call.ledger.history.in_words(call.caller, where, cursor, limit, order)
+
+
 @router.get("/timeline")
 def get_timeline(
     call: Get, run_id: str, cursor: Cursor = None, limit: Limit = 100

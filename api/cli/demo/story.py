@@ -47,7 +47,7 @@ def tell() -> bool:
             is_right = _compare(crm.read(database), crm.read(expected))
 
             _heading("Every step is on the record")
-            print_events(list(reviewer.events(run_id=RUN)), as_json=False, more=False)
+            print_events(list(reviewer.events_in_words(run_id=RUN)), as_json=False, more=False)
     return is_right
 
 

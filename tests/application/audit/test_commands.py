@@ -29,6 +29,8 @@ def test_reading_the_record(audit, story):
     first = audit("events", "--table", "orders", "--since", "30d", "--limit", 2, "--json")
     assert [it["type"] for it in first["items"]] == ["action.proposed", "action.validated"]
     assert "action.compensated" in audit("events", "--overridden", "--after", first["next_cursor"])
+    told = audit("events", "--type", "action.proposed", "--json")["items"]
+    assert told[0]["words"] in audit("events", "--type", "action.proposed")
     blame = audit("blame", "db", "customers", 1)
     for words in (
         "Spanish",
