@@ -262,3 +262,11 @@ def test_a_batch_does_not_reject_what_has_a_new_preview(world, crm, visitor):
     address = reviewer.submit("/decide", verb="reject", chosen=chosen).json()["location"]
     assert f"theirs → 555 {action.id[:8]}" in words(reviewer.get(address))
     assert world.admin.action(action.id).status == "pending"
+
+
+def test_the_queue_names_the_one_item_that_a_risk_is_about(world, visitor, tmp_path):
+    (folder := tmp_path / "named").mkdir()
+    (folder / "<b>.txt").write_text("old")
+    world.admin.add_resource("named", f"file://{folder}")
+    world.agent.propose("named", "write", {"path": "<b>.txt", "content": "new"})
+    assert "<bdi>&lt;b&gt;.txt</bdi> · 1 of the files" in visitor("reviewer").get("/").text
