@@ -40,6 +40,7 @@ from ..application.limits.baselines import Baselines
 from ..application.limits.bounds import Bounds
 from ..application.limits.freeze_check import FreezeCheck
 from ..application.limits.rate_limits import RateLimits
+from ..application.limits.shares import CallShares
 from ..application.makers.agent_context import AgentContext
 from ..application.makers.makers import Makers
 from ..application.makers.progress import ProgressReader
@@ -193,6 +194,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         console_url=notifications.console_url
         if "console_url" in notifications.model_fields_set
         else None,
+        shares=CallShares(limits),
         principals=principals,
         idempotency=Idempotency(store, clock, limits),
         registry=registry,

@@ -20,6 +20,7 @@ from .audit.proof import Proof
 from .audit.reports import Reports
 from .gateway.commits import Commits
 from .gateway.connections import Connections
+from .limits.shares import CallShares
 from .makers.makers import Makers
 from .oversight.agents import Agents
 from .oversight.alarms import Alarms
@@ -56,6 +57,7 @@ class Ledger:
     console_url: str | None
     """Where people reach the console, if the settings say."""
 
+    shares: CallShares
     principals: Principals
     idempotency: Idempotency
     registry: Registry

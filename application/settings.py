@@ -33,6 +33,12 @@ class Limits(BaseModel):
     body_bytes: PositiveInt = 32 * 2**20
     body_values: PositiveInt = 500_000
     """The most numbers, strings, arrays and objects in a body. Each takes memory to check."""
+    calls_per_principal: int = Field(default=50, ge=1, le=1_000)
+    waits_per_principal: int = Field(default=200, ge=1, le=100_000)
+    connections_per_principal: int = Field(default=4, ge=1, le=100)
+    """To each guarded PostgreSQL database. All three are at once, in each worker process."""
+    share_wait_seconds: float = Field(default=5, gt=0, le=3_600)
+    """A call that waits for a connection is refused once none of its principal's ends this soon."""
     claim_minutes: PositiveFloat = 10
     """After this long, recovery settles a claim even though its worker is alive."""
     handler_wait_seconds: float = Field(default=10, gt=0, le=3_600)

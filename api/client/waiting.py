@@ -9,7 +9,7 @@ from typing import Any
 import httpx2
 
 from ...application.messages.answers import ActionAnswer
-from ...domain.errors import StoreUnavailable
+from ...domain.errors import RateLimited, StoreUnavailable
 from .connection import Connection, segment
 from .parsing import parse
 
@@ -61,8 +61,8 @@ class _Wait:
         waiting = is_waiting(action, for_override=self._for_override)
         return None if waiting and self._heard_at < self._ends_at else action
 
-    def raise_if_final(self, failure: StoreUnavailable) -> None:
-        """Keep waiting through a restart, but fail at once if the ledger was never reached."""
+    def raise_if_final(self, failure: StoreUnavailable | RateLimited) -> None:
+        """Keep waiting through a restart or a full share, unless the ledger was never reached."""
         if not self._reached or time.monotonic() >= min(
             self._ends_at, self._heard_at + OUTAGE_SECONDS
         ):
@@ -87,7 +87,7 @@ class WaitingCalls(Connection):
             try:
                 if outcome := wait.outcome(self._poll(wait.request())):
                     return outcome
-            except StoreUnavailable as failure:
+            except (StoreUnavailable, RateLimited) as failure:
                 wait.raise_if_final(failure)
                 time.sleep(OUTAGE_PAUSE_SECONDS)
 
@@ -107,7 +107,7 @@ class WaitingCalls(Connection):
                 try:
                     if outcome := wait.outcome(await poll(wait.request())):
                         return outcome
-                except StoreUnavailable as failure:
+                except (StoreUnavailable, RateLimited) as failure:
                     wait.raise_if_final(failure)
                     await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
 

@@ -1,8 +1,8 @@
-"""Authentication, CSRF checks, size limits and error pages for every console request."""
+"""Authentication, CSRF checks, shares, size limits and error pages for every console request."""
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 from urllib.parse import parse_qsl, unquote_to_bytes, urlencode, urlsplit
@@ -13,9 +13,12 @@ from starlette.datastructures import ImmutableMultiDict
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from ...application.limits.shares import Holder, working_for
 from ...domain.errors import Forbidden, InvalidRequest, LedgerError, TooLarge, Unauthenticated
 from ...domain.plain_data import explain
+from ..http.lanes import lane_of
 from .page_context import SESSION_COOKIE, PageContext, PublicContext, is_same, local_address
 
 log = logging.getLogger(__name__)
@@ -49,16 +52,23 @@ class Pages:
         return lambda handler: self._add("POST", path, handler, public)
 
     def _add(self, method: str, path: str, handler: H, public: bool) -> H:
-        async def endpoint(request: Request) -> Response:
+        async def endpoint(request: Request) -> ASGIApp:
             request.scope["route"] = route  # For the log and the metrics.
             limit = PUBLIC_FORM_BYTES if public else FORM_BYTES
             try:
                 body = await _body(request, limit)
             except ClientDisconnect:
                 return Response(status_code=400)
-            response = await run_in_threadpool(_answer, request, body, handler, public)
-            response.headers.update(HEADERS)
-            return response
+
+            async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+                with ExitStack() as share:  # Held until a download has been sent.
+                    response = await run_in_threadpool(
+                        _answer, request, body, handler, public, share
+                    )
+                    response.headers.update(HEADERS)
+                    await response(scope, receive, send)
+
+            return answer
 
         route = Route(path, endpoint, methods=[method], include_in_schema=False)
         self.routes.append(route)
@@ -76,7 +86,11 @@ async def _body(request: Request, limit: int) -> bytes | None:
 
 
 def _answer(
-    request: Request, body: bytes | None, handler: Callable[..., Response], public: bool
+    request: Request,
+    body: bytes | None,
+    handler: Callable[..., Response],
+    public: bool,
+    share: ExitStack,
 ) -> Response:
     fields = parse_qsl((body or b"").decode(errors="replace"), keep_blank_values=True)
     who = PublicContext(request, request.app.state.ledger, ImmutableMultiDict(fields))
@@ -88,9 +102,16 @@ def _answer(
             raise InvalidRequest("The address or the form contains a NUL character. Remove it.")
         if request.method == "POST" and not _is_from_this_site(request):
             raise Forbidden("This form was sent from another site, so nothing was done.")
-        if not public:
-            who = _signed_in(who)
-        return handler(who, **request.path_params)
+        if public:
+            return handler(who, **request.path_params)
+        lane = lane_of(request.method, request.scope["path"])
+        with working_for(Holder.unknown(lane)):
+            ctx = _signed_in(who)
+        holder = Holder.of(ctx.caller, lane)
+        share.enter_context(ctx.ledger.shares.admitted(holder))
+        who = ctx
+        with working_for(holder):
+            return handler(ctx, **request.path_params)
     except ValidationError as error:
         return _refused(who, InvalidRequest(f"{explain(error)}."))
     except LedgerError as error:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ...application.ledger import Ledger
+from ...application.limits.shares import Holder, working_for
 from ...application.ports.gateway import ClientError, ClientGone, SessionEnded
 from ...application.settings import GatewaySettings
 from ...domain.errors import InvalidSettings, LedgerError
@@ -126,6 +127,7 @@ class Gateway:
         origin, caller, database = self._ledger.connections.database_for(greeting.origin)
         with (
             self._place_for(caller.name),
+            working_for(Holder.of(caller)),
             database.relay(self._settings, origin.run_id, greeting.options) as relay,
         ):
             log.info("gateway.connected", extra={"principal": caller.name, "run_id": origin.run_id})

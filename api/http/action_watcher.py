@@ -11,9 +11,8 @@ import time
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 
-from starlette.concurrency import run_in_threadpool
-
 from ...application.ports.store import EventFilter, Views, Window
+from .lanes import look_up
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +35,7 @@ class ActionWatcher:
             with suppress(RuntimeError):  # Its loop has closed.
                 loop.call_soon_threadsafe(news.set)
 
-        position = await run_in_threadpool(self._head)
+        position = await look_up(self._head)
         try:
             self._join(wake, action_id, position)
             yield news

@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator
 from itertools import count
 
 import anyio
-from starlette.concurrency import run_in_threadpool
 
 from ...application.messages.answers import EventAnswer
 from ...application.ports.store import EventFilter
 from ...domain.errors import LedgerError, StoreUnavailable
 from .calls import Call
+from .lanes import look_up
 
 POLL_SECONDS = 0.25
 POLLS_A_HEARTBEAT = 40
@@ -28,7 +28,7 @@ async def messages(
     yield f"retry: 1000\nid: {after}\n\n"
     for poll in count(1):
         try:
-            events, reached = await run_in_threadpool(news, after)
+            events, reached = await look_up(news, after)
         except StoreUnavailable:
             if not follow:
                 raise

@@ -2,6 +2,7 @@
 
 from fastapi import Request
 
+from ...application.limits.shares import Holder, working_for
 from .routing import router_for
 
 router = router_for("health", prefix="")
@@ -10,5 +11,6 @@ router = router_for("health", prefix="")
 @router.get("/healthz")
 def health(request: Request) -> dict[str, str]:
     """200 when the store answers."""
-    request.app.state.ledger.store.check()
+    with working_for(Holder.unknown("freeze")):
+        request.app.state.ledger.store.check()
     return {"status": "ready"}

@@ -5,7 +5,7 @@ The SDK is slow to import, so it is loaded on the first request with an agent's 
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,9 +18,12 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...application.ledger import Ledger
+from ...application.limits.shares import Holder
 from ...domain.errors import Forbidden, LedgerError, Unauthenticated
+from ...domain.principal import Caller
 from ..http.auth import bearer_token
 from ..http.bodies import read_body, replaying
+from ..http.lanes import look_up
 from ..http.problems import problem
 from .principal import require_agent
 
@@ -56,29 +59,34 @@ class _Endpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        try:
-            request.state.token = await self._agents_token(request)
-            body = await read_body(request.headers, receive, self._ledger.limits)
-        except LedgerError as error:
-            await problem(error)(scope, receive, send)
-            return
-        if body is None:
-            return
+        with ExitStack() as share:
+            try:
+                caller, request.state.token = await self._agent_and_token(request)
+                # This bounds the open requests. What a tool then calls is admitted like any call.
+                share.enter_context(self._ledger.shares.admitted(Holder.of(caller, "mcp")))
+                body = await read_body(request.headers, receive, self._ledger.limits)
+            except LedgerError as error:
+                await problem(error)(scope, receive, send)
+                return
+            if body is not None:
+                await self._answer(request, body, receive, send)
+
+    async def _answer(self, request: Request, body: bytes, receive: Receive, send: Send) -> None:
         async with self._starting:
             sdk = self._sdk = self._sdk or await self._tasks.start(self._serve)
         can_stream = "text/event-stream" in request.headers.get("accept", "")
         serve = sdk.streaming if can_stream and b'"progressToken"' in body else sdk.plain
-        await serve(scope, replaying(body, receive), send)
+        await serve(request.scope, replaying(body, receive), send)
 
-    async def _agents_token(self, request: Request) -> str:
+    async def _agent_and_token(self, request: Request) -> tuple[Caller, str]:
         # The protocol requires this check. Any Host is safe: browsers never add a bearer token.
         origin = request.headers.get("origin")
         if origin is not None and origin.partition("://")[2] != request.headers.get("host"):
             raise Forbidden("A page on another site cannot call MCP.")
         token = bearer_token(request.headers)
-        caller = await run_in_threadpool(self._ledger.principals.authenticate, token)
+        caller = await look_up(self._ledger.principals.authenticate, token)
         require_agent(caller.name, caller.role)
-        return token
+        return caller, token
 
     async def _serve(self, task_status: TaskStatus[_Sdk]) -> None:
         await run_in_threadpool(import_module, ".server", __package__)
@@ -96,7 +104,7 @@ class _Endpoint:
 
         manager = partial(
             StreamableHTTPSessionManager,
-            ledger_server(agent_of),
+            ledger_server(agent_of, self._ledger.shares.threads),
             stateless=True,
             json_cancel_on_disconnect=True,
             max_request_body_size=self._ledger.limits.body_bytes,

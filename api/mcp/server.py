@@ -126,9 +126,11 @@ _TOOLS = {
 }
 
 
-def ledger_server(agent_of: Callable[[Context], Agent]) -> Server[Any]:
+def ledger_server(
+    agent_of: Callable[[Context], Agent], at_once: int = CALLS_AT_ONCE
+) -> Server[Any]:
     # A separate limiter, so that slow tools cannot use up the HTTP routes' threads.
-    threads = CapacityLimiter(CALLS_AT_ONCE)
+    threads = CapacityLimiter(at_once)
     listing = types.ListToolsResult(tools=[tool.listed(name) for name, tool in _TOOLS.items()])
 
     async def list_tools(_: Context, __: object) -> types.ListToolsResult:

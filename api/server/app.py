@@ -13,14 +13,11 @@ from ..gateway.listener import Gateway
 from ..http.app import create_api
 from ..mcp.over_http import add_mcp
 
-CALLS_AT_ONCE = 200
-"""Calls wait for locks and for each other, so they need more threads than there are cores."""
-
 
 def create_app(ledger: Ledger, gateway: Gateway | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        current_default_thread_limiter().total_tokens = CALLS_AT_ONCE
+        current_default_thread_limiter().total_tokens = ledger.shares.threads
         relaying = gateway.running() if gateway else nullcontext()
         with periodic_jobs.running(ledger.periodic_jobs), relaying:
             async with mcp:

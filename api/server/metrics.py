@@ -20,6 +20,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...application.audit.ports import Figures
 from ...application.ledger import Ledger
+from ...application.limits.shares import Holder
 from ...domain.action import Status
 from ...domain.aggregate import EVENT_TYPES
 from ..http.auth import bearer_token
@@ -50,7 +51,8 @@ def add_metrics(app: FastAPI, ledger: Ledger) -> None:
     @app.get("/metrics", include_in_schema=False)
     def metrics(request: Request) -> Response:
         caller = ledger.principals.authenticate(bearer_token(request.headers))
-        collector = _LedgerCollector(ledger.reports.figures(caller), ledger.clock.now())
+        with ledger.shares.admitted(Holder.of(caller)):
+            collector = _LedgerCollector(ledger.reports.figures(caller), ledger.clock.now())
         text = generate_latest(collector) + generate_latest(calls)
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 

@@ -21,6 +21,7 @@ from ..common.paging import page_of_ids, window
 from ..common.retries import retried_next_round
 from ..common.visibility import VisibleTo
 from ..limits.demotion import demoted
+from ..limits.shares import Holder, working_for
 from ..messages.answers import Page, RollbackReport
 from ..ports.clock import Clock
 from ..ports.oversight_views import OversightViews, RunMeasure
@@ -135,9 +136,10 @@ class Alarms:
 
     def _undo_run(self, run_id: str, selection: Selection, in_the_way: set[str]) -> RunUndone:
         ledger = load_caller(self.store, LEDGER)
-        report = cast(
-            RollbackReport, self.rollback_runner.carry_out(ledger, Job({run_id: selection}))
-        )
+        with working_for(Holder.of(ledger, "rollback")):  # Not for the agent that set it off.
+            report = cast(
+                RollbackReport, self.rollback_runner.carry_out(ledger, Job({run_id: selection}))
+            )
         in_the_way.update(it.other_run_id for it in report.conflicts if it.other_run_id)
         # Include what an earlier attempt restored, since it may have died before counting.
         undone = (it for it in report.actions if it.outcome.endswith("compensated"))

@@ -14,14 +14,18 @@ from ...domain.oversight.outage import Outage
 from ...domain.oversight.settings import Breaker
 from ...domain.principal import Caller
 from ..common.retries import retry_on_conflict
+from ..limits.shares import ResourceBusy
 from ..messages.answers import CircuitAnswer
 from ..ports.clock import Clock
 from ..ports.oversight_views import OversightViews
 from ..ports.resource import InDoubt, Unknowable
 from ..ports.store import Store, VersionConflict
 
-_FAULTS = (ResourceUnavailable, InDoubt, Unknowable)
-"""Failures of the resource itself, unlike bad SQL, a stale preview or a refused tool call."""
+
+def _is_fault(error: Exception) -> bool:
+    """A failure of the resource itself, unlike bad SQL, a stale preview or a full pool."""
+    failed = isinstance(error, ResourceUnavailable | InDoubt | Unknowable)
+    return failed and not isinstance(error, ResourceBusy)
 
 
 def _ignoring_errors() -> AbstractContextManager[None]:
@@ -47,12 +51,11 @@ class CircuitBreakers:
             outage, probe = retry_on_conflict(lambda: self._admit(resource, executing, leases))
             try:
                 yield
-            except _FAULTS:
-                with _ignoring_errors():
-                    retry_on_conflict(lambda: self._count_fault(resource, probe, executing))
-                raise
-            except Exception:
-                if probe:
+            except Exception as error:
+                if _is_fault(error):
+                    with _ignoring_errors():
+                        retry_on_conflict(lambda: self._count_fault(resource, probe, executing))
+                elif probe:
                     self._change(resource, probe, lambda it: it.waste_probe(stamp()))
                 raise
             if outage and outage.is_tested_by(executing=executing):

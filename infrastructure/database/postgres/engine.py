@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import psycopg
 from psycopg.pq import TransactionStatus
 
+from ....application.limits.shares import Shares, current_holder
 from ....domain.errors import InvalidSettings, StoreUnavailable
 from ..base import Database, in_batches
 from ..writes import Parameters, Statement
@@ -16,6 +17,7 @@ from .dialect import as_copy, definition, numbered
 from .pool import Pool
 
 CONNECTIONS = 9
+"""And one more for rollbacks, and another for freezes and health checks."""
 WAIT_SECONDS = 60
 WORTH_A_COPY = 30
 
@@ -34,14 +36,20 @@ _TABLES = f"SELECT tablename FROM pg_tables WHERE schemaname = '{SCHEMA}'"
 
 class _StorePool(Pool[Connection]):
     def __init__(self, address: Address) -> None:
-        super().__init__(CONNECTIONS, WAIT_SECONDS)
+        super().__init__()
+        # No principal has a bound here: its refusal could come between a commit and its record.
+        self._shares = Shares(CONNECTIONS, None, _busy, reserved=1)
         self._address = address
 
     def _connect(self) -> Connection:
         return self._address.connect()
 
-    def _exhausted(self) -> Exception:
-        return StoreUnavailable("The ledger's database is busy. Try again.", retry_after=2)
+    def _place(self) -> AbstractContextManager[None]:
+        return self._shares.place(current_holder(), WAIT_SECONDS)
+
+
+def _busy(_: int) -> StoreUnavailable:
+    return StoreUnavailable("The ledger's database is busy. Try again.", retry_after=2)
 
 
 class PostgresDatabase(Database):

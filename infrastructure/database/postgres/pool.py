@@ -6,11 +6,10 @@ and the first call after a restart works.
 """
 
 import select
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, Generic, TypeVar
 
 import psycopg
@@ -23,24 +22,19 @@ _TRUSTED_SECONDS = 1
 
 
 class Pool(ABC, Generic[C]):
-    def __init__(self, size: int, wait_seconds: float) -> None:
+    def __init__(self) -> None:
         self._idle: list[tuple[C, float]] = []
-        self._slots, self._wait_seconds = threading.BoundedSemaphore(size), wait_seconds
         self._closed = False
 
     @contextmanager
     def connection(self) -> Iterator[C]:
         """Whatever the caller has not committed is rolled back."""
-        if not self._slots.acquire(timeout=self._wait_seconds):
-            raise self._exhausted()
-        try:
+        with self._place():
             db = self._take()
             try:
                 yield db
             finally:
                 self._give_back(db)
-        finally:
-            self._slots.release()
 
     def close(self) -> None:
         self._closed = True
@@ -52,8 +46,8 @@ class Pool(ABC, Generic[C]):
     def _connect(self) -> C: ...
 
     @abstractmethod
-    def _exhausted(self) -> Exception:
-        """The error for a caller who has waited too long for a connection."""
+    def _place(self) -> AbstractContextManager[None]:
+        """Waits for the caller's turn to have a connection. This is what bounds the pool."""
 
     def _ping(self, db: C) -> None:
         db.execute("")

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from ....application.limits.shares import ResourceBusy, ResourceShares
 from ....application.ports.resource import InDoubt, ResourceConfig, Unknowable
 from ....application.ports.rewrite import Marker
 from ....domain.errors import InvalidState, LedgerError, ResourceUnavailable
@@ -45,6 +46,7 @@ class Attempts:
         self, config: ResourceConfig, settle: Settle = lambda attempt, intent: None
     ) -> None:
         self._config, self._settle = config, settle
+        self._queue = ResourceShares(config.name, config.limits)
         self.folder = config.home / "attempts" / quote(config.name, safe="").replace(".", "%2E")
 
     def install(self) -> dict[str, str]:
@@ -66,7 +68,8 @@ class Attempts:
                 f"'{self._config.name}' was added with another home than this server's. Give all "
                 "servers one shared home or, if that home is lost, add the resource with replace."
             )
-        with self._locked():
+        # The file's lock is polled, so this process's threads take their turns in a queue first.
+        with self._queue.taken(), self._locked():
             self.settle()
             if attempt is not None and self._read(_marker(attempt)) is not None:
                 raise InvalidState("This attempt was already settled, so it cannot commit.")
@@ -165,7 +168,7 @@ class Attempts:
                 except BlockingIOError:
                     time.sleep(0.01)
             else:
-                raise ResourceUnavailable(
+                raise ResourceBusy(
                     f"Another action is still changing '{self._config.name}'. Try again.",
                     retry_after=5,
                 )

@@ -1,7 +1,6 @@
 """A SQLite file as a resource."""
 
 import re
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -12,6 +11,7 @@ from typing import Any, TypeVar
 
 import apsw
 
+from ....application.limits.shares import ResourceShares
 from ....application.ports.resource import (
     Approval,
     InScope,
@@ -38,7 +38,7 @@ from ..sql.transactions.script import Script
 from ..sql.undo.triggers import Refused
 from . import coverage, markers
 from .catalog import Catalog, affinity, read_catalog
-from .connection import commit, connect, locked
+from .connection import commit, connect
 from .masking import Masking
 from .migration.migrator import SqliteMigrator
 from .migration.writer import MigratingWriter
@@ -58,7 +58,7 @@ class SqliteResource(RelationalResource):
         super().__init__(config)
         self._path = path
         self._known: Catalog | None = None
-        self._turn = threading.Lock()
+        self._turn = ResourceShares(config.name, config.limits)
 
     def preview(self, operation: Operation, salt: bytes) -> Preview:
         with self._writing(clock=True) as db:
@@ -192,14 +192,8 @@ class SqliteResource(RelationalResource):
     @contextmanager
     def _writing(self, *, clock: bool = False) -> Iterator[apsw.Connection]:
         # SQLite's own waiting is a poll that can starve a thread, so threads queue here first.
-        limits = self.config.limits
-        if not self._turn.acquire(timeout=limits.lock_wait_seconds + limits.statement_seconds):
-            raise locked(self.config)
-        try:
-            with connect(self._path, self.config, clock=clock) as db:
-                yield db
-        finally:
-            self._turn.release()
+        with self._turn.taken(), connect(self._path, self.config, clock=clock) as db:
+            yield db
 
     @contextmanager
     def _reading(

@@ -9,7 +9,8 @@ from .....application.ports.resource import ResourceConfig
 from .connection import Connection
 from .pool import ResourcePool
 
-_CONNECTIONS = 2
+_CONNECTIONS = 3
+"""One principal can have two."""
 _IMPATIENT_SECONDS = 0.05
 _IS_IMPATIENT = ContextVar("is_impatient", default=False)
 

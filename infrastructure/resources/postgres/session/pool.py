@@ -1,20 +1,20 @@
 """Connections to one guarded database as one user."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import make_conninfo
 from psycopg.pq import TransactionStatus
 
+from .....application.limits.shares import ResourceShares
 from .....application.ports.resource import ResourceConfig
 from .....domain.errors import InvalidRequest, ResourceUnavailable
 from ....database.postgres.pool import Pool
 from ....database.postgres.urls import cause_of, libpq_options
 from .connection import Connection
 
-MAX_CONNECTIONS = 8
 _DEFAULTS = {"connect_timeout": "10", "application_name": "safety-ledger", "keepalives_idle": "30"}
 
 
@@ -53,10 +53,14 @@ class ResourcePool(Pool[Connection]):
         self,
         config: ResourceConfig,
         login: Mapping[str, str] | None = None,
-        size: int = MAX_CONNECTIONS,
+        size: int | None = None,
     ) -> None:
-        limits = config.limits
-        super().__init__(size, limits.lock_wait_seconds + limits.statement_seconds)
+        super().__init__()
+        name, limits, each = config.name, config.limits, config.limits.connections_per_principal
+        if login:
+            self._shares = ResourceShares(name, limits, size or 2 * each, each)
+        else:  # A dry run that holds a snapshot can need one more. Rollbacks run as the owner.
+            self._shares = ResourceShares(name, limits, 2 * each + 1, each + 1, reserved=1)
         self._config, self._login = config, login or {}
 
     def _connect(self) -> Connection:
@@ -70,8 +74,8 @@ class ResourcePool(Pool[Connection]):
     def _ping(self, db: Connection) -> None:
         db.run("")
 
-    def _exhausted(self) -> Exception:
-        return ResourceUnavailable(f"'{self._config.name}' is busy. Try again.", retry_after=5)
+    def _place(self) -> AbstractContextManager[None]:
+        return self._shares.taken()
 
     def _take(self) -> Connection:
         db = super()._take()
