@@ -154,15 +154,15 @@ def test_there_is_room_to_stop_and_undo_when_agents_hold_every_thread_and_connec
     with start(share_wait_seconds=280) as site:
         site.world.do(BUMP["statement"])
         fill_the_pool(site)
-        sent = site.send("hog", QUERY, SLEEP, times=47)
-        answered(sent, 1)
+        assert answered(site.send("hog", QUERY, SLEEP, times=47), 1)[0].status == 429
+        sent = []
         for number in range(10):
             site.world.principal(f"more{number}", grants=[{"resource": "db", "permissions": ALL}])
             sent += site.send(f"more{number}", QUERY, SLEEP, times=22)
         for number in range(30):  # Each newcomer finds a place, until there is none.
             site.world.principal(f"last{number}", grants=[{"resource": "db", "permissions": ALL}])
             sent += site.send(f"last{number}", QUERY, SLEEP)
-        refused = 8 + len(sent) - 200
+        refused = 8 + 46 + len(sent) - 200
         assert outcomes(answered(sent, refused)) == {(429, "RATE_LIMITED", True): refused}
         with pytest.raises(RateLimited, match="no room for more calls"):
             site.client("agent").resources()
@@ -224,7 +224,7 @@ def test_a_full_pool_opens_no_circuit_and_an_approval_outlasts_it(request, tmp_p
             for name in ("agent", "other"):
                 with working_for(Holder(name)):
                     held.enter_context(pool.connection())
-            with pytest.raises(ResourceUnavailable, match="busy.*Your approval stands"):
+            with pytest.raises(ResourceUnavailable, match=r"busy.*Your approval stands"):
                 world.approve(action)
             with pytest.raises(RateLimited, match="your share"):
                 world.propose(BUMP["statement"])
