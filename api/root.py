@@ -65,6 +65,7 @@ from ..application.review.comparisons import Comparisons
 from ..application.review.file_texts import FileTexts
 from ..application.review.queue import Queue
 from ..application.review.sessions import Sessions
+from ..application.review.single_sign_on import SingleSignOn
 from ..application.rollback.compensate import Compensation
 from ..application.rollback.handler_compensation import HandlerCompensation
 from ..application.rollback.plan import Planner
@@ -88,6 +89,7 @@ from ..infrastructure.projections.views.oversight_queries import SqlOversightVie
 from ..infrastructure.projections.views.queue import SqlQueue
 from ..infrastructure.resources.connector import EntryPointConnector
 from ..infrastructure.resources.tools.call_log import SqlCallLog
+from ..infrastructure.settings.console import OidcSettings
 from ..infrastructure.settings.environment import Environment, made_private
 from ..infrastructure.settings.file import Settings, read_settings
 from ..infrastructure.settings.gemini import GeminiSettings
@@ -171,7 +173,8 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         store, clock, calls, bounds, auto_approval, execution, deletes, monitor
     )
 
-    principals = Principals(store, clock, calls)
+    principals = Principals(store, clock, calls, has_provider=settings.console.oidc is not None)
+    sessions = Sessions(clock, SqlSessions(db), principals)
     resources = ResourceQueries(store, clock, calls, registry, breakers, secrets)
     connections = Connections(store, clock, calls, principals, registry, freeze_check, resources)
     actions = ActionQueries(store, clock, secrets)
@@ -231,7 +234,8 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         reports=Reports(store, clock, calls, audit_views, SqlExporter(store, signer), secrets),
         proof=proof,
         erasures=Erasures(store, clock, calls, audit_views, tiers),
-        sessions=Sessions(clock, SqlSessions(db), principals),
+        sessions=sessions,
+        single_sign_on=_single_sign_on(store, clock, calls, sessions, settings.console.oidc),
         queue=Queue(store, SqlQueue(db), actions),
         comparisons=Comparisons(store, secrets),
         file_texts=FileTexts(journal.vault, resources),
@@ -250,6 +254,18 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
             *_notification_jobs(store, clock, notifications),
         ],
     )
+
+
+def _single_sign_on(
+    store: SqlStore, clock: Clock, calls: CallRecorder, sessions: Sessions, it: OidcSettings | None
+) -> SingleSignOn | None:
+    if it is None:
+        return None
+    from ..infrastructure.oidc import OidcProvider  # Slow to import.
+
+    provider, lasts = OidcProvider(it), timedelta(hours=it.session_hours)
+    groups = {name: group.entitlement(name) for name, group in it.groups.items()}
+    return SingleSignOn(store, clock, calls, sessions, provider, it.label, lasts, groups, it.people)
 
 
 def _notification_jobs(

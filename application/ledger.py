@@ -41,6 +41,7 @@ from .review.comparisons import Comparisons
 from .review.file_texts import FileTexts
 from .review.queue import Queue
 from .review.sessions import Sessions
+from .review.single_sign_on import SingleSignOn
 from .rollback.request import Rollbacks
 from .settings import GatewaySettings, Limits, Periods
 from .tools.handlers import Handlers
@@ -97,6 +98,7 @@ class Ledger:
     erasures: Erasures
 
     sessions: Sessions
+    single_sign_on: SingleSignOn | None
     queue: Queue
     comparisons: Comparisons
     file_texts: FileTexts

@@ -110,6 +110,12 @@ class GrantsSet(Event):
     grants: tuple[Grant, ...]
 
 
+class GroupsSet(Event):
+    TOPIC = "principal.groups_set"
+    role: Role
+    groups: tuple[str, ...]
+
+
 class StageChanged(Event):
     TOPIC = "principal.stage_changed"
     previous: Stage
@@ -135,6 +141,8 @@ class Principal(Aggregate):
     stage_changes: tuple[StageChanged, ...] = ()
     tokens: dict[str, datetime | None] = field(default_factory=dict)
     """The hash of each token that is not revoked, with its expiry."""
+    groups: tuple[str, ...] = ()
+    """For a person who signs in through the identity provider: those that give it its role."""
 
     def create(self, stamp: Stamp, role: Role, grants: tuple[Grant, ...], stage: Stage) -> None:
         if not grants and role != "agent":
@@ -149,6 +157,14 @@ class Principal(Aggregate):
 
     def set_grants(self, stamp: Stamp, grants: tuple[Grant, ...]) -> None:
         self._record(GrantsSet(**self._next(stamp), grants=grants))
+
+    def follow_groups(
+        self, stamp: Stamp, role: Role, grants: tuple[Grant, ...], groups: tuple[str, ...]
+    ) -> None:
+        if (role, groups) != (self.role, self.groups):
+            self._record(GroupsSet(**self._next(stamp), role=role, groups=groups))
+        if grants != self.grants:
+            self.set_grants(stamp, grants)
 
     def move_to(
         self, stamp: Stamp, stage: Stage, cause: StageCause, detail: str, reason: Ref | None = None
@@ -180,6 +196,8 @@ class Principal(Aggregate):
                 self.tokens = {}
             case GrantsSet():
                 self.grants = event.grants
+            case GroupsSet():
+                self.role, self.groups = event.role, event.groups
             case StageChanged():
                 self.stage = event.stage
                 self.stage_changes += (event,)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from ...domain.grant_text import FORMS, parse_grant
 from .help import Commands
 from .options import Json, PrincipalName, Yes, parse_time
 from .output import print_json, print_list, say, table
@@ -18,7 +19,6 @@ token = typer.Typer(
 )
 commands.add_typer(token, name="token")
 
-_GRANT_HELP = "RESOURCE, RESOURCE:read,write,delete,schema or RESOURCE:read:GLOB,GLOB."
 Expires = Annotated[str | None, typer.Option(help="A time, or a span such as 30d.")]
 
 
@@ -31,7 +31,7 @@ def create(
             help="Agents propose, reviewers decide, auditors read, and admins also set up."
         ),
     ],
-    grant: Annotated[list[str] | None, typer.Option(help=f"{_GRANT_HELP} Repeatable.")] = None,
+    grant: Annotated[list[str] | None, typer.Option(help=f"{FORMS} Repeatable.")] = None,
     stage: Annotated[
         Literal["supervised", "monitored", "autonomous"],
         typer.Option(help="How much an agent may run without a person."),
@@ -83,7 +83,7 @@ def list_principals(as_json: Json = False) -> None:
 @commands.command()
 def grant(
     name: PrincipalName,
-    grants: Annotated[list[str] | None, typer.Argument(help=_GRANT_HELP)] = None,
+    grants: Annotated[list[str] | None, typer.Argument(help=FORMS)] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Drop the grants that it has.")
     ] = False,
@@ -106,15 +106,10 @@ def grant(
 
 
 def _grant(text: str) -> dict[str, Any]:
-    resource, _, rest = text.partition(":")
-    permissions, _, scope = rest.partition(":")
-    named = [word.strip() for word in (permissions or "read,write,delete").split(",")]
-    globs = [glob.strip() for glob in scope.split(",")] if scope else None
-    # A trailing colon may come from an unset shell variable, and must not grant everything.
-    is_whole = resource and not text.endswith(":") and "" not in (globs or ())
-    if not is_whole or not set(named) <= {"read", "write", "delete", "schema"}:
-        raise typer.BadParameter(f"'{text}' is not a grant. Write {_GRANT_HELP}")
-    return {"resource": resource, "permissions": named, "scope": globs}
+    try:
+        return parse_grant(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def _print_token(principal: "PrincipalAnswer", as_json: bool) -> None:

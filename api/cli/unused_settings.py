@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...domain.facts import Hints
+from ...domain.grants import EVERY_RESOURCE
 from ...infrastructure.resources.sql.facts.naming import is_glob, is_named_by
 from ...infrastructure.settings.file import Settings
 
@@ -24,6 +25,10 @@ def unused_settings(
         for glob in rule.resource or ():
             if not any(is_named_by([glob], name) for name in resources):
                 yield glob, f"The rule '{rule.name}' names it, and there is no such resource."
+    for name, group in (settings.console.oidc.groups if settings.console.oidc else {}).items():
+        for grant in group.grants or ():
+            if grant.resource not in (*resources, EVERY_RESOURCE):
+                yield grant.resource, f"The group '{name}' names it, and there is no such resource."
 
 
 def _unused_hints(hints: Hints, database: Mapping[str, Any]) -> Iterator[str]:

@@ -6,7 +6,6 @@ from typing import Annotated, TypeVar
 
 from fastapi import Depends, Header, Query, Request
 from pydantic import BaseModel
-from starlette.concurrency import run_in_threadpool
 
 from ...application.access.idempotency import IdempotencyKey
 from ...application.common.lookups import full_action_id, is_short_id, load_action
@@ -14,6 +13,7 @@ from ...application.ledger import Ledger
 from ...application.messages.answers import ActionAnswer
 from ...domain.action import Action
 from ...domain.principal import Caller
+from .lanes import look_up
 
 T = TypeVar("T")
 R = TypeVar("R", bound=BaseModel | None)
@@ -61,7 +61,7 @@ async def _action_id(request: Request, id: str) -> str:
     if not is_short_id(id):
         return id
     store = request.app.state.ledger.store
-    return await run_in_threadpool(full_action_id, store, id, request.state.caller)
+    return await look_up(full_action_id, store, id, request.state.caller)
 
 
 ActionId = Annotated[str, Depends(_action_id)]

@@ -31,6 +31,8 @@ class Principals:
     store: Store
     clock: Clock
     calls: CallRecorder
+    has_provider: bool = False
+    """Whether people can sign in through an identity provider."""
     _holders: dict[str, str] = field(default_factory=dict, init=False)
     """Each token hash's principal, which never changes. Revocation is checked on every call."""
 
@@ -80,6 +82,11 @@ class Principals:
 
     def set_grants(self, caller: Caller, name: str, request: NewGrants) -> PrincipalAnswer:
         def set_grants(principal: Principal, stamp: Stamp) -> None:
+            if self.has_provider and principal.groups:
+                raise InvalidState(
+                    f"The grants of '{name}' follow its groups, and its next sign-in would put "
+                    "them back. Change its groups, or [console.oidc.groups] in the settings."
+                )
             if request.seen not in (None, _state_of(principal.as_caller())):
                 now = [f"{it.resource}:{','.join(it.permissions)}" for it in principal.grants]
                 raise InvalidState(

@@ -40,6 +40,10 @@ class Sessions:
     def begin(self, token: str) -> str:
         return self._issue("session", hash_of(token))
 
+    def begin_for(self, token_hash: str, lasts: timedelta) -> str:
+        """For a person whom the identity provider has vouched for."""
+        return self._issue("session", token_hash, lasts)
+
     def link_for(self, token: str) -> str:
         """A code that begins one session, once."""
         return self._issue("link", hash_of(token))
@@ -59,9 +63,9 @@ class Sessions:
     def end(self, secret: str) -> None:
         self.table.take(hash_of(secret), "session", self.clock.now())
 
-    def _issue(self, purpose: Purpose, token_hash: str) -> str:
+    def _issue(self, purpose: Purpose, token_hash: str, lasts: timedelta | None = None) -> str:
         self.principals.holder_of(token_hash)
         secret, now = secrets.token_urlsafe(32), self.clock.now()
         self.table.forget_lapsed(now)
-        self.table.add(hash_of(secret), purpose, token_hash, now + LASTS[purpose])
+        self.table.add(hash_of(secret), purpose, token_hash, now + (lasts or LASTS[purpose]))
         return secret

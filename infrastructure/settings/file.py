@@ -10,6 +10,7 @@ from ...domain.facts import Hints
 from ...domain.oversight.settings import OversightSettings
 from ...domain.rules.policy import Policy
 from .audit import AuditSettings
+from .console import ConsoleSettings
 from .gemini import GeminiSettings
 from .makers import MakerSettings
 from .mcp import McpSettings
@@ -26,6 +27,7 @@ class Settings(BaseModel):
 
     limits: Limits = Limits()
     checker: Policy = Policy()
+    console: ConsoleSettings = ConsoleSettings()
     gateway: GatewaySettings = GatewaySettings()
     gemini: GeminiSettings = GeminiSettings()
     audit: AuditSettings = AuditSettings()

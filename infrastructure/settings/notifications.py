@@ -55,13 +55,13 @@ def _unless_variable(check: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(validate)
 
 
-def _in_any_case(word: object) -> object:
+def in_any_case(word: object) -> object:
     return word.strip().lower() if isinstance(word, str) else word
 
 
 class Destination(Table):
     url: Annotated[SecretStr, _unless_variable(checked_url)]
-    format: Annotated[Literal["webhook", "slack"], BeforeValidator(_in_any_case)] = "webhook"
+    format: Annotated[Literal["webhook", "slack"], BeforeValidator(in_any_case)] = "webhook"
     secret: Annotated[SecretStr, _unless_variable(key_in)] | None = None
     about: tuple[Subject, ...] = Field(default=get_args(Subject), min_length=1)
     principal: str | None = Field(default=None, min_length=1, max_length=80)

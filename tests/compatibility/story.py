@@ -15,6 +15,7 @@ from compatibility.story_makers import makers
 
 from safety_ledger import InvalidState, LedgerError
 from safety_ledger.application.common.lookups import load_caller
+from safety_ledger.application.ports.identity_provider import Person
 from safety_ledger.domain.recording import Call
 from safety_ledger.infrastructure.resources.sqlite.undo.writer import SqliteWriter
 from support.folder_oracle import Folder
@@ -26,6 +27,11 @@ SETTINGS = """
 [limits]
 lock_wait_seconds = 0.01
 handler_wait_seconds = 0.01
+
+[console.oidc]
+issuer = "https://id.example.com"
+client_id = "ledger"
+groups.audit = { role = "auditor", grants = ["*"] }
 
 [gemini]
 second_opinion = false
@@ -84,7 +90,7 @@ class Story(World):
         self.admin.add_resource("files", f"file://${{{DATA}}}/files")
         self.admin.add_resource("app", "caller://")
         scenes = ageing, to_roll_back, deciding, settling, tools, overseeing, outages, trigger
-        for scene in (*scenes, recording, makers):
+        for scene in (*scenes, recording, makers, signing_in):
             scene(self)
 
     def wait(self, **period):
@@ -162,6 +168,11 @@ def settling(it):
     with patch.object(SqliteWriter, "commit", side_effect=InvalidState("It broke off.")):
         it.reviewer.redo("settled")
     it.reviewer.redo("settled")
+
+
+def signing_in(it):
+    person = Person("https://id.example.com", "1", "auditor@example.com", frozenset({"audit"}))
+    it.ledger.single_sign_on.sign_in(person)
 
 
 def recording(it):

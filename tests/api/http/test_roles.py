@@ -34,6 +34,8 @@ MAY = {
 ADMITTED_TO_A_REFUSAL = {
     "POST /v1/agents/{name}/promote": "not yet eligible",
     "POST /v1/resources/script": "needs no",
+    "GET /sign-in/oidc": "no [console.oidc]",
+    "GET /sign-in/oidc/callback": "another browser",
 }
 LISTS = {
     *(
