@@ -17,6 +17,11 @@ from werkzeug.serving import make_server
 with warnings.catch_warnings(record=True):
     import oidc_provider_mock
 
+ITS_WARNINGS = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning:authlib.oidc.core.grants",
+    "ignore::DeprecationWarning:oidc_provider_mock",
+)
+
 
 class Provider:
     def __init__(self):

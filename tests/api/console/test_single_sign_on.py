@@ -9,23 +9,18 @@ import httpx2
 import pytest
 from joserfc import jwt
 from joserfc.jwk import RSAKey
-from playwright.sync_api import expect
 
 from safety_ledger import InvalidState, Unauthenticated
 from safety_ledger.api.console.site import add_console
 from safety_ledger.api.http.app import create_api
 from safety_ledger.api.root import open_ledger
 from safety_ledger.api.server.app import create_app
-from safety_ledger.application.messages.requests import Proposal
-from support.browsing import follow, words
+from support.browsing import words
 from support.clock import StoppedClock
-from support.identity_provider import running_provider
+from support.identity_provider import ITS_WARNINGS, running_provider
 from support.world import World
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::DeprecationWarning:authlib.oidc.core.grants",
-    "ignore::DeprecationWarning:oidc_provider_mock",
-)
+pytestmark = ITS_WARNINGS
 
 UPDATE = "UPDATE customers SET n = 1 WHERE id = 1"
 DISCOVERY = "/.well-known/openid-configuration"
@@ -132,32 +127,6 @@ def refusal(reply):
     assert 'name="token"' in reply.text
     said = re.search(r'role="alert">(.*?)</p>', reply.text, re.DOTALL)[1]
     return f"{reply.status_code} {words(httpx2.Response(200, text=said))}"
-
-
-def test_a_reviewer_follows_a_link_signs_in_and_approves_in_a_browser(
-    world, shop, site, provider, chromium
-):
-    provider.set_user("1", email="Reviewer@Example.com", groups=["support", "unmapped"])
-    action = world.ledger.proposals.propose(
-        world.ledger.principals.authenticate(world.tokens["agent"]),
-        Proposal(run_id="run", resource="db", operation="sql", params={"statement": UPDATE}),
-        None,
-    )
-    with closing(chromium.new_context(base_url=site)) as context:
-        page = context.new_page()
-        loopback = re.compile(r"http://127\.0\.0\.1:")
-        page.route(lambda url: not loopback.match(url), lambda route: route.abort())
-        page.goto(f"/actions/{action.id}")
-        follow(page, "Sign in with Company login", "link")
-        assert page.url.startswith(provider.url)
-        page.locator("input[name=sub]").first.fill("1")
-        with page.expect_navigation():
-            page.keyboard.press("Enter")
-        assert page.url == f"{site}/actions/{action.id}"
-        expect(page.locator(".who")).to_contain_text("reviewer@example.com")
-        follow(page, "Approve")
-        assert [it["name"] for it in context.cookies() if "sign_in" in it["name"]] == []
-    assert shop.one("SELECT n FROM customers WHERE id = 1") == 1
 
 
 class TestOnEachStore:
