@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 
 from ...application.ports.store import EventFilter, Views, Window
-from .lanes import look_up
+from .lanes import FOR_WAITS
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class ActionWatcher:
             with suppress(RuntimeError):  # Its loop has closed.
                 loop.call_soon_threadsafe(news.set)
 
-        position = await look_up(self._head)
+        position = await FOR_WAITS.run(self._head)
         try:
             self._join(wake, action_id, position)
             yield news

@@ -10,7 +10,7 @@ from ...application.messages.answers import EventAnswer
 from ...application.ports.store import EventFilter
 from ...domain.errors import LedgerError, StoreUnavailable
 from .calls import Call
-from .lanes import look_up
+from .lanes import FOR_WAITS
 
 POLL_SECONDS = 0.25
 POLLS_A_HEARTBEAT = 40
@@ -28,7 +28,7 @@ async def messages(
     yield f"retry: 1000\nid: {after}\n\n"
     for poll in count(1):
         try:
-            events, reached = await look_up(news, after)
+            events, reached = await FOR_WAITS.run(news, after)
         except StoreUnavailable:
             if not follow:
                 raise

@@ -12,7 +12,7 @@ from ...application.limits.shares import Holder, Lane, working_for
 from ...domain.errors import InvalidRequest, LedgerError, Unauthenticated
 from ...domain.principal import Caller
 from .bodies import read_body, replaying
-from .lanes import lane_of, look_up
+from .lanes import FOR_TOKENS, lane_of
 from .problems import problem
 
 
@@ -58,4 +58,4 @@ class AuthMiddleware:
         if lane in ("freeze", "rollback"):  # These do not queue behind a flood of other tokens.
             with working_for(Holder.unknown(lane)):
                 return await run_in_threadpool(authenticate, token)
-        return await look_up(authenticate, token)
+        return await FOR_TOKENS.run(authenticate, token)

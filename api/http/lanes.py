@@ -12,8 +12,6 @@ from ...application.limits.shares import Lane
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
-LOOKUPS_AT_ONCE = 16
-
 # The console's addresses are here too, with the pages that lead to its switch and its button.
 _LANES: dict[Lane, re.Pattern[str]] = {
     "freeze": re.compile(
@@ -26,7 +24,6 @@ _LANES: dict[Lane, re.Pattern[str]] = {
     ),
     "wait": re.compile(r"GET /v1/actions/[^/]+/wait|GET /v1/audit/stream"),
 }
-_LOOKUPS = RunVar[CapacityLimiter]("lookups")
 
 
 def lane_of(method: str, path: str) -> Lane:
@@ -34,8 +31,16 @@ def lane_of(method: str, path: str) -> Lane:
     return next((lane for lane, routes in _LANES.items() if routes.fullmatch(route)), "work")
 
 
-async def look_up(read: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-    """A brief read of the store, for a token or a wait. Any number take no thread from a call."""
-    if (threads := _LOOKUPS.get(None)) is None:
-        _LOOKUPS.set(threads := CapacityLimiter(LOOKUPS_AT_ONCE))
-    return await to_thread.run_sync(read, *arguments, limiter=threads)
+class Readers:
+    """Threads for brief reads of the store, so that any number of those take none from a call."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._of_this_loop = count, RunVar[CapacityLimiter]("readers")
+
+    async def run(self, read: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        if (threads := self._of_this_loop.get(None)) is None:
+            self._of_this_loop.set(threads := CapacityLimiter(self._count))
+        return await to_thread.run_sync(read, *arguments, limiter=threads)
+
+
+FOR_TOKENS, FOR_WAITS = Readers(8), Readers(4)

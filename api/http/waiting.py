@@ -9,7 +9,7 @@ from fastapi import Query, Request
 from ...application.messages.answers import ActionAnswer
 from ..client.waiting import is_waiting
 from .action_watcher import ActionWatcher
-from .lanes import look_up
+from .lanes import FOR_WAITS
 from .calls import ActionId, Get
 from .routing import router_for
 
@@ -33,7 +33,7 @@ async def wait_for_decision(
         try:
             while True:
                 news.clear()
-                action = await look_up(call.ledger.actions.action, call.caller, id)
+                action = await FOR_WAITS.run(call.ledger.actions.action, call.caller, id)
                 over = gone.done() or loop.time() >= ends_at
                 if over or not is_waiting(action, for_override=for_override):
                     return action

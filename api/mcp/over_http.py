@@ -23,7 +23,7 @@ from ...domain.errors import Forbidden, LedgerError, Unauthenticated
 from ...domain.principal import Caller
 from ..http.auth import bearer_token
 from ..http.bodies import read_body, replaying
-from ..http.lanes import look_up
+from ..http.lanes import FOR_TOKENS
 from ..http.problems import problem
 from .principal import require_agent
 
@@ -84,7 +84,7 @@ class _Endpoint:
         if origin is not None and origin.partition("://")[2] != request.headers.get("host"):
             raise Forbidden("A page on another site cannot call MCP.")
         token = bearer_token(request.headers)
-        caller = await look_up(self._ledger.principals.authenticate, token)
+        caller = await FOR_TOKENS.run(self._ledger.principals.authenticate, token)
         require_agent(caller.name, caller.role)
         return caller, token
 

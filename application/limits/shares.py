@@ -167,11 +167,12 @@ class ResourceShares(Shares):
         self, name: str, limits: Limits, size: int = 1, each: int = 1, reserved: int = 0
     ) -> None:
         super().__init__(size, each, partial(_no_room_at, name), reserved)
-        self._limits = limits
+        self._longest = limits.lock_wait_seconds + limits.statement_seconds
+        # Where all take turns, any second call has to queue, and that keeps nobody else waiting.
+        self._stalled = limits.share_wait_seconds if size > 1 else None
 
     def taken(self) -> AbstractContextManager[None]:
-        longest = self._limits.lock_wait_seconds + self._limits.statement_seconds
-        return self.place(current_holder(), longest, self._limits.share_wait_seconds)
+        return self.place(current_holder(), self._longest, self._stalled)
 
 
 def _no_room_at(resource: str, held: int) -> ResourceBusy:

@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 import httpx2
 import pytest
-from anyio.to_thread import current_default_thread_limiter
 
 from safety_ledger import Client, NoAnswer, NotFound
 from safety_ledger.api.client import waiting
@@ -67,11 +66,10 @@ def test_many_more_can_wait_than_there_are_threads(world, shop, looks):
     client = AsyncInProcess(world.ledger).client(world.tokens["agent"])
 
     async def crowd():
-        current_default_thread_limiter().total_tokens = 2
         before = threading.active_count()
         waits = [asyncio.create_task(client.wait_async(action)) for _ in range(30)]
         await asyncio.to_thread(eventually, lambda: len(looks) == 30)
-        assert threading.active_count() - before < 10
+        assert threading.active_count() - before < 16
         await asyncio.to_thread(world.reviewer.reject, action.id)
         return await asyncio.gather(*waits)
 

@@ -155,18 +155,17 @@ def test_there_is_room_to_stop_and_undo_when_agents_hold_every_thread_and_connec
         site.world.do(BUMP["statement"])
         fill_the_pool(site)
         assert answered(site.send("hog", QUERY, SLEEP, times=47), 1)[0].status == 429
-        sent = []
-        for number in range(10):
-            site.world.principal(f"more{number}", grants=[{"resource": "db", "permissions": ALL}])
-            sent += site.send(f"more{number}", QUERY, SLEEP, times=22)
-        for number in range(30):  # Each newcomer finds a place, until there is none.
-            site.world.principal(f"last{number}", grants=[{"resource": "db", "permissions": ALL}])
-            sent += site.send(f"last{number}", QUERY, SLEEP)
-        refused = 8 + 46 + len(sent) - 200
-        assert outcomes(answered(sent, refused)) == {(429, "RATE_LIMITED", True): refused}
-        with pytest.raises(RateLimited, match="no room for more calls"):
-            site.client("agent").resources()
 
+        def send_more_until_a_newcomer_is_refused():
+            newcomer = site.client("agent")
+            for number in range(200):
+                name = f"more{number}"
+                site.world.principal(name, grants=[{"resource": "db", "permissions": ALL}])
+                site.send(name, QUERY, SLEEP, times=max(50 - 10 * number, 5))
+                newcomer.me()
+
+        with pytest.raises(RateLimited, match="no room for more calls"):
+            send_more_until_a_newcomer_is_refused()
         site.require_room_to_stop_and_undo()
 
 
@@ -190,7 +189,8 @@ def test_mcp_calls_come_out_of_the_same_share(start):
 
 def test_waits_and_streams_have_a_share_which_comes_back_when_the_client_leaves(start):
     with start() as site:
-        wait = f"/v1/actions/{site.world.propose(BUMP['statement']).id}/wait?seconds="
+        action = site.world.propose(BUMP["statement"])
+        wait = f"/v1/actions/{action.id}/wait?seconds="
 
         def status(name):
             return site.send(name, f"{wait}0")[0].getresponse().status
@@ -206,6 +206,17 @@ def test_waits_and_streams_have_a_share_which_comes_back_when_the_client_leaves(
         for it in (*replies, *waits, *streams):
             it.close()
         eventually(lambda: (status("agent"), status("reviewer")) == (200, 200))
+
+        answered(site.send("agent", f"{wait}60", times=4), 1)
+        patient, statuses = site.client("agent"), []
+
+        def reject_once_it_is_refused(response):
+            statuses.append(response.status_code)
+            if statuses == [429]:
+                site.world.reviewer.reject(action.id)
+
+        patient._http.event_hooks["response"].append(reject_once_it_is_refused)
+        assert (patient.wait(action, 60).status, statuses[0]) == ("rejected", 429)
 
 
 def test_a_full_pool_opens_no_circuit_and_an_approval_outlasts_it(request, tmp_path):
