@@ -58,7 +58,9 @@ def _by_lower_case(people: dict[str, str]) -> dict[str, str]:
 
 class Group(Table):
     role: Annotated[PersonRole, BeforeValidator(in_any_case)]
-    grants: tuple[Annotated[Grant, BeforeValidator(_grant)], ...] | None = None
+    grants: (
+        tuple[Annotated[Grant, BeforeValidator(_grant, json_schema_input_type=str)], ...] | None
+    ) = None
 
     @model_validator(mode="after")
     def _says_how_far_it_reaches(self) -> Self:
