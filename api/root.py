@@ -28,6 +28,7 @@ from ..application.actions.second_opinion import SecondOpinion
 from ..application.audit.blame import Blame
 from ..application.audit.erasure import Erasures
 from ..application.audit.history import History
+from ..application.audit.item_erasure import ItemEraser
 from ..application.audit.proof import Proof
 from ..application.audit.reports import Reports
 from ..application.common.secrets import Secrets
@@ -79,6 +80,7 @@ from ..domain.secret_columns import SecretColumns
 from ..infrastructure.audit.exporter import SqlExporter
 from ..infrastructure.audit.signer import SqlLogSigner
 from ..infrastructure.audit.views import SqlAuditViews
+from ..infrastructure.erasure.redaction import JournalRedaction
 from ..infrastructure.gemini.adviser import adviser_from
 from ..infrastructure.journal.tiers import JournalTiers
 from ..infrastructure.makers.factory import maker_ports
@@ -184,6 +186,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
     retention = Retention(store, clock, periods, calls, ages, tiers)
     recorded_runs = RecordedRuns(store, clock, settings.recording, recordings, retention)
     proof = Proof(clock, audit_views, signer, timedelta(seconds=settings.audit.checkpoint_seconds))
+    blame, redaction_of = Blame(store, audit_views, secrets), partial(JournalRedaction, store, tiers)
     ports = maker_ports(store, home, settings.makers, settings.gemini)
     context_for = partial(AgentContext, clock, ports, registry, resources, freeze_check, proposals)
     makers = Makers(store, clock, calls, ports, context_for, ProgressReader(store, actions))
@@ -229,11 +232,14 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
             store, clock, oversight, views, freezes, baselines, records, alarms
         ),
         drills=Drills(store, clock, oversight, calls, views, partial(_stage_drill, settings)),
-        blame=Blame(store, audit_views, secrets),
+        blame=blame,
         history=History(store, audit_views, secrets),
         reports=Reports(store, clock, calls, audit_views, SqlExporter(store, signer), secrets),
         proof=proof,
         erasures=Erasures(store, clock, calls, audit_views, tiers),
+        item_eraser=ItemEraser(
+            store, clock, calls, audit_views, blame, claims, recordings, tiers, redaction_of
+        ),
         sessions=sessions,
         single_sign_on=_single_sign_on(store, clock, calls, sessions, settings.console.oidc),
         queue=Queue(store, SqlQueue(db), actions),

@@ -16,6 +16,7 @@ from .actions.run_queries import RunQueries
 from .audit.blame import Blame
 from .audit.erasure import Erasures
 from .audit.history import History
+from .audit.item_erasure import ItemEraser
 from .audit.proof import Proof
 from .audit.reports import Reports
 from .gateway.commits import Commits
@@ -96,6 +97,7 @@ class Ledger:
     reports: Reports
     proof: Proof
     erasures: Erasures
+    item_eraser: ItemEraser
 
     sessions: Sessions
     single_sign_on: SingleSignOn | None

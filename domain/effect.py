@@ -100,6 +100,9 @@ def summed(counts: Iterable[ChangeCount]) -> tuple[ChangeCount, ...]:
 
 
 class Effect(ABC):
+    erased: Mapping[str, int] = {}
+    """By collection, how many of its items were erased. They are in no batch and no count."""
+
     @property
     @abstractmethod
     def counts(self) -> tuple[ChangeCount, ...]:
@@ -112,3 +115,21 @@ class Effect(ABC):
     @abstractmethod
     def window(self, start: int, size: int) -> Iterator[tuple[Batch, Change]]:
         """A page of the changes, collection by collection, without reading those before it."""
+
+
+@dataclass(frozen=True)
+class Incomplete(Effect):
+    """What is left of an effect that had erased items, which still lacks those."""
+
+    rest: Effect
+    erased: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def counts(self) -> tuple[ChangeCount, ...]:
+        return self.rest.counts
+
+    def batches(self, collection: str | None = None) -> Iterator[Batch]:
+        return self.rest.batches(collection)
+
+    def window(self, start: int, size: int) -> Iterator[tuple[Batch, Change]]:
+        return self.rest.window(start, size)

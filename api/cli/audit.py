@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from . import audit_proof
+from . import audit_erasure, audit_proof
 from .audit_options import OF_EVENTS, Filters, filtered
 from .help import Commands
 from .options import Json, Limit, Principal, ResourceName, RunId, parse_time
@@ -15,6 +15,7 @@ from .session import open_session
 commands = typer.Typer()
 audit = typer.Typer(help="Read the record, and check it.", no_args_is_help=True, cls=Commands)
 audit.add_typer(audit_proof.commands)
+audit.add_typer(audit_erasure.commands)
 commands.add_typer(audit, name="audit")
 
 

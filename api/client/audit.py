@@ -73,6 +73,13 @@ class AuditCalls(Connection):
     def rebuild(self) -> answers.RebuildAnswer:
         return parse(answers.RebuildAnswer, self.post("/v1/audit/rebuild", {}))
 
+    def forget_item(
+        self, resource: str, collection: str, key: str, *, dry_run: bool = False
+    ) -> answers.ItemErasureAnswer:
+        """Erase one row's, file's or message's contents from every run, for good."""
+        item = {"resource": resource, "collection": collection, "key": key, "dry_run": dry_run}
+        return parse(answers.ItemErasureAnswer, self.post("/v1/audit/forget-item", item))
+
     def public_key(self) -> str:
         return parse(answers.KeyAnswer, self.get("/v1/audit/key")).key
 

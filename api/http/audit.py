@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from ...application.audit import answers
 from ...application.audit.ports import Item
-from ...application.audit.requests import ExportFormat, Verify
+from ...application.audit.requests import ExportFormat, ForgetItem, Verify
 from ...application.messages.answers import ActionAnswer, EventAnswer, Page
 from ...application.messages.requests import Order
 from .audit_filters import Time, WhichEvents
@@ -141,6 +141,12 @@ def export_download(chunks: Iterable[bytes], format: ExportFormat) -> StreamingR
 @router.post("/rebuild")
 def rebuild_views(call: Post) -> answers.RebuildAnswer:
     return call.ledger.reports.rebuild(call.caller)
+
+
+@router.post("/forget-item")
+def forget_item(call: Post, request: ForgetItem) -> answers.ItemErasureAnswer:
+    """The key is in the body, so that no access log has it. A repeat erases nothing more."""
+    return call.ledger.item_eraser.forget(call.caller, request)
 
 
 @router.get("/key")

@@ -13,7 +13,7 @@ from ...application.ledger import Ledger
 from ...application.messages.answers import ActionAnswer
 from ...domain.action import Action
 from ...domain.principal import Caller
-from .lanes import look_up
+from .lanes import FOR_TOKENS
 
 T = TypeVar("T")
 R = TypeVar("R", bound=BaseModel | None)
@@ -61,7 +61,7 @@ async def _action_id(request: Request, id: str) -> str:
     if not is_short_id(id):
         return id
     store = request.app.state.ledger.store
-    return await look_up(full_action_id, store, id, request.state.caller)
+    return await FOR_TOKENS.run(full_action_id, store, id, request.state.caller)
 
 
 ActionId = Annotated[str, Depends(_action_id)]

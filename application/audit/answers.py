@@ -1,7 +1,7 @@
 """What the audit routes answer."""
 
 from datetime import date, datetime
-from typing import Any
+from typing import Any, Literal
 
 from ...domain.action import Status
 from ...domain.audit.checking import Finding
@@ -106,3 +106,37 @@ class Verification(Answer):
 
 class RebuildAnswer(Answer):
     events: int
+
+
+MentionKind = Literal["statement", "reason", "message", "refused_call", "item", "other"]
+
+
+class Mention(Answer):
+    """Something that was not erased, and may name the item."""
+
+    kind: MentionKind
+    run_id: str | None
+    action_id: str | None
+    position: int | None
+    """That of its event."""
+    text: str
+    """Its beginning or, for another item, the collection and the key."""
+
+
+class ItemErasureAnswer(Answer):
+    erasure_id: str | None
+    """As the log has it. None for a dry run, and if nothing held the item."""
+    dry_run: bool
+    resource: str
+    collection: str
+    entry_count: int
+    """The journal entries that held it."""
+    run_ids: list[str]
+    action_ids: list[str]
+    cancelled: list[str]
+    """Those among the actions that were waiting."""
+    mentions: list[Mention]
+    """The first 1,000."""
+    mention_count: int
+    unreadable_count: int
+    """Entries that are damaged, and so could not be searched."""

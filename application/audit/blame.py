@@ -47,7 +47,7 @@ class Blame:
         if not (caller.knows_of(item.resource) and self.store.load(Registration, item.resource)):
             raise NotFound(f"There has never been a resource '{item.resource[:80]}'.")
         after, newest = _parsed(cursor), order == "newest"
-        for spelt in self._spellings(item):
+        for spelt in self.spellings(item):
             if found := self.views.touches(
                 spelt, after, limit + 1, attempts=attempts, newest=newest
             ):
@@ -84,7 +84,7 @@ class Blame:
     def _collections_like(self, typed: str) -> list[str]:
         return [it for it in self.views.collections() if _plain(it) == _plain(typed)]
 
-    def _spellings(self, item: Item) -> Iterator[Item]:
+    def spellings(self, item: Item) -> Iterator[Item]:
         """As it was typed first, so that an exact name always wins."""
         keys = _key_spellings(item.key)
         yield from (item._replace(key=key) for key in keys)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from ...domain import action_events as action
 from ...domain import run
 from ...domain.aggregate import Event, Ref
+from ...domain.audit.item_erasure import ItemErased
 from ...domain.effect import ChangeCount, affected_count
 from ...domain.refusal import Refused
 from ..common.lookups import read_if_kept
@@ -73,6 +74,8 @@ def summary(event: Event) -> str:
         case run.RollbackFinished():
             counts = f"{event.restored_count:,} restored, {event.conflict_count:,} in conflict"
             return f"Rollback ended as {event.status}: {counts}"
+        case ItemErased():
+            return f"Erased an item of {event.collection} in {event.resource} from the contents"
         case Refused():
             return f"Was refused {event.attempted}: {event.code}"
     aggregate, _, happened = event.TOPIC.replace("_", " ").partition(".")

@@ -1,12 +1,13 @@
 """What the audit use cases need besides the store."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import NamedTuple, Protocol
 
+from ...domain.aggregate import Ref
 from ..ports.store import EventFilter, LoggedEvent
-from .answers import ProofAnswer, TotalsAnswer, Verification
+from .answers import Mention, ProofAnswer, TotalsAnswer, Verification
 from .requests import ExportFormat, Verify
 
 Progress = Callable[[str, int, int], None]
@@ -102,3 +103,27 @@ class Exporter(Protocol):
         *,
         contents: bool,
     ) -> Iterator[bytes]: ...
+
+
+class Redaction(Protocol):
+    """What erasing one item takes, as a search of the whole journal found it."""
+
+    @property
+    def replaced(self) -> Mapping[str | None, Mapping[Ref, Ref]]:
+        """By run, the entries that hold it, each with the one that would take its place."""
+
+    @property
+    def altered(self) -> Set[str]:
+        """The actions that those entries belong to."""
+
+    @property
+    def mentions(self) -> Sequence[Mention]: ...
+
+    @property
+    def unreadable_count(self) -> int: ...
+
+    def check(self) -> None:
+        """A guard. Raises `VersionConflict` if anything has happened that the search missed."""
+
+    def write(self) -> None:
+        """Call it inside the commit that records it, and `Tiers.tidy` afterwards."""

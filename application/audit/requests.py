@@ -14,3 +14,10 @@ class Verify(Request):
     """Signed notes that the auditor kept."""
     key: str | None = None
     """The public key to trust, in place of the ledger's own."""
+
+
+class ForgetItem(Request):
+    resource: str
+    collection: str = Field(min_length=1)
+    key: str
+    dry_run: bool = False

@@ -48,6 +48,9 @@ class Recorder(Protocol):
     def observe(self) -> None:
         """What has changed goes to the calls that are running."""
 
+    def refresh(self) -> None:
+        """If there is a snapshot, it lets go of whatever the folder no longer has."""
+
     def close_lapsed(self) -> None:
         """Observes once more for the calls that will never end."""
 

@@ -65,6 +65,8 @@ class Rewrite:
     """The resource must hold this, and will then hold this rewrite as its latest."""
     known_conflicts: Callable[[], Iterable[Conflict]] = tuple
     """Later work that only the ledger can see. It is reported where the resource finds none."""
+    erased: Sequence[Conflict] = ()
+    """For the items that were erased from those changes, which are left like any other conflict."""
 
 
 @dataclass(frozen=True)

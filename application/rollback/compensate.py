@@ -22,6 +22,7 @@ from ..ports.rewrite import Commit, Rewrite, Rewritten, Writer, Written
 from ..ports.store import Store, VersionConflict
 from ..resources.registry import Registry
 from .choices import Choices
+from .erased import write_all_but_erased
 from .later_work import LaterWork
 from .plan import Plan, Result
 from .recorded import INCOMPLETE, doubtful_items
@@ -134,7 +135,7 @@ class Compensation:
                         known_conflicts=partial(_known_conflicts, later, action, left, job.is_redo),
                     )
                     try:
-                        it = writer.write(rewrite)
+                        it = write_all_but_erased(writer, rewrite)
                         break
                     except RewritesLost:
                         if is_lost or job.is_redo:

@@ -51,3 +51,14 @@ def entry_in(fields: dict[str, Any]) -> tuple[str, bytes, bytes]:
     text = "text" in fields
     body = str.encode(fields["text"]) if text else b64decode(fields["base64"], validate=True)
     return str(fields["entry"]), bytes.fromhex(fields["salt"]), body
+
+
+def replacement_line(ref: str, replacements: list[str]) -> bytes:
+    return line({"replaced": ref, "by": replacements})
+
+
+def replacement_in(fields: dict[str, Any]) -> tuple[str, list[str]]:
+    """Raises `ValueError`, `KeyError` or `TypeError`."""
+    if len(fields) != 2:
+        raise ValueError("It has fields that no event covers.")
+    return str(fields["replaced"]), list(map(str, fields["by"]))

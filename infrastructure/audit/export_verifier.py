@@ -11,6 +11,8 @@ from ...application.audit.answers import Verification
 from ...application.audit.ports import Progress, unwatched
 from ...application.audit.requests import Verify
 from ...domain.aggregate import Ref
+from ...domain.audit.item_erasure import ItemErased
+from ...domain.audit.record import Record
 from ...domain.errors import InvalidRequest
 from ..journal.entries import is_intact
 from . import export_lines
@@ -31,13 +33,16 @@ def verify_export(path: Path, request: Verify, on_progress: Progress = unwatched
             if "entry" in fields and has_contents:
                 entries.add(*export_lines.entry_in(fields))
                 continue
+            if "replaced" in fields and has_contents:
+                entries.add_replacements(*export_lines.replacement_in(fields))
+                continue
             record = export_lines.record_in(fields)
         except _UNREADABLE:
             detail = f"Line {number} is not an event as the ledger writes one."
             verifier.findings.add("event_unreadable", verifier.events + 1, detail)
             continue
-        if logged := verifier.take(record, decode=has_contents and record.run_id is not None):
-            verifier.check_contents(logged, entries.fetch)
+        if logged := verifier.take(record, decode=has_contents and _may_have_contents(record)):
+            verifier.check_contents(logged, entries)
         elif has_contents and record.run_id is not None:
             entries = _Entries()  # The event is at fault, and has been reported.
         entries.report_unreferenced(verifier)
@@ -45,11 +50,17 @@ def verify_export(path: Path, request: Verify, on_progress: Progress = unwatched
     return verifier.finish(all_signed=True)
 
 
+def _may_have_contents(record: Record) -> bool:
+    """A refused call's entry belongs to no run, and so does the erasure that replaces it."""
+    return record.run_id is not None or record.topic == ItemErased.TOPIC
+
+
 class _Entries:
     """The journal entries since the last event. The next event must refer to each."""
 
     def __init__(self) -> None:
         self._bodies: dict[Ref, bytes | None] = {}
+        self._replacements: dict[Ref, list[Ref]] = {}
 
     def add(self, ref: Ref, salt: bytes, body: bytes) -> None:
         # Only a manifest is read again, and an effect's parts could fill the memory.
@@ -57,7 +68,13 @@ class _Entries:
         intact = is_intact(ref, salt, body) and self._bodies.get(ref, b"") is not None
         self._bodies[ref] = kept if intact else None
 
-    def fetch(self, ref: Ref) -> bytes | None:
+    def add_replacements(self, ref: Ref, replacements: list[Ref]) -> None:
+        self._replacements[ref] = replacements
+
+    def replacements(self, ref: Ref) -> list[Ref]:
+        return self._replacements.pop(ref, [])
+
+    def body(self, ref: Ref) -> bytes | None:
         if ref not in self._bodies:
             return None
         if (body := self._bodies.pop(ref)) is None:
@@ -65,11 +82,12 @@ class _Entries:
         return body
 
     def report_unreferenced(self, verifier: Verifier) -> None:
-        for ref in self._bodies:
+        for ref in (*self._bodies, *self._replacements):
             at = verifier.events
             detail = f"Journal entry {ref[:12]}, beside event {at}, is not one that it names."
             verifier.findings.add("contents_altered", at, detail)
         self._bodies.clear()
+        self._replacements.clear()
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -104,9 +104,13 @@ def _without_contents(batch: list[Record]) -> Iterator[bytes]:
 
 def _entries(logged: LoggedEvent, stored: StoredContents) -> Iterator[bytes]:
     refs, effects = logged.event.refs(), logged.event.effect_refs()
-    for ref in refs:
-        if entry := stored.raw(ref):
+    for named in refs:
+        ref, entry, is_effect = named, stored.raw(named), named in effects
+        if entry is None and (newer := stored.replacements(ref)):
+            yield export_lines.replacement_line(ref, newer)
+            ref, entry = newer[-1], stored.raw(newer[-1])
+        if entry:
             salt, body = (it if isinstance(it, bytes) else str(it).encode() for it in entry)
             yield export_lines.entry_line(ref, salt, body)
-            if ref in effects and is_intact(ref, salt, body):
+            if is_effect and is_intact(ref, salt, body):
                 refs += [part for _, _, part in json.loads(body)["parts"]]

@@ -72,7 +72,7 @@ class SqlLogSigner:
             intact = [logged for record in batch if (logged := verifier.take(record))]
             contents = StoredContents(self._store, intact)
             for logged in intact:
-                verifier.check_contents(logged, contents.body, contents.has_file)
+                verifier.check_contents(logged, contents, contents.has_file)
             last = batch[-1].position
             on_progress("Events", min(verifier.events, size), size)
         if last < indexed:

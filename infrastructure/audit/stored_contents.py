@@ -34,6 +34,9 @@ class StoredContents:
             raise Altered
         return entry[1] if entry else None
 
+    def replacements(self, ref: Ref) -> list[Ref]:
+        return self._journal.replacements.of(ref)
+
     def has_file(self, sha256: str) -> bool:
         try:
             self._journal.vault.open(sha256).close()

@@ -2,7 +2,9 @@
 
 import json
 from base64 import b64encode
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
+from typing import Protocol
 
 from ...application.audit.answers import Verification
 from ...application.audit.requests import Verify
@@ -12,6 +14,7 @@ from ...domain.aggregate import Ref
 from ...domain.audit.checking import Claim, Findings, LogCheck
 from ...domain.audit.checkpoint import Checkpoint, Note
 from ...domain.audit.erasure import ERASABLE, ErasureRecorded
+from ...domain.audit.item_erasure import ItemErased
 from ...domain.audit.record import Record
 from ...domain.errors import InvalidRequest, StoreUnavailable
 from ...domain.run import Run
@@ -20,8 +23,13 @@ from .keys import PublicKey
 
 REMOVAL = ".contents_removed"
 
-Fetch = Callable[[Ref], bytes | None]
-"""An entry's body, or None if it is gone. Raises `Altered`."""
+
+class Entries(Protocol):
+    def body(self, ref: Ref) -> bytes | None:
+        """None if it is gone. Raises `Altered`."""
+
+    def replacements(self, ref: Ref) -> Sequence[Ref]:
+        """What is said to have taken its place, in turn. Only the log can confirm that."""
 
 
 class Altered(Exception):
@@ -43,6 +51,9 @@ class Verifier:
         self._checked = self._removed = 0
         self._gone: dict[str | None, dict[str, tuple[int, int]]] = {}
         """By run and stream: the first event whose contents are gone, and how many entries are."""
+        self._unconfirmed: dict[tuple[Ref, Ref], int] = {}
+        """Replacements that were followed, each with the first event that needed it."""
+        self._confirmed: set[tuple[Ref, Ref]] = set()
 
     @property
     def events(self) -> int:
@@ -59,20 +70,22 @@ class Verifier:
             return None
 
     def check_contents(
-        self, logged: LoggedEvent, fetch: Fetch, has_file: Callable[[str], bool] | None = None
+        self, logged: LoggedEvent, entries: Entries, has_file: Callable[[str], bool] | None = None
     ) -> None:
         event, stream = logged.event, logged.event.originator_id
         if event.TOPIC.endswith(REMOVAL):
             self._count_as_removed(logged.run_id, stream)
         elif isinstance(event, ErasureRecorded):
             self._count_as_removed(None, str(event.event_position))
+        elif isinstance(event, ItemErased):
+            self._confirmed.update(event.replaced.items())
         refs = event.refs()
         effects = event.effect_refs() if refs else ()
         for ref in refs:
-            if (body := self._entry(logged, ref, fetch)) and ref in effects:
+            if (body := self._entry(logged, ref, entries)) and ref in effects:
                 manifest = json.loads(body)
                 for _, _, part in manifest["parts"]:
-                    self._entry(logged, part, fetch)
+                    self._entry(logged, part, entries)
                 # The vault is given a file when the action executes, not when it is previewed.
                 if has_file and isinstance(event, Executed):
                     for sha256 in manifest["attachments"]:
@@ -87,6 +100,10 @@ class Verifier:
                 f"Contents of event {position} or of later ones in its stream are missing or "
                 f"damaged ({count} in all), and the log records no expiry or purge.",
             )
+        for (ref, newer), at in self._unconfirmed.items():
+            if (ref, newer) not in self._confirmed:
+                detail = f"Journal entry {ref[:12]}, of event {at}, was replaced with no erasure."
+                self.findings.add("contents_altered", at, detail)
         proven = self._log.proven
         needed = self.events if all_signed else int(self._key_supplied and self.events > 0)
         if proven < needed and not self.findings.count:
@@ -112,9 +129,13 @@ class Verifier:
             findings=self.findings.listed,
         )
 
-    def _entry(self, logged: LoggedEvent, ref: Ref, fetch: Fetch) -> bytes | None:
+    def _entry(self, logged: LoggedEvent, ref: Ref, entries: Entries) -> bytes | None:
         try:
-            body = fetch(ref)
+            body = entries.body(ref)
+            if body is None and (chain := entries.replacements(ref)):
+                for pair in pairwise((ref, *chain)):
+                    self._unconfirmed.setdefault(pair, logged.position)
+                body = entries.body(chain[-1])
         except Altered:
             at = logged.position
             self.findings.add(

@@ -23,6 +23,7 @@ from ..database.base import Database
 from ..database.writes import Insert
 from .archive import SALT_BYTES, Archive
 from .packing import PackedEffect, Part
+from .replacements import Replacements
 from .vault import FileVault
 
 SMALL_BYTES = 2**18
@@ -42,6 +43,28 @@ def is_intact(ref: Ref, salt: object, body: object) -> bool:
     return len(salt) == SALT_BYTES and ref_of(salt, body) == ref
 
 
+def parsed(body: bytes) -> Any:
+    try:
+        return from_json(body)
+    except ValueError:  # pydantic rejects lone surrogates and deep nesting.
+        return json.loads(body)
+
+
+def manifest_of(effect: PackedEffect, refs: Sequence[Ref]) -> dict[str, Any]:
+    """`refs` are those of its parts."""
+    manifest: dict[str, Any] = {
+        "counts": [vars(count) for count in effect.counts],
+        "parts": [
+            [it.collection, it.size, ref] for it, ref in zip(effect.parts, refs, strict=True)
+        ],
+        "attachments": effect.attachments,
+    }
+    if effect.erased:
+        manifest["erased"] = effect.erased
+        manifest["gaps"] = {str(at): it.gaps for at, it in enumerate(effect.parts) if it.gaps}
+    return manifest
+
+
 @dataclass
 class PendingContents:
     run_id: str | None
@@ -54,19 +77,15 @@ class PendingContents:
             body = to_json(value)
         except ValueError:  # Half a surrogate pair has no UTF-8, and must be escaped.
             body = json.dumps(value, separators=(",", ":"), default=_fields_of).encode()
-        return self._add(lambda: body)
+        return self.add(lambda: body)
 
     def effect(self, effect: Effect) -> Ref:
         packed = _packed(effect)
-        manifest = {
-            "counts": [vars(count) for count in packed.counts],
-            "parts": [[part.collection, part.size, self._add(part.load)] for part in packed.parts],
-            "attachments": packed.attachments,
-        }
+        manifest = manifest_of(packed, [self.add(part.load) for part in packed.parts])
         self.effects[ref := self.note(manifest)] = packed
         return ref
 
-    def _add(self, load: Callable[[], bytes]) -> Ref:
+    def add(self, load: Callable[[], bytes]) -> Ref:
         salt, body = os.urandom(SALT_BYTES), load()
         self.entries.append((ref := ref_of(salt, body), salt, load))
         self.size += len(body)
@@ -76,6 +95,7 @@ class PendingContents:
 class SqlJournal:
     def __init__(self, db: Database, archive: Archive, vault: FileVault) -> None:
         self._db, self.archive, self.vault = db, archive, vault
+        self.replacements = Replacements(db)
 
     def contents(self, run_id: str | None) -> PendingContents:
         return PendingContents(run_id)
@@ -90,17 +110,19 @@ class SqlJournal:
             self._db.execute_many(_INSERT.of(1), rows)
 
     def read(self, ref: Ref) -> Any:
-        try:
-            return from_json(body := self._body(ref))
-        except ValueError:  # pydantic rejects lone surrogates and deep nesting.
-            return json.loads(body)
+        return parsed(self.body(ref))
 
     def read_effect(self, ref: Ref) -> PackedEffect:
         manifest = self.read(ref)
+        gaps = manifest.get("gaps", {})
         return PackedEffect(
             (ChangeCount(**count) for count in manifest["counts"]),
-            [Part(name, size, partial(self._body, part)) for name, size, part in manifest["parts"]],
+            [
+                Part(name, size, partial(self.body, part), gaps.get(str(at), ()))
+                for at, (name, size, part) in enumerate(manifest["parts"])
+            ],
             manifest["attachments"],
+            manifest.get("erased"),
         )
 
     def keep_note(self, run_id: str, value: Any) -> Ref:
@@ -151,20 +173,22 @@ class SqlJournal:
         self, ref: Ref, in_memory: PackedEffect | None, effect: PackedEffect
     ) -> bool:
         try:
-            parts = (in_memory or self.read_effect(ref)).parts
-            return len(parts) == len(effect.parts) and all(
-                kept.load() == new.load() for kept, new in zip(parts, effect.parts, strict=True)
-            )
+            other = in_memory or self.read_effect(ref)
+            pairs = zip(other.parts, effect.parts, strict=True)
+            is_alike = (len(other.parts), other.erased) == (len(effect.parts), effect.erased)
+            return is_alike and all(kept.load() == new.load() for kept, new in pairs)
         except ContentsUnavailable:
             return False
 
-    def _body(self, ref: Ref) -> bytes:
+    def body(self, ref: Ref) -> bytes:
         if (row := self.row(ref)) and is_intact(ref, *row):
             return row[1]
         if (body := self.archived(ref)) is not None:
             return body
         if row:
             raise ContentsUnavailable("Its contents in the journal do not match their hash.")
+        if chain := self.replacements.of(ref):
+            return self.body(chain[-1])
         raise ContentsUnavailable("Its contents are not in the journal, nor intact in the archive.")
 
 
@@ -173,4 +197,7 @@ def _fields_of(model: BaseModel) -> dict[str, Any]:
 
 
 def _packed(effect: Effect) -> PackedEffect:
-    return effect if isinstance(effect, PackedEffect) else PackedEffect.of(effect.batches())
+    if isinstance(effect, PackedEffect):
+        return effect
+    packed = PackedEffect.of(effect.batches())
+    return PackedEffect(packed.counts, packed.parts, packed.attachments, effect.erased)

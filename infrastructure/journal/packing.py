@@ -8,7 +8,8 @@ import gc
 import json
 import struct
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,12 +93,24 @@ class Part:
     collection: str
     size: int
     load: Callable[[], bytes]
+    gaps: Sequence[int] = ()
+    """The places of erased items. They count in `size`, so that every other keeps its place."""
+
+    @property
+    def places(self) -> Sequence[int]:
+        """Those of its batch's changes."""
+        return sorted({*range(self.size)} - {*self.gaps}) if self.gaps else range(self.size)
 
 
 class PackedEffect(Effect):
     def __init__(
-        self, counts: Iterable[ChangeCount], parts: Sequence[Part], attachments: Iterable[str] = ()
+        self,
+        counts: Iterable[ChangeCount],
+        parts: Sequence[Part],
+        attachments: Iterable[str] = (),
+        erased: Mapping[str, int] | None = None,
     ) -> None:
+        self.erased = dict(erased or {})
         self._counts = tuple(counts)
         self.parts = parts
         self.attachments = tuple(attachments)
@@ -128,16 +141,18 @@ class PackedEffect(Effect):
         return self._counts
 
     def batches(self, collection: str | None = None) -> Iterator[Batch]:
-        return (self._batch(part) for part in self.parts if collection in (None, part.collection))
+        wanted = (it for it in self.parts if collection in (None, it.collection))
+        return (self._batch(part) for part in wanted if part.size > len(part.gaps))
 
     def window(self, start: int, size: int) -> Iterator[tuple[Batch, Change]]:
-        places = {count.collection: at for at, count in enumerate(self._counts)}
+        names = dict.fromkeys(part.collection for part in self.parts)
+        places = {name: at for at, name in enumerate(names)}
         for part in sorted(self.parts, key=lambda it: places[it.collection]):
             if size > 0 and start < part.size:
                 batch = self._batch(part)
-                taken = batch.changes[start : start + size]
-                yield from ((batch, change) for change in taken)
-                size -= len(taken)
+                first, end = (bisect_left(part.places, it) for it in (start, start + size))
+                yield from ((batch, change) for change in batch.changes[first:end])
+                size -= part.size - start
             start = max(0, start - part.size)
 
     def _batch(self, part: Part) -> Batch:

@@ -19,6 +19,7 @@ class ReadAhead(SqlJournal):
         self, db: Database, journal: SqlJournal, notes: Sequence[Ref], effects: Sequence[Ref] = ()
     ) -> None:
         super().__init__(db, journal.archive, journal.vault)
+        self.replacements = journal.replacements
         self._fetched: dict[Ref, bytes] = {}
         self._fetch([*notes, *effects])
         parts = (self.read(ref)["parts"] for ref in effects if ref in self._fetched)
@@ -29,5 +30,5 @@ class ReadAhead(SqlJournal):
             if body and is_intact(ref, salt, body):
                 self._fetched[ref] = body
 
-    def _body(self, ref: Ref) -> bytes:
-        return self._fetched.get(ref) or super()._body(ref)
+    def body(self, ref: Ref) -> bytes:
+        return self._fetched.get(ref) or super().body(ref)

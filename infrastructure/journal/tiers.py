@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
@@ -15,6 +15,7 @@ from .entries import SqlJournal, is_intact
 STRAY_AFTER_SECONDS = 24 * 3_600
 """A younger file with no reference may belong to an action that is still executing."""
 
+_IN_A_RUNS_ZIP = "name IN (SELECT name FROM archive_files WHERE run_id = ?)"
 _HALF_WRITTEN = re.compile(r"new-\w{8}")
 _IN_THE_VAULT = re.compile(rf"[0-9a-f]{{64}}|{_HALF_WRITTEN.pattern}")
 
@@ -50,18 +51,38 @@ class JournalTiers:
 
     def erase(self, run_id: str | None, refs: Sequence[Ref]) -> None:
         """Files cannot be removed in a transaction, so they are only marked, for `tidy`."""
-        self._db.execute_many("DELETE FROM journal WHERE ref = ?", [(ref,) for ref in refs])
+        chains = ((ref, *self._journal.replacements.of(ref)) for ref in refs)
+        rows = [(ref,) for chain in chains for ref in chain]
+        self._db.execute_many("DELETE FROM journal WHERE ref = ?", rows)
         if run_id is None:
             return
-        for statement in (
-            "DELETE FROM journal WHERE run_id = ?",
-            "DELETE FROM journal_archive "
-            "WHERE name IN (SELECT name FROM archive_files WHERE run_id = ?)",
-            "UPDATE archive_files SET state = 'erased' WHERE run_id = ?",
-            "UPDATE journal_files SET tier = 'erased' WHERE run_id = ?",
-        ):
-            self._db.execute(statement, (run_id,))
+        self._db.execute("DELETE FROM journal WHERE run_id = ?", (run_id,))
+        self._db.execute("UPDATE journal_files SET tier = 'erased' WHERE run_id = ?", (run_id,))
+        self._give_up_zips(run_id)
         self._on_erase(run_id)
+
+    def erase_entries(self, run_id: str | None, refs: Collection[Ref]) -> None:
+        """Some of a run's. Its others return to the journal, and are archived again in time."""
+        if run_id is not None:
+            lacking = "AND NOT EXISTS (SELECT 1 FROM journal WHERE ref = journal_archive.ref)"
+            listed = f"SELECT ref, name FROM journal_archive WHERE {_IN_A_RUNS_ZIP} {lacking}"
+            for ref, name in self._db.execute(listed, (run_id,)):
+                if ref in refs:
+                    continue
+                # An archive folder that is only not mounted must not cost the run its contents.
+                if (entry := self._archive.entry(name, ref)) is None:
+                    raise StoreUnavailable(f"{self._archive.folder / name} cannot be read.")
+                self._db.execute("INSERT INTO journal VALUES (?, ?, ?, ?)", (ref, run_id, *entry))
+            self._give_up_zips(run_id)
+        self._db.execute_many("DELETE FROM journal WHERE ref = ?", [(ref,) for ref in refs])
+
+    def erase_files(self, run_id: str, hashes: Iterable[str]) -> None:
+        """Those that another run still needs stay."""
+        self._db.execute_many(
+            "INSERT INTO journal_files VALUES (?, ?, 'erased') "
+            "ON CONFLICT (sha256, run_id) DO UPDATE SET tier = 'erased'",
+            [(sha256, run_id) for sha256 in hashes],
+        )
 
     def tidy(self) -> None:
         try:
@@ -74,6 +95,10 @@ class JournalTiers:
                 f"{error.filename} cannot be removed: {error.strerror}."
             ) from error
         self._db.truncate_engine_log()
+
+    def _give_up_zips(self, run_id: str) -> None:
+        self._db.execute(f"DELETE FROM journal_archive WHERE {_IN_A_RUNS_ZIP}", (run_id,))
+        self._db.execute("UPDATE archive_files SET state = 'erased' WHERE run_id = ?", (run_id,))
 
     def _copy_entries(self, run_id: str, refs: Sequence[Ref]) -> None:
         """The file is listed before it exists, so a purge finds it wherever this breaks off."""

@@ -219,6 +219,11 @@ def overseeing(it):
     it.admin.drill()
     [rating] = it.admin.events(type="rating.given")
     it.ledger.erasures.erase_words(load_caller(it.ledger.store, "admin"), rating.position)
+    it.do(
+        "INSERT INTO contacts (id, name) VALUES (77, 'To be erased')", resource="crm", run="erased"
+    )
+    it.do("DELETE FROM contacts WHERE id = 77", resource="crm", run="erased")
+    it.admin.forget_item("crm", "contacts", "77")
 
 
 def outages(it):

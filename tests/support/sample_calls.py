@@ -191,6 +191,7 @@ SAMPLES = {
     "GET /v1/progress/{run_id}": Sample({"run_id": "planned"}),
     "GET /v1/audit/stream": Sample({"after": 0, "follow": False}),
     "GET /v1/audit/blame": Sample(ITEM),
+    "POST /v1/audit/forget-item": Sample(body=ITEM | {"dry_run": True}),
     "GET /v1/audit/timeline": Sample(RECENT),
     "GET /v1/audit/actions/{id}": Sample(PAST | {"at": "{now}"}),
     "GET /v1/audit/runs/{run_id}": Sample(RECENT | {"at": "{now}"}),

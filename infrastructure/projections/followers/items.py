@@ -51,6 +51,16 @@ def forget_items_of_run(db: Database, run_id: str) -> None:
     db.execute(f"DELETE FROM item_history WHERE position IN ({of_run})", (run_id,))
 
 
+def forget_item_of_action(db: Database, action_id: str, collection: str, key: str) -> None:
+    """Call it in the transaction that erases the item from the action's effects."""
+    condition, values = condition_for(key, None, collection)
+    of_action = "SELECT position FROM events WHERE action_id = ?"
+    db.execute(
+        f"DELETE FROM item_history WHERE {condition} AND position IN ({of_action})",
+        (*values, action_id),
+    )
+
+
 class ItemHistory(Follower):
     NAME = "items"
 
@@ -105,9 +115,10 @@ class ItemHistory(Follower):
                     if len(rows) >= ITEMS_A_STEP:
                         return number
                     collection = short(part.collection)
+                    changes = zip(part.places, unpack(part.load()).changes, strict=True)
                     rows += (
-                        (item(key), logged.position, place, resource, collection, executed)
-                        for place, (key, _, _) in enumerate(unpack(part.load()).changes, first)
+                        (item(key), logged.position, first + at, resource, collection, executed)
+                        for at, (key, _, _) in changes
                     )
                 first += part.size
         except ContentsUnavailable:

@@ -7,6 +7,7 @@ from ....application.ports.retention import Age, Tier
 from ....domain import action_events as events
 from ....domain.action import Action
 from ....domain.aggregate import Aggregate, Event
+from ....domain.audit.item_erasure import ItemErased, ItemErasures
 from ....domain.refusal import Refusal, Refused
 from ....domain.run import (
     ContentsArchived,
@@ -64,6 +65,10 @@ def project(writes: Writes, aggregate: Aggregate, logged: Sequence[tuple[int, Ev
                     note_written(writes, aggregate.id, 0, at)
                 elif tier := _MOVES.get(type(event)):
                     writes.execute(_MOVED, (aggregate.id, at, tier))
+        case ItemErasures():
+            for at, event in logged:
+                if isinstance(event, ItemErased) and event.run_id is not None:
+                    note_written(writes, event.run_id, 0, at)
         case Refusal(refused=it) if isinstance(logged[-1][1], Refused):
             writes.execute(
                 "INSERT INTO refusal_ages VALUES (?, ?, ?)",

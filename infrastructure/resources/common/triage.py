@@ -45,8 +45,9 @@ class Triage:
 
     def run(self, *, may_have_followers: bool = False) -> Rewritten:
         """Raises `UndoConflict`, after which the caller must throw away what was written."""
-        if may_have_followers:
+        if is_prepared := may_have_followers or bool(self._rewrite.erased):
             self._effect = self._items.prepare(self._effect)
+        if may_have_followers:
             self._follow()
         found: Sequence[Conflict] = ()
         with suppress(Indivisible, _Unsettled):
@@ -57,7 +58,7 @@ class Triage:
                     found = refusal.conflicts
                 else:
                     return self._result(*tried)
-                if turn == 0 and not may_have_followers:
+                if turn == 0 and not is_prepared:
                     self._effect = self._items.prepare(self._effect)
                 if not self._take_in(found):
                     break
@@ -83,17 +84,17 @@ class Triage:
         return it, written
 
     def _going(self) -> Try:
-        if not self._fates:
+        has_erased = bool(self._rewrite.erased)
+        if not (self._fates or has_erased):
             return Try(self._effect)
         own = (it for name, it in self._fates.items() if name not in self._by_products)
-        is_split = any(fate in STAYING for fate in own)
+        is_split = has_erased or any(fate in STAYING for fate in own)
         if not is_split and any(self._fates[it] == "left" for it in self._by_products):
             raise _Unsettled
         going = PackedEffect.of(self._revised(it, is_split) for it in self._effect.batches())
         is_revised = not set(self._fates.values()) <= set(STAYING)
-        return Try(
-            going, is_revised, self._withheld if is_split else None, "now" in self._fates.values()
-        )
+        keeps = has_erased or "now" in self._fates.values()
+        return Try(going, is_revised, self._withheld if is_split else None, keeps)
 
     @cached_property
     def _withheld(self) -> Effect:
@@ -139,7 +140,7 @@ class Triage:
                 yield at, change, fate, conflict
 
     def _result(self, it: Try, written: Rewritten) -> Rewritten:
-        if not self._fates:
+        if not (self._fates or self._rewrite.erased):
             return written
         is_split, left = it.withheld is not None, None
         kept_count = sum(fate in ("now", "merged") for fate in self._fates.values())
@@ -174,7 +175,9 @@ class Triage:
             )
 
         by_products = self._by_products if without_by_products else set()
-        return other_than(by_products, self._followers) or other_than(by_products)
+        left = other_than(by_products, self._followers) or other_than(by_products)
+        left.extend(self._rewrite.erased)
+        return left
 
     def _take_in(self, found: Sequence[Conflict]) -> bool:
         """Give a fate to each item that conflicts. Returns whether that changed anything."""

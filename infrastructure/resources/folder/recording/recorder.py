@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from functools import partial
@@ -14,6 +14,7 @@ import apsw
 
 from .....application.ports.recorder import Coverage, Observed
 from .....application.ports.resource import ResourceConfig
+from .....domain.errors import TooLarge
 from .....domain.recording import Call
 from ...common.attempts import Attempts
 from ..items import Item, Shift, effect_of, lost, time_number
@@ -74,6 +75,11 @@ class FolderRecorder:
 
     def observe(self) -> None:
         self.snapshot.observe()
+
+    def refresh(self) -> None:
+        if self.snapshot.exists and self.snapshot.scope():
+            with suppress(TooLarge):  # That is about what is new in the folder.
+                self.snapshot.begin(None)
 
     def close_lapsed(self) -> None:
         if self.snapshot.exists:

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -26,11 +26,14 @@ def require_only(
     owner: Owner, now: Snapshot, table: SchemaObject, batches: Iterable[Batch]
 ) -> None:
     """Before a table is dropped or emptied: it must hold the step's own rows, and no others."""
-    source, first = f"ONLY {table.table}", next(iter(batches), None)
+    source, first = f"ONLY {table.table}", next(rest := iter(batches), None)
     if first is None:
         reason = f"Someone has put rows in {table.name} since, which this would destroy."
         _refuse_any(owner, now, table, source, reason)
-    elif checksum(owner, source, first.columns) != first.layout["checksum"]:
+    elif checksum(owner, source, first.columns) != (
+        first.layout["checksum"]
+        or _added(_checksum_of(owner, now, table, it) for it in chain([first], rest))
+    ):
         reason = f"The rows of {table.name} have changed since, and this would destroy them."
         raise UndoConflict([Conflict(table.place, None, reason)])
 
@@ -39,22 +42,37 @@ def load_rows(owner: Owner, now: Snapshot, table: SchemaObject, batches: Iterato
     if (first := next(batches, None)) is None:
         return
     source, names = f"ONLY {table.table}", ", ".join(map(quote, first.columns))
-    types = {it.own_name: it.bare_type for it in now.stored_in(table)}
-    if missing := set(first.columns) - types.keys():
+    if missing := set(first.columns) - {it.own_name for it in now.stored_in(table)}:
         reason = f"The column '{min(missing)}' of {table.name} was dropped or renamed since."
         raise UndoConflict([Conflict(table.place, None, reason)])
-    cells = ", ".join(f"(r ->> {at})::{types[name]}" for at, name in enumerate(first.columns))
-    earlier = checksum(owner, source, first.columns)
+    sums = [checksum(owner, source, first.columns), first.layout["checksum"] or [0, 0]]
     for batch in chain([first], batches):
         owner.run(
             f"INSERT INTO {table.table} ({names}) OVERRIDING SYSTEM VALUE "
-            f"SELECT {cells} FROM jsonb_array_elements($1::jsonb) r",
+            + _from_json(now, table, first.columns, "$1"),
             json.dumps([before for _, before, _ in batch.changes]),
         )
-    expected = [a + b for a, b in zip(earlier, first.layout["checksum"], strict=True)]
-    if checksum(owner, source, first.columns) != expected:
+        if not first.layout["checksum"]:
+            sums.append(_checksum_of(owner, now, table, batch))
+    if checksum(owner, source, first.columns) != _added(sums):
         reason = f"The rows of {table.name} did not read back as they were."
         raise UndoConflict([Conflict(table.place, None, reason)])
+
+
+def _from_json(now: Snapshot, table: SchemaObject, columns: Sequence[str], rows: str) -> str:
+    types = {it.own_name: it.bare_type for it in now.stored_in(table)}
+    cells = (f"(r ->> {at})::{types[name]} AS {quote(name)}" for at, name in enumerate(columns))
+    return f"SELECT {', '.join(cells)} FROM jsonb_array_elements({rows}::jsonb) r"
+
+
+def _checksum_of(owner: Owner, now: Snapshot, table: SchemaObject, batch: Batch) -> list[int]:
+    """For a table from whose kept rows one was erased, and its checksum with it."""
+    rows = text_literal(json.dumps([before or after for _, before, after in batch.changes]))
+    return checksum(owner, f"({_from_json(now, table, batch.columns, rows)}) kept", batch.columns)
+
+
+def _added(sums: Iterable[Sequence[int]]) -> list[int]:
+    return [sum(it) for it in zip(*sums, strict=True)]
 
 
 @dataclass(frozen=True)

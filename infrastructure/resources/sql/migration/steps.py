@@ -13,14 +13,15 @@ from typing import Any, NamedTuple, Self, TypeVar
 from .....application.ports.resource import UndoConflict
 from .....application.ports.rewrite import Rewrite, Rewritten, Written
 from .....domain.action_events import UndoCheck
-from .....domain.effect import SCHEMA, Batch, Change, Effect
+from .....domain.effect import SCHEMA, Batch, Change, Effect, summed
 from ....journal.packing import PackedEffect
-from ...common.effects import inverted
+from ...common.effects import as_made, inverted
 
 STEP = "step"
 HOLDS = "holds"
 """In the layout of a DDL step's data: the table or the column that it is of."""
 _MOST_CONFLICTS = 1_000
+_WITHOUT_ERASED = "Values that triggers keep may still count the rows that were erased."
 
 
 class Touched(NamedTuple):
@@ -137,7 +138,16 @@ def _reversed(
             written.append(real)
             doubts.append(doubt)
     effect = None
-    if any(written) or len(rewrite.reverses) > 1:
+    if any(written) or len(rewrite.reverses) > 1 or rewrite.erased:
         pairs = zip(written, reversed(steps), strict=True)
         effect = effect_of([real or inverse_of(step) for real, step in pairs])
-    return Rewritten(effect, tuple(dict.fromkeys(checks)), next(filter(None, doubts), None))
+    done = Rewritten(effect, tuple(dict.fromkeys(checks)), next(filter(None, doubts), None))
+    if not rewrite.erased:
+        return done
+    return replace(
+        done,
+        unverified=done.unverified or _WITHOUT_ERASED,
+        restored=summed(count for it in rewrite.reverses for count in as_made(it).counts),
+        left=PackedEffect.of(()),
+        conflicts=rewrite.erased,
+    )
