@@ -291,14 +291,21 @@ class Action(ActionState):
         """The undo or the redo that was claimed changed nothing."""
         self._require("compensating", "unknown", to="stop being undone")
         if isinstance(self.claim, events.RedoStarted):
-            status: Literal["executed", "compensated"] = (
-                "compensated" if self.compensated else "executed"
-            )
+            status = self._status_before_claim
             self._record(
                 events.RedoRefused(**self._next(stamp), conflicts=conflicts, status=status)
             )
         else:
             self._record(events.CompensationRefused(**self._next(stamp), conflicts=conflicts))
+
+    def interrupt_rewrite(self, stamp: Stamp, code: str) -> None:
+        self._require("compensating", to="stop being undone")
+        status = self._status_before_claim
+        self._record(events.RewriteInterrupted(**self._next(stamp), code=code, status=status))
+
+    @property
+    def _status_before_claim(self) -> Literal["executed", "compensated"]:
+        return "compensated" if self.compensated else "executed"
 
     def _approve(self, stamp: Stamp, lasts: timedelta, message: Ref | None, **more: Any) -> None:
         if self.preview is None:

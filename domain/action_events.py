@@ -270,6 +270,15 @@ class CompensationRefused(Event):
     conflicts: Ref
 
 
+class RewriteInterrupted(Event):
+    """A fault stopped the undo or the redo that was claimed, and it changed nothing."""
+
+    TOPIC = "action.rewrite_interrupted"
+    code: str
+    status: Literal["executed", "compensated"]
+    """The one that the action returns to."""
+
+
 class CompensationLost(Event):
     """The resource was restored to before the action's first undo, so all of it stands again."""
 

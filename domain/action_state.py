@@ -197,7 +197,7 @@ class ActionState(Aggregate):
 def status_after(status: Status, event: Event) -> Status:
     if type(event) is events.Validated:
         return "blocked" if event.level == "blocked" else "pending"
-    if type(event) is events.RedoRefused:
+    if type(event) is events.RedoRefused or type(event) is events.RewriteInterrupted:
         return event.status
     return _STATUS_AFTER.get(type(event), status)
 

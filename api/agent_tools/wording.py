@@ -79,6 +79,7 @@ def about_rollback(report: RollbackReport) -> str:
     for it in report.conflicts[:LISTED]:
         where = f"{it.collection} {quoted(it.key, 200)}" if it.key else f"action {it.action_id}"
         lines.append(f"In the way, at {where}: {it.reason}")
+    lines += [f"Unavailable, so try again later: {it.detail}" for it in report.unavailable]
     if report.conflict_count > LISTED:
         lines.append(f"Conflicts in all: {report.conflict_count:,}.")
     if report.status == "ready":

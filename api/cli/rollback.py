@@ -152,5 +152,5 @@ def _finish(method: str, arguments: dict[str, Any], asked: "Asked", as_json: boo
         call = partial(getattr(client, method), **arguments)
         report = Prompt(session, client, call, asked, is_redo=method == "redo").run()
     (print_json if as_json else print_report)(report)
-    if report.status in ("partial", "conflict"):
+    if report.status in ("partial", "conflict") or report.unavailable:
         raise typer.Exit(1)

@@ -45,6 +45,9 @@ def print_report(report: RewriteReport, *, hints: bool = True) -> None:
         )
     for conflict in report.conflicts[:_SHOWN]:
         print_conflict(conflict)
+    for it in report.unavailable:
+        waiting = counted(len(it.action_ids), "action")
+        say(f"{it.resource} is unavailable, so {waiting} must wait: {it.detail}", "yellow")
     doubts = Counter(
         it.verification for it in report.actions if it.verification and not it.verified
     )
@@ -90,6 +93,8 @@ def _headline(report: RewriteReport) -> tuple[str, str]:
     done, restored = ("redone", "written again") if is_redo else ("rolled back", "restored")
     left = f"{counted(report.left_count, 'item')} {'not redone' if is_redo else 'still damaged'}"
     verb, has = ("is", "has") if is_one else ("are", "have")
+    if report.status == "ready" and report.unavailable:
+        return f"can only partly be {done}: {items} would be {restored}, leaving {left}.", "yellow"
     if report.status == "ready":
         return f"can be {done}: {items} would be {restored}.", "green"
     if report.status == "partial":

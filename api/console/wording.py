@@ -211,9 +211,12 @@ def headline(report: RewriteReport) -> str:
     verb, done, restored = "roll back", "rolled back", "restored"
     if isinstance(report, RedoReport):
         verb, done, restored = "redo", "redone", "written again"
+    down = f", {counted(len(report.unavailable), 'resource')} unavailable" * bool(
+        report.unavailable
+    )
     return {
-        "ready": f"Ready to {verb}: {items} would be {restored}",
-        "partial": f"Only partly {done}: {items} {restored}, {conflicts}",
+        "ready": f"Ready to {verb}: {items} would be {restored}{down}",
+        "partial": f"Only partly {done}: {items} {restored}, {conflicts}{down}",
         "conflict": f"{conflicts} in the way, so nothing was changed",
     }.get(report.status, f"{done.capitalize()}: {items} {restored}")
 
@@ -228,6 +231,7 @@ def happening(type: str) -> str:
         "action.endorsed": "Approved, with more needed",
         "action.compensation_started": "Undo started",
         "action.compensation_refused": "Undo refused",
+        "action.rewrite_interrupted": "Undo or redo interrupted",
         "action.partly_compensated": "Partly undone",
         "action.compensation_lost": "Undo lost to a restore",
         "action.compensation_requested": "Undo requested",

@@ -92,8 +92,9 @@ class Claims:
             if marker:
                 self.record_undone([action], marker)
                 return action
-            reason = "The undo broke off, and changed nothing."
-            return self.record_undo_refused(action, [Conflict(None, None, reason)])
+            action.interrupt_rewrite(self.clock.stamp(), INTERRUPTED)
+            self.store.save(action)
+            return action
         if marker:
             return self.record_executed(action, marker)
         action.interrupt(self.clock.stamp(), INTERRUPTED)

@@ -62,6 +62,8 @@ def summary(event: Event) -> str:
             verified = "verified" if event.verified else "not verified"
             left = f", {event.left_count:,} left" if event.left else ""
             return f"Redone: {event.restored_count:,} written again{left}, {verified}"
+        case action.RewriteInterrupted():
+            return f"Its undo or redo was interrupted, and changed nothing: {event.code}"
         case run.RollbackStarted(is_redo=True):
             return "Redo started"
         case run.ConflictsSettled():

@@ -227,6 +227,14 @@ class RedoAnswer(RewriteAnswer):
     outcome: RedoOutcome
 
 
+class UnavailableAnswer(Answer):
+    """A resource that a fault kept out of a rollback. It needs no choice, only another try."""
+
+    resource: str
+    detail: str
+    action_ids: list[str]
+
+
 class RewriteReport(Answer):
     run_id: str
     """The first of `run_ids`."""
@@ -252,6 +260,7 @@ class RewriteReport(Answer):
     """Other runs that would have to go too. Pass them as `with_runs`."""
     digest: str | None = None
     """Names the actions that are left and their conflicts."""
+    unavailable: list[UnavailableAnswer] = []
 
     @model_validator(mode="before")
     @classmethod

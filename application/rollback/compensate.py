@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from ...domain.action import Action
-from ...domain.action_events import Changes, Outcome
+from ...domain.action_events import Changes, Outcome, RewriteInterrupted
 from ...domain.action_state import counts_of
 from ...domain.effect import Effect, affected_count
 from ...domain.errors import ContentsUnavailable, LedgerError, ResourceUnavailable, StoreUnavailable
@@ -31,6 +31,8 @@ from .undo_data import obstacle, undo_data, with_undo_data_ahead
 log = logging.getLogger(__name__)
 
 Done = list[tuple[Action, Rewritten]]
+
+_BROKE_OFF = "The attempt broke off, and changed nothing."
 
 
 @dataclass(frozen=True)
@@ -97,14 +99,16 @@ class Compensation:
             later = LaterWork.since(self.store, resource, plan, actions) if is_new else LaterWork()
             resource.rewrite(changes, work, attempt)
         except LedgerError as error:
-            is_alone = len({it.proposed.resource for it in (*actions, *plan.left)}) == 1
-            must_stop = isinstance(error, ResourceUnavailable) and (
-                is_alone or plan.job.on_conflict == "stop"
-            )
-            if must_stop or is_written or isinstance(error, StoreUnavailable):
+            is_down = isinstance(error, ResourceUnavailable)
+            if is_written or isinstance(error, StoreUnavailable) or (is_down and _must_stop(plan)):
                 raise
-            refused = Result(obstacle(error.detail).conflicts, is_refused=True)
-            plan.results |= {action.id: refused for action in actions}
+            for action in actions:
+                if is_down:
+                    plan.postpone(action, error.detail)
+                else:
+                    plan.results[action.id] = Result(
+                        obstacle(error.detail).conflicts, is_refused=True
+                    )
 
     def _write(
         self,
@@ -166,16 +170,23 @@ class Compensation:
 
     def _commit(self, plan: Plan, writer: Writer, done: Done, actor: str, attempt: str) -> None:
         actions = [action for action, _ in done]
-        receipt = self._claim(plan, done, actor, attempt)
+        receipt, fault = self._claim(plan, done, actor, attempt), _BROKE_OFF
         try:
             try:
                 marker = writer.commit(receipt)
             except UndoConflict as refusal:
                 self._refuse(actions, refusal.conflicts)
+            except (ResourceUnavailable, StoreUnavailable) as error:
+                for action in actions:
+                    action.interrupt_rewrite(self.clock.stamp(), error.code)
+                self.store.save(*actions)
+                fault = error.detail
+                if isinstance(error, StoreUnavailable) or (
+                    self.is_atomic(actions[0]) and _must_stop(plan)
+                ):
+                    raise  # The run stays claimed, for recovery or the next call to finish.
             except LedgerError as error:
                 self._refuse(actions, obstacle(error.detail).conflicts)
-                if isinstance(error, ResourceUnavailable) and self.is_atomic(actions[0]):
-                    raise  # The run stays claimed, for recovery or the next call to finish.
             except Unknowable as why:
                 for action in actions:
                     self.claims.record_unknown(action, why)
@@ -191,6 +202,8 @@ class Compensation:
         for action, (_, written) in zip(actions, done, strict=True):
             if conflicts := recorded_conflicts(self.store, action):
                 plan.refuse(action, conflicts)
+            elif isinstance(action.last, RewriteInterrupted):
+                plan.postpone(action, fault)
             else:
                 plan.record(action, by_this_call=not written.already_undone)
 
@@ -237,6 +250,13 @@ class Compensation:
     def _refuse(self, actions: Sequence[Action], conflicts: Sequence[Conflict]) -> None:
         for action in actions:
             self.claims.record_undo_refused(action, conflicts)
+
+
+def _must_stop(plan: Plan) -> bool:
+    """For a resource that is down. It is skipped only if that lets another go ahead."""
+    written = (it for it in plan.actions if it.id in plan.written)
+    is_alone = len({it.proposed.resource for it in (*written, *plan.left)}) == 1
+    return is_alone or plan.job.on_conflict == "stop"
 
 
 def _known_conflicts(

@@ -34,6 +34,8 @@ class Result:
     left_count: int = 0
     is_refused: bool = False
     """None of it can be written."""
+    fault: str | None = None
+    """Why not, if nothing is in its way and another try may succeed."""
 
 
 @dataclass
@@ -68,6 +70,9 @@ class Plan:
     def conflicts_of(self, action: Action) -> Sequence[Conflict]:
         return self.results[action.id].conflicts if action.id in self.results else ()
 
+    def fault_of(self, action: Action) -> str | None:
+        return self.results[action.id].fault if action.id in self.results else None
+
     def parts_of(self, action: Action) -> tuple[Part, ...]:
         """What is to be reversed."""
         if self.job.is_redo:
@@ -93,11 +98,17 @@ class Plan:
         self.record(action, by_this_call=False)
         self.results[action.id] = Result(conflicts, is_refused=True)
 
+    def postpone(self, action: Action, fault: str) -> None:
+        self.actions[self._places[action.id]] = action
+        self.results[action.id] = Result(is_refused=True, fault=fault)
+
     def digest(self) -> str:
         """Conflicts can be met in any order, so their hashes are added up."""
         total = _number(self.job.is_redo)
         for action in self.left:
             total += _number(action.id, [it.effect for it in self.parts_of(action)])
+            if self.fault_of(action):
+                total += _number(action.id, "unavailable")
             for it in self.conflicts_of(action):
                 total += _number(action.id, it.collection, it.key, it.fingerprint)
         return f"{total % 2**256:064x}"

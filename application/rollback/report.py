@@ -7,7 +7,13 @@ from ...domain.action import Action
 from ...domain.action_state import counts_of
 from ...domain.effect import affected_count
 from ..actions.presenting import conflict_answer, counted, left_count
-from ..messages.answers import ConflictAnswer, RedoReport, RewriteReport, RollbackReport
+from ..messages.answers import (
+    ConflictAnswer,
+    RedoReport,
+    RewriteReport,
+    RollbackReport,
+    UnavailableAnswer,
+)
 from ..ports.store import Store
 from .conflict_attribution import Attribution
 from .conflict_pages import ConflictPages
@@ -57,8 +63,18 @@ class Reporter:
                 "runs_in_the_way": self.runs_in_the_way,
                 "digest": digest,
                 "notes": plan.notes,
+                "unavailable": self._unavailable(actions),
             }
         )
+
+    def _unavailable(self, actions: Sequence[Action]) -> list[UnavailableAnswer]:
+        found: dict[str, UnavailableAnswer] = {}
+        for action in actions:
+            if fault := self._plan.fault_of(action):
+                name = action.proposed.resource
+                new = UnavailableAnswer(resource=name, detail=fault, action_ids=[])
+                found.setdefault(name, new).action_ids.append(action.id)
+        return list(found.values())
 
     def _conflicts(self) -> Iterator[tuple[str, ConflictAnswer]]:
         total = 0
@@ -92,7 +108,7 @@ class Reporter:
     def _answer(self, action: Action) -> dict[str, object]:
         plan, result = self._plan, self._plan.results.get(action.id, Result())
         is_done, is_written = plan.is_done(action), action.id in plan.written
-        outcome = "ready" if self._dry_run else "not_attempted"
+        outcome = "ready" if self._dry_run and not result.fault else "not_attempted"
         if is_done or action.id in plan.found_undone:
             outcome = ("" if is_written else "already_") + (
                 "redone" if plan.job.is_redo else "compensated"

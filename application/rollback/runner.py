@@ -191,7 +191,8 @@ class RollbackRunner:
                 self.handlers.undo(plan, batch[0], caller.name)
             else:
                 self.compensation.carry_out(plan, batch, choices, caller.name, go_ahead)
-            if plan.job.on_conflict == "stop" and any(map(plan.conflicts_of, batch)):
+            is_left = any(plan.conflicts_of(it) or plan.fault_of(it) for it in batch)
+            if plan.job.on_conflict == "stop" and is_left:
                 return
 
     def _finish(

@@ -15,6 +15,7 @@ from compatibility.story_makers import makers
 
 from safety_ledger import InvalidState, LedgerError
 from safety_ledger.application.common.lookups import load_caller
+from safety_ledger.domain.errors import ResourceUnavailable
 from safety_ledger.application.ports.identity_provider import Person
 from safety_ledger.domain.recording import Call
 from safety_ledger.infrastructure.resources.sqlite.undo.writer import SqliteWriter
@@ -244,6 +245,10 @@ def outages(it):
     with refused("no such table"):
         it.propose("DELETE FROM nowhere", run="outage")
     it.do(BUMP, run="outage")
+    full = ResourceUnavailable("The disk is full.")
+    with patch.object(SqliteWriter, "commit", side_effect=full), refused("full"):
+        it.roll_back("outage")
+    it.roll_back("outage")
 
 
 def trigger(it):

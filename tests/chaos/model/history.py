@@ -18,6 +18,7 @@ _MOVES = {
     "action.compensation_started": (("executed",), "compensating"),
     "action.compensated": (("compensating", "unknown"), "compensated"),
     "action.compensation_refused": (("compensating", "unknown"), "executed"),
+    "action.rewrite_interrupted": (("compensating",), "executed"),
 }
 """For each event: the statuses that it may follow, and the one that it leads to."""
 
