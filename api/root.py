@@ -238,7 +238,16 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         proof=proof,
         erasures=Erasures(store, clock, calls, audit_views, tiers),
         item_eraser=ItemEraser(
-            store, clock, calls, audit_views, blame, claims, recordings, tiers, redaction_of
+            store,
+            clock,
+            calls,
+            audit_views,
+            blame,
+            registry,
+            claims,
+            recordings,
+            tiers,
+            redaction_of,
         ),
         sessions=sessions,
         single_sign_on=_single_sign_on(store, clock, calls, sessions, settings.console.oidc),

@@ -21,6 +21,8 @@ Reversibility = Literal["exact", "compensable", "irreversible"]
 
 SCHEMA = "(schema)"
 """The collection whose items are a database's own objects: its tables, columns and so on."""
+ORPHANS = "orphans"
+"""In a layout: the keys of rows whose parent the same action deleted, and was then erased."""
 
 
 def shown(cell: Cell) -> Any:

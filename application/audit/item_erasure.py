@@ -1,7 +1,8 @@
 """Erases one row, file or message from every run. The events stay, and the log verifies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from uuid import uuid4
 
 from ...domain.action import IN_FLIGHT, WAITING, Action
@@ -16,11 +17,13 @@ from ..actions.record import Recordings
 from ..common.lookups import action_ids
 from ..common.retries import retried_next_round
 from ..ports.clock import Clock
+from ..ports.resource import Link
 from ..ports.retention import Tiers
 from ..ports.store import Store, VersionConflict
+from ..resources.registry import Registry
 from .answers import ItemErasureAnswer
 from .blame import Blame
-from .ports import AuditViews, Item, Redaction
+from .ports import AuditViews, Item, Links, Redaction
 from .requests import ForgetItem
 
 LISTED = 1_000
@@ -37,10 +40,11 @@ class ItemEraser:
     calls: CallRecorder
     views: AuditViews
     blame: Blame
+    registry: Registry
     claims: Claims
     recordings: Recordings
     tiers: Tiers
-    search: Callable[[Item], Redaction]
+    search: Callable[[Item, Links], Redaction]
 
     def forget(self, caller: Caller, request: ForgetItem) -> ItemErasureAnswer:
         """No error and no record of a refusal has the key. A repeat finishes what a kill left."""
@@ -56,7 +60,7 @@ class ItemEraser:
 
     def _erase(self, caller: Caller, item: Item, *, dry_run: bool) -> ItemErasureAnswer:
         for _ in range(_TRIES):
-            found = self.search(item)
+            found = self.search(item, partial(self._links, item.resource))
             actions = self.store.load_many(Action, sorted(found.altered))
             waiting = [it for it in actions if it.status in WAITING]
             erasure_id = str(uuid4()) if found.replaced and not dry_run else None
@@ -100,6 +104,11 @@ class ItemEraser:
                 raise InvalidState(_BUSY.format("a run of it is rolling back"), retry_after=5)
 
         self.store.save(*waiting, erasures, guard=at_rest, along_with=found.write)
+
+    def _links(self, resource: str, collections: Collection[str]) -> Sequence[Link]:
+        """Nothing can be undone on one that was removed."""
+        is_guarded = resource in self.store.views.resources()
+        return self.registry.resource(resource).links(collections) if is_guarded else ()
 
     def _require_items(self, resource: str) -> None:
         """One that was removed still has its contents in the journal."""

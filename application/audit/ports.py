@@ -1,11 +1,12 @@
 """What the audit use cases need besides the store."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import NamedTuple, Protocol
 
 from ...domain.aggregate import Ref
+from ..ports.resource import Link
 from ..ports.store import EventFilter, LoggedEvent
 from .answers import Mention, ProofAnswer, TotalsAnswer, Verification
 from .requests import ExportFormat, Verify
@@ -103,6 +104,10 @@ class Exporter(Protocol):
         *,
         contents: bool,
     ) -> Iterator[bytes]: ...
+
+
+Links = Callable[[Collection[str]], Sequence[Link]]
+"""As `Resource.links`."""
 
 
 class Redaction(Protocol):

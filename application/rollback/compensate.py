@@ -22,7 +22,7 @@ from ..ports.rewrite import Commit, Rewrite, Rewritten, Writer, Written
 from ..ports.store import Store, VersionConflict
 from ..resources.registry import Registry
 from .choices import Choices
-from .erased import write_all_but_erased
+from .erased import orphans, write_all_but_erased
 from .later_work import LaterWork
 from .plan import Plan, Result
 from .recorded import INCOMPLETE, doubtful_items
@@ -264,4 +264,5 @@ def _known_conflicts(
 ) -> Iterator[Conflict]:
     if not is_redo:
         yield from doubtful_items(action, parts)
+        yield from orphans(parts)
     yield from later.conflicts(action, parts, is_redo=is_redo)

@@ -1,10 +1,10 @@
 """What a rollback or a redo says of the items that were erased from an action's changes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ...domain.effect import Incomplete
+from ...domain.effect import ORPHANS, Incomplete
 from ...domain.merge import Conflict
 from ..ports.resource import UndoConflict
 from ..ports.rewrite import Rewrite, Rewritten, Writer, Written
@@ -21,6 +21,16 @@ def write_all_but_erased(writer: Writer, rewrite: Rewrite) -> Rewritten:
     if it.left is None:  # The resource already held it as undone.
         return it
     return replace(it, left=Incomplete(it.left, erased), left_count=it.left_count + erased.total())
+
+
+def orphans(parts: Sequence[Written]) -> Iterator[Conflict]:
+    """Another row may have their parent's key by now, and the database would not know."""
+    for part in (it for it in parts if it.effect.erased):
+        for batch in part.effect.batches():
+            marked = set(batch.layout.get(ORPHANS, ()))
+            for key in (key for key, _, _ in batch.changes if key in marked):
+                reason = f"Row {key} of {batch.collection} belongs to a row that was erased."
+                yield Conflict(batch.collection, key, reason)
 
 
 def _erased_from(parts: Sequence[Written]) -> Counter[str]:

@@ -1,15 +1,15 @@
 """Takes an item out of an effect. Only the parts that held it are written again."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
+from ...application.audit.ports import Links
+from ...application.ports.resource import Link
 from ...domain.aggregate import Ref
-from ...domain.effect import Batch, Cell, Change, ChangeCount, summed
-from ...domain.errors import ContentsUnavailable
+from ...domain.effect import ORPHANS, Batch, Cell, Change, ChangeCount, affected_count, summed
 from ..journal.entries import PendingContents, manifest_of
-from ..journal.packing import PackedEffect, Part, pack, unpack
+from ..journal.packing import PackedEffect, Part, pack
 from ..journal.spool import Spool
 from ..resources.common.effects import subset
 from ..resources.folder import items as files
@@ -28,47 +28,65 @@ class Reduced:
     """Each with a batch of only that change."""
 
 
-def reduced(
-    kept: KeptEffect, lineage: Lineage, contents: Callable[[], PendingContents], spool: Spool
-) -> Reduced | None:
-    """None if it does not hold the item. The new entries are added to `contents`."""
-    found = _places_in(kept, lineage)
-    if not found:
-        return None
-    it, effect = Reduced(), kept.effect
-    parts, refs = list(effect.parts), [ref for _, _, ref in kept.entry.value["parts"]]
-    attachments = set[str]()
-    for number, part in enumerate(effect.parts):
-        if part.collection not in lineage.collections:
-            continue
-        with suppress(ContentsUnavailable):
-            batch, places = unpack(part.load()), found.get(number, [])
-            it.taken += ((subset(batch, [at]), batch.changes[at]) for at in places)
-            rest = _without(batch, places, lineage.keys)
+@dataclass(frozen=True)
+class Reducer:
+    lineage: Lineage
+    links: Links
+    spool: Spool = field(default_factory=Spool)
+
+    def reduce(self, kept: KeptEffect, contents: PendingContents) -> Reduced | None:
+        """None if it does not hold the item. The new entries are added to `contents`."""
+        it, places = Reduced(), dict[int, list[int]]()
+        for number, batch in kept.numbered(self.lineage.collections.__contains__):
+            changes = enumerate(batch.changes)
+            places[number] = [at for at, c in changes if self.lineage.has_change(kept, batch, c)]
+            it.taken += ((subset(batch, [at]), batch.changes[at]) for at in places[number])
+        if not it.taken:
+            return None
+        effect, attachments = kept.effect, set[str]()
+        parts, refs = list(effect.parts), [ref for _, _, ref in kept.entry.value["parts"]]
+        deleted = {key for _, (key, _, after) in it.taken if after is None}
+        links = self._links_to_it(kept) if deleted else []
+        wanted = self.lineage.collections | {link.child for link in links}
+        for number, batch in kept.numbered(wanted.__contains__):
+            part, own = parts[number], places.get(number, [])
+            rest = _with_orphans(_without(batch, own, self.lineage.keys), links, deleted)
             attachments.update(rest.attachments)
             if rest != batch:
-                gaps = sorted([*part.gaps, *(part.places[at] for at in places)])
-                parts[number] = Part(part.collection, part.size, spool.add(pack(rest)), gaps)
+                gaps = sorted([*part.gaps, *(part.places[at] for at in own)])
+                parts[number] = Part(part.collection, part.size, self.spool.add(pack(rest)), gaps)
                 it.old_parts.append(refs[number])
-                refs[number] = contents().add(parts[number].load)
-    erased = Counter(effect.erased) + Counter(batch.collection for batch, _ in it.taken)
-    counts = _less(effect.counts, PackedEffect.of(batch for batch, _ in it.taken).counts)
-    it.attachments = sorted(attachments)
-    it.ref = contents().note(manifest_of(PackedEffect(counts, parts, it.attachments, erased), refs))
-    return it
+                refs[number] = contents.add(parts[number].load)
+        erased = Counter(effect.erased) + Counter(batch.collection for batch, _ in it.taken)
+        counts = _less(effect.counts, PackedEffect.of(batch for batch, _ in it.taken).counts)
+        it.attachments = sorted(attachments)
+        it.ref = contents.note(
+            manifest_of(PackedEffect(counts, parts, it.attachments, erased), refs)
+        )
+        return it
+
+    def _links_to_it(self, kept: KeptEffect) -> list[Link]:
+        """Only for an action that is to be undone, so that others need no resource that is up."""
+        owner, counts = kept.entry.owner, kept.effect.counts
+        if not (owner and (kept.is_execution or kept.is_rewrite) and affected_count(counts) > 1):
+            return []
+        links = self.links([it.collection for it in counts])
+        return [it for it in links if it.parent in self.lineage.collections]
 
 
-def _places_in(kept: KeptEffect, lineage: Lineage) -> dict[int, list[int]]:
-    """By part."""
-    found = {}
-    for number, part in enumerate(kept.effect.parts):
-        if part.collection in lineage.collections:
-            with suppress(ContentsUnavailable):
-                batch = unpack(part.load())
-                changes = enumerate(batch.changes)
-                if places := [at for at, it in changes if lineage.has_change(kept, batch, it)]:
-                    found[number] = places
-    return found
+def _with_orphans(batch: Batch, links: Iterable[Link], parents: Collection[str]) -> Batch:
+    orphans = set(batch.layout.get(ORPHANS, ()))
+    for link in links:
+        if link.child == batch.collection and set(link.columns) <= set(batch.columns):
+            places = [batch.columns.index(column) for column in link.columns]
+            for key, before, _ in batch.changes:
+                cells = [before[at] for at in places] if before else [None]
+                if None not in cells and link.key_of(cells) in parents:
+                    orphans.add(key)
+    if not orphans:
+        return batch
+    own = sorted(orphans.intersection(key for key, _, _ in batch.changes))
+    return replace(batch, layout={**batch.layout, ORPHANS: own})
 
 
 def _without(batch: Batch, places: Collection[int], keys: Collection[str]) -> Batch:

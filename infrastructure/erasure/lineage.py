@@ -39,11 +39,14 @@ class KeptEffect:
         return not (logged and isinstance(logged.event, Executed | Validated))
 
     def batches(self, is_wanted: Callable[[str], bool]) -> Iterator[Batch]:
-        """As far as they can be read. `Entries` notes those that cannot."""
-        for part in self.effect.parts:
+        return (batch for _, batch in self.numbered(is_wanted))
+
+    def numbered(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[int, Batch]]:
+        """Those of some collections, as far as they can be read. `Entries` notes the others."""
+        for number, part in enumerate(self.effect.parts):
             if is_wanted(part.collection):
                 with suppress(ContentsUnavailable):
-                    yield unpack(part.load())
+                    yield number, unpack(part.load())
 
 
 class Lineage:

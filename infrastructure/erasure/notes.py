@@ -72,7 +72,7 @@ class Notes:
             return value
         if isinstance(event, events.Proposed):
             return {**value, "params": self._without_content(entry.owner, value["params"])}
-        if any(conflicts_in(value)):
+        if any(conflicts_in(value)) or (isinstance(value, dict) and "dry_run" in value):
             return self._without_conflicts(entry)
         if isinstance(value, dict) and (event is None or isinstance(event, events.Executed)):
             if "statements" in value:

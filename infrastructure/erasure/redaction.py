@@ -3,22 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from ...application.audit.answers import Mention
-from ...application.audit.ports import Item
+from ...application.audit.ports import Item, Links
 from ...application.common.lookups import load_action, read_if_kept
 from ...application.ports.store import VersionConflict
 from ...domain.aggregate import Ref
 from ...domain.errors import ContentsUnavailable
 from ..journal.entries import PendingContents
-from ..journal.spool import Spool
 from ..journal.tiers import JournalTiers
 from ..projections.followers.items import forget_item_of_action
 from ..store.store import SqlStore
 from . import images
-from .effects import reduced
+from .effects import Reducer
 from .entries import Entries, Entry, Owner
 from .lineage import KeptEffect, Lineage
 from .mentions import mention, mentions_in
@@ -29,9 +27,9 @@ _EVENTS_AT_ONCE = 1_000
 
 
 class JournalRedaction:
-    def __init__(self, store: SqlStore, tiers: JournalTiers, item: Item) -> None:
+    def __init__(self, store: SqlStore, tiers: JournalTiers, item: Item, links: Links) -> None:
         self._store, self._tiers, self._item = store, tiers, item
-        self._position, self._entries, self._spool = store.log.size(), Entries(store), Spool()
+        self._position, self._entries = store.log.size(), Entries(store)
         self.replaced: dict[str | None, dict[Ref, Ref]] = {}
         self.altered: set[str] = set()
         self.mentions: list[Mention] = []
@@ -51,7 +49,7 @@ class JournalRedaction:
 
         self._read_resource()
         self._lineage = Lineage(item.collection, item.key, self._effects)
-        self._reduce_effects()
+        self._reduce_effects(Reducer(self._lineage, links))
         self._reduce_notes()
 
     @property
@@ -95,10 +93,10 @@ class JournalRedaction:
                 else:
                     self._needed[run_id].update(entry.value["attachments"])
 
-    def _reduce_effects(self) -> None:
+    def _reduce_effects(self, reducer: Reducer) -> None:
         for kept in self._effects:
             entry, run_id = kept.entry, kept.entry.run_id or ""
-            it = reduced(kept, self._lineage, partial(self._new_contents, run_id), self._spool)
+            it = reducer.reduce(kept, self._new_contents(run_id))
             self._needed[run_id].update(it.attachments if it else kept.effect.attachments)
             if it is None:
                 continue
