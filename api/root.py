@@ -186,7 +186,10 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
     retention = Retention(store, clock, periods, calls, ages, tiers)
     recorded_runs = RecordedRuns(store, clock, settings.recording, recordings, retention)
     proof = Proof(clock, audit_views, signer, timedelta(seconds=settings.audit.checkpoint_seconds))
-    blame, redaction_of = Blame(store, audit_views, secrets), partial(JournalRedaction, store, tiers)
+    blame, redaction_of = (
+        Blame(store, audit_views, secrets),
+        partial(JournalRedaction, store, tiers),
+    )
     ports = maker_ports(store, home, settings.makers, settings.gemini)
     context_for = partial(AgentContext, clock, ports, registry, resources, freeze_check, proposals)
     makers = Makers(store, clock, calls, ports, context_for, ProgressReader(store, actions))

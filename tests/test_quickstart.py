@@ -6,7 +6,7 @@ from pathlib import Path
 from support.processes import COMMAND
 from support.sqlite_oracle import SqliteFile
 
-PAGE = Path(__file__).parents[1] / "docs" / "quickstart.md"
+PAGE = Path(__file__).parents[1] / "docs/tutorial/quickstart.md"
 
 
 def test_the_quickstart_works_as_written(tmp_path):

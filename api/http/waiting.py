@@ -9,8 +9,8 @@ from fastapi import Query, Request
 from ...application.messages.answers import ActionAnswer
 from ..client.waiting import is_waiting
 from .action_watcher import ActionWatcher
-from .lanes import FOR_WAITS
 from .calls import ActionId, Get
+from .lanes import FOR_WAITS
 from .routing import router_for
 
 router = router_for("actions")

@@ -1,1 +1,1 @@
-"""A seeded campaign of faults against real servers. docs/chaos.md has the method."""
+"""A seeded campaign of faults against real servers. docs/explanation/chaos.md has the method."""

@@ -15,8 +15,8 @@ from compatibility.story_makers import makers
 
 from safety_ledger import InvalidState, LedgerError
 from safety_ledger.application.common.lookups import load_caller
-from safety_ledger.domain.errors import ResourceUnavailable
 from safety_ledger.application.ports.identity_provider import Person
+from safety_ledger.domain.errors import ResourceUnavailable
 from safety_ledger.domain.recording import Call
 from safety_ledger.infrastructure.resources.sqlite.undo.writer import SqliteWriter
 from support.folder_oracle import Folder

@@ -38,7 +38,7 @@ def test_h_prints_whole_descriptions_at_every_level():
 
 
 def test_help_names_the_variables_that_the_settings_page_does():
-    page = (Path(__file__).parents[3] / "docs/settings.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/settings.md").read_text()
     documented = set(re.findall(r"SAFETY_LEDGER_[A-Z_]+", page))
     assert documented <= set(ENVIRONMENT)
     assert all(name in CliRunner().invoke(app, ["-h"]).stdout for name in documented)

@@ -156,7 +156,7 @@ def _a_task_for_each_call(scene, changes):
 @pytest.mark.filterwarnings("ignore:create_react_agent")
 @pytest.mark.parametrize("build", [_parallel_nodes, _one_tool_node, _a_task_for_each_call])
 def test_the_loop_in_the_docs_resumes_several_held_calls(scene, thread, build):
-    page = (Path(__file__).parents[3] / "docs" / "langgraph.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/how-to/langgraph.md").read_text()
     [loop] = re.findall(r"(?ms)^state = graph\.invoke.*?(?=^```)", page)
     graph = build(
         scene, [{"statement": f"UPDATE notes SET n = n + 1 WHERE id = {n}"} for n in "123"]

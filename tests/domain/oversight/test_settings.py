@@ -23,7 +23,7 @@ def test_the_defaults(tmp_path):
 
 
 def test_the_manual_lists_every_default_and_its_example_works(tmp_path):
-    manual = (Path(__file__).parents[3] / "docs" / "oversight.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/oversight.md").read_text()
     defaults, example = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     listed = oversight(tmp_path, defaults).model_dump(exclude_unset=True)
     assert listed == oversight(tmp_path, "").model_dump(exclude={"agents"})

@@ -7,7 +7,7 @@ from safety_ledger.domain.errors import InvalidSettings
 from safety_ledger.infrastructure.settings.file import read_settings
 from support.processes import cli
 
-MANUAL = Path(__file__).parents[3] / "docs" / "single-sign-on.md"
+MANUAL = Path(__file__).parents[3] / "docs/how-to/single-sign-on.md"
 EXAMPLE = "\n".join(re.findall(r"```toml\n(.*?)```", MANUAL.read_text(), re.DOTALL))
 
 

@@ -1,7 +1,7 @@
 """Runs a fresh coding agent against a scripted model, and prints what the model was sent.
 
 Start it in a network namespace of its own. It takes the agent, a throwaway home, an agent's token
-and the steps as JSON. The agent reaches the ledger's MCP server with the settings in docs/mcp.md.
+and the steps as JSON. The agent reaches the ledger's MCP server with the settings in docs/how-to/mcp.md.
 """
 
 import fcntl
@@ -21,7 +21,7 @@ from pathlib import Path
 from scripted_model import ScriptedModel
 
 MODULES = Path(__file__).with_name("node_modules")
-DOCS = (Path(__file__).parents[4] / "docs" / "mcp.md").read_text()
+DOCS = (Path(__file__).parents[4] / "docs/how-to/mcp.md").read_text()
 SET_INTERFACE_FLAGS, UP = 0x8914, 1
 
 

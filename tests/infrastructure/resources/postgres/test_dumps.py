@@ -1,4 +1,4 @@
-"""The commands in docs/postgresql-hosting.md, run as they are written."""
+"""The commands in docs/how-to/postgresql-hosting.md, run as they are written."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from support.processes import COMMAND
 
 pytestmark = pytest.mark.extended
 
-PAGE = (Path(__file__).parents[4] / "docs" / "postgresql-hosting.md").read_text()
+PAGE = (Path(__file__).parents[4] / "docs/how-to/postgresql-hosting.md").read_text()
 DUMP, RESTORE, COPY, UNGUARD = re.findall(r"(?s)```sh\n(.*?)```", PAGE.partition("## Dumping")[2])
 CRM = """
 CREATE TABLE t (id serial PRIMARY KEY, n int); INSERT INTO t (n) VALUES (0), (0);
