@@ -1,4 +1,4 @@
-"""A program that was written against a release keeps working: see docs/reference/compatibility.md."""
+"""A program written against a release keeps working: see docs/reference/compatibility.md."""
 
 import pytest
 from compatibility.surface import broken, released, surface

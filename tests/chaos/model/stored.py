@@ -1,4 +1,4 @@
-"""Reads the store's tables and the home's files directly, as docs/how-to/store.md describes them."""
+"""Reads the store's tables and the home's files directly, as docs/how-to/store.md has them."""
 
 import gzip
 import json

@@ -1,7 +1,8 @@
 """Runs a fresh coding agent against a scripted model, and prints what the model was sent.
 
 Start it in a network namespace of its own. It takes the agent, a throwaway home, an agent's token
-and the steps as JSON. The agent reaches the ledger's MCP server with the settings in docs/how-to/mcp.md.
+and the steps as JSON. The agent reaches the ledger's MCP server with the settings in
+docs/how-to/mcp.md.
 """
 
 import fcntl
