@@ -18,6 +18,12 @@ _LOCKS = (
     "WHERE pid = pg_catalog.pg_backend_pid() AND locktype = 'relation'"
 )
 WRITES = f"{SCHEMA}.writes()"
+FOREIGN_TABLE = (
+    "(SELECT ftrelid::pg_catalog.regclass::pg_catalog.text FROM pg_catalog.pg_foreign_table "
+    "WHERE EXISTS (SELECT FROM pg_catalog.pg_foreign_table) "  # Most need not read the locks.
+    f"AND ftrelid IN (SELECT relation FROM ({_LOCKS}) locks) LIMIT 1)"
+)
+"""One that the transaction has used. A write to it is not counted, and takes no transaction ID."""
 _ROW_WORK = ("AccessShareLock", "RowShareLock", "RowExclusiveLock")
 _TEMPORARY = (
     "ARRAY(SELECT oid::pg_catalog.int8 FROM pg_catalog.pg_class "
@@ -92,6 +98,15 @@ def out_of_bounds(relation: Relation) -> str | None:
     return None
 
 
+def uses_a_foreign_table(name: str) -> NotPreviewable:
+    """For a value of `FOREIGN_TABLE`."""
+    return NotPreviewable("uncapturable", why_unguarded("table", name, "foreign"))
+
+
+def changes_large_objects() -> NotPreviewable:
+    return NotPreviewable("uncapturable", "Changes to large objects cannot be captured.")
+
+
 def hidden_ddl() -> NotPreviewable:
     return NotPreviewable(
         "irreversible",
@@ -111,7 +126,7 @@ def require_all_captured(
     relations = [catalog.relations.get(oid) for oid in written]
     for relation in relations:
         if relation and relation.name.startswith("pg_largeobject") and not relation.own:
-            raise NotPreviewable("uncapturable", "Changes to large objects cannot be captured.")
+            raise changes_large_objects()
     if any(relation is None or not relation.own for relation in relations):
         raise hidden_ddl()
     policies_apply = catalog.agent_settings["row_security"] == "on"

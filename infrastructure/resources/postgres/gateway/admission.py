@@ -8,6 +8,7 @@ from .....application.ports.gateway import Bind, Gate
 from .....application.ports.resource import NotPreviewable
 from .....domain.errors import Forbidden, LedgerError
 from ...sql.transactions.script import only_on_temporary_tables, require_no_table_hidden
+from ..capture.write_counts import changes_large_objects
 from ..database import Database
 from ..migration.migration import Migration
 from ..statements.mentions import Mentions
@@ -19,6 +20,11 @@ from .scope import Scope
 _CATALOG_SECONDS = 1
 """How old the catalog may be for a plain read with a grant on everything."""
 _MAY_TAKE_A_TRANSACTION_ID = {"nextval", "update", "share", "txid_current", "pg_current_xact_id"}
+_WRITE_LARGE_OBJECTS = {
+    "lo_creat", "lo_create", "lo_from_bytea", "lo_put", "lo_truncate", "lo_truncate64", "lo_unlink",
+    "lowrite",
+}  # fmt: skip
+"""A cursor WITH HOLD runs at the commit, and before version 16 READ ONLY does not stop these."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Admitted:
     acts_outside: bool = False
     scope: Scope | None = None
     """Set if its locks must be checked once it is bound."""
+    may_use_a_foreign_table: bool = False
 
 
 @dataclass
@@ -63,7 +70,7 @@ class Admission:
     ) -> Admitted:
         """After a transaction's first write, its commit checks that the schema is the same."""
         mentions = command.vetted.mentions
-        writes = bool(mentions.writes) and command.verb not in ("prepare", "explain")
+        writes = bool(mentions.writes) and command.runs
         access = self.gate.access(to_write=writes and not self.temporary)
         self.sees_everything = access.covers_all("read")
         if command.kind == "session":
@@ -81,6 +88,10 @@ class Admission:
                 reach = known.reach_of_one(command.vetted)
             if reach.escape:
                 raise NotPreviewable("irreversible", reach.escape)
+            if "hold" in reach.names and not reach.calls.isdisjoint(_WRITE_LARGE_OBJECTS):
+                raise changes_large_objects()
+            if _needs_leave_to_write(command, reach):
+                self.gate.access(to_write=True)
             if migration:
                 migration.require_no_new_code(reach)
             if command.kind == "temporary":
@@ -88,7 +99,8 @@ class Admission:
             scope = None if self.sees_everything else Scope(known.catalog, access, command, reach)
             scope = scope if scope and scope.check_names() else None
         outside = reach.calls_functions and (reach.notifies(mentions) or bool(reach.accepted_calls))
-        return Admitted(command, _may_write(command, reach), outside, scope)
+        may_write = _may_write(command, reach)
+        return Admitted(command, may_write, outside, scope, reach.may_use_a_foreign_table)
 
     @contextmanager
     def refusing(self, *statements: str) -> Iterator[None]:
@@ -104,6 +116,12 @@ class Admission:
         made = [] if command.needs_temporary else [command.name]
         require_no_table_hidden(made, real)
         self.temporary.update(made)
+
+
+def _needs_leave_to_write(command: Command, reach: Reach) -> bool:
+    """A refusal at the commit would come too late. A new temporary table's defaults do not run."""
+    only_defines = command.kind == "temporary" and "select" not in command.vetted.mentions.names
+    return command.runs and not only_defines and reach.outlasts_a_rollback
 
 
 def _may_write(command: Command, reach: Reach) -> bool:

@@ -81,6 +81,12 @@ class Command:
         return self.kind in ("session", "rows", "temporary")
 
     @property
+    def runs(self) -> bool:
+        """Whether the statement within it is run, and not only planned."""
+        analyzes = not self.vetted.mentions.names.isdisjoint(("analyze", "analyse"))
+        return analyzes if self.verb == "explain" else self.verb != "prepare"
+
+    @property
     def is_planned(self) -> bool:
         """Whether binding it locks every table that it uses."""
         return self.verb in _PLANNED and not self.executes

@@ -12,7 +12,7 @@ from .....application.ports.gateway import ClientError, SessionEnded
 from .....application.ports.resource import NotPreviewable
 from .....domain.errors import InvalidRequest, LedgerError, ResourceUnavailable
 from ...sql.resource import CannotHold
-from ..capture.write_counts import WRITES, Writes
+from ..capture.write_counts import FOREIGN_TABLE, WRITES, Writes, uses_a_foreign_table
 from ..database import Database
 from ..migration.migration import Migration
 from ..session.connection import Connection
@@ -62,9 +62,13 @@ class Ending:
             # So that the client gets a deferred constraint's error in the server's own words.
             self.backend.queue_own("SET CONSTRAINTS ALL IMMEDIATE")
             self.backend.exchange()
-            has_written, reason, wait = self.db.ask(HAS_WRITTEN, *_OWN_SETTINGS)
+            has_written, foreign, reason, wait = self.db.ask(
+                HAS_WRITTEN, FOREIGN_TABLE, *_OWN_SETTINGS
+            )
             transaction = None
             with self.admission.refusing(*statements), self._letting_go_on_errors():
+                if foreign:
+                    raise uses_a_foreign_table(foreign)
                 if has_written or work.acts_outside or work.concurrent:
                     transaction = self._as_an_action(work, reason[:_LONGEST_REASON] or None, wait)
             if transaction:

@@ -33,6 +33,7 @@ from ..migration.facts import facts_of_migration
 from ..migration.losses import position_of, positioning
 from ..migration.migration import Done, Migration
 from ..migration.objects import SchemaObject, Snapshot
+from ..migration.owner import Owner
 from ..migration.recording import Recording, fingerprint_of_step
 from ..migration.steps import Step
 from ..migration.writer import MigratingWriter
@@ -111,7 +112,7 @@ class MigratedTransaction(Committing):
         def write(rows: MigratingWriter) -> Marker:
             steps = [self._again(rows, it) for it in self._done]
             for sequence in self._sequences:
-                rows.owner.run(positioning(sequence, sequence.position or ()))
+                _advance(rows.owner, sequence)
             receipt = keep(effect_of(steps))
             with self._noting_the_outcome():
                 return rows.commit(receipt, action_id)
@@ -158,7 +159,7 @@ class ConcurrentIndex(MigratedTransaction):
 
 
 def _own_sequences(migration: Migration) -> Iterator[SchemaObject]:
-    """Those that it made or restarted. Rows that are written as captured draw nothing from them."""
+    """Those that it made or altered. Rows that are written as captured draw nothing from them."""
     last = migration.last_snapshot
     own = {
         new.id for old, new in migration.pairs if new and (not old or old.storage != new.storage)
@@ -166,6 +167,13 @@ def _own_sequences(migration: Migration) -> Iterator[SchemaObject]:
     for it in last.by_id.values() if last else ():
         if it.kind == "sequence" and it.id in own:
             yield replace(it, position=position_of(migration.owner, it))
+
+
+def _advance(owner: Owner, sequence: SchemaObject) -> None:
+    """To where the client left it. It never goes back over what others have drawn since."""
+    sign = -1 if sequence.counts_down else 1
+    positions = position_of(owner, sequence), sequence.position or ()
+    owner.run(positioning(sequence, max(positions, key=lambda it: (sign * it[0], it[1]))))
 
 
 def _in_these_tables(batch: Batch, catalog: Catalog) -> Batch:

@@ -25,7 +25,7 @@ from .....application.ports.gateway import (
 )
 from .....application.settings import GatewaySettings
 from ...sql.resource import too_slow
-from ..capture.write_counts import WRITES, Writes
+from ..capture.write_counts import FOREIGN_TABLE, WRITES, Writes, uses_a_foreign_table
 from ..database import Database
 from ..session.connection import Connection
 from . import messages
@@ -37,7 +37,9 @@ from .prepared import Prepared, PreparedStatements, key_of
 from .scope import LOCKED, Scope
 from .work import Bound, Work
 
-_COUNTS = f"SELECT pg_catalog.json_build_array({HAS_WRITTEN}, {WRITES})"
+_ISOLATION = "pg_catalog.current_setting('transaction_isolation')"
+_COUNTS = f"SELECT pg_catalog.json_build_array({HAS_WRITTEN}, {WRITES}, {_ISOLATION})"
+_FOREIGN_TABLES = f"SELECT pg_catalog.json_build_array({FOREIGN_TABLE})"
 _NO_VALUES = Bind(b"", b"", (), (), ())
 _FAILS = "SELECT refused_by_safety_ledger"
 _HAS_FAILED = "current transaction is aborted, commands ignored until end of transaction block"
@@ -204,10 +206,13 @@ class Session:
         self._backend.queue(Request(messages.bind(it), b"2", hides))
         if admitted.scope:
             self._check_locks(admitted.scope, it, has_written)
+        if admitted.may_use_a_foreign_table:
+            self._require_no_foreign_table(admitted.command)
 
     def _prepare_to_write(self, work: Work, bound: Bound, admitted: Admitted) -> None:
         def note_counts(answer: list[Any]) -> None:
             work.earlier = None if answer[0] else Writes.of(answer[1])
+            work.has_one_snapshot = answer[2] in ("repeatable read", "serializable")
 
         with self._admission.refusing(bound.command.text):
             work.prepare_for(bound)
@@ -221,6 +226,14 @@ class Session:
         self._backend.exchange()
         with self._admission.refusing(scope.command.text):
             scope.check_locks(oids, has_written=has_written)
+
+    def _require_no_foreign_table(self, command: Command) -> None:
+        """Binding has locked the tables that it uses, and has run nothing."""
+        names: list[str | None] = []
+        self._backend.queue_own(_FOREIGN_TABLES, names.extend)
+        self._backend.exchange()
+        for name in filter(None, names):
+            self._admission.gate.refuse([command.text], uses_a_foreign_table(name))
 
     def _describe(self, it: Describe, hides: bytes = b"") -> None:
         found = (

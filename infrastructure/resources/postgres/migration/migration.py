@@ -122,15 +122,17 @@ class Migration:
     def change(self, ddl: Ddl) -> None:
         """After an error, the transaction is as it was."""
         depth, is_kept = len(self.done), False
-        self.db.run("SAVEPOINT change")
+        unchecked = Writes.so_far(self.db, "SAVEPOINT change").since(self.earlier)
         try:
             is_kept = self._change(ddl)
         finally:
             if is_kept:
                 self.earlier = Writes.so_far(self.db, "RELEASE change")
             elif not self.db.closed:
-                self.db.run("ROLLBACK TO change; RELEASE change")
-                self.go_back(depth, counts_differ=True)
+                counts = Writes.so_far(self.db, "ROLLBACK TO change; RELEASE change")
+                self.earlier = counts.since(unchecked)  # Those must still be checked.
+                self.mentions.names.add("rollback")
+                del self.done[depth:]
 
     def _change(self, ddl: Ddl) -> bool:
         """False if there was nothing to do, as with IF NOT EXISTS."""
@@ -182,10 +184,10 @@ class Migration:
         )
         self.earlier = Writes.so_far(self.db)
 
-    def go_back(self, depth: int, *, counts_differ: bool = False) -> None:
+    def go_back(self, depth: int) -> None:
         """After a rollback to a savepoint that was made when `done` had that length."""
         self.mentions.names.add("rollback")
-        if depth == len(self.done) and not counts_differ:
+        if depth == len(self.done):
             return
         del self.done[depth:]
         # PostgreSQL goes on counting what was taken back. What is left was checked before it was.

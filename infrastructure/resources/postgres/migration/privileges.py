@@ -2,11 +2,14 @@
 
 from collections.abc import Collection, Sequence
 
+from ..capture.write_counts import Writes
 from ..catalog.model import Catalog
 from ..session.scripts import INTERNAL
+from ..statements.mentions import mentions_in
 from ..statements.reach import Reach
 from ..statements.schema_changes import Ddl, refused
 from .objects import Pair, Snapshot
+from .owner import Owner
 
 _HARMLESS_VOLATILE = {
     "clock_timestamp", "gen_random_uuid", "nextval", "random", "random_normal", "timeofday",
@@ -14,6 +17,10 @@ _HARMLESS_VOLATILE = {
 }  # fmt: skip
 _SEE_MORE_AS_THE_OWNER = ("current_setting", "inet_server_addr", "lo_get", "loread")
 _USUAL_DEFAULTS = ("current_setting", "pg_backend_pid", "pg_current_xact_id")
+_EVENT_TRIGGERS = (
+    "SELECT string_agg(evtfoid::regprocedure::text, ', ') FROM pg_event_trigger "
+    "WHERE evtenabled <> 'D'"
+)
 _CODE = ("function", "procedure", "routine")
 
 
@@ -30,8 +37,8 @@ def require_harmless(
         _require_no_hidden_reads(ddl, catalog, reach)
     if not ddl.evaluates:
         return
-    # A new table's defaults wait for a row. Its bounds run at once, and its checks in any rewrite.
-    runs = ddl.table or not ddl.mentions.names.isdisjoint(("values", "check"))
+    # Even a new table's defaults run as the owner, if their column is dropped and that is undone.
+    runs = ddl.table or ddl.verb == "create"
     for name in sorted(calls):
         is_volatile = name in catalog.volatile_builtins and name not in _HARMLESS_VOLATILE
         is_hidden = name in before.server_functions or name in _SEE_MORE_AS_THE_OWNER
@@ -77,6 +84,22 @@ def require_within_limits(before: Snapshot, after: Snapshot, pairs: Sequence[Pai
                 raise refused("It would switch off row security, and so change who may see rows")
         if old and not new and old.kind == "policy" and old.parent in after.by_id:
             raise refused(f"It would drop the policy {old.name}, and so change who may see rows")
+
+
+def require_no_rows_written(owner: Owner, before: Snapshot, writes: Writes) -> None:
+    """After it has run. It can call code that it does not name, such as a domain's default."""
+    written = {
+        oid: table
+        for oid, counts in writes.by_table.items()
+        if max(counts) > 0 and (table := before.by_id.get(f"pg_class/{oid}/0"))
+    }
+    if written and (calls := owner.one(_EVENT_TRIGGERS)):  # The team may keep a log of its DDL.
+        catalog = owner.catalog()
+        logs = {root for _, root in Reach(catalog, mentions_in(calls)).written}
+        spared = {it.oid for it in catalog.relations.values() if it.root in logs}
+        written = {oid: it for oid, it in written.items() if oid not in spared}
+    for table in written.values():
+        raise refused(f"A function that it runs as the owner would write to {table.name}")
 
 
 def _require_no_hidden_reads(ddl: Ddl, catalog: Catalog, reach: Reach) -> None:

@@ -16,12 +16,13 @@ from ....journal.packing import PackedEffect
 from ...sql.approval.digest import hash_sum
 from ...sql.migration.migrator import Untried
 from ...sql.migration.steps import HOLDS, is_lost
+from ..capture.write_counts import Writes
 from ..session.scripts import SCHEMA, text_literal
 from ..statements.schema_changes import Ddl
 from .losses import Losses, checksum, position_of
 from .objects import Pair, SchemaObject, Snapshot
 from .owner import Owner
-from .privileges import require_within_limits
+from .privileges import require_no_rows_written, require_within_limits
 from .reversal import Reversal
 from .steps import SchemaStep
 
@@ -86,7 +87,10 @@ class Recording:
             self._require_small([it], ())
 
     def _apply(self) -> Snapshot:
+        earlier = Writes.so_far(self.owner.db)
         self.owner.run(self.ddl.text, settings=self.settings)
+        writes = Writes.so_far(self.owner.db).since(earlier)
+        require_no_rows_written(self.owner, self.before, writes)
         if self.ddl.verb in ("create", "alter"):
             known = ",".join({str(it.oid) for it in self.before.by_id.values()})
             self.owner.run(_GUARD_WHAT_IS_NEW, f"{{{known}}}")

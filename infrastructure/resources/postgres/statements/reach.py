@@ -54,6 +54,8 @@ class Reach:
         self.escape: str | None = None
         """A sentence about the first way out of the transaction."""
         self.runs_code = False
+        self.may_use_a_foreign_table = False
+        """One has the name of a table that it uses, or is among that table's children."""
         self.planned: frozenset[str] | None = None
         """The collections that planning it has locked, if those are the same for any values."""
 
@@ -88,6 +90,12 @@ class Reach:
         return "tablesample" in self.names or any(
             "random" in name and (name in own or "uuid" not in name) for name in self.calls
         )
+
+    @property
+    def outlasts_a_rollback(self) -> bool:
+        """Whether it may draw from a sequence, or make a call that the settings accept."""
+        draws = "nextval" in self.calls or (self.written and "identity" in self.names)
+        return bool(draws or self.accepted_calls)
 
     def notifies(self, statement: Mentions) -> bool:
         return "pg_notify" in self.calls or "notify" in self.names - statement.names
@@ -142,6 +150,7 @@ class Reach:
     def _read(self, relation: Relation, who: str) -> None:
         if all(it.kind == "f" for it in self._catalog.named[relation.name]):
             self._escapes(f"{who} uses the foreign table '{relation.collection}'.")
+        self.may_use_a_foreign_table |= any(it.kind == "f" for it in self._catalog.family(relation))
         if relation.kind == "v" and self._is_new(relation.oid):
             for hook in relation.hooks:
                 if "select" in hook.verbs:
