@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from .effect import Batch, Cell, Change, ChangeCount, Effect
@@ -29,6 +30,10 @@ class ToolCall(Effect):
     result: Any = None
     undo_data: Any = None
     layout: Mapping[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def is_one(effect: Effect) -> bool:
+        return [tuple(it.columns) for it in islice(effect.batches(), 2)] == [tuple(COLUMNS)]
 
     @classmethod
     def of(cls, effect: Effect) -> "ToolCall":

@@ -99,8 +99,11 @@ class ToolReports:
             if undoing:
                 action.finish_compensation(stamp, verified=False, message=message)
             elif action.preview:
-                call = ToolCall.of(journal.read_effect(action.preview.effect))
-                call = replace(call, result=report.result, undo_data=report.undo_data)
-                action.finish_execution(stamp, call.counts, contents.effect(call), None, message)
+                done = journal.read_effect(action.preview.effect)
+                if ToolCall.is_one(done):
+                    done = replace(
+                        ToolCall.of(done), result=report.result, undo_data=report.undo_data
+                    )
+                action.finish_execution(stamp, done.counts, contents.effect(done), None, message)
         self.store.save(action, contents=contents)
         return action

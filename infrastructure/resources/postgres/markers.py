@@ -5,7 +5,7 @@ from typing import Any
 
 import psycopg
 
-from ....application.ports.resource import AlreadyExecuted, InDoubt, ResourceConfig
+from ....application.ports.resource import AlreadyExecuted, InDoubt, ResourceConfig, Unknowable
 from ....application.ports.rewrite import Commit, Marker
 from ....domain.errors import InvalidState
 from ..sql.undo import history
@@ -16,6 +16,8 @@ from .session.transactions import begin, one, timeouts
 
 _SETTLED = "This attempt has already been settled, so it cannot run."
 _OWN = "(attempt = $1 OR action = $2) AND receipt IS NOT NULL"
+_VOID = f"SELECT {SCHEMA}.mark($1, $2, NULL)"
+_BEGUN = "{} begun"
 # Anything that is still deferred can then fail the commit, but cannot write unseen.
 _MARK_AND_SEAL = (
     "SELECT drawn, pg_catalog.set_config('transaction_read_only', 'on', true) "
@@ -92,12 +94,27 @@ def commit(
     return Marker(int(sequence), receipt)
 
 
+def begin_outside(owner: Connection, config: ResourceConfig, attempt: str) -> None:
+    """Before work that no transaction holds. It ends the open one, and leaves proof of the try."""
+    one(owner, _VOID, [config.setup["key"], _BEGUN.format(attempt)])
+    require_unused(*owner.ask(is_settled(attempt), after="COMMIT"))
+
+
+def broke_off() -> Unknowable:
+    return Unknowable(
+        "It broke off while the index was built or dropped CONCURRENTLY, so that index may be "
+        "there, gone or invalid."
+    )
+
+
 def read_or_void(owner: Connection, config: ResourceConfig, attempt: str) -> Marker | None:
     """The insert waits for a commit that is still on its way, which a plain SELECT would miss."""
     begin(owner, timeouts(config.limits))
-    one(owner, f"SELECT {SCHEMA}.mark($1, $2, NULL)", [config.setup["key"], attempt])
+    one(owner, _VOID, [config.setup["key"], attempt])
     [(sequence, receipt)] = owner.execute(
         f"SELECT sequence, receipt FROM {SCHEMA}.markers WHERE attempt = $1", [attempt]
     )
     owner.execute("COMMIT")
+    if receipt is None and owner.ask(is_settled(_BEGUN.format(attempt)))[0]:
+        raise broke_off()
     return None if receipt is None else Marker(sequence, receipt)

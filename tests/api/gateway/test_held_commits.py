@@ -289,3 +289,17 @@ def test_a_cancel_request_that_comes_before_the_wait_ends_it(gate, monkeypatch):
     refusal(db.execute, NOTE)
     assert note(gate) == "one"
     assert db.execute(NOTE).rowcount == 1
+
+
+@pytest.mark.parametrize("change", ["freeze", "grants"])
+def test_an_approval_does_not_outlast_a_freeze_or_a_grant(gate, change):
+    name, before = gate.name("agent"), gate.db.dump()
+    refused = gate.meanwhile(refusal, gate.connect("agent").execute, "DELETE FROM orders")
+    held = gate.held()
+    if change == "freeze":
+        gate.world.admin.freeze("Release day", principal=name)
+    else:
+        gate.world.admin.set_grants(name, [{"resource": "shop", "permissions": ["read", "write"]}])
+    gate.world.approve(held)
+    assert ("Release day" if change == "freeze" else "'delete' on 'orders'") in refused.result()
+    assert gate.db.dump() == before

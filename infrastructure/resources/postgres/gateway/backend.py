@@ -5,6 +5,7 @@ server report its state and its changed settings before anything more is sent.
 """
 
 import json
+import math
 import struct
 import time
 from collections import deque
@@ -60,6 +61,8 @@ class Backend:
         self._queue, self._queued_bytes = deque[Request](), 0
         self._held = b""
         self.status = b"I"
+        self.latest = math.inf
+        """No statement, and no wait for a COPY's rows, goes on past this time."""
         self.changed_settings: set[str] = set()
         """Those of which the client has been told a new value in this transaction."""
         self.ever_changed: set[str] = set()
@@ -118,7 +121,7 @@ class Backend:
     def _exchange(self, queue: deque[Request], copy_in_seconds: float | None) -> None:
         # The server passes over a Sync while it takes rows in, so that one has to come later.
         is_synced, is_late = copy_in_seconds is None, False
-        self._deadline = time.monotonic() + self._seconds
+        self._deadline = min(time.monotonic() + self._seconds, self.latest)
         ending = messages.SYNC if is_synced else messages.FLUSH
         self._write(b"".join([*(it.message for it in queue), ending]))
         error: dict[bytes, bytes] | None = None
@@ -203,9 +206,9 @@ class Backend:
         """Returns the message that ends it."""
         self._client.flush()
         rows = bytearray()
-        while time.monotonic() < self._deadline:
+        while (left := self._deadline - time.monotonic()) > 0:
             try:
-                message = self._client.receive(idle_seconds)
+                message = self._client.receive(min(idle_seconds or left, left))
             except TimeoutError:
                 break
             if isinstance(message, CopyData):

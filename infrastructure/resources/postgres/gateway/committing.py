@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import psycopg
 
-from .....application.ports.resource import InDoubt, Preview, UndoConflict
+from .....application.ports.resource import InDoubt, Preview, UndoConflict, Unknowable
 from .....application.ports.rewrite import Rewrite, Written
 from .....domain.effect import ChangeCount, Effect
 from .....domain.errors import InvalidOperation, StalePreview
@@ -127,6 +127,9 @@ class Committing(ABC):
     def _noting_the_outcome(self, *refusals: str) -> Iterator[None]:
         try:
             yield
+        except Unknowable:
+            self.outcome = "in doubt"
+            raise
         except (InDoubt, psycopg.Error) as error:
             cause = error if isinstance(error, psycopg.Error) else error.__context__
             if isinstance(cause, psycopg.Error) and cause.sqlstate in (*RACES, *refusals):

@@ -93,6 +93,7 @@ class Ending:
                 mentions=work.mentions,
             )
             migration.shapes = [it.command.shape for it in work.writes]
+            migration.ddl_seconds = work.seconds_for_ddl
             try:
                 work.concurrent.append(ddl) if ddl.is_concurrent else change(migration, ddl)
             except (Raced, CannotHold):
@@ -102,6 +103,7 @@ class Ending:
                 raise
             finally:
                 work.earlier = migration.earlier
+            work.note_locks()
         self.admission.require_readable(command, migration.reads)
         work.note_done(bound)
 

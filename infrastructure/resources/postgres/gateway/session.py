@@ -4,6 +4,7 @@ The server is never sent a client's COMMIT, and is sent every statement by the e
 which it takes only one. So nothing can commit but through `Ending`.
 """
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -81,16 +82,29 @@ class Session:
             self._settings.idle_in_transaction_seconds,
             self._settings.transaction_seconds,
         )
-        left = self._work.began + longest - time.monotonic()
+        left = min(self._work.began + longest, self._work.must_unlock_at) - time.monotonic()
         with suppress(TimeoutError):
             if left > 0:
                 return self._client.receive(min(idle, left))
+        self._limit_locks()
         how = f"idle for {idle:g}" if idle < left else f"open for {longest:g}"
         raise SessionEnded(
             "25P03",
             f"Nothing was committed. The transaction was {how} seconds, which is the limit.",
             "Connect again, and send a transaction's statements together.",
         )
+
+    def _limit_locks(self) -> None:
+        """The application waits for as long as DDL keeps its tables locked."""
+        self._backend.latest = self._work.must_unlock_at if self._work else math.inf
+        if time.monotonic() >= self._backend.latest:
+            raise SessionEnded(
+                "25P03",
+                "Nothing was committed. The transaction's DDL kept tables locked for "
+                f"{self._config.limits.schema_lock_seconds:g} seconds, which is the limit.",
+                "Connect again, and commit straight after the DDL. If it needs longer, propose the "
+                "SQL as a 'transaction', which a person can allow.",
+            )
 
     def _handle(self, message: Message) -> None:
         match message:
@@ -132,6 +146,7 @@ class Session:
         except SessionEnded:
             raise
         except TimeoutError:
+            self._limit_locks()
             error = ClientError("57014", too_slow(self._config).detail)
             self._backend.tell(b"")
             self._client.send_error(error)
@@ -156,6 +171,9 @@ class Session:
             self._backend.queue_own(_FAILS)
             with suppress(StatementError):
                 self._backend.exchange()
+        if self._work:
+            self._work.note_failure()
+            self._limit_locks()
 
     def _become_ready(self) -> None:
         if self._work and not self._work.is_explicit:
@@ -261,6 +279,7 @@ class Session:
         if not command.is_relayed:
             self._backend.exchange()
             self._backend.tell(self._carry_out(command))
+            self._limit_locks()
             return
         if bound is _ANY_PORTAL:  # It has been run before, or is a cursor.
             self._admission.gate.access(to_write=False)
@@ -272,6 +291,7 @@ class Session:
             work.note_done(bound)
             self._statements.has_unnamed &= not (work.migration and command.verb == "rollback")
             self._statements.note_done(command)
+            self._limit_locks()
 
     def _carry_out(self, command: Command) -> bytes:
         """Returns the answer."""
@@ -328,6 +348,7 @@ class Session:
 
     def _end(self, *, commit: bool, is_implicit: bool = False) -> None:
         work, self._work = self._work, None
+        self._limit_locks()
         self._portals.clear()
         self._statements.has_unnamed = False
         try:

@@ -1,6 +1,7 @@
 """What a client's transaction has done so far, as far as its commit needs to know."""
 
 import base64
+import math
 import struct
 import time
 from collections.abc import Sequence
@@ -66,6 +67,8 @@ class Work:
     """From its first DDL on."""
     concurrent: list[Ddl] = field(default_factory=list)
     """Its only statement, if that cannot run in a transaction."""
+    _locked: tuple[float, int] | None = None
+    """When its DDL first locked a table of the application's, and how many steps it then had."""
     _savepoints: list[tuple[str, int, int, int]] = field(default_factory=list)
     _bytes: int = 0
 
@@ -93,6 +96,25 @@ class Work:
         elif command.verb in ("release", "rollback"):
             self._leave_savepoint(command)
 
+    def note_locks(self) -> None:
+        """Call it after DDL."""
+        if self.migration and not self._locked and self.migration.locks():
+            self._locked = time.monotonic(), len(self.migration.done)
+
+    def note_failure(self) -> None:
+        """With no savepoint to go back to, the server has let go of every lock."""
+        if not self._savepoints:
+            self._locked = None
+
+    @property
+    def seconds_for_ddl(self) -> float:
+        limits, left = self.limits, self.must_unlock_at - time.monotonic()
+        return min(limits.statement_seconds, limits.schema_lock_seconds, left)
+
+    @property
+    def must_unlock_at(self) -> float:
+        return self._locked[0] + self.limits.schema_lock_seconds if self._locked else math.inf
+
     def limiting_the_commit(self, db: Connection) -> AbstractContextManager[None]:
         seconds = self.limits.statement_seconds
         return cancelled_after(db, seconds) if self.holds_a_cursor else nullcontext()
@@ -109,6 +131,8 @@ class Work:
                 if self.migration:
                     self.migration.go_back(steps)
                     self.earlier = self.migration.earlier
+                if self._locked and steps < self._locked[1]:
+                    self._locked = None
 
 
 def _shown(value: bytes | None, format: int, oid: int) -> Any:

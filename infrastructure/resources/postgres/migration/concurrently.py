@@ -1,12 +1,13 @@
 """CREATE and DROP INDEX CONCURRENTLY, which cannot run in a transaction, and so have no dry run."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import psycopg
 
 from .....application.ports.resource import Keep, Preview, ResourceConfig
 from .....application.ports.rewrite import Marker
-from .....domain.errors import InvalidOperation
+from .....domain.errors import InvalidOperation, LedgerError
 from ...sql.migration.steps import effect_of
 from .. import markers
 from ..catalog.model import Catalog
@@ -23,7 +24,7 @@ from .steps import SchemaStep, net_changes
 
 _WHY = (
     "It cannot run in a transaction, so it has had no dry run, and its undo was not rehearsed. "
-    "If the ledger stops while it runs, it may leave an index that no action accounts for"
+    "If it breaks off, a person may have to look at the index, and settle the outcome"
 )
 _NEEDS_A_SESSION = (
     "CONCURRENTLY runs outside a transaction, where a pooler could give it a session with another "
@@ -72,21 +73,39 @@ def apply(
     before, now = Snapshot.of(owner), preview(owner, catalog, ddl)
     if now.pins["concurrently"] != named:
         raise InvalidOperation(f"{ddl.table} is not the one that was approved.")
-    db.run("ROLLBACK; SET standard_conforming_strings = on")
-    try:
-        with statement_errors(config):
+    markers.begin_outside(db, config, attempt)
+    db.run("SET standard_conforming_strings = on")
+    with statement_errors(config):
+        try:
             db.execute(ddl.text, binary=True)  # The extended protocol takes only one statement.
-    except InvalidOperation:
-        with suppress(psycopg.Error):  # A build that fails leaves an invalid index.
-            left = _own_pairs(owner, before, ddl, named)
-            db.run("ROLLBACK")
-            for _, new in left:
-                if new and (new.fixed or "").endswith("f"):  # Its `indisvalid`.
-                    db.run(f"DROP INDEX CONCURRENTLY {new.path.partition(' ')[2]}")
-        raise
-    pairs = _own_pairs(owner, before, ddl, named)
-    receipt = keep(effect_of([SchemaStep(pairs)] if pairs else []))
-    return markers.commit(db, config, attempt, receipt, action_id)
+        except psycopg.Error:
+            with _unknown_after_errors():
+                _clear_up(owner, before, ddl, named)
+            raise
+    with _unknown_after_errors():
+        pairs = _own_pairs(owner, before, ddl, named)
+        receipt = keep(effect_of([SchemaStep(pairs)] if pairs else []))
+        return markers.commit(db, config, attempt, receipt, action_id)
+
+
+@contextmanager
+def _unknown_after_errors() -> Iterator[None]:
+    """Any other error would be recorded as having changed nothing."""
+    try:
+        yield
+    except (psycopg.Error, LedgerError) as error:
+        raise markers.broke_off() from error
+
+
+def _clear_up(owner: Owner, before: Snapshot, ddl: Ddl, named: str) -> None:
+    """A build that fails leaves an invalid index, and so can a drop."""
+    left = _own_pairs(owner, before, ddl, named)
+    owner.db.run("ROLLBACK")
+    for old, new in left:
+        if old and new:
+            raise markers.broke_off()
+        if new and (new.fixed or "").endswith("f"):  # Its `indisvalid`.
+            owner.db.run(f"DROP INDEX CONCURRENTLY {new.path.partition(' ')[2]}")
 
 
 def _own_pairs(owner: Owner, before: Snapshot, ddl: Ddl, named: str) -> list[Pair]:
@@ -95,7 +114,7 @@ def _own_pairs(owner: Owner, before: Snapshot, ddl: Ddl, named: str) -> list[Pai
     return [
         (old, new)
         for old, new in before.differences_to(Snapshot.of(owner))
-        if (old and not new and old.id == named)
+        if (old and old.id == named and ddl.verb == "drop")
         or (new and not old and (new.kind, new.parent) == ("index", named))
         if not (new and ddl.index) or new.own_name == ddl.index
     ]

@@ -94,6 +94,8 @@ class Migration:
     """Of its statements on rows so far."""
     shapes: Sequence[str] = ()
     """Their words, where their values are in no digest. See `fingerprint_of`."""
+    ddl_seconds: float | None = None
+    """In the place of the session's own limit on a statement."""
 
     @cached_property
     def owner(self) -> Owner:
@@ -268,7 +270,10 @@ class Migration:
         names = [*self.first.catalog.agent_settings, "statement_timeout", "lock_timeout"]
         asked = (f"pg_catalog.current_setting({text_literal(it)}, true)" for it in names)
         earlier = {name: it or "" for name, it in zip(names, self.db.ask(*asked), strict=True)}
-        yield setting(earlier, {"lock_timeout": LOCK_WAIT})
+        limits = {"lock_timeout": LOCK_WAIT}
+        if self.ddl_seconds is not None:
+            limits["statement_timeout"] = str(max(1, round(self.ddl_seconds * 1000)))
+        yield setting(earlier, limits)
         self.db.run(setting(earlier))
 
     def _notes_on_locks(self) -> Iterator[str]:
