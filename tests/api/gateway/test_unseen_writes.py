@@ -7,6 +7,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 from support.gateway import Gate, refusal, shop_behind_a_gateway
+from support.live_database import Trigger
 from support.migrations import MAY_MIGRATE
 
 SCHEMA = """
@@ -130,6 +131,26 @@ def test_an_altered_sequence_does_not_go_back_over_what_was_drawn_while_it_waite
     gate.world.approve(held)
     commit.result()
     assert gate.db.one("SELECT nextval('users_id_seq')") == 5
+
+
+def test_a_held_commit_does_not_pass_a_trigger_that_was_added_while_it_waited(own_gate):
+    gate = own_gate
+    refused = gate.meanwhile(refusal, gate.connect("agent").execute, "DELETE FROM orders")
+    held = gate.held()
+    gate.db.add_triggers(Trigger("AFTER DELETE", "orders", "INSERT INTO secrets VALUES (-OLD.id)"))
+    gate.world.approve(held)
+    assert "or their triggers" in refused.result()
+    assert gate.db.one("SELECT count(*) FROM orders") == 3
+
+
+def test_a_held_commit_is_refused_once_its_table_is_renamed(own_gate):
+    gate = own_gate
+    refused = gate.meanwhile(refusal, gate.connect("agent").execute, "DELETE FROM orders")
+    held = gate.held()
+    gate.db.write("ALTER TABLE orders RENAME TO sales")
+    gate.world.approve(held)
+    assert "changed its tables" in refused.result()
+    assert gate.db.one("SELECT count(*) FROM sales") == 3
 
 
 def test_ddl_runs_no_function_that_writes(gate):

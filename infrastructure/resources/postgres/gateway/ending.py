@@ -79,7 +79,7 @@ class Ending:
 
     def change_schema(self, work: Work, bound: Bound, ddl: Ddl) -> None:
         it, command = self.database, bound.command
-        with self._server_errors(), self.admission.refusing(command.text):
+        with self._server_errors(), self.admission.refusing(command.text), work.running_ddl():
             if work.earlier is None:
                 raise UNSEEN_WRITE
             work.migration = migration = work.migration or Migration(
@@ -93,7 +93,9 @@ class Ending:
                 mentions=work.mentions,
             )
             migration.shapes = [it.command.shape for it in work.writes]
-            migration.ddl_seconds = work.seconds_for_ddl
+            migration.ddl_seconds = min(
+                work.limits.statement_seconds, work.limits.schema_lock_seconds
+            )
             try:
                 work.concurrent.append(ddl) if ddl.is_concurrent else change(migration, ddl)
             except (Raced, CannotHold):
@@ -103,7 +105,6 @@ class Ending:
                 raise
             finally:
                 work.earlier = migration.earlier
-            work.note_locks()
         self.admission.require_readable(command, migration.reads)
         work.note_done(bound)
 

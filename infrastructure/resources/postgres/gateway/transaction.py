@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 
 from .....application.ports.resource import (
     Approval,
@@ -20,16 +20,20 @@ from .....domain.errors import StalePreview
 from .....domain.facts import Facts
 from .....domain.operation import Operation
 from ...sql.approval.clocks import RunTime
+from ...sql.undo.triggers import triggers_of
 from .. import markers
 from ..capture.digest import fingerprint_of, wrote_the_same
 from ..capture.runner import Outcome, StatementRunner
 from ..capture.write_counts import Writes
+from ..catalog.model import Catalog
 from ..database import Database
+from ..migration.writer import MigratingWriter
 from ..preview import Previewer
 from ..session.connection import Connection
 from ..session.errors import own_errors, retried
 from ..statements.scripts import VettedScript
 from ..undo import writer
+from ..undo.probe import triggers_on
 from .committing import Asked, Committing
 from .work import Work
 
@@ -147,8 +151,11 @@ class RelayedTransaction(Committing):
     def _write_rows(self, attempt: str, keep: Keep, action_id: str | None) -> Marker:
         database, effect = self._database, self._preview.effect
 
-        def write(rows: writer.PostgresWriter) -> Marker:
-            named = self._captured.runner.reach.own.names
+        def write(rows: MigratingWriter) -> Marker:
+            runner = self._captured.runner
+            if _triggers(effect, runner.catalog) != _triggers(effect, rows.catalog):
+                raise StalePreview("While it waited, someone changed its tables or their triggers.")
+            named = runner.reach.own.names
             receipt = keep(self._write_as_captured(rows, effect, named))
             with self._noting_the_outcome():
                 return rows.commit(receipt, action_id)
@@ -162,7 +169,14 @@ class RelayedTransaction(Committing):
                     effect.counts,
                     write,
                     attempt,
-                    writer.PostgresWriter,
+                    MigratingWriter,
                 )
 
         return retried(database.config, in_a_transaction)
+
+
+def _triggers(effect: Effect, catalog: Catalog) -> str | None:
+    """Rows that are written as captured have only what the triggers of that time made of them."""
+    if any(it.collection not in catalog.tables for it in effect.counts):
+        return None
+    return triggers_of(effect, partial(triggers_on, catalog)).fingerprint

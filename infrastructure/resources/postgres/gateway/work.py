@@ -4,8 +4,8 @@ import base64
 import math
 import struct
 import time
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -68,7 +68,7 @@ class Work:
     concurrent: list[Ddl] = field(default_factory=list)
     """Its only statement, if that cannot run in a transaction."""
     _locked: tuple[float, int] | None = None
-    """When its DDL first locked a table of the application's, and how many steps it then had."""
+    """Since when its DDL has had a table of the application's locked, and its steps by then."""
     _savepoints: list[tuple[str, int, int, int]] = field(default_factory=list)
     _bytes: int = 0
 
@@ -96,8 +96,15 @@ class Work:
         elif command.verb in ("release", "rollback"):
             self._leave_savepoint(command)
 
-    def note_locks(self) -> None:
-        """Call it after DDL."""
+    @contextmanager
+    def running_ddl(self) -> Iterator[None]:
+        """Its time is mostly the ledger's own rehearsal, so it does not count as the client's."""
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            if self._locked:
+                self._locked = self._locked[0] + time.monotonic() - began, self._locked[1]
         if self.migration and not self._locked and self.migration.locks():
             self._locked = time.monotonic(), len(self.migration.done)
 
@@ -105,11 +112,6 @@ class Work:
         """With no savepoint to go back to, the server has let go of every lock."""
         if not self._savepoints:
             self._locked = None
-
-    @property
-    def seconds_for_ddl(self) -> float:
-        limits, left = self.limits, self.must_unlock_at - time.monotonic()
-        return min(limits.statement_seconds, limits.schema_lock_seconds, left)
 
     @property
     def must_unlock_at(self) -> float:
