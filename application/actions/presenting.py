@@ -68,6 +68,7 @@ def present(journal: Journal, action: Action) -> ActionAnswer:
         intended=_intended(journal, action.validated),
         state=state_of(action),
         recorded=proposed.recorded,
+        would_be_held=bool(action.recorded and action.recorded.would_be_held),
         attribution_doubt=action.doubt,
     )
 

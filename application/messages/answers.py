@@ -163,16 +163,17 @@ class ActionAnswer(Answer):
     """Send it as `seen`, and a decision is refused if the action has moved on."""
     recorded: bool = False
     """It was seen after it happened, and nobody approved it."""
+    would_be_held: bool = False
+    """Of a recorded action: by its verdict, or because it destroyed what cannot be restored."""
     attribution_doubt: str | None = None
     """Why a recorded action may not be its run's work. A rollback asks about each of its items."""
 
     @property
     def verdict_in_words(self) -> str:
         """A recorded action's level would read as a decision, and none was made."""
-        level = self.validation.validation_level
         if not self.recorded:
-            return level
-        return "recorded" if level == "approved" else "recorded, would have been held"
+            return self.validation.validation_level
+        return "recorded, would have been held" if self.would_be_held else "recorded"
 
 
 class ChangeAnswer(Answer):

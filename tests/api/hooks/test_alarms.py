@@ -48,6 +48,8 @@ def test_a_loss_raises_one(folder, session, earlier, command):
 def test_a_repository_that_is_made_anew_has_lost_its_history(world, session):
     told = session.run(f"rm -rf .git; git init -qb main; git add .; {GIT} commit -qm anew")
     assert "commits are gone" in told
+    [action] = world.reviewer.actions()
+    assert action.verdict_in_words == "recorded, would have been held"
     assert world.roll_back("session").actions[0].verified is False
 
 
