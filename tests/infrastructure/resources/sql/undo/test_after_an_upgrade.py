@@ -1,16 +1,14 @@
 """Undo of what release 0.1.0 executed, run from the repository's history."""
 
 import json
-import os
 import subprocess
 import sys
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 import pytest
 
 from support.live_database import Trigger, kept_by
-from support.served import clean_environment
+from support.releases import unpack_first_release
 from support.world import World
 
 on_postgres = pytest.mark.parametrize("db", ["postgresql"], indirect=True)
@@ -27,7 +25,6 @@ TAKEN = "EXISTS (SELECT 1 FROM b WHERE slot = NEW.slot AND id <> NEW.id)"
 NEW_EV = "CREATE TABLE ev (id int PRIMARY KEY, state text);"
 EV = f"{NEW_EV} INSERT INTO ev VALUES (1, 'open');"
 NOTES = "CREATE TABLE notes (body text); INSERT INTO notes VALUES ('kept');"
-RELEASE = "1586493"
 AS_RELEASED = """
 import json, multiprocessing, pathlib, sys
 import safety_ledger.infrastructure.resources.postgres.kind
@@ -56,15 +53,9 @@ for line in open(0):
 def release(tmp_path_factory):
     """Release 0.1.0, from the repository's history. It forks for each line that it is sent."""
     folder = tmp_path_factory.mktemp("release")
-    command = ["git", "archive", "--prefix=safety_ledger/", RELEASE]
-    archive = subprocess.run(command, cwd=Path(__file__).parents[5], capture_output=True).stdout
-    if not archive:
-        pytest.skip("This checkout lacks the history.")
-    subprocess.run(["tar", "-xC", folder], input=archive, check=True)
-    path = {"PYTHONPATH": f"{folder}{os.pathsep}{folder / 'safety_ledger' / 'tests'}"}
     with subprocess.Popen(
         [sys.executable, "-c", AS_RELEASED],
-        env=clean_environment() | path,
+        env=unpack_first_release(folder),
         cwd=folder,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
