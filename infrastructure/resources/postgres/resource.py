@@ -167,13 +167,16 @@ class PostgresResource(RelationalResource, Relayed):
     def renaming(self) -> Callable[[Effect], Effect]:
         find = partial(find_table, self.schema())
 
-        def renamed(effect: Effect) -> Effect:
-            if is_migration(effect):  # Its tables can have other columns in each step.
-                parts = (renamed(PackedEffect.of([it])) for it in rows_of(effect))
-                return PackedEffect.of(batch for part in parts for batch in part.batches())
+        def rows_renamed(effect: Effect) -> Effect:
             with suppress(UndoConflict):
                 return in_present_names(effect, find)[0]
             return effect
+
+        def renamed(effect: Effect) -> Effect:
+            if is_migration(effect):  # Its tables can have other columns in each step.
+                parts = (rows_renamed(PackedEffect.of([it])) for it in rows_of(effect))
+                return PackedEffect.of(batch for part in parts for batch in part.batches())
+            return rows_renamed(effect)
 
         return renamed
 

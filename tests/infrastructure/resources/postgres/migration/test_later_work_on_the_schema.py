@@ -123,3 +123,18 @@ def test_rows_that_look_alike_without_a_dropped_column_each_get_their_value_back
         "DELETE FROM visits WHERE ctid = (SELECT min(ctid) FROM visits WHERE page = 'home')"
     )
     assert [it.verified for it in shop.roll_back("again").actions] == [False]
+
+
+@pytest.mark.parametrize("runs", [("migration", "rows"), ("rows", "migration")])
+def test_a_migration_that_wrote_rows_is_compared_with_other_runs(shop, runs):
+    scripts = {
+        "migration": "ALTER TABLE visits ADD n int; UPDATE orders SET total = 77 WHERE id = 20",
+        "rows": "INSERT INTO orders (total) VALUES (4)",
+    }
+    totals = "SELECT id, total FROM orders ORDER BY 1"
+    first = shop.db.rows(totals)
+    for run in runs:
+        shop.do(scripts[run], run)
+    for run in runs:
+        shop.undone(run)
+    assert shop.db.rows(totals) == first
