@@ -10,7 +10,7 @@ from ..database.postgres.address import Address
 from ..database.postgres.engine import PostgresDatabase
 from ..database.schema import APPEND_ONLY, SET_META, migrate
 from ..database.sqlite import SqliteDatabase
-from ..eventstore.head import MOVED_TO
+from ..eventstore.head import MOVED_TO, read_head
 from .store import SqlStore
 
 
@@ -35,11 +35,14 @@ def copy_store(store: SqlStore, url: str, on_progress: Progress, *, retire: bool
         with source.transaction():
             _require_at_rest(source)
             with target.transaction():
-                if target.execute("SELECT 1 FROM events LIMIT 1"):
+                if not (held := read_head(target)).position:
+                    rows = {it: _copy(source, target, it, on_progress) for it in source.tables()}
+                    reopen(target)
+                    target.after_bulk_load()
+                elif held.hash == read_head(source).hash:  # A kill came before the retirement.
+                    rows = {it: _count(target, it) for it in target.tables()}
+                else:
                     raise InvalidState(f"{address} already holds a ledger. Use an empty database.")
-                rows = {it: _copy(source, target, it, on_progress) for it in source.tables()}
-                reopen(target)
-                target.after_bulk_load()
             if retire:
                 source.execute(SET_META, (MOVED_TO, str(address)))
     finally:
@@ -71,8 +74,8 @@ def _copy(source: SqliteDatabase, target: Database, table: str, on_progress: Pro
         target.define(source.definition(table))
     elif table not in APPEND_ONLY:
         target.execute(f"DELETE FROM {table}")
-    columns, count = source.columns(table), f"SELECT count(*) FROM {table}"
-    [(total,)], names = source.execute(count), ", ".join(f'"{name.lower()}"' for name in columns)
+    columns = source.columns(table)
+    total, names = _count(source, table), ", ".join(f'"{name.lower()}"' for name in columns)
 
     def rows() -> Iterator[Parameters]:
         for done, row in enumerate(source.stream(f"SELECT {names} FROM {table}")):
@@ -81,6 +84,10 @@ def _copy(source: SqliteDatabase, target: Database, table: str, on_progress: Pro
             yield row
 
     target.execute_many(f"INSERT INTO {table} ({names}) VALUES ({marks(columns)})", rows())
-    if target.execute(count) != [(total,)]:
+    if _count(target, table) != total:
         raise InvalidState(f"The target's table {table} is not empty. Use an empty database.")
-    return int(total)
+    return total
+
+
+def _count(db: Database, table: str) -> int:
+    return int(db.scalars(f"SELECT count(*) FROM {table}")[0])

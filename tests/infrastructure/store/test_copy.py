@@ -113,3 +113,20 @@ def test_a_dump_of_the_schema_restores_to_a_working_ledger(world, shop, target, 
     assert world.admin.verify().ok
     with pytest.raises(REFUSED):
         raw(world, world.store_url).run("DELETE FROM events")
+
+
+def test_a_copy_that_was_killed_before_it_retired_the_source_can_be_finished(world, target):
+    copy(world, target, retire=False)  # As such a kill leaves the two.
+    before = raw(world, target).dump()
+    assert copy(world, target).rows == {name: len(rows) for name, rows in before.items()}
+    assert raw(world, target).dump() == before
+    with pytest.raises(StoreUnavailable, match="has moved to postgresql://"):
+        world.principal("later")
+
+
+def test_a_copy_that_has_fallen_behind_does_not_retire_the_source(world, target):
+    copy(world, target, retire=False)
+    world.principal("later")
+    with pytest.raises(InvalidState, match="already holds a ledger"):
+        copy(world, target)
+    world.principal("still-open")
