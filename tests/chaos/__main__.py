@@ -2,14 +2,11 @@
 
 import argparse
 import logging
-import shutil
 import signal
 import sys
-import tempfile
-from pathlib import Path
 
 from . import campaign
-from .plan import Plan
+from .plan import PARTS, Plan
 from .sabotage import SABOTAGES
 from .volume import take_private_mounts
 
@@ -19,9 +16,12 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--kills", type=int, default=1_000, help="at least this many")
     parser.add_argument("--store", choices=("postgres", "sqlite"), default="postgres")
-    parser.add_argument("--short", action="store_true", help="each step on one resource only")
     parser.add_argument(
-        "--sabotage", action="append", default=[], choices=SABOTAGES, help="make this check fail"
+        "--parts", nargs="*", default=PARTS, choices=PARTS, help="only these, or none"
+    )
+    parser.add_argument("--short", action="store_true", help="kill at fewer steps")
+    parser.add_argument(
+        "--sabotage", action="append", default=[], choices=SABOTAGES, help="break this on purpose"
     )
     plan = Plan(**vars(parser.parse_args()))
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%T")
@@ -32,13 +32,11 @@ def main():
     except OSError as error:
         print(f"No disk is filled, since a private mount is not allowed: {error.strerror}.")
         own_mounts = False
-    folder = Path(tempfile.mkdtemp(prefix="safety-ledger-chaos-"))
-    folder.chmod(0o711)  # PostgreSQL may run as another user.
-    report = campaign.run(plan, folder, own_mounts=own_mounts)
-    print(report)
-    if not report.passed:
-        sys.exit(f"The servers' log and the events are in {folder}.")
-    shutil.rmtree(folder)
+    with campaign.scratch_folder() as folder:
+        report = campaign.run(plan, folder, own_mounts=own_mounts)
+        print(report)
+        if not report.passed:
+            sys.exit(f"The servers' log and the events are in {folder}.")
 
 
 main()

@@ -34,6 +34,18 @@ class Caller:
         """The answer, or for a refusal the problem, which has a `code`."""
         return self._call("POST", path, json.dumps(body).encode())
 
+    def propose(self, task, run, execute="on_approval"):
+        self._witness.tasks[task.name] = task
+        return self.post(
+            "/v1/actions",
+            run_id=run,
+            resource=task.resource,
+            operation=task.operation,
+            params=task.params,
+            reason=task.name,
+            execute=execute,
+        )
+
     def every(self, path):
         page = self.get(path)
         yield from page["items"]

@@ -1,9 +1,12 @@
 """One campaign: a storm of work and faults, and then the inquest."""
 
 import logging
+import shutil
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from threading import Event
 
 from .caller import GaveUp, Unanswered
@@ -12,22 +15,33 @@ from .inquest import Inquest
 from .killer import kill_round
 from .outages import Outages
 from .report import Report
+from .specialists import Specialists
 from .stage import Stage
+from .steps import steps_at_rest
 
 log = logging.getLogger(__name__)
 
 PROGRESS_SECONDS = 15
 
 
+@contextmanager
+def scratch_folder():
+    """It is kept if the block fails."""
+    folder = Path(tempfile.mkdtemp(prefix="safety-ledger-chaos-"))
+    folder.chmod(0o711)  # PostgreSQL may run as another user.
+    yield folder
+    shutil.rmtree(folder)
+
+
 def run(plan, folder, *, own_mounts=False):
     """With `own_mounts`, this process has taken private mounts, and can fill a disk."""
     began = time.monotonic()
-    with Stage(plan, folder) as stage, ThreadPoolExecutor(16) as threads:
+    with Stage(plan, folder) as stage, ThreadPoolExecutor(24) as threads:
         stage.build(own_mounts=own_mounts)
         crowd, outages = Crowd(stage), Outages(stage, stage.chance("outages"))
         inquest = Inquest(stage, crowd)
         with _while_tended(stage, threads) as (start, calm):
-            for member in crowd.members():
+            for member in (*crowd.members(), *Specialists(stage).members()):
                 start(_take_turns, stage, *member)
             if plan.outages:
                 start(outages.strike, lambda: stage.fleet.kills.total() >= plan.kills)
@@ -36,7 +50,7 @@ def run(plan, folder, *, own_mounts=False):
             findings = start(lambda _: inquest.hold())
         return Report(
             plan,
-            kills={**dict.fromkeys(stage.steps, 0), **stage.fleet.kills},
+            kills={**dict.fromkeys((*stage.steps, *steps_at_rest(plan)), 0), **stage.fleet.kills},
             outages=dict(outages.counts) if plan.outages else {},
             work=inquest.work,
             findings=findings.result(),
@@ -94,7 +108,7 @@ def _kill(stage, outages, calm):
         if time.monotonic() > told_at + PROGRESS_SECONDS:
             log.info("Still to come: %d kills, %d steps and %d other faults.", *to_do)
             told_at = time.monotonic()
-        if not any(to_do) or time.monotonic() > deadline:
+        if (not any(to_do) and plan.enough(stage.witness)) or time.monotonic() > deadline:
             return
         if short or missed:
             kill_round(stage, chance, at_random=short > 0)

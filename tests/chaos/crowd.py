@@ -3,6 +3,7 @@
 from itertools import count
 
 from .model.witness import REFUSED_RUN
+from .steps import OF_EVERY_CAMPAIGN
 
 AGENTS = {"alone-1": "autonomous", "alone-2": "autonomous", "watched": "supervised"}
 PEOPLE = {
@@ -16,7 +17,8 @@ PEOPLE = {
 
 class Crowd:
     def __init__(self, stage):
-        self._resources, self._tool = list(stage.resources.values()), stage.resources.get("tool")
+        self._resources = [stage.resources[name] for name in stage.plan.resources]
+        self._tool = stage.resources.get("tool")
         self._witness, self._numbers = stage.witness, count(1)
         self._owed_steps, self._current = stage.owed_steps, {}
 
@@ -30,20 +32,17 @@ class Crowd:
             yield name, self._roll_back, 0.6
         yield "auditor", self._audit, 1.0
 
+    def _gives_way(self, chance):
+        """Mostly, while only the specialists' steps are behind."""
+        return {*self._owed_steps()}.isdisjoint(OF_EVERY_CAMPAIGN) and chance.random() < 0.95
+
     def _propose(self, agent, chance):
+        if self._gives_way(chance):
+            return
         if agent not in self._current or chance.random() < 0.2:
             self._current[agent] = f"run-{next(self._numbers)}"
         run, task = self._current[agent], self._resource(chance).new_task(chance)
-        self._witness.tasks[task.name] = task
-        action = agent.post(
-            "/v1/actions",
-            run_id=run,
-            resource=task.resource,
-            operation=task.operation,
-            params=task.params,
-            reason=task.name,
-            execute="manual" if chance.random() < 0.15 else "on_approval",
-        )
+        action = agent.propose(task, run, "manual" if chance.random() < 0.15 else "on_approval")
         if "code" in action:
             del self._current[agent]
         elif action["status"] in ("approved", "executing"):
@@ -78,12 +77,16 @@ class Crowd:
 
     def _roll_back(self, reviewer, chance):
         """A recent run, which its agent and another reviewer may well be working on."""
+        if self._gives_way(chance):
+            return
         latest = f"status=executed&resource={self._resource(chance).name}&order=newest&limit=4"
         if len(actions := reviewer.get(f"/v1/actions?{latest}")["items"]) > 1:
             run, how = chance.choice(actions)["run_id"], chance.choice(("stop", "skip", "skip"))
             reviewer.post(f"/v1/runs/{run}/rollback", on_conflict=how)
 
-    def _audit(self, auditor, _):
+    def _audit(self, auditor, chance):
+        if self._gives_way(chance):
+            return
         auditor.get("/v1/audit/events?order=newest&limit=100")
         auditor.get("/v1/audit/checkpoint")
         # An auditor may not propose, and the refusal must be on the record.

@@ -7,9 +7,12 @@ import logging
 from collections import Counter, defaultdict
 
 from .caller import Unanswered
+from .migrations import copy_the_store, migrate_the_store
 from .model import checks
 from .model.history import lives_in, unfinished
 from .model.stored import Journal, Lost
+from .plan import PARTS
+from .restores import Restores
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +26,23 @@ CHECKS = {
     "reports": "No run that was reported rolled back has an action standing",
     "first state": "Rolling everything back gives the first state",
     "log": "The log verifies, and goes on from every checkpoint that was given out",
+    "gateway": "What the gateway told a client of its commit and its keys is so",
+    "partial undo": "Of an action that is partly undone, exactly what the log says is left",
+    "redo": "No run that was reported redone has an action undone",
+    "recorded changes": "Every call that changed the folder has an action in its session's run",
+    "store copy": "A copy of the store is whole or empty, and a killed one can be finished",
+    "migration": "A migration of the store is applied whole and once, or not at all",
+    "database restore": "After a restore of a database, rollbacks go by what it holds",
+    "ledger restore": "After a restore of the ledger, nothing is done or undone twice",
 }
+_PART_OF = {"database restore": "restores", "ledger restore": "restores"}
 CHECKPOINTS_RECOMPUTED = 40
+
+
+def checks_of(plan):
+    """Those that have something to check."""
+    left_out = {*PARTS} - {*plan.parts} | (set() if plan.copies_the_store else {"store copy"})
+    return [check for check in CHECKS if _PART_OF.get(check, check) not in left_out]
 
 
 class Inquest:
@@ -41,8 +59,10 @@ class Inquest:
             if self._recovers():
                 self._close_open_questions()
                 self._check_at_rest()
+                self._move_the_store()
                 self._roll_everything_back()
                 self._check_at_the_end()
+                self._restore_from_backups()
         except Lost as lost:
             self._found["undo data"].append(f"A proposal cannot be read: {lost}.")
         except Unanswered as error:
@@ -78,13 +98,18 @@ class Inquest:
         )
         lives = lives_in(events)
         tasks = {it.id: stage.witness.tasks[journal.note(it.proposal)["reason"]] for it in lives}
-        self._found["once"] += checks.once(lives, tasks, self._first_states, states)
+        standing = checks.standing(lives, tasks, stage.resources, journal)
+        compared = lives, tasks, standing, self._first_states, states
+        self._found["once"] += checks.once(*compared)
+        self._found["partial undo"] += checks.partial_undo(*compared)
+        self._found["recorded changes"] += checks.recorded(stage.witness, lives, tasks)
+        keys = stage.resources["postgres"].keys() if stage.witness.keys else {}
+        self._found["gateway"] += checks.gateway(stage.witness, lives, tasks, keys)
         self._found["undo data"] += checks.undo_data(lives, tasks, stage.resources, journal)
-        self._found["reports"] += checks.reports(stage.witness, lives)
         for listed in listings:
             self._found["views"] += checks.statuses(lives, listed)
         self._undisturbed(self._compare_with_a_rebuild)
-        self._count(events)
+        self._count(events, lives, tasks)
 
     def _compare_with_a_rebuild(self):
         size = self._stored.size()
@@ -98,22 +123,42 @@ class Inquest:
         if self._stored.size() == size:
             self._found["views"] += checks.views(live, rebuilt)
 
+    def _move_the_store(self):
+        """Before everything is rolled back, which then shows that nothing was lost."""
+        if self._stage.plan.copies_the_store:
+            self._found["store copy"] += copy_the_store(self._stage)
+        if "migration" in self._stage.plan.parts:
+            self._found["migration"] += migrate_the_store(self._stage)
+
+    def _restore_from_backups(self):
+        """Last, since the ledger then loses events that it had acknowledged."""
+        if "restores" in self._stage.plan.parts:
+            restores = Restores(self._stage)
+            self._found["database restore"] += restores.of_the_databases()
+            self._found["ledger restore"] += restores.of_the_ledger()
+
     def _roll_everything_back(self):
         """Runs stand in each other's way, so it goes round until no more can be undone."""
         log.info("Rolling everything back.")
         before = None
         while True:
-            standing = [it.run_id for it in lives_in(self._events()) if it.status == "executed"]
+            standing = [it for it in lives_in(self._events()) if it.status == "executed"]
             if standing in ([], before):
                 return
-            for run in dict.fromkeys(reversed(before := standing)):
-                self._admin.post(f"/v1/runs/{run}/rollback", on_conflict="skip")
+            before, in_doubt = standing, {it.run_id for it in standing if it.doubt}
+            for run in dict.fromkeys(it.run_id for it in reversed(standing)):
+                path, how = f"/v1/runs/{run}/rollback", {"on_conflict": "skip"}
+                if run in in_doubt:  # A hook was killed, so a person says whose change it was.
+                    self._admin.post(path, dry_run=True)
+                    how = {"resolve_all": "before"}
+                self._admin.post(path, **how)
 
     def _check_at_the_end(self):
         witness, events = self._stage.witness, self._events()
         self._found["acknowledged"] += checks.acknowledged(witness, events)
         lives, dumps = lives_in(events), self._each("dump")
-        self._found["reports"] += checks.reports(witness, lives)
+        self._found["reports"] += checks.reports(events)
+        self._found["redo"] += checks.redo(events)
         self._found["first state"] += checks.first_state(lives, self._first_dumps, dumps)
         given = sorted(witness.checkpoints, reverse=True)
         spread = given[:: len(given) // CHECKPOINTS_RECOMPUTED + 1]
@@ -141,12 +186,21 @@ class Inquest:
         callers = (self._stage.caller("admin", [port]) for port in self._stage.ports)
         return [{a["id"]: a["status"] for a in it.every("/v1/actions?limit=500")} for it in callers]
 
-    def _count(self, events):
+    def _count(self, events, lives, tasks):
+        done = [tasks[it.id] for it in lives if it.effect]
         topics = Counter(event.topic for event in events)
         self.work = {
             "actions": topics["action.proposed"],
             "executed": topics["action.executed"],
             "undone during the storm": topics["action.compensated"],
+            "transactions executed": sum(
+                it.operation == "transaction" and it.loses is None for it in done
+            ),
+            "schema changes executed": sum(it.loses is not None for it in done),
+            "commits that the gateway acknowledged": sum(self._stage.witness.commits.values()),
+            "recorded changes": topics["action.recorded"],
+            "partial undos": topics["action.partly_compensated"],
+            "redos": topics["action.redone"],
             "rollbacks": topics["run.rollback_finished"],
             "stale previews": topics["action.preview_went_stale"],
             "interrupted executions": topics["action.execution_interrupted"],

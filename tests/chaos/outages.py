@@ -47,7 +47,7 @@ class Outages:
             for mode in ("fast", "immediate"):
                 yield f"PostgreSQL restarts: {mode} stop", partial(self._restart, mode)
         for link, relays in stage.relays.items():
-            snares = _DATABASE_SNARES if link.endswith(("store", "database")) else _HTTP_SNARES
+            snares = _HTTP_SNARES if link.endswith(("server", "tool")) else _DATABASE_SNARES
             for what, snare in snares.items():
                 yield f"{link}: {what}", partial(self._snare, relays, snare)
             if not link.endswith("tool"):  # Its connections last only for one call.

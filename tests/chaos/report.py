@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .inquest import CHECKS
+from .inquest import CHECKS, checks_of
 from .plan import Plan
 
 FINDINGS_SHOWN = 8
@@ -42,5 +42,5 @@ class Report:
             lines += (f"    {finding}" for finding in found[:FINDINGS_SHOWN])
         lines += (f"FAILED, since it never came to: {it}" for it in self.shortfalls)
         if self.passed:
-            lines += (f"Held: {promise}" for promise in CHECKS.values())
+            lines += (f"Held: {CHECKS[check]}" for check in checks_of(self.plan))
         return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""What runs in a forked process: the product's own server, with a tripwire at each step."""
+"""What runs in a forked process: a server or a command, with a tripwire at each step."""
 
 import gc
 import multiprocessing
@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+from pathlib import Path
 
 from .hooks import Hooks
 from .plan import CLAIM_SECONDS
@@ -16,24 +17,29 @@ from .steps import STEPS
 SAFE, KILL, STALL = range(3)
 STALL_SECONDS = CLAIM_SECONDS + 1
 STORE_WAS_DOWN = 75
+MIGRATIONS = "CHAOS_MIGRATIONS"
+"""The variable that names a folder to take the store's migrations from."""
 
 
-def serve(variables, port, log, wires, reports, sabotage):
+def serve(variables, log, wires, reports, sabotage, port, gateway_port):
     """`wires` is shared memory that says what to do at each step. `reports` hears of a kill."""
     _enter(variables, log)
     from safety_ledger.api.server import serve
     from safety_ledger.domain.errors import StoreUnavailable
-    from safety_ledger.infrastructure.store.leases import advisory
 
-    # This wait has no setting. At its real length, a campaign would spend its time on it.
-    advisory.GRACE_SECONDS = 1
-    for check in sabotage:
-        SABOTAGES[check]()
-    Hooks(_tripwire(wires, reports)).install()
+    _rig(_tripwire(wires, reports), sabotage)
     try:
-        serve.serve_from_environment("127.0.0.1", port, workers=1)
+        serve.serve_from_environment("127.0.0.1", port, 1, gateway_port)
     except StoreUnavailable:
         os._exit(STORE_WAS_DOWN)
+
+
+def run(variables, log, wires, reports, sabotage, command, *arguments):
+    """`reports` hears of a kill, or else gets the command's result in a list."""
+    _enter(variables, log)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    _rig(reach := _tripwire(wires, reports), sabotage)
+    reports.send([command(reach, *arguments)])
 
 
 def make_admin(variables, log, tokens):
@@ -55,6 +61,18 @@ def _enter(variables, log):
     os.environ.update(variables)
     os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), sys.stderr.fileno())
     threading.Thread(target=_end_with_the_campaign, daemon=True).start()
+
+
+def _rig(reach, sabotage):
+    from safety_ledger.infrastructure.database import schema
+    from safety_ledger.infrastructure.store.leases import advisory
+
+    # This wait has no setting. At its real length, a campaign would spend its time on it.
+    advisory.GRACE_SECONDS = 1
+    schema.FOLDER = Path(os.environ.get(MIGRATIONS, schema.FOLDER))
+    for name in sabotage:
+        SABOTAGES[name]()
+    Hooks(reach).install()
 
 
 def _end_with_the_campaign():

@@ -13,13 +13,14 @@ from .crowd import AGENTS, PEOPLE
 from .fleet import Fleet
 from .model import till
 from .model.database import Database
-from .model.files import Files
+from .model.files import Files, Project
 from .model.stored import Stored
 from .model.witness import Witness
 from .patience import Patience
 from .plan import CLAIM_SECONDS
 from .relay import Relay
-from .steps import steps_of
+from .specialists import specialist_in
+from .steps import DATABASES, steps_of
 from .volume import Volume
 
 SETTINGS = """
@@ -43,7 +44,7 @@ class Stage(ExitStack):
         self.plan, self.folder, self.witness = plan, folder, Witness()
         self.steps = steps_of(plan)
         self.patience, self.volumes, self.postgres = Patience(), {}, None
-        self.resources, self.relays, self._urls, self._tokens = {}, {}, {}, {}
+        self.resources, self.relays, self._urls, self.tokens = {}, {}, {}, {}
 
     def build(self, *, own_mounts):
         for name in ("files", "store"):
@@ -76,13 +77,20 @@ class Stage(ExitStack):
     def caller(self, name, ports=None):
         ports = ports or [relay.port for relay in self.relays["client to server"]]
         chance = self.chance(f"{name}'s servers")
-        caller = Caller(self._tokens[name], ports, self.witness, chance, self.patience)
+        caller = Caller(self.tokens[name], ports, self.witness, chance, self.patience)
         return self._closed_after(caller)
 
     def owed_steps(self):
         """Those that have had the fewest kills."""
         fewest = min(self.fleet.kills[step] for step in self.steps)
         return [step for step in self.steps if self.fleet.kills[step] <= fewest]
+
+    def databases(self):
+        return [it for name, it in self.resources.items() if name in DATABASES]
+
+    def use_store(self, url):
+        """From now on, the ledger is the one in this PostgreSQL database."""
+        self.stored.url = self.fleet.variables["SAFETY_LEDGER_STORE"] = url
 
     def reconnect(self):
         """The oracle's own connection does not outlive a restart."""
@@ -92,16 +100,20 @@ class Stage(ExitStack):
     def _make_resources(self):
         """Returns the settings that they need."""
         stock, wanted, settings = 100 + self.plan.kills, self.plan.resources, ""
+        tables = 8 + self.plan.kills // 40 if "schema changes" in self.plan.parts else 0
         if "postgres" in wanted:
             self._guarded = self._closed_after(PostgresDatabase(self.postgres))
             url = self._relayed("server to guarded database", self._guarded.url)
-            self._add(Database("postgres", self._guarded, stock), url)
+            self._add(Database("postgres", self._guarded, stock, tables), url)
         if "sqlite" in wanted:
             file = SqliteFile(self.folder / "guarded.db")
-            self._add(Database("sqlite", file, stock), file.url)
+            self._add(Database("sqlite", file, stock, tables), file.url)
         if "folder" in wanted:
             files = Files(self.folder / "guarded", 2 * stock)
             self._add(files, files.url)
+        if "recorded changes" in self.plan.parts:
+            project = Project(self.folder / "project", stock // 4)
+            self._add(project, project.url)
         if "tool" in wanted:
             service = self._closed_after(till.Till())
             self._add(service, service.url)
@@ -110,11 +122,15 @@ class Stage(ExitStack):
 
     def _start_servers(self, variables):
         self.ports = [self.enter_context(reserved_port()) for _ in range(2)]
+        gateways = dict.fromkeys(self.ports)
         for port in self.ports:
             self._relay("client to server", port)
+            if "gateway" in self.plan.parts:
+                gateways[port] = self.enter_context(reserved_port())
+                self._relay("client to gateway", gateways[port])
         log = self.folder / "servers.log"
-        self.fleet = self._closed_after(Fleet(variables, self.ports, log, self.plan.sabotage))
-        self._tokens["admin"] = self.fleet.start()
+        self.fleet = self._closed_after(Fleet(variables, gateways, log, self.plan.sabotage))
+        self.tokens["admin"] = self.fleet.start()
 
     def _enrol(self):
         admin, grant = self.caller("admin"), {"resource": "*", "permissions": _ALL}
@@ -122,8 +138,9 @@ class Stage(ExitStack):
             if "code" in (answer := admin.post("/v1/resources", name=name, url=url)):
                 raise RuntimeError(answer["detail"])
         agents = {n: {"role": "agent", "stage": s, "grants": [grant]} for n, s in AGENTS.items()}
-        for name, fields in (agents | {n: {"role": role} for n, role in PEOPLE.items()}).items():
-            self._tokens[name] = admin.post("/v1/principals", name=name, **fields)["token"]
+        people = PEOPLE | dict.fromkeys(map(specialist_in, self.plan.parts), "reviewer")
+        for name, fields in (agents | {n: {"role": role} for n, role in people.items()}).items():
+            self.tokens[name] = admin.post("/v1/principals", name=name, **fields)["token"]
 
     def _add(self, resource, url):
         self.resources[resource.name], self._urls[resource.name] = resource, url
@@ -140,4 +157,4 @@ class Stage(ExitStack):
         return self.enter_context(closing(thing))
 
 
-_ALL = ["read", "write", "delete"]
+_ALL = ["read", "write", "delete", "schema"]

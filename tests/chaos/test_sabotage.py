@@ -5,6 +5,9 @@ import pytest
 from chaos import campaign
 from chaos.inquest import CHECKS
 from chaos.plan import Plan
+from chaos.sabotage import SABOTAGES
+from chaos.steps import BEGUN
+from support.postgres_server import binaries
 
 EXECUTED = "execution: committed, not recorded (sqlite)"
 APPROVED = "approval: recorded, not claimed"
@@ -30,13 +33,83 @@ CASES = [
 ]
 
 
-def killing_once_at(steps, **more):
-    resources = ("folder" if VAULTED in steps else "sqlite",)
-    return Plan(1, 0, "sqlite", resources, steps, outages=False, idle_seconds=0.2, **more)
+def heard(status):
+    """Three reports, since another reviewer's rollback can remove the evidence of one."""
+    return lambda witness: sum(it[1] == status for it in [*witness.promises]) >= 3
+
+
+def part(name, step, expected, *, marks=(), **more):
+    """`expected` has, for each sabotage, the check that must fail and what it must say."""
+    return pytest.param(name, step, expected, more, marks=marks, id=", ".join(expected))
+
+
+PART_CASES = [
+    part(
+        "transactions",
+        "transaction: committed, not recorded (sqlite)",
+        {"transactions": ("once", "of ('entries', 'no')")},
+    ),
+    part(
+        "gateway",
+        "gateway: recorded, not answered (postgres)",
+        {"gateway": ("gateway", "was told that it was committed")},
+        resources=("postgres",),
+        enough=lambda witness: any([*witness.commits.values()]),
+        marks=pytest.mark.extended,
+    ),
+    part(
+        "schema changes",
+        "schema undo: committed, not recorded (sqlite)",
+        {"schema changes": ("once", "of ('spare_")},
+    ),
+    part(
+        "partial undo",
+        "partial undo: recorded",
+        {"partial undo": ("partial undo", "and sqlite has")},
+        enough=heard("partial"),
+        marks=pytest.mark.extended,
+    ),
+    part(
+        "redo",
+        "redo: recorded, not answered",
+        {"redo": ("redo", "is still undone")},
+        enough=heard("redone"),
+        marks=pytest.mark.extended,
+    ),
+    part(
+        "recorded changes",
+        BEGUN,
+        {"recorded changes": ("recorded changes", "has no action for it")},
+        enough=lambda witness: witness.calls,
+    ),
+    part(
+        "store copy",
+        EXECUTED,
+        {"store copy": ("store copy", "table requests")},
+        marks=pytest.mark.extended,
+    ),
+    part("migration", EXECUTED, {"migration": ("migration", "table topics")}),
+    part(
+        "restores",
+        APPROVED,
+        {
+            "database restore": ("database restore", "is not conflict"),
+            "ledger restore": ("ledger restore", "had run, and the restored ledger ran it again"),
+        },
+    ),
+]
+
+
+def killing_once_at(steps, resources=None, **more):
+    resources = resources or ("folder" if VAULTED in steps else "sqlite",)
+    return Plan(1, 0, "sqlite", resources, steps=steps, outages=False, idle_seconds=0.2, **more)
 
 
 def test_every_check_has_a_case():
-    assert {check for _, expected in CASES for check in expected} == CHECKS.keys()
+    by_name = {check for _, expected in CASES for check in expected}
+    of_parts = {name: it[0] for case in PART_CASES for name, it in case.values[2].items()}
+    assert by_name | {*of_parts.values()} == CHECKS.keys()
+    assert by_name | of_parts.keys() == SABOTAGES.keys()
 
 
 @pytest.mark.parametrize(("steps", "expected"), CASES, ids=[", ".join(it) for _, it in CASES])
@@ -47,6 +120,16 @@ def test_a_broken_protocol_fails_its_check(tmp_path, steps, expected):
     for check, words in expected.items():
         assert any(words in finding for finding in report.findings.get(check, ())), str(report)
     assert not report.passed
+
+
+@pytest.mark.parametrize(("name", "step", "expected", "more"), PART_CASES)
+def test_a_broken_part_fails_its_check(name, step, expected, more, tmp_path):
+    plan = killing_once_at((step,), parts=(name,), sabotage=tuple(expected), **more)
+    if plan.needs_postgres:
+        binaries()
+    report = campaign.run(plan, tmp_path)
+    for check, words in expected.values():
+        assert any(words in finding for finding in report.findings.get(check, ())), str(report)
 
 
 def test_a_step_that_is_never_reached_fails_the_campaign(tmp_path):

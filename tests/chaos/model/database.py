@@ -3,6 +3,7 @@
 from collections import Counter
 from itertools import count
 
+from .tables import Tables
 from .task import Task, difference
 
 SHARERS = 3
@@ -32,24 +33,50 @@ _COLUMNS = {
 
 
 class Database:
-    def __init__(self, name, oracle, stock):
+    def __init__(self, name, oracle, stock, tables):
         """`name` is the engine's. `stock` is how many tasks of each kind it has rows for."""
-        self.name, self._oracle, self._stock = name, oracle, stock
+        self.name, self.oracle, self._stock = name, oracle, stock
         self._adds, self._entries, self._bins = count(), count(), count()
         oracle.write(_SCRIPT.format(key=_GENERATED_KEY[name], stock=stock))
+        self.tables, self._numbers = Tables(name, oracle, tables), count()
 
     def new_task(self, chance):
         return chance.choice((self._add, self._enter, self._ship))() or self._enter()
 
+    def addition(self, account, amount):
+        statement = f"UPDATE accounts SET balance = balance + {amount} WHERE id = {account}"
+        change = self.facts("accounts", {"id": account, "balance": amount})
+        return self._task(f"add-{next(self._numbers)}", statement, change)
+
+    def transaction(self, chance, account=None):
+        """It adds, enters and ships, and takes one more statement back."""
+        account = chance.randrange(self._stock) if account is None else account
+        tasks = [it for it in (self.addition(account, 1_000), self._enter(), self._ship()) if it]
+        statements, change = [it.params["statement"] for it in tasks], Counter()
+        statements[1:1] = "SAVEPOINT s", "INSERT INTO entries (task) VALUES ('no')", "ROLLBACK TO s"
+        for task in tasks:
+            change.update(task.change)
+        name, script = f"{self.name}-transaction-{next(self._numbers)}", ";\n".join(statements)
+        return Task(name, self.name, "transaction", {"script": script}, change)
+
+    def rivals(self, chance):
+        """A transaction, and a task that then stands in the way of undoing one of its rows."""
+        account = chance.randrange(self._stock)
+        return self.transaction(chance, account), self.addition(account, 10_000)
+
+    def keys(self):
+        return dict(self.oracle.rows("SELECT task, id FROM entries"))
+
     def state(self):
-        state = Counter()
+        state = self.tables.state()
         for table, columns in _COLUMNS.items():
-            for row in self._oracle.rows(f"SELECT {', '.join(columns)} FROM {table}"):
+            for row in self.oracle.rows(f"SELECT {', '.join(columns)} FROM {table}"):
                 state.update(self.facts(table, dict(zip(columns, row, strict=True))))
         return state
 
     def dump(self):
-        return {(it, *row): 1 for it, rows in self._oracle.dump().items() for row in rows.items()}
+        rows = {(it, *row): 1 for it, rows in self.oracle.dump().items() for row in rows.items()}
+        return rows | self.tables.definitions()
 
     def facts(self, table, row):
         if table == "accounts":
@@ -58,12 +85,8 @@ class Database:
 
     def _add(self):
         """Each sharer's amount is a digit of its own, so the sum shows how often each ran."""
-        account, digit = divmod(number := next(self._adds), SHARERS)
-        if account >= self._stock:
-            return None
-        statement = f"UPDATE accounts SET balance = balance + {10**digit} WHERE id = {account}"
-        change = self.facts("accounts", {"id": account, "balance": 10**digit})
-        return self._task(f"add-{number}", statement, change)
+        account, digit = divmod(next(self._adds), SHARERS)
+        return self.addition(account, 10**digit) if account < self._stock else None
 
     def _enter(self):
         name = f"enter-{next(self._entries)}"

@@ -1,6 +1,7 @@
 """A guarded folder. Each task has a pair of files to itself, and takes several renames or one."""
 
 from collections import Counter
+from dataclasses import replace
 from hashlib import sha256
 from itertools import count
 
@@ -44,6 +45,32 @@ class Files:
 
     def facts(self, _, row):
         return Counter([(row["path"], row["sha256"])])
+
+
+class Project(Files):
+    """A folder that a coding agent changes by itself, with one system call for each task."""
+
+    name = "project"
+
+    def new_task(self, chance):
+        number = next(self._numbers)
+        path, text = _pair(number % self._stock)[0], f"Written by call {number}."
+        kind = (
+            chance.choice(("delete", "overwrite", "create")) if number < self._stock else "create"
+        )
+        if kind == "create":
+            path = f"{path}.{number}"
+        gone, made = [path] * (kind != "create"), {} if kind == "delete" else {path: text}
+        task = _task(f"project-{number}", kind, {"path": path, "content": text}, gone, made)
+        return replace(task, resource=self.name)
+
+    def do(self, task):
+        path, draft = self._oracle / task.params["path"], self._oracle.root.with_name("draft")
+        if task.operation == "delete":
+            path.unlink()
+        else:
+            draft.write_text(task.params["content"])
+            draft.replace(path)
 
 
 def _pair(number):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+_OF_A_ROLLBACK = ("run.rollback_", "run.redo_")
 _WAITING = ("pending", "blocked", "approved")
 _MOVES = {
     "action.validated": (_WAITING, "pending"),
@@ -18,9 +19,23 @@ _MOVES = {
     "action.compensation_started": (("executed",), "compensating"),
     "action.compensated": (("compensating", "unknown"), "compensated"),
     "action.compensation_refused": (("compensating", "unknown"), "executed"),
+    "action.partly_compensated": (("compensating",), "executed"),
+    "action.compensation_lost": (("compensated", "executed"), "executed"),
+    "action.redo_started": (("compensated", "executed"), "compensating"),
+    "action.redone": (("compensating",), "executed"),
+    "action.redo_refused": (("compensating",), None),
+    "action.recorded": (_WAITING, "executing"),
+    "action.attribution_confirmed": (("executed", "compensating", "compensated"), None),
     "action.rewrite_interrupted": (("compensating",), "executed"),
 }
-"""For each event: the statuses that it may follow, and the one that it leads to."""
+"""For each event: the statuses that it may follow, and the one that it leads to, if just one."""
+
+_REWRITES = (
+    "action.compensated",
+    "action.partly_compensated",
+    "action.compensation_lost",
+    "action.redone",
+)
 
 
 @dataclass
@@ -32,6 +47,9 @@ class Life:
     status: str = "pending"
     effect: str | None = None
     """Where its undo data is, once it has executed."""
+    left: tuple[str, str] | None = None
+    """If only a part of it stands: the event that left it so, and where what that left is."""
+    doubt: str | None = None
     unlawful: list[str] = field(default_factory=list)
 
     def take(self, event):
@@ -43,24 +61,36 @@ class Life:
             status = "blocked"
         if event.topic == "action.executed":
             self.effect = event.data["effect"]
-        self.status = status
+        if event.topic in _REWRITES:
+            left = event.data.get("left")
+            self.left = left and (event.topic, left["effect"])
+        if event.topic in ("action.recorded", "action.attribution_confirmed"):
+            self.doubt = event.data.get("doubt")
+        self.status = status or event.data.get("status", self.status)
 
 
 def lives_in(events):
     lives = {}
+    for _ in replay(events, lives):
+        pass
+    return list(lives.values())
+
+
+def replay(events, lives):
+    """Yields each event, once `lives` has taken it in."""
     for event in events:
         if event.topic == "action.proposed":
             resource, proposal = event.data["resource"], event.data["proposal"]
             lives[event.action_id] = Life(event.action_id, event.run_id, resource, proposal)
         elif event.topic.startswith("action."):
             lives[event.action_id].take(event)
-    return list(lives.values())
+        yield event
 
 
 def unfinished(events):
     """What recovery has yet to settle."""
     in_flight = [it for it in lives_in(events) if it.status in ("executing", "compensating")]
-    last = {it.run_id: it.topic for it in events if it.topic.startswith("run.rollback_")}
+    last = {it.run_id: it.topic for it in events if it.topic.startswith(_OF_A_ROLLBACK)}
     begun = ("run.rollback_started", "run.rollback_went_ahead")
     return [f"Action {it.id} is still {it.status}." for it in in_flight] + [
         f"{run} is still being rolled back." for run, topic in last.items() if topic in begun

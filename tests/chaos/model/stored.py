@@ -37,15 +37,18 @@ class Lost(Exception):
 class Stored:
     def __init__(self, home, url):
         """`url` is None for a store in SQLite."""
-        self.home, self._url = home, url
+        self.home, self.url = home, url
 
     def rows(self, query):
-        if self._url:
-            db = psycopg.connect(self._url, options=f"-c search_path={_SCHEMA}")
+        if self.url:
+            db = psycopg.connect(self.url, options=f"-c search_path={_SCHEMA}")
         else:
             db = sqlite3.connect(self.home / "ledger.db", timeout=60)
         with closing(db):
             return db.execute(query).fetchall()
+
+    def format(self):
+        return int(self.rows("SELECT value FROM meta WHERE name = 'format_version'")[0][0])
 
     def size(self):
         return self.rows("SELECT max(position) FROM events")[0][0]
@@ -56,7 +59,7 @@ class Stored:
 
     def tables(self):
         """For each table, how many times each row occurs."""
-        if self._url:
+        if self.url:
             names = self.rows(f"SELECT tablename FROM pg_tables WHERE schemaname = '{_SCHEMA}'")
         else:
             names = self.rows("SELECT name FROM sqlite_schema WHERE type = 'table'")

@@ -13,6 +13,8 @@ class Task:
     params: dict
     change: Counter
     """What doing it exactly once does."""
+    loses: tuple[str, ...] | None = None
+    """Only for a schema change: the values that it destroys."""
 
 
 def difference(after, before):

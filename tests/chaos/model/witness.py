@@ -21,8 +21,11 @@ _EVENT_BEHIND = {
 class Witness:
     def __init__(self):
         self.tasks, self.promises, self.checkpoints = {}, set(), set()
-        self.rolled_back, self.faults, self.disk_full = set(), [], Counter()
-        self.answers = 0
+        self.faults, self.disk_full, self.answers = [], Counter(), 0
+        self.commits, self.keys = {}, {}
+        """By task: whether the gateway said that it committed, and the key that it gave a row."""
+        self.calls = {}
+        """By task that a coding agent did: its run, and whether the hook after it went well."""
 
     def hear(self, body):
         """Takes note of an answer, and returns it parsed."""
@@ -36,7 +39,7 @@ class Witness:
                 self._hear_action(item)
             elif "position" in item:
                 self.promises.add(("event", item["position"], item["stream"], item["type"]))
-            elif "restored_count" in item:
+            elif "restored_count" in item and not item["dry_run"]:
                 self._hear_rollback(item)
             elif "note" in item:
                 self.checkpoints.add((item["size"], item["root"]))
@@ -63,8 +66,8 @@ class Witness:
         for action in report["actions"]:
             if action["outcome"] in ("compensated", "already_compensated"):
                 self.promises.add((action["action_id"], "action.compensated"))
-        if report["status"] == "rolled_back":
-            self.rolled_back.add(report["run_id"])
+            elif action["outcome"] == "redone":
+                self.promises.add((action["action_id"], "action.redone"))
 
 
 def promises_kept_by(event):
@@ -76,7 +79,9 @@ def promises_kept_by(event):
         yield event.action_id, "approved by", data["actor"]
     elif event.topic == "action.validated" and data["preview"]:
         yield event.action_id, "previewed as", data["preview"]["digest"]
-    elif event.topic == "run.rollback_finished":
+    elif event.topic == "action.redo_started":  # It has the same status as an undo.
+        yield event.action_id, "action.compensation_started"
+    elif event.topic in ("run.rollback_finished", "run.redo_finished"):
         yield event.run_id, data["status"], data["restored_count"]
     elif event.topic == "refusal.recorded":
         yield "refusal", data["run_id"], data["code"]
