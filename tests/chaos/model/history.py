@@ -26,7 +26,7 @@ _MOVES = {
     "action.redo_refused": (("compensating",), None),
     "action.recorded": (_WAITING, "executing"),
     "action.attribution_confirmed": (("executed", "compensating", "compensated"), None),
-    "action.rewrite_interrupted": (("compensating",), "executed"),
+    "action.rewrite_interrupted": (("compensating",), None),
 }
 """For each event: the statuses that it may follow, and the one that it leads to, if just one."""
 
