@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from fnmatch import fnmatchcase
 
 from .....domain.effect import Batch, Effect
 from .....domain.facts import Facts, Finding
 from .....domain.operation import Operation
 from .....domain.schema_change import SchemaFacts
 from ....journal.packing import PackedEffect
+from ..facts.naming import is_named_by
 from ..facts.net_effect import facts_of_transaction
 from ..facts.statement_target import StatementTarget
 from ..resource import RelationalResource
@@ -46,7 +46,7 @@ def facts_of_steps(
     told = {(it.kind, it.source) for facts in every for it in facts.findings}
     unsaid = [it for it in touched if ("trail", it.table) not in told]
     every += about_access(steps, unsaid, target.schema)
-    every += _protected(touched, resource.config.hints.protected)
+    every += _protected(touched, resource.config.hints.protected, target.schema)
     main, *others = every or [Facts(noun="schema objects")]
     return replace(main, others=tuple(others), schema=schema)
 
@@ -73,15 +73,16 @@ def _as_they_were(batches: Iterable[Batch], schema: Schema[Table]) -> Iterator[B
         yield batch
 
 
-def _protected(touched: Sequence[Touched], globs: Sequence[str]) -> list[Facts]:
+def _protected(
+    touched: Sequence[Touched], globs: Sequence[str], schema: Schema[Table]
+) -> list[Facts]:
     """Renaming a protected table or column would take it out of the settings' reach."""
-    names = {
-        it.name
-        for it in touched
-        for glob in map(str.lower, globs)
-        if fnmatchcase(it.name.lower(), glob)
-        or fnmatchcase(it.table.lower(), glob)
-        or (it.kind == "table" and glob.startswith(f"{it.name.lower()}."))
-    }
+
+    def names_of(it: Touched) -> list[str]:
+        table = schema.tables.get(it.table) if it.kind == "table" else None
+        columns = [f"{it.table}.{column.name}" for column in table.columns] if table else []
+        return [it.name, it.table, *columns]
+
+    names = {it.name for it in touched if any(is_named_by(globs, name) for name in names_of(it))}
     findings = tuple(Finding("protected", frozenset([name]), name) for name in sorted(names))
     return [Facts("schema objects", tuple(sorted(names)), findings)] if names else []

@@ -203,3 +203,17 @@ def test_an_index_that_fails_to_build_concurrently_is_not_left_behind(shop):
     assert (action.status, action.preview.reversibility) == ("pending", "compensable")
     assert shop.world.approve(action).status == "failed"
     assert (shop.db.one("SELECT to_regclass('once')"), shop.state()) == (None, first)
+
+
+def test_a_protected_name_guards_its_schema_however_it_is_spelt(shop):
+    for n, (hint, script, is_protected) in enumerate(
+        [
+            ("public.users", "ALTER TABLE users RENAME TO people", True),
+            ("public.users.fax", "ALTER TABLE users RENAME fax TO f", True),
+            ("user*.fax", "ALTER TABLE users RENAME TO people", True),
+            ("*.fax", "ALTER TABLE orders RENAME TO sales", False),
+        ]
+    ):
+        shop.world.restart(f'[resources.{shop.name}]\nprotected = ["{hint}"]')
+        action = shop.propose(script, f"run{n}", shop.add(f"free{n}", stage="autonomous"))
+        assert ("protected" in action.validation.reasoning) == is_protected, hint
