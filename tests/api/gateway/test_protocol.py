@@ -121,6 +121,14 @@ def test_statements_prepared_in_sql_are_gated_too(gate):
         db.execute("EXECUTE wipe (1)")
 
 
+def test_a_prepared_statement_may_be_named_after_transactions(gate):
+    db = gate.connect()
+    for name in ("transactions_of_today", "transaction"):
+        db.execute(f"PREPARE {name} (int) AS SELECT $1")
+        assert db.execute(f"EXECUTE {name} (7)").fetchone() == (7,)
+    assert "no two-phase commit" in refusal(db.execute, "PREPARE TRANSACTION 'later'")
+
+
 def test_isolation_levels_hold_and_a_lost_race_is_a_serialization_failure(gate):
     one, other = (gate.connect(autocommit=False) for _ in range(2))
     for db, id in ((one, 1), (other, 2)):

@@ -47,6 +47,7 @@ _OF_THE_SESSION = {
 _ENDING = re.compile(
     r"(commit|end|rollback|abort)(?: work| transaction)?(?: and(?P<no> no)? chain)?"
 )
+_TWO_PHASE = re.compile(r"prepare transaction (?!as |\()|commit|rollback prepared")
 _SETTING = re.compile(r"set (?:local |session (?!authorization))?(\w+(?: \. \w+)*)")
 _OWN_SETTINGS = ("safety_ledger.reason", "safety_ledger.wait_seconds")
 _OF_OTHER_SESSIONS = {"pg_stat_activity", "pg_stat_statements"}
@@ -156,7 +157,7 @@ def command_of(text: str) -> Command:
         return Command(kind, text, verb, chains=words.endswith("chain") and not ending["no"])
     if words == "discard all":
         return Command("discard", text, verb)
-    if re.match("(prepare transaction|commit|rollback prepared)", words):
+    if _TWO_PHASE.match(words):
         raise InvalidOperation("The gateway has no two-phase commit. Use a plain COMMIT.")
     if verb in _OF_THE_SESSION or verb in ("rollback", "discard"):
         setting = _SETTING.match(words.replace(".", " . ").replace("  ", " "))
