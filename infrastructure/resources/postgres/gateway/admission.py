@@ -79,7 +79,7 @@ class Admission:
             known = self.database.catalogs.recent(_CATALOG_SECONDS)
             runs_code = writes or known.reach_of_one(command.vetted).names_functions
             if migration:
-                known = migration.learn()
+                known = migration.current_catalog()
             elif (runs_code and not has_written) or not self.sees_everything:
                 known = self.database.catalogs.recent(0)
             reach = known.reach_of_one(command.vetted)

@@ -31,7 +31,7 @@ from ..database import Database
 from ..migration import concurrently
 from ..migration.facts import facts_of_migration
 from ..migration.losses import position_of, positioning
-from ..migration.migration import Done, Migration
+from ..migration.migration import Done, DoneRows, Migration
 from ..migration.objects import SchemaObject, Snapshot
 from ..migration.owner import Owner
 from ..migration.recording import Recording, fingerprint_of_step
@@ -66,7 +66,7 @@ def change(migration: Migration, ddl: Ddl) -> None:
                 "'transaction', with `safety-ledger propose` or over MCP or the API.",
             ) from None
         time.sleep(random.uniform(0.02, 0.1))
-    migration.learn()  # Later, the connection may be in the middle of a pipeline.
+    migration.current_catalog()  # Later, the connection may be in the middle of a pipeline.
 
 
 class MigratedTransaction(Committing):
@@ -121,12 +121,10 @@ class MigratedTransaction(Committing):
         return writer.rewrite(db, it.catalogs, it.config, (), write, attempt, MigratingWriter)
 
     def _again(self, rows: MigratingWriter, done: Done) -> Step:
-        if isinstance(done.step, Effect):
+        if isinstance(done, DoneRows):
             batches = (_in_these_tables(it, rows.catalog) for it in done.step.batches())
             effect, named = PackedEffect.of(batches), self._work.mentions.names
             return self._write_as_captured(rows, effect, named) if effect.counts else effect
-        if done.recording is None:
-            raise ValueError("Each DDL step has its recording.")
         try:
             with rows.changing_the_schema():
                 ddl, settings = done.recording.ddl, done.recording.settings

@@ -38,7 +38,7 @@ from .objects import Pair, Snapshot
 from .owner import Owner
 from .privileges import new_code_would_run, require_harmless
 from .recording import Recording, fingerprint_of_step
-from .steps import SchemaStep, Step, net_changes
+from .steps import SchemaStep, net_changes
 
 LOCK_WAIT = "20ms"
 """Whoever asks for a table after DDL has waits behind it. So DDL gives up, and is tried again."""
@@ -60,19 +60,32 @@ _LOCKS = {
 
 
 @dataclass(frozen=True)
-class Done:
-    """One step, with what is known of it."""
+class DoneRows:
+    """The rows that changed between two DDL statements."""
 
-    step: Step
+    step: Effect
     fingerprint: bytes
-    recording: Recording | None = None
-    after: Snapshot | None = None
-    inexact: str | None = None
-    unpinned: Sequence[str] = ()
-    notes: Sequence[str] = ()
-    acts_outside: bool = False
-    seen: list[CachedCatalog] = field(default_factory=list)
-    """The catalog after it, once something has needed that."""
+    unpinned: Sequence[str]
+    notes: Sequence[str]
+    acts_outside: bool
+
+
+@dataclass
+class DoneDdl:
+    """One DDL statement that has run."""
+
+    step: SchemaStep
+    fingerprint: bytes
+    unpinned: Sequence[str]
+    recording: Recording
+    after: Snapshot
+    inexact: str | None
+    """Why the rehearsal of its undo failed, if it did."""
+    catalog: CachedCatalog | None = None
+    """As it was after the statement, once something has needed that."""
+
+
+Done = DoneRows | DoneDdl
 
 
 @dataclass
@@ -101,21 +114,22 @@ class Migration:
     def owner(self) -> Owner:
         return Owner(self.db, self.config, self.first.catalog.settings)
 
-    def learn(self) -> CachedCatalog:
-        """The catalog as the last DDL has left it. It is read once."""
-        last = next((it for it in reversed(self.done) if it.after), None)
-        if last and not last.seen:
-            last.seen.append(CachedCatalog(self.owner.catalog(), self.config))
-        return last.seen[0] if last else self.first
+    def current_catalog(self) -> CachedCatalog:
+        """As the last DDL has left it. It is read once."""
+        last = self._last_ddl
+        if last is None:
+            return self.first
+        if last.catalog is None:
+            last.catalog = CachedCatalog(self.owner.catalog(), self.config)
+        return last.catalog
 
     @property
     def last_snapshot(self) -> Snapshot | None:
-        return next((it.after for it in reversed(self.done) if it.after), None)
+        return last.after if (last := self._last_ddl) else None
 
     @property
     def pairs(self) -> list[Pair]:
-        steps = (it.step for it in self.done if isinstance(it.step, SchemaStep))
-        return [pair for step in steps for pair in step.pairs]
+        return [pair for it in self.done if isinstance(it, DoneDdl) for pair in it.step.pairs]
 
     def require_no_new_code(self, reach: Reach) -> None:
         if names := reach.names & self._new_code:
@@ -139,7 +153,7 @@ class Migration:
     def _change(self, ddl: Ddl) -> bool:
         """False if there was nothing to do, as with IF NOT EXISTS."""
         self._require_one_statement(ddl)
-        meaning, known = self._meaning(), self.learn()
+        meaning, known = self._meaning(), self.current_catalog()
         with self._own_settings() as limits:
             self.keep_rows()
             self.db.run(limits)
@@ -159,8 +173,9 @@ class Migration:
             return False
         is_drawn = reach.draws_at_random and step.data.counts
         unpinned = [f"the new values of {ddl.table}"] if is_drawn else []
-        self.done.append(Done(step, fingerprint_of_step(step), it, after, inexact, unpinned))
-        if any(it.recording is None for it in self.done):  # Keeping rows has checked every key.
+        self.done.append(DoneDdl(step, fingerprint_of_step(step), unpinned, it, after, inexact))
+        if any(isinstance(it, DoneRows) for it in self.done):
+            # `keep_rows` made every constraint immediate, to check it.
             self.db.run(self.owner.one(_DEFERRED) or "SELECT")
         return True
 
@@ -169,7 +184,7 @@ class Migration:
         if not Writes.so_far(self.db).since(self.earlier).by_table:
             return
         vetted = VettedScript.already_run(self.mentions, self.temporary)
-        runner = StatementRunner(self.db, self.learn(), self.config, vetted, self.earlier)
+        runner = StatementRunner(self.db, self.current_catalog(), self.config, vetted, self.earlier)
         outcome = runner.run(keep_up_to=math.inf)
         with self.readers.impatient():
             made = Previewer(runner, self.owners, self.readers, lambda *_: "").of_open_run(outcome)
@@ -180,9 +195,7 @@ class Migration:
         if unpinned:
             fingerprint = _fingerprint_of_keys(made.effect)
         self.done.append(
-            Done(
-                made.effect, fingerprint, None, None, None, unpinned, made.notes, made.acts_outside
-            )
+            DoneRows(made.effect, fingerprint, unpinned, made.notes, made.acts_outside)
         )
         self.earlier = Writes.so_far(self.db)
 
@@ -194,7 +207,7 @@ class Migration:
         del self.done[depth:]
         # PostgreSQL goes on counting what was taken back. What is left was checked before it was.
         capture, counts = (
-            Capture(self.learn().catalog, self.config),
+            Capture(self.current_catalog().catalog, self.config),
             dict(Writes.so_far(self.db).by_table),
         )
         capture.read(self.db, self.config.limits.items_per_action)
@@ -205,7 +218,7 @@ class Migration:
 
     def note_reads(self, names: Set[str]) -> None:
         """Of the tables that were there before it."""
-        catalog = self.learn().catalog
+        catalog = self.current_catalog().catalog
         found = (it for name in names for it in catalog.named.get(name, ()))
         old = (it for it in found if it.oid in self.first.catalog.relations)
         self.reads |= {self.first.catalog.collection_of(it.oid) for it in old}
@@ -228,7 +241,9 @@ class Migration:
         effect = effect_of([it.step for it in self.done])
         if affected_count(effect.counts) > self.config.limits.items_per_action + len(self.pairs):
             raise too_many_rows(self.config)
-        inexact = [inexact_note(it.inexact) for it in self.done if it.inexact]
+        ddl = [it for it in self.done if isinstance(it, DoneDdl)]
+        rows = [it for it in self.done if isinstance(it, DoneRows)]
+        inexact = [inexact_note(it.inexact) for it in ddl if it.inexact]
         notes = [*self._notes_on_locks(), *self._notes_on_columns(), *inexact]
         return Preview(
             effect,
@@ -237,10 +252,14 @@ class Migration:
             "irreversible" if inexact else "exact",
             unpinned=list(dict.fromkeys(name for it in self.done for name in it.unpinned)),
             reads=sorted(self.reads),
-            notes=list(dict.fromkeys([*notes, *(note for it in self.done for note in it.notes)])),
-            acts_outside=any(it.acts_outside for it in self.done),
+            notes=list(dict.fromkeys([*notes, *(note for it in rows for note in it.notes)])),
+            acts_outside=any(it.acts_outside for it in rows),
             schema_changes=net_changes(self.pairs),
         )
+
+    @property
+    def _last_ddl(self) -> DoneDdl | None:
+        return next((it for it in reversed(self.done) if isinstance(it, DoneDdl)), None)
 
     @property
     def _new_code(self) -> set[str]:

@@ -207,7 +207,7 @@ class _Run:
 
     def _admit(self, it: VettedStep) -> None:
         migration, mentions = self._migration, it.statement.mentions
-        catalog = migration.learn().catalog
+        catalog = migration.current_catalog().catalog
         reach = Reach(catalog, mentions, migration.config.hints.accepted_functions)
         if reach.escape:
             raise NotPreviewable("irreversible", reach.escape)
