@@ -48,7 +48,7 @@ from .gateway.opening import open_session
 from .install import coverage, installation
 from .install.login import faults_of_login, login_of
 from .migration.migrator import PostgresMigrator
-from .migration.writer import MigratingWriter
+from .migration.writer import with_a_writer
 from .preview import Previewer
 from .queries import Query
 from .session import values
@@ -59,7 +59,6 @@ from .session.pool import ResourcePool
 from .session.transactions import opening
 from .statements.reads import vet_read
 from .statements.scripts import vet_script
-from .undo import writer
 
 T = TypeVar("T")
 
@@ -149,15 +148,7 @@ class PostgresResource(RelationalResource, Relayed):
     def rewrite(
         self, expected: Iterable[ChangeCount], work: Callable[[Writer], T], attempt: str | None
     ) -> T:
-        counts = list(expected)
-
-        def in_a_transaction(_: int) -> T:
-            with self._owners.connection() as db:
-                return writer.rewrite(
-                    db, self._catalogs, self.config, counts, work, attempt, MigratingWriter
-                )
-
-        return retried(self.config, in_a_transaction)
+        return with_a_writer(self._database, list(expected), work, attempt)
 
     def standing(self, commits: Sequence[Commit]) -> set[str]:
         with own_errors(self.config), self._owners.connection() as db:

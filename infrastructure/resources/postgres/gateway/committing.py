@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import psycopg
 
-from .....application.ports.resource import InDoubt, Preview, UndoConflict, Unknowable
+from .....application.ports.resource import Approval, InDoubt, Preview, UndoConflict, Unknowable
 from .....application.ports.rewrite import Rewrite, Written
 from .....domain.effect import ChangeCount, Effect
 from .....domain.errors import InvalidOperation, StalePreview
@@ -86,6 +86,10 @@ class Committing(ABC):
     def preview(self, operation: Operation, salt: bytes) -> Preview:
         self.let_go()
         return replace(self._preview, digest=self.digest(salt))
+
+    def _require_approved(self, approval: Approval) -> None:
+        if self.digest(approval.salt) != approval.digest:
+            raise StalePreview("This is not the transaction that was approved.")
 
     def _write_as_captured(self, rows: PostgresWriter, effect: Effect, named: Set[str]) -> Effect:
         """As a redo does: merged with what is there now, and with the triggers asked."""

@@ -37,6 +37,8 @@ _OWN_SETTINGS = [
 ]
 _LONGEST_REASON = 20_000
 
+AnyTransaction = RelayedTransaction | MigratedTransaction | ConcurrentIndex
+
 UNSEEN_WRITE = NotPreviewable(
     "uncapturable", "A statement wrote in a way that its words do not show, and was not captured."
 )
@@ -137,24 +139,20 @@ class Ending:
                 for name, value in zip(names, self.db.ask(*asked), strict=True):
                     self.backend.tell_setting(name, value)
 
-    def _as_an_action(
-        self, work: Work, reason: str | None, wait: str
-    ) -> RelayedTransaction | MigratedTransaction | None:
+    def _as_an_action(self, work: Work, reason: str | None, wait: str) -> AnyTransaction | None:
         """None if it has changed nothing after all."""
         if (migration := work.migration) and (migration.done or work.concurrent):
             migration.shapes = [it.command.shape for it in work.writes]
             migration.keep_rows()
-            kind = ConcurrentIndex if work.concurrent else MigratedTransaction
-            return kind(self.database, self.db, work, migration, Asked(reason, _seconds(wait)))
+            parts = self.database, self.db, work, migration, Asked(reason, _seconds(wait))
+            return ConcurrentIndex(*parts) if work.concurrent else MigratedTransaction(*parts)
         captured = Capturing(self.database, self.db, work, self.admission.temporary)
         if not (captured.has_written or work.acts_outside):
             return None
         asked = Asked(reason, _seconds(wait))
         return RelayedTransaction(captured, work, asked, partial(self._replay, work))
 
-    def _through_the_gate(
-        self, transaction: RelayedTransaction | MigratedTransaction, work: Work
-    ) -> None:
+    def _through_the_gate(self, transaction: AnyTransaction, work: Work) -> None:
         try:
             self.admission.gate.commit(transaction)
         except ClientError as error:

@@ -36,11 +36,10 @@ from ..migration.objects import SchemaObject, Snapshot
 from ..migration.owner import Owner
 from ..migration.recording import Recording, fingerprint_of_step
 from ..migration.steps import Step
-from ..migration.writer import MigratingWriter
+from ..migration.writer import MigratingWriter, with_a_writer
 from ..session.connection import Connection
-from ..session.errors import is_passing, message_of, retried
+from ..session.errors import is_passing, message_of
 from ..statements.schema_changes import Ddl
-from ..undo import writer
 from .committing import Asked, Committing
 from .work import Work
 
@@ -69,37 +68,19 @@ def change(migration: Migration, ddl: Ddl) -> None:
     migration.current_catalog()  # Later, the connection may be in the middle of a pipeline.
 
 
-class MigratedTransaction(Committing):
+class SchemaTransaction(Committing):
+    """One that changes the schema. It is rolled back as soon as it has its preview."""
+
     def __init__(
-        self, database: Database, db: Connection, work: Work, migration: Migration, asked: Asked
+        self, database: Database, db: Connection, work: Work, preview: Preview, asked: Asked
     ) -> None:
-        self._done: Sequence[Done] = migration.done
-        self._sequences = list(_own_sequences(migration))
-        super().__init__(database, db, work, self._previewed(work, migration), asked)
+        super().__init__(database, db, work, preview, asked)
         self.let_go()
-
-    def _previewed(self, work: Work, migration: Migration) -> Preview:
-        return replace(migration.preview(), reads=())
-
-    @cached_property
-    def _fingerprint(self) -> bytes:
-        return hashlib.sha256(ascii([self._shapes, self._preview.digest]).encode()).digest()
 
     def begin(
         self, operation: Operation, salt: bytes, action_id: str, most: float
     ) -> AbstractContextManager[None]:
         return nullcontext()
-
-    def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
-        if self.digest(approval.salt) != approval.digest:
-            raise StalePreview("This is not the transaction that was approved.")
-        database = self._database
-
-        def in_a_transaction(_: int) -> Marker:
-            with database.owners.connection() as db:
-                return self._store(db, attempt, keep, approval.action_id)
-
-        return retried(database.config, in_a_transaction)
 
     def inspect(self, operation: Operation, effect: Effect | None, now: datetime) -> Facts:
         texts = [it.command.text for it in self._work.writes if it.command.kind == "rows"]
@@ -108,17 +89,33 @@ class MigratedTransaction(Committing):
     def statement_of(self, operation: Operation) -> None:
         return None
 
-    def _store(self, db: Connection, attempt: str, keep: Keep, action_id: str | None) -> Marker:
+
+class MigratedTransaction(SchemaTransaction):
+    """One whose steps have run, and are repeated to store them."""
+
+    def __init__(
+        self, database: Database, db: Connection, work: Work, migration: Migration, asked: Asked
+    ) -> None:
+        self._done: Sequence[Done] = migration.done
+        self._sequences = list(_own_sequences(migration))
+        super().__init__(database, db, work, replace(migration.preview(), reads=()), asked)
+
+    @cached_property
+    def _fingerprint(self) -> bytes:
+        return hashlib.sha256(ascii([self._shapes, self._preview.digest]).encode()).digest()
+
+    def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
+        self._require_approved(approval)
+
         def write(rows: MigratingWriter) -> Marker:
             steps = [self._again(rows, it) for it in self._done]
             for sequence in self._sequences:
                 _advance(rows.owner, sequence)
             receipt = keep(effect_of(steps))
             with self._noting_the_outcome():
-                return rows.commit(receipt, action_id)
+                return rows.commit(receipt, approval.action_id)
 
-        it = self._database
-        return writer.rewrite(db, it.catalogs, it.config, (), write, attempt, MigratingWriter)
+        return with_a_writer(self._database, (), write, attempt)
 
     def _again(self, rows: MigratingWriter, done: Done) -> Step:
         if isinstance(done, DoneRows):
@@ -138,22 +135,31 @@ class MigratedTransaction(Committing):
         return step
 
 
-class ConcurrentIndex(MigratedTransaction):
+class ConcurrentIndex(SchemaTransaction):
     """CREATE or DROP INDEX CONCURRENTLY, which nothing has run yet."""
 
-    def _previewed(self, work: Work, migration: Migration) -> Preview:
+    def __init__(
+        self, database: Database, db: Connection, work: Work, migration: Migration, asked: Asked
+    ) -> None:
         [self._ddl] = work.concurrent
-        return concurrently.preview(migration.owner, migration.first.catalog, self._ddl)
+        preview = concurrently.preview(migration.owner, migration.first.catalog, self._ddl)
+        super().__init__(database, db, work, preview, asked)
 
     @cached_property
     def _fingerprint(self) -> bytes:
         return hashlib.sha256(ascii([self._ddl.text, self._preview.digest]).encode()).digest()
 
-    def _store(self, db: Connection, attempt: str, keep: Keep, action_id: str | None) -> Marker:
-        catalog = self._database.catalogs.current(db, as_owner=True).catalog
-        named, marking = self._preview.pins["concurrently"], (attempt, keep, action_id)
-        with self._noting_the_outcome():
-            return concurrently.apply(db, self._database.config, catalog, self._ddl, named, marking)
+    def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
+        self._require_approved(approval)
+        database, named = self._database, self._preview.pins["concurrently"]
+
+        def build(db: Connection) -> Marker:
+            catalog = database.catalogs.current(db, as_owner=True).catalog
+            marking = attempt, keep, approval.action_id
+            with self._noting_the_outcome():
+                return concurrently.apply(db, database.config, catalog, self._ddl, named, marking)
+
+        return database.as_owner(build)
 
 
 def _own_sequences(migration: Migration) -> Iterator[SchemaObject]:

@@ -27,12 +27,11 @@ from ..capture.runner import Outcome, StatementRunner
 from ..capture.write_counts import Writes
 from ..catalog.model import Catalog
 from ..database import Database
-from ..migration.writer import MigratingWriter
+from ..migration.writer import MigratingWriter, with_a_writer
 from ..preview import Previewer
 from ..session.connection import Connection
-from ..session.errors import own_errors, retried
+from ..session.errors import own_errors
 from ..statements.scripts import VettedScript
-from ..undo import writer
 from ..undo.probe import triggers_on
 from .committing import Asked, Committing
 from .work import Work
@@ -104,8 +103,7 @@ class RelayedTransaction(Committing):
         self.let_go()
 
     def apply(self, operation: Operation, approval: Approval, attempt: str, keep: Keep) -> Marker:
-        if self.digest(approval.salt) != approval.digest:
-            raise StalePreview("This is not the transaction that was approved.")
+        self._require_approved(approval)
         effect = self._preview.effect
         try:
             if not self.is_open and self._preview.acts_outside:
@@ -149,7 +147,7 @@ class RelayedTransaction(Committing):
         return marker
 
     def _write_rows(self, attempt: str, keep: Keep, action_id: str | None) -> Marker:
-        database, effect = self._database, self._preview.effect
+        effect = self._preview.effect
 
         def write(rows: MigratingWriter) -> Marker:
             runner = self._captured.runner
@@ -160,19 +158,7 @@ class RelayedTransaction(Committing):
             with self._noting_the_outcome():
                 return rows.commit(receipt, action_id)
 
-        def in_a_transaction(_: int) -> Marker:
-            with database.owners.connection() as db:
-                return writer.rewrite(
-                    db,
-                    database.catalogs,
-                    database.config,
-                    effect.counts,
-                    write,
-                    attempt,
-                    MigratingWriter,
-                )
-
-        return retried(database.config, in_a_transaction)
+        return with_a_writer(self._database, effect.counts, write, attempt)
 
 
 def _triggers(effect: Effect, catalog: Catalog) -> str | None:

@@ -90,15 +90,12 @@ class PostgresMigrator(Migrator):
             receipt = keep(made.effect)
             return markers.commit(db, database.config, attempt, receipt, approval.action_id)
 
-        def outside(_: int) -> Marker:
-            with database.owners.connection() as db:
-                catalog = database.catalogs.current(db, as_owner=True).catalog
-                marking, named = (attempt, keep, approval.action_id), pins["concurrently"]
-                return concurrently.apply(
-                    db, database.config, catalog, self._ddl[0], named, marking
-                )
+        def outside(db: Connection) -> Marker:
+            catalog = database.catalogs.current(db, as_owner=True).catalog
+            marking, named = (attempt, keep, approval.action_id), pins["concurrently"]
+            return concurrently.apply(db, database.config, catalog, self._ddl[0], named, marking)
 
-        return retried(database.config, outside) if self._concurrent else self._patiently(work)
+        return database.as_owner(outside) if self._concurrent else self._patiently(work)
 
     def facts(self, texts: Sequence[str], effect: Effect, now: datetime) -> Facts:
         return facts_of_migration(self.database.resource, texts, effect, now)

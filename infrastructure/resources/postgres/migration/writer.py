@@ -1,19 +1,38 @@
 """A writer that also reverses migrations: all of one's steps, or none."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from typing import TypeVar
 
 from .....application.ports.rewrite import Rewrite, Rewritten
+from .....domain.effect import ChangeCount
 from ...sql.migration.steps import is_migration, reverse_steps, steps_of
 from ...sql.undo.links import Links
 from ..catalog.model import Catalog
+from ..database import Database
+from ..undo import writer
 from ..undo.triggers import NeedsSwitches, Switches
 from ..undo.writer import PostgresWriter
 from .objects import Snapshot
 from .owner import Owner
 from .reversal import Reversal, note_successors
 from .steps import SchemaStep
+
+T = TypeVar("T")
+
+
+def with_a_writer(
+    database: Database,
+    expected: Sequence[ChangeCount],
+    work: Callable[["MigratingWriter"], T],
+    attempt: str | None,
+) -> T:
+    """As `Resource.rewrite`, with the writer's own type."""
+    catalogs, config = database.catalogs, database.config
+    return database.as_owner(
+        lambda db: writer.rewrite(db, catalogs, config, expected, work, attempt, MigratingWriter)
+    )
 
 
 class MigratingWriter(PostgresWriter):
