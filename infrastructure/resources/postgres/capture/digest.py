@@ -8,14 +8,13 @@ import hashlib
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 
 from .....domain.effect import Batch, Cell, Effect
 from .....domain.merge import same
 from .....domain.moments import moment_of
 from ...common.effects import TRIGGER_COLUMNS, own_changes
 from ...sql.approval.clocks import RunTime
-from ...sql.approval.digest import hash_sum
+from ...sql.approval.digest import hash_sum, is_ticking
 from ..catalog.model import Catalog
 from .masking import makes_up_values
 
@@ -49,10 +48,6 @@ def wrote_the_same(one: Effect, other: Effect) -> bool:
                 yield batch.collection, key, changed if before and after else (before, after)
 
     return hash_sum(entries(one)) == hash_sum(entries(other))
-
-
-def is_ticking(table: str, column: str, ticking: Sequence[str]) -> bool:
-    return any(fnmatchcase(f"{table}.{column}".lower(), it.lower()) for it in ticking)
 
 
 @dataclass

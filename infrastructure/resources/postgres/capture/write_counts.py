@@ -24,7 +24,6 @@ FOREIGN_TABLE = (
     f"AND ftrelid IN (SELECT relation FROM ({_LOCKS}) locks) LIMIT 1)"
 )
 """One that the transaction has used. A write to it is not counted, and takes no transaction ID."""
-_ROW_WORK = ("AccessShareLock", "RowShareLock", "RowExclusiveLock")
 _TEMPORARY = (
     "ARRAY(SELECT oid::pg_catalog.int8 FROM pg_catalog.pg_class "
     "WHERE relnamespace = pg_catalog.pg_my_temp_schema())"
@@ -131,7 +130,7 @@ def require_all_captured(
         raise hidden_ddl()
     policies_apply = catalog.agent_settings["row_security"] == "on"
     for relation, mode in locks:
-        hidden = relation.gap == "row_security" and policies_apply and mode == _ROW_WORK[0]
+        hidden = relation.gap == "row_security" and policies_apply and mode == "AccessShareLock"
         if relation.kind == "f" or hidden:
             raise NotPreviewable("uncapturable", str(out_of_bounds(relation)))
     for relation in filter(None, relations):

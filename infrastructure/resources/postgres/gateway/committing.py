@@ -17,7 +17,8 @@ from .....domain.errors import InvalidOperation, StalePreview
 from .....domain.merge import same
 from .....domain.operation import Operation
 from ...common.effects import TRIGGER_COLUMNS, own_changes
-from ..capture.digest import is_ticking, wrote_the_same
+from ...sql.approval.digest import is_ticking
+from ..capture.digest import wrote_the_same
 from ..database import Database
 from ..session.connection import Connection
 from ..session.errors import RACES, message_of, own_errors

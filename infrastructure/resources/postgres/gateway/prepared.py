@@ -43,18 +43,18 @@ class PreparedStatements:
                 f"A connection can keep at most {MOST_PREPARED:,} prepared statements, of "
                 f"{self._most_bytes:,} bytes in all. Close some."
             )
-        earlier = self.pop(key, None)
+        earlier = self.pop(key)
         self._put(key, prepared)
 
         def take_back() -> None:
-            self.pop(key, None)
+            self.pop(key)
             if earlier and key:
                 self._put(key, earlier)
 
         return take_back
 
-    def pop(self, key: bytes, default: None) -> Prepared | None:
-        gone = self._known.pop(key, default)
+    def pop(self, key: bytes) -> Prepared | None:
+        gone = self._known.pop(key, None)
         self._bytes -= len(gone.command.text) if gone and key else 0
         return gone
 
@@ -82,9 +82,9 @@ class PreparedStatements:
             self.add(command.name.encode(), Prepared(command, ()))
         elif command.verb == "deallocate" and command.shape.endswith(" all"):
             for key in [key for key in self._known if key]:
-                self.pop(key, None)
+                self.pop(key)
         elif command.verb == "deallocate":
-            self.pop(key_of(command.name.encode()), None)
+            self.pop(key_of(command.name.encode()))
 
     def _put(self, key: bytes, prepared: Prepared) -> None:
         self._known[key] = prepared

@@ -119,7 +119,10 @@ class Session:
             case Execute():
                 self._execute(message)
             case Close(is_portal, name):
-                (self._portals if is_portal else self._statements).pop(key_of(name), None)
+                if is_portal:
+                    self._portals.pop(key_of(name), None)
+                else:
+                    self._statements.pop(key_of(name))
                 self._backend.queue(Request(messages.close(is_portal, name), b"3"))
             case "sync":
                 self._backend.exchange()
@@ -223,7 +226,7 @@ class Session:
         self._portals[key_of(it.portal)] = bound
         self._backend.queue(Request(messages.bind(it), b"2", hides))
         if admitted.scope:
-            self._check_locks(admitted.scope, it, has_written)
+            self._check_locks(admitted.scope, has_written)
         if admitted.may_use_a_foreign_table:
             self._require_no_foreign_table(admitted.command)
 
@@ -238,7 +241,7 @@ class Session:
         if work.earlier is None:
             self._backend.queue_own(_COUNTS, note_counts)
 
-    def _check_locks(self, scope: Scope, it: Bind, has_written: bool) -> None:
+    def _check_locks(self, scope: Scope, has_written: bool) -> None:
         oids: list[int] = []
         self._backend.queue_own(LOCKED, oids.extend)
         self._backend.exchange()

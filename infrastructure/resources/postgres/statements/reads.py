@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from .....domain.errors import InvalidOperation
 from ...sql.dialect import Token
 from ...sql.operations import Statement
-from .vetting import WRITES, Vetted, one_statement, schema_change, with_values, words_of
+from .vetting import READS, WRITES, Vetted, one_statement, schema_change, with_values, words_of
 
-_STARTS_OF_A_READ = {"select", "with", "values", "table", "("}
 _SETTINGS_IN_WORDS = {
     "time zone": "timezone",
     "transaction isolation level": "transaction_isolation",
@@ -43,7 +42,7 @@ def vet_read(statement: Statement) -> Select | Show:
 
 def _past_explain(tokens: list[Token]) -> int:
     words, at = [*(token.keyword for token in tokens), "", ""], 1
-    if words[1] == "(" and words[2] not in _STARTS_OF_A_READ:
+    if words[1] == "(" and words[2] not in READS:
         end = words.index(")") if ")" in words else 0
         if not end or not all(map(_fits_options, tokens[2:end])):
             raise InvalidOperation("Write EXPLAIN's options as in (ANALYZE, FORMAT JSON).")

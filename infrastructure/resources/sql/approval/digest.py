@@ -122,11 +122,7 @@ def _entries(
     places = mask.differences.get(table, {})
     counters = {at: places[name] for at, name in columns if name in places}
     by_trigger = {batch.changes[at][0] for at in batch.by_trigger} if timed else set()
-    steady = [
-        at
-        for at, name in columns
-        if not (ticking and any(fnmatchcase(f"{table}.{name}".lower(), g.lower()) for g in ticking))
-    ]
+    steady = [at for at, name in columns if not is_ticking(table, name, ticking)]
     drawn = {
         batch.columns.index(name): next_keys.get(source, range(0))
         for name, source in mask.counted.get(table, {}).items()
@@ -185,6 +181,11 @@ def _roughly(cell: Cell, now: datetime) -> str:
     if moment is None:
         return "null" if cell is None else "other"
     return "now" if abs(moment - now) < ANY_ZONE else "future" if moment > now else "past"
+
+
+def is_ticking(table: str, column: str, ticking: Sequence[str]) -> bool:
+    """Whether the hint `ticking_columns` names it."""
+    return any(fnmatchcase(f"{table}.{column}".lower(), it.lower()) for it in ticking)
 
 
 def hash_sum(entries: Iterable[object]) -> int:

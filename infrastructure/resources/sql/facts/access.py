@@ -8,7 +8,7 @@ from functools import lru_cache
 from .....domain.effect import Cell, Image
 from .....domain.facts import FindingKind
 from .....domain.moments import is_later
-from .naming import words_in
+from .naming import is_an_expiry, words_in
 from .tracing import Mark
 
 _TOP = r"super ?(?:user|admin)|(?:sys|site)?admin(?:istrator)?|root|sudo(?:er)?"
@@ -45,7 +45,6 @@ _A_HOLDER = re.compile(rf"(?:\w+ )?(?:{_PEOPLE}|group|role|team|owner|subject|gr
 _A_REMARK = re.compile(
     r"\b(?:name|label|title|description|notes?|comment|last|updated|modified|revoked|used|seen)\b"
 )
-_AN_EXPIRY = re.compile(r"\b(?:expir\w+|valid (?:until|to))\b")
 
 # Tables.
 _OF_PEOPLE = re.compile(rf"\b{_PEOPLE}\b")
@@ -135,7 +134,7 @@ class Access:
             if _is_set(old) and not _is_set(new):
                 yield "credential", source
         for old, new, source in changed(self.terms):
-            if not (_AN_EXPIRY.search(words_in(source)) and is_later(old, new)):
+            if not (is_an_expiry(source) and is_later(old, new)):
                 yield self.rows_are or "access", source
         for _, new, source in changed(self.titles):
             if _SENIOR.search(_text(new)):

@@ -12,14 +12,13 @@ from .....domain.facts import FindingKind, Hints
 from .....domain.moments import moment_of
 from ..schema import Column, Table
 from .archiving import USUAL_COLUMNS
-from .naming import is_glob, is_named_by, words_in
+from .naming import is_an_expiry, is_glob, is_named_by, words_in
 
 _NAMED_AS_A_TIME = re.compile(
     r"\b(?:at|on|date|time|timestamp|datetime|ts|epoch|when|due|deadline|starts?|ends?|until"
     r"|created|updated|modified|expires?|expiry|[cm]time)\b|^last "
 )
 _OF_THE_PAST = re.compile(r"\b(?:created?|updated?|modified|edited|inserted|last|[cm]time)\b")
-_AN_EXPIRY = re.compile(r"\b(?:expir\w+|valid (?:until|to))\b")
 _A_BIRTH = re.compile(r"\b(?:dob|birth\w*|born)\b")
 _NEVER = timedelta(days=365 * 50)
 """A date this far off, such as 9999-12-31, stands for none."""
@@ -78,7 +77,7 @@ def date_columns(table: Table, columns: Sequence[str], hints: Hints) -> list[Dat
                 at=columns.index(name),
                 name=name,
                 source=f"{table.name}.{name}",
-                shows_activity=name == hinted if hinted else not _AN_EXPIRY.search(words),
+                shows_activity=name == hinted if hinted else not is_an_expiry(name),
                 can_be_due=name != hinted and not _OF_THE_PAST.search(words),
                 any_spelling=declared,
             )

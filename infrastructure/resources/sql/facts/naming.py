@@ -31,6 +31,7 @@ _WHO_PAID = re.compile(
     rf"{_PROVENANCE.pattern}|(?!id$|.*\b(?:status|state|type|method|external|stripe)\b).+ id"
     r"|(?:payment|invoice|transaction|issue) date|(?:paid|issued) (?:at|on)"
 )
+_AN_EXPIRY = re.compile(r"\b(?:expir\w+|valid (?:until|to))\b")
 _A_LOG = re.compile(r"\b(?:logs?|events|journal|revisions|versions)$")
 _WHO = re.compile(r"\b(?:actor|user|username|whodunnit|(?:changed|performed|modified) by)\b")
 _WHAT = re.compile(
@@ -47,6 +48,10 @@ def words_in(name: str) -> str:
 @lru_cache(maxsize=4_096)
 def is_sensitive(column: str) -> bool:
     return bool(_SENSITIVE.search(words_in(column)))
+
+
+def is_an_expiry(column: str) -> bool:
+    return bool(_AN_EXPIRY.search(words_in(column)))
 
 
 @lru_cache(maxsize=1_024)
