@@ -90,7 +90,7 @@ class Admission:
                 raise NotPreviewable("irreversible", reach.escape)
             if "hold" in reach.names and not reach.calls.isdisjoint(_WRITE_LARGE_OBJECTS):
                 raise changes_large_objects()
-            if _needs_leave_to_write(command, reach):
+            if _needs_write_access(command, reach):
                 self.gate.access(to_write=True)
             if migration:
                 migration.require_no_new_code(reach)
@@ -118,7 +118,7 @@ class Admission:
         self.temporary.update(made)
 
 
-def _needs_leave_to_write(command: Command, reach: Reach) -> bool:
+def _needs_write_access(command: Command, reach: Reach) -> bool:
     """A refusal at the commit would come too late. A new temporary table's defaults do not run."""
     only_defines = command.kind == "temporary" and "select" not in command.vetted.mentions.names
     return command.runs and not only_defines and reach.outlasts_a_rollback

@@ -100,11 +100,13 @@ class Committing(ABC):
             raise _overtaken(conflict.conflicts[0].collection) from None
         if written.unverified or (written.effect and not wrote_the_same(written.effect, effect)):
             raise _overtaken(None)
-        if self._went_by_old_values(rows, effect, named):
+        if self._used_values_changed_since(rows, effect, named):
             raise _overtaken(None)
         return written.effect or effect
 
-    def _went_by_old_values(self, rows: PostgresWriter, effect: Effect, named: Set[str]) -> bool:
+    def _used_values_changed_since(
+        self, rows: PostgresWriter, effect: Effect, named: Set[str]
+    ) -> bool:
         """A column that its statements name may have chosen a row, or given it its new values."""
         names_all = any(map(_EVERY_COLUMN.search, self._shapes))
         ticking = self._database.config.hints.ticking_columns

@@ -80,16 +80,16 @@ class Ending:
                     self.db.run(f"SELECT {_SEAL}; COMMIT")
 
     def change_schema(self, work: Work, bound: Bound, ddl: Ddl) -> None:
-        it, command = self.database, bound.command
+        database, command = self.database, bound.command
         with self._server_errors(), self.admission.refusing(command.text), work.running_ddl():
             if work.earlier is None:
                 raise UNSEEN_WRITE
             work.migration = migration = work.migration or Migration(
                 self.db,
-                it.config,
-                it.catalogs.recent(0),
-                it.owners,
-                it.checker,
+                database.config,
+                database.catalogs.recent(0),
+                database.owners,
+                database.checker,
                 work.earlier,
                 self.admission.temporary,
                 mentions=work.mentions,
@@ -99,7 +99,10 @@ class Ending:
                 work.limits.statement_seconds, work.limits.schema_lock_seconds
             )
             try:
-                work.concurrent.append(ddl) if ddl.is_concurrent else change(migration, ddl)
+                if ddl.is_concurrent:
+                    work.concurrent.append(ddl)
+                else:
+                    change(migration, ddl)
             except (Raced, CannotHold):
                 raise ResourceUnavailable("The schema is changing.", retry_after=5) from None
             except psycopg.Error:  # Its words can quote a value.
@@ -131,7 +134,7 @@ class Ending:
         self.report_settings()
 
     def report_settings(self) -> None:
-        """The end of a transaction can set them back, and libpq has had the server's word of it."""
+        """The end of a transaction can set them back. The server told that to libpq alone."""
         names, self.backend.changed_settings = sorted(self.backend.changed_settings), set()
         if names:
             asked = (f"pg_catalog.current_setting({text_literal(name)})" for name in names)

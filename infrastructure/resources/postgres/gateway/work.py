@@ -54,7 +54,7 @@ class Work:
     earlier: Writes | None = None
     """The session's counts, taken before the first statement that may write."""
     writes: list[Bound] = field(default_factory=list)
-    """The statements that may have, less those that were rolled back."""
+    """The statements that may have written, less those that were rolled back."""
     mentions: Mentions = field(default_factory=Mentions)
     """Of those statements, the ones that failed or were rolled back included."""
     settings: list[Bound] = field(default_factory=list)
@@ -70,6 +70,7 @@ class Work:
     _locked: tuple[float, int] | None = None
     """Since when its DDL has had a table of the application's locked, and its steps by then."""
     _savepoints: list[tuple[str, int, int, int]] = field(default_factory=list)
+    """Each one's name, and how many writes, settings and migration steps came before it."""
     _bytes: int = 0
 
     def prepare_for(self, bound: Bound) -> None:

@@ -41,7 +41,7 @@ from .recording import Recording, fingerprint_of_step
 from .steps import SchemaStep, net_changes
 
 LOCK_WAIT = "20ms"
-"""Whoever asks for a table after DDL has waits behind it. So DDL gives up, and is tried again."""
+"""While DDL waits for a table, everyone else queues behind it. So it gives up, and tries again."""
 
 _MEANING = ("TimeZone", "DateStyle", "IntervalStyle")
 _DEFERRED = (
@@ -162,18 +162,22 @@ class Migration:
             require_harmless(ddl, known.catalog, reach, before, self._new_code)
             self.note_reads(reach.own.names if ddl.kind == "view" else reach.own.sources)
             self.note_reads(ddl.referenced)
-            it = Recording(self.owner, ddl, meaning, before, self.may_be_slow, self.rehearses)
+            recording = Recording(
+                self.owner, ddl, meaning, before, self.may_be_slow, self.rehearses
+            )
             is_volatile = reach.calls & known.catalog.volatile_builtins or reach.names_functions
             if ddl.table and (not ddl.is_quick or (is_volatile and "add" in ddl.mentions.names)):
-                it.require_small(ddl.table)
-            step, after, inexact = it.run()
+                recording.require_small(ddl.table)
+            step, after, inexact = recording.run()
         if not step.pairs:
             if ddl.verb == "create" and ddl.mentions.names.isdisjoint(("exists", "replace")):
                 raise InvalidOperation("The search path has no schema to create that in.")
             return False
         is_drawn = reach.draws_at_random and step.data.counts
         unpinned = [f"the new values of {ddl.table}"] if is_drawn else []
-        self.done.append(DoneDdl(step, fingerprint_of_step(step), unpinned, it, after, inexact))
+        self.done.append(
+            DoneDdl(step, fingerprint_of_step(step), unpinned, recording, after, inexact)
+        )
         if any(isinstance(it, DoneRows) for it in self.done):
             # `keep_rows` made every constraint immediate, to check it.
             self.db.run(self.owner.one(_DEFERRED) or "SELECT")
@@ -273,6 +277,7 @@ class Migration:
             raise psycopg.errors.error_from_result(result)
 
     def _meaning(self) -> Mapping[str, str]:
+        """The session's settings that decide what a DDL statement means."""
         asked = (f"pg_catalog.current_setting('{name}')" for name in _MEANING)
         *values, path = self.db.ask(*asked, "pg_catalog.current_setting('search_path')")
         schemas = (it.value for it in POSTGRES.tokens(path) if it.kind in ("word", "name"))

@@ -70,7 +70,7 @@ class PostgresMigrator(Migrator):
             pins = {**made.pins, "may_be_slow": may_be_slow}
             return replace(made, pins=pins, notes=[*self.script.notes, *made.notes])
 
-        return keyed(self._patiently(work), salt, operation.name, operation.params)
+        return keyed(self._retrying_for_locks(work), salt, operation.name, operation.params)
 
     def execute(
         self, operation: Operation, approval: Approval, attempt: str, keep: Keep
@@ -95,7 +95,7 @@ class PostgresMigrator(Migrator):
             marking, named = (attempt, keep, approval.action_id), pins["concurrently"]
             return concurrently.apply(db, database.config, catalog, self._ddl[0], named, marking)
 
-        return database.as_owner(outside) if self._concurrent else self._patiently(work)
+        return database.as_owner(outside) if self._concurrent else self._retrying_for_locks(work)
 
     def facts(self, texts: Sequence[str], effect: Effect, now: datetime) -> Facts:
         return facts_of_migration(self.database.resource, texts, effect, now)
@@ -122,7 +122,7 @@ class PostgresMigrator(Migrator):
     def _vetted(self) -> VettedScript:
         return vet_script(self.script)
 
-    def _patiently(self, work: Callable[[Connection], T]) -> T:
+    def _retrying_for_locks(self, work: Callable[[Connection], T]) -> T:
         """It holds nothing between two tries for a busy table."""
         config = self.database.config
         deadline = time.monotonic() + config.limits.lock_wait_seconds

@@ -1,4 +1,4 @@
-"""The objects of a schema, and the difference between two sights of it."""
+"""The objects of a schema, and the difference between two snapshots of it."""
 
 import json
 import re

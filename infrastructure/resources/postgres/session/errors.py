@@ -40,14 +40,14 @@ def message_of(error: psycopg.Error) -> str:
 
 
 def is_passing(error: psycopg.Error) -> bool:
-    """Whether the ledger's own statement failed for the moment's sake, and not for the data's."""
+    """Whether the ledger's own statement failed for a temporary cause, and not for the data."""
     state = error.sqlstate or ""
     by_trigger = error.diag.source_function == "exec_stmt_raise"  # It can refuse under any code.
     return _is_outage(error) or (state.startswith(_OF_THE_SESSION) and not by_trigger)
 
 
 def is_fault(error: psycopg.Error) -> bool:
-    """For undo, where a privilege that the owner lacks says nothing of later work either."""
+    """For undo: whether it is temporary or a missing privilege, and so is no conflict."""
     is_denied = error.sqlstate == "42501" and error.diag.source_function == "aclcheck_error"
     return is_denied or is_passing(error)
 

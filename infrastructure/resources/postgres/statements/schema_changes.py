@@ -98,7 +98,7 @@ def vet_ddl(text: str) -> Ddl:
     is_quick = verb == "drop" or (verb, kind) != ("create", "index")
     actions = _actions(tokens[end + 1 :]) if (verb, kind) == ("alter", "table") else []
     if actions:
-        is_quick = all(list(map(_is_quick, actions)))
+        is_quick = all(list(map(_is_quick, actions)))  # In a list, as any of them may be refused.
     elif verb == "alter" and kind != "sequence" and not _ON_OTHERS.fullmatch(_outer(tokens)):
         raise refused(f"ALTER {kind.upper()} can only rename it, or move it to another schema")
     is_concurrent = kind == "index" and "concurrently" in words.split()[2:4]

@@ -29,7 +29,7 @@ _NEARLY_ALL = 0.9
 
 @dataclass(frozen=True)
 class Subject:
-    """A table that an operation names, and the other tables whose changes are laid to it."""
+    """A table that an operation names, and the other tables whose changes it has caused."""
 
     count: ChangeCount
     related: Set[str]

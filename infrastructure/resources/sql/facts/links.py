@@ -57,9 +57,9 @@ def undeclared_links(schema: Schema[Table], parent: Table) -> list[ForeignKey]:
 def likely_links(
     schema: Schema[Table], parent: Table, children: Iterable[Table] | None = None
 ) -> list[ForeignKey]:
-    """Those, and the ones that are sure enough to keep a row, though not to call one an orphan.
+    """`undeclared_links`, and others sure enough to keep a row, but not to call one an orphan.
 
-    They are `parent` in the table itself, `folder`, `billing_address_id`, `user_id` for
+    Those are `parent` in the table itself, `folder`, `billing_address_id`, `user_id` for
     `auth_user`, and a column with the name of a key such as `sku`.
     """
     if len(parent.key) != 1:

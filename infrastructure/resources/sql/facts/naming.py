@@ -73,7 +73,7 @@ def is_of_accounts(table: str) -> bool:
 
 @lru_cache(maxsize=1_024)
 def is_in_the_books(table: str) -> bool:
-    """Such a record, or one of its lines."""
+    """Whether it `is_of_accounts`, or holds the lines of such a table."""
     return is_of_accounts(re.sub(r" (?:line ?items?|lines?|items?|details?)$", "", words_in(table)))
 
 

@@ -40,7 +40,7 @@ def facts_of_steps(
         facts = facts_of_transaction(target, said, part, now)
         return facts.of_each_collection if part.counts else ()
 
-    lost = map(_less_the_loss_itself, facts_of([], filter(is_lost, data)))
+    lost = map(_without_findings_of_loss, facts_of([], filter(is_lost, data)))
     every = [*facts_of(texts, rows), *lost, *facts_of([], filled)]
     # A dropped column's own rows already say that it was an audit trail's.
     told = {(it.kind, it.source) for facts in every for it in facts.findings}
@@ -51,8 +51,8 @@ def facts_of_steps(
     return replace(main, others=tuple(others), schema=schema)
 
 
-def _less_the_loss_itself(facts: Facts) -> Facts:
-    """The verdict names that once, from the schema's facts. And DDL has no filter to judge."""
+def _without_findings_of_loss(facts: Facts) -> Facts:
+    """The verdict names a loss once, from the schema's facts. DDL has no filter to judge."""
     findings = tuple(it for it in facts.findings if it.kind not in ("blanked", "shrunk"))
     return replace(facts, findings=findings, unfiltered=False, out_of=None)
 

@@ -35,7 +35,7 @@ _ONE_DROP = re.compile(
 
 
 class Untried(Exception):
-    """A dry run would keep a table from the application, so it needs a person's leave."""
+    """A dry run would keep a table from the application, so a person must allow it."""
 
     def __init__(self, why: str, places: Sequence[str] = ()) -> None:
         super().__init__(why)
