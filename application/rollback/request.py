@@ -121,8 +121,8 @@ class Rollbacks:
             until=request.until,
             executed=True,
         )
-        found = self.store.views.runs(where, Window(limit=None if among else MOST_RUNS + 1))
-        found = [it for it in found if VisibleTo(self.store, caller).run(it[1])]
+        visible, fetch = VisibleTo(self.store, caller), partial(self.store.views.runs, where)
+        found = visible.ids(fetch, Window(limit=None if among else MOST_RUNS + 1), visible.run)
         if not (found := [it for it in found if not among or it[1] in among]):
             given = {"principal": request.principal, **shared}.items()
             raise InvalidRequest(

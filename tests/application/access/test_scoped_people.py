@@ -65,6 +65,17 @@ def test_only_their_own_part_of_a_run_rolls_back(world, shop, person):
     assert shop.one("SELECT name FROM customers WHERE id = 3") == "x"
 
 
+def test_runs_out_of_sight_do_not_crowd_theirs_out_of_a_rollback(world, shop, person, monkeypatch):
+    monkeypatch.setattr("safety_ledger.application.rollback.request.MOST_RUNS", 2)
+    for number in (1, 2):
+        world.do(f"UPDATE orders SET total = {number} WHERE id = 12", run=f"hidden-{number}")
+    for number in (1, 2):
+        world.do(f"UPDATE customers SET name = 'x' WHERE id = {number}", run=f"theirs-{number}")
+    report = person("db", ["customers"]).rollback_runs(resource="db")
+    assert report.run_ids == ["theirs-1", "theirs-2"]
+    assert shop.one("SELECT count(*) FROM customers WHERE name = 'x'") == 0
+
+
 def test_an_agent_that_works_only_within_their_grants_is_theirs_to_oversee(world, person):
     grants = [{"resource": "crm", "permissions": ALL}]
     agent, reviewer = world.principal("crm-agent", grants=grants), person("crm")
