@@ -97,15 +97,17 @@ class LateOpinions:
         if preview is None:
             raise ValueError("A pending action has a preview.")
         intent, effect = Intent.of(action, journal), journal.read_effect(preview.effect)
-        resource = self.registry.resource_of(action)
+        resource, details = self.registry.resource_of(action), journal.read(preview.details)
+        changes_schema = details["pins"].get("changes_schema")
+        target = (resource.migrator_for(intent.operation) if changes_schema else None) or resource
         return Case(
             proposer=load_caller(self.store, action.proposed.proposer),
             resource=action.proposed.resource,
             operation=intent.operation,
             reason=intent.reason,
             confidence=intent.confidence,
-            facts=resource.inspect(intent.operation, effect, self.clock.now()),
+            facts=target.inspect(intent.operation, effect, self.clock.now()),
             effect=effect,
             reversibility=preview.reversibility,
-            unpinned=journal.read(preview.details)["unpinned"],
+            unpinned=details["unpinned"],
         )

@@ -91,3 +91,21 @@ def test_an_opinion_lost_with_its_process_is_asked_for_again(
     with freeze_time(action.proposed_at + timedelta(minutes=6)):
         world.ledger.recovery.ask_lost_opinions_again()
     assert shop.one(N) == 1
+
+
+def test_a_schema_change_is_asked_about_again_with_the_same_facts(
+    world, shop, adviser, monkeypatch
+):
+    monkeypatch.setattr(
+        "safety_ledger.application.actions.late_opinions.LateOpinions.follow", lambda *_: None
+    )
+    cases, opinion = [], adviser.opinion
+    adviser.opinion = lambda case, verdict: cases.append(case) or opinion(case, verdict)
+    agent = world.principal("owner", grants=[{"resource": "db", "permissions": [*ALL, "schema"]}])
+    action = agent.propose("db", "sql", {"statement": "ALTER TABLE customers DROP COLUMN n"})
+    eventually(lambda: cases)
+    adviser.answer("blocked")
+    with freeze_time(action.proposed_at + timedelta(minutes=6)):
+        world.ledger.recovery.ask_lost_opinions_again()
+    first, again = cases
+    assert (agent.action(action.id).status, again.facts) == ("blocked", first.facts)
