@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ...domain.action import Action
 from ...domain.effect import Effect
@@ -46,14 +46,19 @@ class Secrets:
                 values.update(islice(columns.values_in(effect), _MOST_VALUES))
         return values
 
+    def in_params(self, resource: str, params: dict[str, Any] | None) -> dict[str, Any] | None:
+        """Hides what a keyed operation sets in a secret column, however short the value is."""
+        if not ((columns := self.of(resource)) and params and params.get("set")):
+            return params
+        table, cells = str(params.get("table")), params["set"].items()
+        return params | {"set": {c: HIDDEN if columns.has(table, c) else it for c, it in cells}}
+
     def in_action(self, action: Action, answer: ActionAnswer) -> ActionAnswer:
         if not (columns := self.of(action.proposed.resource)):
             return answer
         fields, values = answer.model_dump(), self.values_of(action)
-        params, result = fields["params"] or {}, fields["result"] or {}
-        for name in params.get("set") or ():
-            if columns.has(str(params.get("table")), name):
-                params["set"][name] = HIDDEN
+        fields["params"] = self.in_params(action.proposed.resource, fields["params"])
+        result = fields["result"] or {}
         output = result.get("output") or {}
         for returned in output.get("statements", [output]) if isinstance(output, dict) else ():
             places = [at for at, it in enumerate(returned.get("columns", ())) if columns.names(it)]

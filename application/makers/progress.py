@@ -1,8 +1,11 @@
 """Joins the makers' events with their journal contents, for a caller to read."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
+from ...domain.action import Action
 from ...domain.errors import NotFound
 from ...domain.makers.coordination import WORKING, Coordination
 from ...domain.makers.overrides import Override
@@ -10,6 +13,7 @@ from ...domain.makers.plan import Plan, StepStatus
 from ...domain.makers.steps import Step
 from ...domain.makers.turn import Turn
 from ...domain.principal import Caller
+from ...domain.secret_columns import without_values
 from ..actions.queries import ActionQueries
 from ..common.lookups import GONE, load_action, load_run, read_if_kept
 from ..common.visibility import VisibleTo
@@ -63,7 +67,8 @@ class ProgressReader:
             action = load_action(self.store, action.proposed.replaces)
         plan = self.store.load(Plan, action.run_id) or Plan(action.run_id)
         refs = (plan.prepared[at] for at, ids in plan.actions.items() if action.id in ids)
-        return [Override(**it) for it in self._read(next(refs, None)).get("overrides", ())]
+        kept = self._read(next(refs, None)).get("overrides", ())
+        return _overrides(kept, self.actions.secrets.values_of(action)) if kept else []
 
     def _is_shown(self, caller: Caller, run_id: str) -> bool:
         """Its reads and its coming steps can be on anything that its owner may reach."""
@@ -75,7 +80,7 @@ class ProgressReader:
         script = Script.model_validate(kept) if kept else None
         ids = [it.id for it in script.steps] if script else None
         ids = ids or [f"step-{at + 1}" for at in range(len(plan.made.waits))]
-        steps = []
+        steps, secret = [], self._secret_values(plan)
         for at, status in enumerate(plan.statuses()):
             prepared, result = self._read(plan.prepared.get(at)), self._read(plan.results.get(at))
             failure, error = plan.failures.get(at), None
@@ -84,12 +89,14 @@ class ProgressReader:
             after = [ids[it] for it in plan.made.waits[at]]
             answer = step_answer(script.steps[at] if script else None, ids[at], status, after)
             overrides = (prepared or result).get("overrides", ())
+            params = self.actions.secrets.in_params(answer.resource or "", answer.params)
             changes = {
-                "params": None if plan.made.origin == "sweep" else answer.params,
-                "overrides": [Override(**it) for it in overrides],
+                "description": without_values(answer.description, secret),
+                "params": None if plan.made.origin == "sweep" else without_values(params, secret),
+                "overrides": _overrides(overrides, secret),
                 "corrections": prepared.get("corrections", []),
                 "cap": prepared.get("most"),
-                "outcome": result.get("summary"),
+                "outcome": without_values(result.get("summary"), secret),
                 "error": error,
                 "action": self._latest(plan.actions[at][-1]) if at in plan.actions else None,
             }
@@ -101,7 +108,7 @@ class ProgressReader:
         return PlanAnswer(
             run_id=plan.id,
             origin=plan.made.origin,
-            objective=script.objective if script else None,
+            objective=without_values(script.objective, secret) if script else None,
             status=plan.status,
             run_status=run.status,
             steps=steps,
@@ -120,7 +127,7 @@ class ProgressReader:
                 "run_id": it.id,
                 "status": status,
                 "run_status": run.status,
-                "objective": brief.objective if brief else None,
+                "objective": plan.objective if plan else brief.objective if brief else None,
                 "success_criteria": log.success_criteria(),
                 "resources": brief.resources if brief else [],
                 "team": brief.team if brief else None,
@@ -140,6 +147,14 @@ class ProgressReader:
                 "state": str(it.version),
             }
         )
+
+    def _secret_values(self, plan: Plan) -> set[object]:
+        """Those that the plan's actions hide, which its steps may quote too."""
+        secrets = self.actions.secrets
+        ids = [*chain(*plan.actions.values())] if secrets.any_are_set else []
+        return {
+            it for action in self.store.load_many(Action, ids) for it in secrets.values_of(action)
+        }
 
     def _obstacles(self, run_id: str, stopped: str | None) -> list[str]:
         if stopped:
@@ -174,6 +189,14 @@ def step_answer(step: Step | None, id: str, status: StepStatus, after: list[str]
         error=None,
         action=None,
     )
+
+
+def _overrides(kept: Iterable[Mapping[str, Any]], secret: set[object]) -> list[Override]:
+    quoting = ("old", "new", "reasoning")
+    return [
+        Override.model_validate({**it, **without_values({k: it[k] for k in quoting}, secret)})
+        for it in kept
+    ]
 
 
 def _blocker(step: StepAnswer) -> str | None:

@@ -71,6 +71,15 @@ def test_a_reviewer_cannot_get_them_by_a_query_or_an_export(world, users):
     assert world.http("reviewer").get("/v1/audit/export?contents=true").status_code == 403
 
 
+def test_a_plan_does_not_show_the_values_that_its_action_hides(world, users):
+    step = {"id": "reset", "operation": "sql", "params": {"statement": RESET}}
+    step["description"] = "Set it to new-hunter's"
+    world.agent.plan("db", steps=[step], objective="Have new-hunter's", run_id="run")
+    plan = world.reviewer.progress("run").plan
+    assert plan.steps[0].params == plan.steps[0].action.params
+    assert "hunter" not in plan.model_dump_json()
+
+
 def test_an_edit_never_writes_the_placeholder(world, users):
     action = world.propose(RESET)
     with pytest.raises(InvalidRequest, match="hidden value"):
