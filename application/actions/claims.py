@@ -12,12 +12,12 @@ from ...domain.aggregate import Ref
 from ...domain.effect import Effect
 from ...domain.errors import InvalidState, ResourceUnavailable
 from ...domain.merge import Conflict
-from ..common.lookups import load_action
-from ..common.retries import poll_with_backoff
+from ..common.lookups import action_ids, load_action
+from ..common.retries import poll_with_backoff, retried_next_round
 from ..ports.clock import Clock
 from ..ports.resource import InDoubt, Unknowable
 from ..ports.rewrite import UNDONE, UNVERIFIED, Commit, Marker
-from ..ports.store import ActionFilter, Store, VersionConflict, Window
+from ..ports.store import Store, VersionConflict
 from ..resources.registry import Registry
 from ..settings import Limits
 from .presenting import conflict_answer
@@ -107,13 +107,18 @@ class Claims:
             with suppress(VersionConflict):
                 self.settle(action)
 
+    def settle_all_abandoned(self) -> None:
+        for action_id in action_ids(self.store, IN_FLIGHT):
+            with retried_next_round(f"Action {action_id}"):
+                self.settle_if_abandoned(action_id)
+
     def wait_for_run(self, run_id: str) -> None:
         """Return once none of the run's actions is being executed or undone."""
         for _ in poll_with_backoff(self.limits.claim_minutes * 60 + 1):
-            in_flight = self.store.views.actions(ActionFilter(run_id, IN_FLIGHT), Window())
+            in_flight = action_ids(self.store, IN_FLIGHT, run_id)
             if not in_flight:
                 return
-            for _, action_id in in_flight:
+            for action_id in in_flight:
                 self.settle_if_abandoned(action_id)
         raise InvalidState("An action of this run is still executing.", retry_after=30)
 

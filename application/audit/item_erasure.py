@@ -15,7 +15,6 @@ from ..access.calls import CallRecorder
 from ..actions.claims import Claims
 from ..actions.record import Recordings
 from ..common.lookups import action_ids
-from ..common.retries import retried_next_round
 from ..ports.clock import Clock
 from ..ports.resource import Link
 from ..ports.retention import Tiers
@@ -122,9 +121,7 @@ class ItemEraser:
 
     def _catch_up(self, resource: str) -> None:
         """Takes in what a dead worker or a folder's snapshot still holds apart from the journal."""
-        for action_id in action_ids(self.store, IN_FLIGHT):
-            with retried_next_round(f"Settling {action_id}"):
-                self.claims.settle_if_abandoned(action_id)
+        self.claims.settle_all_abandoned()
         for name, recorder in self.recordings.recorders():
             if name == resource:
                 recorder.refresh()

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from ...domain.action import IN_FLIGHT
 from ..actions.claims import Claims
 from ..actions.deferred_deletes import DeferredDeletes
 from ..actions.execute import Execution
 from ..actions.late_opinions import LateOpinions
 from ..actions.record import Recordings
-from ..common.lookups import action_ids, load_action
+from ..common.lookups import load_action
 from ..common.retries import retried_next_round
 from ..ports.clock import Clock
 from ..ports.store import Store
@@ -31,9 +30,7 @@ class Recovery:
 
     def settle(self) -> None:
         """Settle abandoned claims and expire old approvals. This changes no guarded data."""
-        for action_id in action_ids(self.store, IN_FLIGHT):
-            with retried_next_round(f"Action {action_id}"):
-                self.claims.settle_if_abandoned(action_id)
+        self.claims.settle_all_abandoned()
         for action_id in self.store.views.due_actions(self.clock.now()):
             action = load_action(self.store, action_id)
             if action.expire_if_due(self.clock.stamp()):
