@@ -1,11 +1,13 @@
-"""The last checks before an execution. They run under the write lock, together with its claim."""
+"""Whether a change may go ahead. `Admission` runs under the write lock, with the claim."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from ...domain.action import Action
 from ...domain.effect import Effect
 from ...domain.errors import Forbidden, InvalidState
 from ...domain.grants import TO_CHANGE
+from ...domain.principal import Caller
 from ...domain.routing import Hold
 from ...domain.run import Run
 from ..common.lookups import load_action, load_caller
@@ -13,6 +15,14 @@ from ..limits.autonomy_limits import AutonomyLimits
 from ..limits.freeze_check import FreezeCheck
 from ..ports.clock import Clock
 from ..ports.store import Store
+
+
+def require_grant_to_change(caller: Caller, resource: str, now: datetime) -> None:
+    if not caller.access(resource, now).has(*TO_CHANGE):
+        raise Forbidden(
+            f"'{caller.name}' has no grant to change '{resource}'. An admin gives one with "
+            f"`safety-ledger grant {caller.name} {resource}:read,write,delete`."
+        )
 
 
 class MustWait(Exception):

@@ -11,13 +11,11 @@ from ...domain.action_events import Executor
 from ...domain.action_state import UNDECIDED
 from ...domain.aggregate import Aggregate
 from ...domain.errors import (
-    Forbidden,
     IdempotencyMismatch,
     InvalidOperation,
     InvalidRequest,
     LedgerError,
 )
-from ...domain.grants import TO_CHANGE
 from ...domain.principal import Caller
 from ...domain.registration import Binding
 from ...domain.run import Run
@@ -33,6 +31,7 @@ from ..ports.clock import Clock
 from ..ports.resource import Resource
 from ..ports.store import Store, VersionConflict
 from ..resources.registry import Registry
+from .admission import require_grant_to_change
 from .assess import Assessment, Assessor
 from .attempts import Unsaved
 from .draft import Draft
@@ -130,11 +129,7 @@ class Proposals:
         if draft.adds_to_queue:
             self.rate_limits.require_within_limits(name)
         binding = self.registry.registered(draft.resource)
-        if not draft.proposer.access(draft.resource, self.clock.now()).has(*TO_CHANGE):
-            raise Forbidden(
-                f"'{name}' has no grant to change '{draft.resource}'. An admin gives one with "
-                f"`safety-ledger grant {name} {draft.resource}:read,write,delete`."
-            )
+        require_grant_to_change(draft.proposer, draft.resource, self.clock.now())
         self.freeze_check.require_none(draft.resource, name)
         self._require_own_open_run(draft)
         return binding

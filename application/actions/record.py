@@ -14,8 +14,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from ...domain.action import Action
-from ...domain.errors import Forbidden, InvalidRequest
-from ...domain.grants import TO_CHANGE
+from ...domain.errors import InvalidRequest
 from ...domain.principal import Caller
 from ...domain.recording import UNFINISHED, Call
 from ...domain.run import Run
@@ -29,6 +28,7 @@ from ..ports.recorder import Observed, Recorder
 from ..ports.resource import Preview
 from ..ports.store import Store, VersionConflict
 from ..resources.registry import Registry
+from .admission import require_grant_to_change
 from .assess import Assessor, summary_of
 from .draft import Draft
 from .intent import Intent
@@ -66,11 +66,7 @@ class Recordings:
             subject.run_id, subject.resource = run_id, name
             caller.require("agent", "reviewer", to="record a command")
             recorder = self.recorder_of(name)
-            if not caller.access(name, self.clock.now()).has(*TO_CHANGE):
-                raise Forbidden(
-                    f"'{caller.name}' has no grant to change '{name}'. An admin gives one with "
-                    f"`safety-ledger grant {caller.name} {name}:read,write,delete`."
-                )
+            require_grant_to_change(caller, name, self.clock.now())
             self.freeze_check.require_none(name, caller.name)
             require_usable_run_id(run_id)
             if run := self.store.load(Run, run_id):
