@@ -160,8 +160,7 @@ class Coordinator:
         )
         for matter in (*undecided, *review.for_a_person):
             self.coordination.leave_open(commit.stamp, commit.note(matter))
-        conflicts = [it.model_dump() for it in review.conflicts]
-        self.coordination.review(commit.stamp, commit.note(conflicts), len(conflicts))
+        self.coordination.review(commit.stamp, commit.note(review.conflicts), len(review.conflicts))
         commit.save(self.coordination)
 
     @cached_property

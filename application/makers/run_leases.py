@@ -33,8 +33,7 @@ class RunCommit:
         self.stamp: Stamp = clock.stamp(actor)
 
     def note(self, value: object) -> Ref:
-        dump = getattr(value, "model_dump", None)
-        return self._contents.note(dump(mode="json") if dump else value)
+        return self._contents.note(value)
 
     def save(self, *aggregates: Aggregate) -> None:
         def not_removed() -> None:  # Nothing would ever erase what was written after a purge.
@@ -87,7 +86,10 @@ def lease_run(
         return
     with store.leases.attempt() as attempt:
         turn.take(commit.stamp, attempt)
-        commit.save(*alongside, turn) if alongside else store.save(turn)
+        if alongside:
+            commit.save(*alongside, turn)
+        else:
+            store.save(turn)
         held, code = RunLease(), LedgerError.code
 
         def end() -> None:
