@@ -1,1 +1,1 @@
-"""Undoing a run. Read `request`, `runner`, `plan` and `compensate`, in that order."""
+"""Undoing and redoing runs. Read `request`, `runner`, `plan` and `compensate`, in that order."""

@@ -74,7 +74,7 @@ class Choices:
         return dict(counts), pages
 
     def for_one_try(self, later: LaterWork) -> Callable[[Action], Choose]:
-        """An item that one choice has changed is no longer as the next action's conflict showed."""
+        """A choice holds if its item is as shown, or an earlier choice in this try changed it."""
         settled: dict[int, str] = {}
 
         def choose(action: Action, conflict: Conflict) -> Take | None:

@@ -82,7 +82,7 @@ class Compensation:
         attempt: str | None,
         then: Callable[[Writer, Done], None],
     ) -> None:
-        """A resource that is down is an error, unless it is to be skipped for others' sake."""
+        """Raises for a resource that is down, unless skipping it lets another one go ahead."""
         is_written = False
 
         def work(writer: Writer) -> None:
@@ -94,9 +94,13 @@ class Compensation:
         changes = [it.inverse() for action in actions for it in counts_of(plan.parts_of(action))]
         try:
             resource = self.registry.resource_of(actions[0])
-            # Any other resource has just had its check, which saw whether there is later work.
-            is_new = resource.atomic or attempt is None or choices or plan.conflicts_of(actions[0])
-            later = LaterWork.since(self.store, resource, plan, actions) if is_new else LaterWork()
+            # A resource that is not atomic was just checked, so a clean action needs no new search.
+            must_search = (
+                resource.atomic or attempt is None or choices or plan.conflicts_of(actions[0])
+            )
+            later = (
+                LaterWork.since(self.store, resource, plan, actions) if must_search else LaterWork()
+            )
             resource.rewrite(changes, work, attempt)
         except LedgerError as error:
             is_down = isinstance(error, ResourceUnavailable)
@@ -125,7 +129,7 @@ class Compensation:
             left: list[Written] = []
             try:
                 while True:
-                    is_lost = action.id in plan.standing_again
+                    undo_was_lost = action.id in plan.standing_again
                     parts = plan.parts_of(action)
                     left = undo_data(action, parts, run_named(action.run_id), journal)
                     rewrite = Rewrite(
@@ -134,15 +138,15 @@ class Compensation:
                         skips_items=job.on_conflict != "skip",  # To stop, it counts them all.
                         choose=choose(action),
                         history=Commit(action.id, action.executed_in)
-                        if is_lost
+                        if undo_was_lost
                         else commit_of(action),
                         known_conflicts=partial(_known_conflicts, later, action, left, job.is_redo),
                     )
                     try:
                         it = write_all_but_erased(writer, rewrite)
                         break
-                    except RewritesLost:
-                        if is_lost or job.is_redo:
+                    except RewritesLost:  # It was restored from a backup, so undo all of it.
+                        if undo_was_lost or job.is_redo:
                             raise
                         plan.standing_again.add(action.id)
                 if action.recorded and action.recorded.is_incomplete and not job.is_redo:
@@ -151,7 +155,8 @@ class Compensation:
                 plan.results[action.id] = Result(
                     it.conflicts, restored, it.kept_count, it.left_count
                 )
-                plan.found_undone |= {action.id} if it.already_undone else set()
+                if it.already_undone:
+                    plan.found_undone.add(action.id)
                 done.append((action, it))
                 left = [Written(it.left)] if it.left else []
                 if it.kept and not job.is_redo and action is not actions[-1]:
@@ -253,7 +258,7 @@ class Compensation:
 
 
 def _must_stop(plan: Plan) -> bool:
-    """For a resource that is down. It is skipped only if that lets another go ahead."""
+    """Whether a resource that is down ends the call, instead of being skipped."""
     written = (it for it in plan.actions if it.id in plan.written)
     is_alone = len({it.proposed.resource for it in (*written, *plan.left)}) == 1
     return is_alone or plan.job.on_conflict == "stop"

@@ -10,7 +10,7 @@ from ...domain.merge import Conflict
 from ..ports.store import Store
 from .later_work import Author, first_sequence
 from .plan import Plan
-from .undo_data import collections_of, in_chunks, kept_effects
+from .undo_data import collections_of, kept_effects, load_in_chunks
 
 LATER_ACTIONS_SEARCHED = 5_000
 
@@ -64,7 +64,7 @@ class Attribution:
         most = LATER_ACTIONS_SEARCHED + len(self._plan.actions)
         ids = self._store.views.executed_since(resource, sequence, most) if wanted else []
         is_alone = len(actions) == 1
-        for loaded in in_chunks(
+        for loaded in load_in_chunks(
             self._store, [id for id in ids if not (is_alone and id == actions[0].id)]
         ):
             some = [it for it in loaded if collections & collections_of(it)]

@@ -11,7 +11,7 @@ from ..ports.rewrite import Rewrite, Rewritten, Writer, Written
 
 
 def write_all_but_erased(writer: Writer, rewrite: Rewrite) -> Rewritten:
-    """They are a conflict that no choice settles, and stay in what is left for good."""
+    """Erased items are a conflict that no choice settles, so they are always left."""
     if not (erased := _erased_from(rewrite.reverses)):
         return writer.write(rewrite)
     conflicts = [Conflict(name, None, _reason(name, count)) for name, count in erased.items()]
@@ -24,7 +24,7 @@ def write_all_but_erased(writer: Writer, rewrite: Rewrite) -> Rewritten:
 
 
 def orphans(parts: Sequence[Written]) -> Iterator[Conflict]:
-    """Another row may have their parent's key by now, and the database would not know."""
+    """Rows whose parent was erased. The database cannot tell if another row has its key now."""
     for part in (it for it in parts if it.effect.erased):
         for batch in part.effect.batches():
             marked = set(batch.layout.get(ORPHANS, ()))

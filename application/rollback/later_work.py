@@ -14,7 +14,7 @@ from ..ports.resource import Link, Resource
 from ..ports.rewrite import Written
 from ..ports.store import Store
 from .plan import Plan, commit_order
-from .undo_data import collections_of, in_chunks, kept_effects
+from .undo_data import collections_of, kept_effects, load_in_chunks
 
 _NAMED_BY_CONTENTS = re.compile(r"#[0-9a-f]{12}(-\d+)?")
 """The key of a row that has none. Its twins share it."""
@@ -29,7 +29,7 @@ class Author(NamedTuple):
         return cls(commit_order(action), action.run_id)
 
     def is_later_than(self, action: Action, *, is_redo: bool) -> bool:
-        """Than the writes that are to be reversed: the action's, or for a redo its undo's."""
+        """Whether it wrote after the action did or, for a redo, after the action's undo."""
         if is_redo:
             return action.undone_at is not None and self.order[1] > action.undone_at
         if self.run_id == action.run_id:
@@ -38,7 +38,7 @@ class Author(NamedTuple):
 
 
 def first_sequence(actions: Sequence[Action], *, is_redo: bool) -> int:
-    """No later work on these has a lower one."""
+    """The lowest marker sequence that work later than any of these actions can have."""
     return min((it.undone_at or 0) if is_redo else commit_order(it)[1] for it in actions)
 
 
@@ -70,7 +70,7 @@ class LaterWork:
             collections |= {it.collection for it in found._renamed(effect).counts}
         found._links = resource.links(collections)
         collections |= {link.parent for link in found._links}
-        for loaded in in_chunks(store, ids):
+        for loaded in load_in_chunks(store, ids):
             some = [
                 it
                 for it in loaded
@@ -100,7 +100,7 @@ class LaterWork:
         return twin
 
     def add_left(self, action: Action, left: Sequence[Written]) -> None:
-        """Whatever comes next must leave these too, or reversing them later would bring it back."""
+        """Makes earlier changes to these items conflict, since a later undo would restore them."""
         for batch, (key, before, after) in (it for part in left for it in self._changes(part)):
             columns = _changed(batch, before, after) if before and after else ["*"]
             for cell in ((), *((column,) for column in columns)):
@@ -122,11 +122,11 @@ class LaterWork:
             )
 
         for batch, change in (it for part in parts for it in self._changes(part)):
-            found = _written_again(batch, change, later_run) or self._behind(batch, change)
+            found = _written_again(batch, change, later_run) or self._blocked_by_left(batch, change)
             if found := found or _orphaned(batch, change, self._links, later_run):
                 yield found
 
-    def _behind(self, batch: Batch, change: Change) -> Conflict | None:
+    def _blocked_by_left(self, batch: Batch, change: Change) -> Conflict | None:
         name, (key, before, after) = batch.collection, change
         if not self.is_left(name, key):
             return None
@@ -151,7 +151,7 @@ class LaterWork:
                 self._writes[write] = max(author, self._writes.get(write, author))
 
     def _changes(self, written: Written) -> Iterator[tuple[Batch, Change]]:
-        """What triggers wrote is theirs to put right, however often it has changed since."""
+        """Leaves out keyless rows, and rows that triggers wrote, since undo asks the triggers."""
         for batch in self._renamed(written.effect).batches():
             by_trigger = set(batch.by_trigger)
             for at, (key, before, after) in enumerate(batch.changes):

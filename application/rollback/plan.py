@@ -88,7 +88,7 @@ class Plan:
         return _by_resource(self.left)
 
     def record(self, action: Action, *, by_this_call: bool = True) -> None:
-        """Take in an action whose result was committed."""
+        """Replace the plan's copy of an action with the one that was saved."""
         self.actions[self._places[action.id]] = action
         self.standing_again.discard(action.id)
         if by_this_call:
@@ -104,17 +104,17 @@ class Plan:
 
     def digest(self) -> str:
         """Conflicts can be met in any order, so their hashes are added up."""
-        total = _number(self.job.is_redo)
+        total = _hash_as_int(self.job.is_redo)
         for action in self.left:
-            total += _number(action.id, [it.effect for it in self.parts_of(action)])
+            total += _hash_as_int(action.id, [it.effect for it in self.parts_of(action)])
             if self.fault_of(action):
-                total += _number(action.id, "unavailable")
+                total += _hash_as_int(action.id, "unavailable")
             for it in self.conflicts_of(action):
-                total += _number(action.id, it.collection, it.key, it.fingerprint)
+                total += _hash_as_int(action.id, it.collection, it.key, it.fingerprint)
         return f"{total % 2**256:064x}"
 
-    def confirm(self) -> None:
-        """Call it once every action has been tried. Only the first call counts."""
+    def require_same_digest(self) -> None:
+        """Call it once every action has been tried. Later calls reuse the first one's digest."""
         self.first_digest = self.first_digest or self.digest()
         if self.job.digest not in (None, self.first_digest):
             raise StalePreview(
@@ -158,10 +158,10 @@ class Planner:
         plan = Plan(job, actions[::-1], whole_runs)
         plan.notes += lasting_changes(self.store.journal, actions)
         for undone in _by_resource([it for it in actions if it.status == "compensated"]):
-            self._confirm(plan, undone)
+            self._check_still_undone(plan, undone)
         return plan
 
-    def _confirm(self, plan: Plan, undone: Sequence[Action]) -> None:
+    def _check_still_undone(self, plan: Plan, undone: Sequence[Action]) -> None:
         try:
             resource = self.registry.resource_of(undone[0])
             plan.standing_again |= resource.standing([commit_of(action) for action in undone])
@@ -197,7 +197,7 @@ def _selected(run_id: str, actions: list[Action], selection: Selection) -> Itera
             yield action
 
 
-def _number(*values: object) -> int:
+def _hash_as_int(*values: object) -> int:
     return int.from_bytes(hashlib.sha256(ascii(values).encode()).digest())
 
 

@@ -21,7 +21,7 @@ def doubtful_items(action: Action, parts: Sequence[Written]) -> Iterator[Conflic
 
 
 def lasting_changes(journal: Journal, actions: Sequence[Action]) -> list[str]:
-    """Such as a branch that has moved."""
+    """Notes on what a rollback will not take back, such as a branch that has moved."""
     previews = (it.preview for it in actions if it.recorded and it.preview)
     details = (read_if_kept(journal, it.details) or {} for it in previews)
     return list(dict.fromkeys(note for it in details for note in it.get("notes", ())))

@@ -38,7 +38,7 @@ class Reporter:
         actions = [action for action in plan.actions if action.run_id in wanted]
         answers = [self._answer(action) for action in actions]
         results = {it.id: plan.results.get(it.id, Result()) for it in actions}
-        counted_in = {it.id for it in actions if self._counts(it)}
+        counted_in = {it.id for it in actions if self._takes_effect(it)}
         digest = None
         if len(wanted) == len(plan.job.runs):
             digest = plan.digest() if plan.written else plan.first_digest
@@ -87,7 +87,7 @@ class Reporter:
                     total += 1
                 yield action.run_id, answer
 
-    def _counts(self, action: Action) -> bool:
+    def _takes_effect(self, action: Action) -> bool:
         """Whether its result was committed or, in a dry run, would be."""
         plan = self._plan
         if not self._dry_run:
@@ -101,7 +101,7 @@ class Reporter:
         if plan.is_done(action) or action.id in plan.found_undone:
             return 0
         result = plan.results.get(action.id, Result())
-        if self._counts(action) or (result.is_refused and result.left_count):
+        if self._takes_effect(action) or (result.is_refused and result.left_count):
             return result.left_count
         return left_count(action, plan.parts_of(action))
 
@@ -115,7 +115,7 @@ class Reporter:
             )
         elif result.conflicts:
             outcome = "conflict"
-        is_counted = self._counts(action) or outcome == "ready"
+        is_counted = self._takes_effect(action) or outcome == "ready"
         changes = result.restored if is_counted else counts_of(plan.parts_of(action))
         if outcome.startswith("already_"):
             changes = counts_of(action.whole)

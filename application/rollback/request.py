@@ -45,7 +45,7 @@ class Rollbacks:
     def roll_back_runs(
         self, caller: Caller, request: RollBackRuns, among: Sequence[str] = ()
     ) -> RollbackReport:
-        """Many runs as one. A filter takes only the actions that it matches, `among` any given."""
+        """Many runs as one. A filter takes only matching actions, from the runs `among` if any."""
         with self.calls.recording(caller, "rollback") as subject:
             caller.require("agent", "reviewer", to="roll a run back")
             named = request.run_ids and {*request.run_ids, *request.with_runs}
@@ -61,10 +61,8 @@ class Rollbacks:
     def conflicts(self, caller: Caller, cursor: str, limit: int) -> Page[ConflictAnswer]:
         """All of a report's conflicts, as they were then."""
         caller.require("reviewer", "auditor", to="list a report's conflicts")
-        found, visible = (
-            ConflictPages(self.store.journal).page(cursor, limit),
-            VisibleTo(self.store, caller),
-        )
+        found = ConflictPages(self.store.journal).page(cursor, limit)
+        visible = VisibleTo(self.store, caller)
         if not all(visible.action_id(it.action_id) for it in found.items):
             raise NotFound("There is no such report.")
         return found.model_copy(update={"items": [*map(self.secrets.in_conflict, found.items)]})
@@ -175,22 +173,25 @@ class Rollbacks:
                 self._rate_limited(caller.name, call, dry_run=request.dry_run)
             )
         if job.has_choices and job.digest is None:
-            job = replace(job, digest=self._last_shown(caller, job))
+            job = replace(job, digest=self._last_digest(caller, job))
             if job.resolve_all and not (job.digest or request.dry_run):
                 raise InvalidRequest("Look at the conflicts in a dry run, and send its digest.")
         report = step(caller, job)
         if report.digest and (report.conflict_count or job.has_choices):
-            self._last_shown(caller, job, report.digest)
+            self._remember_digest(caller, job, report.digest)
         return self.secrets.in_report(report)
 
-    def _last_shown(self, caller: Caller, job: Job, new: str | None = None) -> str | None:
-        """A choice that comes with no digest is bound to the caller's latest report."""
-        runs = [(run_id, it.only, it.after, it.resource) for run_id, it in sorted(job.runs.items())]
-        key = hashlib.sha256(ascii(("shown", caller.name, job.is_redo, runs)).encode()).hexdigest()
-        earlier = self.store.idempotency_keys.begin(key, "", "", self.clock.now()).outcome
-        if new is not None and new != earlier:
-            self.store.idempotency_keys.finish(key, new)
-        return earlier
+    def _last_digest(self, caller: Caller, job: Job) -> str | None:
+        """A choice that comes with no digest is bound to the caller's latest report.
+
+        That report's digest is kept as the outcome of an idempotency key, which this creates.
+        """
+        keys = self.store.idempotency_keys
+        return keys.begin(_digest_key(caller, job), "", "", self.clock.now()).outcome
+
+    def _remember_digest(self, caller: Caller, job: Job, digest: str) -> None:
+        if self._last_digest(caller, job) != digest:
+            self.store.idempotency_keys.finish(_digest_key(caller, job), digest)
 
     def _rate_limited(
         self, agent: str, call: Callable[[], RewriteReport], *, dry_run: bool
@@ -206,3 +207,8 @@ class Rollbacks:
         if not dry_run and (report.restored_count or not report.conflicts):
             refund()
         return report
+
+
+def _digest_key(caller: Caller, job: Job) -> str:
+    runs = [(run_id, it.only, it.after, it.resource) for run_id, it in sorted(job.runs.items())]
+    return hashlib.sha256(ascii(("shown", caller.name, job.is_redo, runs)).encode()).hexdigest()

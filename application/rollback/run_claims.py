@@ -65,7 +65,7 @@ class RunClaims:
         ref = next((it.confirmation for it in runs if it.confirmation), None)
         asked = read_if_kept(self.store.journal, ref) or {"digest": None, "choices": bool(ref)}
         with suppress(VersionConflict):
-            if asked["choices"] or not runs:  # They were not yet checked, nor recorded.
+            if asked["choices"] or not runs:  # Its choices died with the worker, unrecorded.
                 self.abandon(runs, StalePreview.code)
                 return None
             for it, own in group:
@@ -116,7 +116,7 @@ class RunClaims:
             retry_on_conflict(partial(cancel, run))
 
     def abandon(self, claimed: Sequence[Run], code: str) -> None:
-        """Unless another worker has taken them over."""
+        """Give up the claims on these runs, unless another worker has taken them over."""
         runs = self.store.load_many(Run, [run.id for run in claimed])
         for run, own in zip(runs, claimed, strict=True):
             if run.rollback == own.rollback:

@@ -49,7 +49,7 @@ class RollbackRunner:
     def dry_run(self, caller: Caller, job: Job) -> RewriteReport:
         plan = self._plan(caller, job)
         self.compensation.check(plan, Choices())
-        plan.confirm()
+        plan.require_same_digest()
         if job.has_choices:
             self.compensation.check(plan, Choices.made_for(plan))
         reporter = Reporter(self.store, plan, dry_run=True)
@@ -88,7 +88,7 @@ class RollbackRunner:
         def go_ahead() -> None:
             nonlocal has_begun, is_ahead
             if not is_ahead:
-                plan.confirm()
+                plan.require_same_digest()
                 self.run_claims.go_ahead(caller, plan, runs, records)
                 has_begun = is_ahead = True
                 self.run_claims.cancel_waiting(caller, [it for it in runs if it.is_closing])
@@ -97,7 +97,7 @@ class RollbackRunner:
             plan = self._plan(caller, job)
             if job.has_choices:
                 self.compensation.check(plan, choices)
-                plan.confirm()
+                plan.require_same_digest()
                 choices = Choices.made_for(plan)
                 records = {id: choices.record(self.store.journal, plan, id) for id in job.runs}
                 plan.results.clear()
@@ -107,7 +107,7 @@ class RollbackRunner:
                 batches = []
             else:
                 self.compensation.check(plan, choices)
-            plan.confirm()
+            plan.require_same_digest()
             if plan.has_conflicts and job.on_conflict == "stop":
                 return self._finish(caller, plan, runs, has_begun)
             if not job.is_redo:

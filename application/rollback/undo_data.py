@@ -48,14 +48,14 @@ def with_undo_data_ahead(
 def kept_effects(
     store: Store, actions: Sequence[Action], parts_of: PartsOf
 ) -> Iterator[tuple[Action, Written]]:
-    """Those whose undo data is still kept."""
+    """Each action with each of its parts, skipping those that are no longer in the journal."""
     for action, journal in with_undo_data_ahead(store, actions, parts_of):
         for part in parts_of(action):
             with suppress(ContentsUnavailable):
                 yield action, Written(journal.read_effect(part.effect), part.inverted)
 
 
-def in_chunks(store: Store, ids: Sequence[str]) -> Iterator[list[Action]]:
+def load_in_chunks(store: Store, ids: Sequence[str]) -> Iterator[list[Action]]:
     for start in range(0, len(ids), ACTIONS_AT_ONCE):
         yield store.load_many(Action, ids[start : start + ACTIONS_AT_ONCE])
 
