@@ -101,10 +101,8 @@ class BoundedApprovals:
             return retry_on_conflict(withdraw)
 
     def _answer(self, bound: BoundGiven, run: Run) -> BoundAnswer:
-        spent, pattern = (
-            self.bounds.spent(bound, run),
-            read_if_kept(self.store.journal, bound.pattern),
-        )
+        spent = self.bounds.spent(bound, run)
+        pattern = read_if_kept(self.store.journal, bound.pattern)
         status: BoundStatus = "active" if self.clock.now() < bound.expires_at else "expired"
         if bound in run.withdrawn_bounds or run.closed or self.bounds.is_called_off(bound):
             status = "withdrawn"

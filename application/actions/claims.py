@@ -44,7 +44,7 @@ class Claims:
         return action
 
     def record_undone(self, actions: Sequence[Action], marker: Marker) -> None:
-        """Or redone. The receipt names a journal entry, which has each action's outcome."""
+        """Records an undo or a redo. The receipt names the journal entry with their outcomes."""
         ref = marker.receipt.removeprefix(UNVERIFIED).strip()
         outcomes = {} if ref in ("", UNDONE) else self.store.journal.read(ref)
         is_sure = not marker.receipt.startswith(UNVERIFIED)

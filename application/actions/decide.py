@@ -54,10 +54,8 @@ class Decisions:
                     raise InvalidState(f"This action is {action.status}, so it cannot be approved.")
                 return action
             require_as_seen(action, request.seen, caller)
-            stamp, contents = (
-                self.clock.stamp(caller.name),
-                self.store.journal.contents(action.run_id),
-            )
+            stamp = self.clock.stamp(caller.name)
+            contents = self.store.journal.contents(action.run_id)
             runs = [load_run(self.store, action.run_id)] if request.up_to_items else []
             action.approve(
                 stamp,

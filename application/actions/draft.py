@@ -1,4 +1,4 @@
-"""A proposal, an edit or a deferred delete, in the one form that `Proposals` takes."""
+"""A new action, whether proposed, edited, deferred, sent through the gateway or recorded."""
 
 import secrets
 from collections.abc import Callable

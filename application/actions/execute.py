@@ -42,7 +42,7 @@ class Work:
     previewed: Effect
     unsaved: Unsaved = field(default_factory=Unsaved)
     target: Target | None = None
-    """In the place of the resource."""
+    """A gateway client's transaction, which is applied instead of the resource."""
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ class Execution:
         return (target or resource).apply(intent.operation, approval, attempt, keep), kept
 
     def _reassess(self, action: Action, actor: str, intent: Intent, made: Preview | None) -> Action:
-        """One that needs no new decision is judged in its own transaction, and so goes through."""
+        """Assess a stale action again. One that needs nobody runs once, so it can't go stale."""
         is_bound = action.approval is not None and action.approval.bound_of is not None
         hold = None if action.unseen and action.times_stale < STALE_RETRIES else STALE
 
@@ -187,7 +187,7 @@ class Execution:
             it = Candidate(action.id, action.run_id, proposer, actor, name, resource, intent)
             outcome: Action | Assessment | None = None
             with suppress(Frozen, InvalidState):  # Its next claim is refused in the same way.
-                if is_bound:  # The model's opinion of the statement has been had.
+                if is_bound:  # The model has already been asked about this statement.
                     outcome = self.run_once.execute_or_assess(it, partial(build, hold=STALE))
                 elif hold is None and self.run_once.may_need_nobody(it):
                     outcome = self.run_once.execute_or_assess(it, build)

@@ -53,10 +53,8 @@ class ActionQueries:
         where = searchable(
             self.store, caller, replace(where, proposer=caller.agent_name or where.proposer)
         )
-        visible, fetch = (
-            VisibleTo(self.store, caller),
-            partial(self.store.views.find_actions, where),
-        )
+        visible = VisibleTo(self.store, caller)
+        fetch = partial(self.store.views.find_actions, where)
         rows = visible.ids(fetch, window(cursor, limit, order), visible.action_id)
         found = page_of_ids(rows, limit, str)
         return Page(items=self.present_many(found.items), next_cursor=found.next_cursor)

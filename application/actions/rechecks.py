@@ -32,9 +32,10 @@ class Rechecks:
     execution: Execution
 
     def has_moved(self, action: Action, intent: Intent) -> bool:
-        """The first time that it has, it gets a new preview, and this raises `StalePreview`.
+        """Whether it now names other items. The first time, it raises `StalePreview` instead.
 
-        After that it only answers True, or a table that keeps growing could never be edited.
+        The action then has a new preview. If this raised every time, an action on a table that
+        keeps growing could never be edited.
         """
         name, proposer = action.proposed.resource, load_caller(self.store, action.proposed.proposer)
         self.freeze_check.require_none(name, proposer.name)

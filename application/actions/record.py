@@ -91,12 +91,12 @@ class Recordings:
                     self.record_observed(name)
 
     def before_rollback(self, run_ids: Set[str] | None) -> None:
-        """Records what these runs' calls have done so far, which the rollback would else miss."""
+        """Records what these runs' calls have done so far, or the rollback would miss it."""
         for name, recorder in self.recorders():
             unsettled = set[str]()
             with retried_next_round(f"Reading the snapshot of {name}"):  # It may not concern them.
                 unsettled = recorder.unsettled_runs()
-            if unsettled if run_ids is None else unsettled & run_ids:
+            if unsettled and (run_ids is None or unsettled & run_ids):
                 recorder.observe()
                 self.record_observed(name, run_ids)
 
@@ -105,10 +105,8 @@ class Recordings:
             retry_on_conflict(lambda: self._save(name, seen, mark))
 
     def _save(self, name: str, seen: Observed, mark: Callable[[str], int]) -> None:
-        proposer, run = (
-            load_caller(self.store, seen.calls[0].principal),
-            self._run_for(seen.calls[0]),
-        )
+        proposer = load_caller(self.store, seen.calls[0].principal)
+        run = self._run_for(seen.calls[0])
         stamp, journal = self.clock.stamp(proposer.name), self.store.journal
         guard = partial(self._require_unchanged, run, run.version)
         if run.version == 0:

@@ -12,7 +12,7 @@ from ...domain.principal import Caller
 
 def state_of(action: Action) -> str:
     """The version of the last event that could change a person's mind."""
-    return str(max((event.originator_version for event, _ in _turns(action)), default=0))
+    return str(max((event.originator_version for event, _ in _notable_events(action)), default=0))
 
 
 def require_as_seen(action: Action, seen: str | None, caller: Caller) -> None:
@@ -23,7 +23,7 @@ def require_as_seen(action: Action, seen: str | None, caller: Caller) -> None:
         raise InvalidRequest("'seen' must be the `state` that this action had when you read it.")
     news = [
         words
-        for event, words in _turns(action)
+        for event, words in _notable_events(action)
         if event.originator_version > int(seen) and not _is_own_approval(event, caller)
     ]
     if news:
@@ -33,7 +33,8 @@ def require_as_seen(action: Action, seen: str | None, caller: Caller) -> None:
         )
 
 
-def _turns(action: Action) -> Iterator[tuple[Event, str]]:
+def _notable_events(action: Action) -> Iterator[tuple[Event, str]]:
+    """Each event that could change a person's mind, with a sentence that says what happened."""
     last: events.Validated | None = None
     went_stale = False
     for event in action.history:

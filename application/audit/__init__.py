@@ -1,1 +1,1 @@
-"""Questions about the past, and proof that the record was not changed."""
+"""Questions about the past, proof that the record was not changed, and erasing its contents."""

@@ -105,12 +105,12 @@ class ItemEraser:
         self.store.save(*waiting, erasures, guard=at_rest, along_with=found.write)
 
     def _links(self, resource: str, collections: Collection[str]) -> Sequence[Link]:
-        """Nothing can be undone on one that was removed."""
+        """Empty for a resource that was removed, since nothing can be undone on it."""
         is_guarded = resource in self.store.views.resources()
         return self.registry.resource(resource).links(collections) if is_guarded else ()
 
     def _require_items(self, resource: str) -> None:
-        """One that was removed still has its contents in the journal."""
+        """Also accepts a resource that was removed, since the journal still has its contents."""
         stream = Registration.stream(resource)
         history = self.views.histories([stream]).get(stream, ())
         kinds = {it.event.kind for it in history if isinstance(it.event, ResourceAdded)}

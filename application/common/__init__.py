@@ -1,1 +1,1 @@
-"""Helpers that many use cases share: loading aggregates, retrying and paging."""
+"""Helpers that many use cases share: loading, retrying, paging, and what a caller may see."""

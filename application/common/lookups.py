@@ -1,4 +1,4 @@
-"""Loads aggregates, or raises `NotFound`. So does what the caller may not see."""
+"""Loads aggregates. Raises `NotFound` for one that is missing, or that the caller may not see."""
 
 import re
 from collections.abc import Sequence

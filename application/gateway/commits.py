@@ -156,7 +156,7 @@ class Commits:
         return None
 
     def _can_go_on(self, action: Action) -> bool:
-        """One that has no override is judged afresh, since the grants may have changed."""
+        """A block that cannot be overridden is judged again, as the grants may have changed."""
         run = self.store.load(Run, action.run_id)
         return action.validated.overridable and run is not None and run.status == "open"
 

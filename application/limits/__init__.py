@@ -1,1 +1,1 @@
-"""What restricts an agent while it works: rate limits, freezes, budgets and allowances."""
+"""What restricts an agent at work: rate limits, freezes, budgets, allowances, bounds, shares."""

@@ -110,7 +110,7 @@ class StatementFailed(InvalidOperation):
 
 
 class NewPreview(StalePreview):
-    """From `apply`, which had a person's leave for a dry run that `preview` would not make."""
+    """Raised by `apply` after a slow dry run that a person allowed, and `preview` had skipped."""
 
     def __init__(self, preview: Preview) -> None:
         super().__init__("It has been tried, and has a new preview.")
@@ -148,7 +148,7 @@ class AlreadyExecuted(Exception):
 
 
 class Target(Protocol):
-    """What assessing and executing an action need of a `Resource`. See there."""
+    """What assessing and executing an action need. `Resource` documents each method."""
 
     def preview(self, operation: Operation, salt: bytes) -> Preview: ...
 

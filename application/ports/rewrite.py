@@ -23,7 +23,7 @@ class Marker:
 
 
 UNDONE = "undone"
-"""The receipt of an undo that has nothing more to say."""
+"""The receipt of an undo that was verified, and has no outcome in the journal."""
 UNVERIFIED = "unverified"
 """Begins the receipt of an undo of which nothing could show that the earlier state is back."""
 

@@ -143,7 +143,7 @@ class Views(Protocol):
         *,
         even_undone: bool = False,
     ) -> list[str]:
-        """The actions that committed then or later and still stand, latest first."""
+        """Actions that committed then or later, latest first. By default, those that stand."""
 
     def runs(self, where: RunFilter, window: Window) -> list[tuple[int, str]]: ...
 

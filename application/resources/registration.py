@@ -84,7 +84,7 @@ class Registrations:
         return ResourceAnswer(name=name, kind=kind)
 
     def _take_back(self, name: str, url: str, installed: Installed, *, is_database: bool) -> None:
-        """Unless another admin has added it meanwhile. Other kinds are set up under their name."""
+        """Uninstall after a failed add, unless another admin has added the same thing meanwhile."""
         with suppress(LedgerError):
             names = self.store.views.resources()
             if name in names or (is_database and installed.identity in map(self._identity, names)):

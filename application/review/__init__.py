@@ -1,1 +1,1 @@
-"""What the console needs beyond the API: sessions, the queue in order, and comparisons."""
+"""What the console needs beyond the API: sessions, sign-on, the queue, and comparisons."""
