@@ -32,6 +32,8 @@ class Generator:
     def __init__(self, seed):
         self.random, self.uids = random.Random(seed), itertools.count(1)
         self.keys, self.tables, self.triggers = {}, [], []
+        self.counters = set()
+        """The rows of t0 in which triggers count, by `id`."""
         for n in range(self.random.randint(2, 4)):
             self._add_table(f"t{n}")
 
@@ -48,9 +50,11 @@ class Generator:
             f"ref INT {ref}, uid INT {constraints}) {suffix}"
         )
         if name != "t0" and self.random.random() < 0.4:
+            event, counter = pick(["INSERT", "UPDATE", "DELETE"]), self.number()
+            self.counters.add(counter)
             self.triggers.append(
-                f"CREATE TRIGGER on_{name} AFTER {pick(['INSERT', 'UPDATE', 'DELETE'])} ON {name} "
-                f"BEGIN UPDATE t0 SET a = coalesce(a, 0) + 1 WHERE id = {self.number()}; END"
+                f"CREATE TRIGGER on_{name} AFTER {event} ON {name} "
+                f"BEGIN UPDATE t0 SET a = coalesce(a, 0) + 1 WHERE id = {counter}; END"
             )
 
     def number(self):
@@ -156,7 +160,7 @@ def play(world, folder, seed):
         try_to_write(file, generator.insert(table))
     world.admin.add_resource(name, file.url)
     model, done = Model(generator, file), []
-    first = model.read()
+    first, absent = model.read(), set()
     while len(done) < 4:
         before = model.read()
         with suppress(InvalidOperation):
@@ -166,6 +170,7 @@ def play(world, folder, seed):
             if action.preview and action.preview.affected_count:
                 world.approve(action)
                 done.append(list(model.changes(before, model.read())))
+                absent |= generator.counters - {row["id"] for row in model.read()["t0"]}
                 for table in filter(generator.keys.get, generator.keys):
                     kinds = Counter((not old, not new) for t, old, new in done[-1] if t == table)
                     expected = kinds[True, False], kinds[False, False], kinds[False, True]
@@ -185,8 +190,15 @@ def play(world, folder, seed):
         assert (report.status, unordered(model.read())) == ("conflict", unordered(now)), seed
         # A row with no key is followed by its rowid, which someone else's insert can take.
         keyless = any("no key" in conflict.reason for conflict in report.conflicts)
-        assert expected is None or (keyless and seed % 3), (seed, report.conflicts)
+        # Nothing shows whether a reversal should count in a row that has come since the action.
+        has_new_counter = any(row["id"] in absent for row in now["t0"])
+        counts_anew = has_new_counter and all("trigger would" in c.reason for c in report.conflicts)
+        assert expected is None or (seed % 3 and (keyless or counts_anew)), (seed, report.conflicts)
     return report.status
+
+
+def test_a_trigger_that_would_count_in_a_newer_row_stops_the_undo(world, tmp_path):
+    assert play(world, tmp_path, 163) == "conflict"
 
 
 @pytest.mark.parametrize("start", range(0, int(os.environ.get("SQLITE_SEEDS", 80)), 40))
