@@ -21,6 +21,10 @@ Reversibility = Literal["exact", "compensable", "irreversible"]
 
 SCHEMA = "(schema)"
 """The collection whose items are a database's own objects: its tables, columns and so on."""
+HOLDS = "holds"
+"""In the layout of the data that a schema change lost, changed or made: what it is the data of."""
+CONVERTED = "converted"
+"""In such a layout: the columns whose values it made into others, as from euros to cents."""
 ORPHANS = "orphans"
 """In a layout: the keys of rows whose parent the same action deleted, and was then erased."""
 

@@ -222,6 +222,10 @@ class Resource(ABC):
         """
         return {commit.action_id for commit in commits if commit.undone_in is None}
 
+    def lost_redos(self, commits: Sequence[Commit]) -> set[str]:
+        """The IDs of those redone actions that it no longer holds whole, as after a restore."""
+        return set()
+
     def links(self, collections: Collection[str]) -> Sequence[Link]:
         """How the items of these collections name their parents."""
         return ()

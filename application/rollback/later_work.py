@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...domain.action import Action
-from ...domain.effect import Batch, Change, Effect, Image
+from ...domain.effect import CONVERTED, HOLDS, SCHEMA, Batch, Change, Effect, Image
 from ...domain.errors import ContentsUnavailable
 from ...domain.merge import Conflict, same
 from ..actions.claims import commit_of
@@ -52,6 +53,8 @@ class LaterWork:
         """By the hash of a write, the latest action to make it."""
         self._left: dict[int, str] = {}
         """By the hash of an item or a cell that this rollback has had to leave, its run."""
+        self._converted: dict[str, frozenset[str]] = {}
+        """By table, the columns whose values a migration made into others."""
 
     @classmethod
     def since(
@@ -97,11 +100,14 @@ class LaterWork:
     def copy(self) -> "LaterWork":
         twin = LaterWork(self._renamed)
         twin._writes, twin._left, twin._links = dict(self._writes), dict(self._left), self._links
+        twin._converted = dict(self._converted)
         return twin
 
     def add_left(self, action: Action, left: Sequence[Written]) -> None:
         """Makes earlier changes to these items conflict, since a later undo would restore them."""
         for batch, (key, before, after) in (it for part in left for it in self._changes(part)):
+            if HOLDS in batch.layout:
+                continue
             columns = _changed(batch, before, after) if before and after else ["*"]
             for cell in ((), *((column,) for column in columns)):
                 self._left[hash((batch.collection, key, *cell))] = action.run_id
@@ -122,9 +128,31 @@ class LaterWork:
             )
 
         for batch, change in (it for part in parts for it in self._changes(part)):
-            found = _written_again(batch, change, later_run) or self._blocked_by_left(batch, change)
-            if found := found or _orphaned(batch, change, self._links, later_run):
+            if HOLDS in batch.layout:
+                found = _key_taken(batch, change, later_run)
+            else:
+                found = _written_again(batch, change, later_run) or self._blocked_by_left(batch, change)
+            found = found or _orphaned(batch, change, self._links, later_run)
+            if found := found or self._unconverted(batch, change, later_run):
                 yield found
+
+    def _unconverted(
+        self, batch: Batch, change: Change, later_run: Callable[..., str | None]
+    ) -> Conflict | None:
+        """A value would come back in euros, among others that a migration has made cents."""
+        name, (key, before, after) = batch.collection, change
+        for column in self._converted.get(name, ()):
+            if before is None or column not in batch.columns:
+                continue
+            at = batch.columns.index(column)
+            is_written = before[at] is not None and not (after and same(before[at], after[at]))
+            if is_written and (run_id := later_run((name, column))):
+                reason = (
+                    f"A migration has converted the '{column}' of {name} since, and {key} would "
+                    "get a value from before that."
+                )
+                return Conflict(name, key, reason, run_id=run_id)
+        return None
 
     def _blocked_by_left(self, batch: Batch, change: Change) -> Conflict | None:
         name, (key, before, after) = batch.collection, change
@@ -141,7 +169,11 @@ class LaterWork:
         author = Author.of(action)
         for batch, (key, before, after) in self._changes(written):
             writes = [hash((batch.collection, key, after is None))]
-            if before is not None and after is not None:
+            if HOLDS in batch.layout:
+                name, columns = batch.collection, batch.layout.get(CONVERTED, ())
+                self._converted[name] = self._converted.get(name, frozenset()).union(columns)
+                writes = [hash(((name, column),)) for column in columns]
+            elif before is not None and after is not None:
                 writes = [
                     hash((batch.collection, key, column, new))
                     for column, old, new in zip(batch.columns, before, after, strict=True)
@@ -152,11 +184,37 @@ class LaterWork:
 
     def _changes(self, written: Written) -> Iterator[tuple[Batch, Change]]:
         """Leaves out keyless rows, and rows that triggers wrote, since undo asks the triggers."""
-        for batch in self._renamed(written.effect).batches():
+        for batch in _with_net_schema(self._renamed(written.effect)):
             by_trigger = set(batch.by_trigger)
             for at, (key, before, after) in enumerate(batch.changes):
                 if at not in by_trigger and not _NAMED_BY_CONTENTS.fullmatch(key):
                     yield batch, (key, after, before) if written.inverted else (key, before, after)
+
+
+def _with_net_schema(effect: Effect) -> Iterator[Batch]:
+    """A view that a migration drops and makes again, to get at its table, is no change."""
+    net: dict[str, Change] = {}
+    schema = None
+    for batch in effect.batches():
+        if batch.collection != SCHEMA:
+            yield batch
+            continue
+        schema = batch
+        for key, before, after in batch.changes:
+            net[key] = key, net[key][1] if key in net else before, after
+    if schema:
+        yield replace(schema, changes=[it for it in net.values() if it[1] != it[2]])
+
+
+def _key_taken(
+    batch: Batch, change: Change, later_run: Callable[..., str | None]
+) -> Conflict | None:
+    """A migration keeps the values that it loses by their rows' keys alone."""
+    name, (key, before, after) = batch.collection, change
+    if batch.destructive and before and after and (run_id := later_run(name, key, False)):
+        reason = f"Row {key} of {name} was made anew since, and would get another row's value."
+        return Conflict(name, key, reason, run_id=run_id)
+    return None
 
 
 def _written_again(

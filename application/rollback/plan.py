@@ -53,8 +53,10 @@ class Plan:
     """The resource holds them as undone, though the ledger did not."""
     standing_again: set[str] = field(default_factory=set)
     """The ledger holds them as undone, but their resource was restored to before that."""
+    lost_redos: set[str] = field(default_factory=set)
+    """The ledger holds them as redone, and their resource does not. Trying them is a conflict."""
     unconfirmed: dict[str, str] = field(default_factory=dict)
-    """Undone ones whose resource could not be asked whether they still are, and why."""
+    """Undone or redone ones whose resource could not be asked whether they still are, and why."""
     notes: list[str] = field(default_factory=list)
     first_digest: str | None = None
     """From before anything was chosen or written."""
@@ -81,7 +83,7 @@ class Plan:
 
     def is_done(self, action: Action) -> bool:
         if self.job.is_redo:
-            return not action.undone
+            return not action.undone and action.id not in self.lost_redos
         return action.status == "compensated" and action.id not in self.standing_again
 
     def by_resource(self) -> list[list[Action]]:
@@ -154,20 +156,25 @@ class Planner:
                 raise InvalidState(
                     "None of that has been rolled back, so there is nothing to redo."
                 )
-            return Plan(job, actions, whole_runs)
-        plan = Plan(job, actions[::-1], whole_runs)
-        plan.notes += lasting_changes(self.store.journal, actions)
-        for undone in _by_resource([it for it in actions if it.status == "compensated"]):
-            self._check_still_undone(plan, undone)
+            plan = Plan(job, actions, whole_runs)
+        else:
+            plan = Plan(job, actions[::-1], whole_runs)
+            plan.notes += lasting_changes(self.store.journal, actions)
+        for done in _by_resource([it for it in actions if plan.is_done(it)]):
+            self._check_still_done(plan, done)
         return plan
 
-    def _check_still_undone(self, plan: Plan, undone: Sequence[Action]) -> None:
+    def _check_still_done(self, plan: Plan, done: Sequence[Action]) -> None:
         try:
-            resource = self.registry.resource_of(undone[0])
-            plan.standing_again |= resource.standing([commit_of(action) for action in undone])
+            resource, commits = self.registry.resource_of(done[0]), [*map(commit_of, done)]
+            if plan.job.is_redo:
+                plan.lost_redos |= resource.lost_redos(commits)
+            else:
+                plan.standing_again |= resource.standing(commits)
         except (InvalidOperation, ResourceUnavailable) as error:
-            why = f"It was undone, but whether it still is could not be checked. {error.detail}"
-            plan.unconfirmed |= {action.id: why for action in undone}
+            what = "redone" if plan.job.is_redo else "undone"
+            why = f"It was {what}, but whether it still is could not be checked. {error.detail}"
+            plan.unconfirmed |= {action.id: why for action in done}
 
 
 def _by_resource(actions: Sequence[Action]) -> list[list[Action]]:

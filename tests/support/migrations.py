@@ -87,6 +87,9 @@ class Shop:
     def roll_back(self, run="run", **how):
         return self.world.roll_back(f"{run}-{self.name}", **how)
 
+    def redo(self, run="run"):
+        return self.world.reviewer.redo(f"{run}-{self.name}")
+
     def undone(self, run="run"):
         report = self.roll_back(run)
         assert (report.status, report.conflicts) == ("rolled_back", [])

@@ -67,13 +67,12 @@ def mark_standing(owner: Connection, commit: Commit) -> None:
     owner.run(f"UPDATE {SCHEMA}.markers SET undone_by = NULL WHERE {_OWN}", *names)
 
 
-def standing(owner: Connection, commits: Sequence[Commit]) -> set[str]:
-    rows = owner.execute(
-        f"SELECT attempt, action, undone_by FROM {SCHEMA}.markers "
+def of(owner: Connection, commits: Sequence[Commit]) -> Sequence[Sequence[Any]]:
+    return owner.execute(
+        f"SELECT attempt, action, undone_by, rewritten_by FROM {SCHEMA}.markers "
         "WHERE (attempt = ANY ($1) OR action = ANY ($1)) AND receipt IS NOT NULL",
         [history.wanted_names(commits)],
-    )
-    return history.standing(commits, rows)
+    ).fetchall()
 
 
 def commit(

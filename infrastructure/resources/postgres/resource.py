@@ -30,7 +30,7 @@ from ..sql.approval.digest import Mask
 from ..sql.dialect import POSTGRES
 from ..sql.keys import key_cells
 from ..sql.migration.migrator import Migrator, migration_in
-from ..sql.migration.steps import is_migration, rows_of
+from ..sql.migration.steps import is_migration, is_of_rows
 from ..sql.operations import Read, Statement, Update
 from ..sql.resource import CannotHold, RelationalResource
 from ..sql.schema import Column, Schema, Table, quote
@@ -150,24 +150,27 @@ class PostgresResource(RelationalResource, Relayed):
     ) -> T:
         return with_a_writer(self._database, list(expected), work, attempt)
 
-    def standing(self, commits: Sequence[Commit]) -> set[str]:
+    def markers_of(self, commits: Sequence[Commit]) -> Sequence[Sequence[Any]]:
         with own_errors(self.config), self._owners.connection() as db:
             installation.migrate(db, self.config)
-            return markers.standing(db, commits)
+            return markers.of(db, commits)
 
     def renaming(self) -> Callable[[Effect], Effect]:
         find = partial(find_table, self.schema())
 
-        def rows_renamed(effect: Effect) -> Effect:
+        def followed(effect: Effect) -> Effect:
             with suppress(UndoConflict):
                 return in_present_names(effect, find)[0]
             return effect
 
         def renamed(effect: Effect) -> Effect:
-            if is_migration(effect):  # Its tables can have other columns in each step.
-                parts = (rows_renamed(PackedEffect.of([it])) for it in rows_of(effect))
-                return PackedEffect.of(batch for part in parts for batch in part.batches())
-            return rows_renamed(effect)
+            if not is_migration(effect):
+                return followed(effect)
+            return PackedEffect.of(  # Its tables can have other columns in each step.
+                batch
+                for it in effect.batches()
+                for batch in (followed(PackedEffect.of([it])).batches() if is_of_rows(it) else [it])
+            )
 
         return renamed
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
 
 from ....application.ports.resource import InScope, Link, Resource, ResourceConfig
+from ....application.ports.rewrite import Commit
 from ....domain.effect import Cell, Effect
 from ....domain.errors import InvalidOperation, TooLarge
 from ....domain.facts import Facts, Hints
@@ -28,6 +29,7 @@ from .transactions.commands import script_of
 from .transactions.returning import require_earlier_references
 from .transactions.script import Script
 from .transactions.splitting import statements_of
+from .undo import history
 
 _LONGEST_NORMALISED = 100_000
 
@@ -67,6 +69,16 @@ class RelationalResource(Resource):
 
     @abstractmethod
     def migrator_for(self, operation: Operation) -> Migrator | None: ...
+
+    @abstractmethod
+    def markers_of(self, commits: Sequence[Commit]) -> Sequence[Sequence[Any]]:
+        """As `history` reads them."""
+
+    def standing(self, commits: Sequence[Commit]) -> set[str]:
+        return history.standing(commits, self.markers_of(commits))
+
+    def lost_redos(self, commits: Sequence[Commit]) -> set[str]:
+        return history.lost_redos(commits, self.markers_of(commits))
 
     def transaction_in(self, operation: Operation) -> Script | None:
         """None for any other operation, whose statement needs the schema."""

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import apsw
 
@@ -73,15 +73,14 @@ def mark_standing(db: apsw.Connection, commit: Commit) -> None:
     db.execute(f"UPDATE {TABLE} SET undone_by = NULL WHERE {_OWN}", names)
 
 
-def standing(db: apsw.Connection, commits: Sequence[Commit]) -> set[str]:
+def of(db: apsw.Connection, commits: Sequence[Commit]) -> Sequence[Sequence[Any]]:
     migrate(db)
     names = "(SELECT value FROM json_each(?1))"
-    rows = db.execute(
-        f"SELECT attempt, action, undone_by FROM {TABLE} "
+    return db.execute(
+        f"SELECT attempt, action, undone_by, rewritten_by FROM {TABLE} "
         f"WHERE (attempt IN {names} OR action IN {names}) AND receipt NOT NULL",
         (json.dumps(history.wanted_names(commits)),),
-    )
-    return history.standing(commits, rows)
+    ).fetchall()
 
 
 def read_or_void(db: apsw.Connection, attempt: str) -> Marker | None:

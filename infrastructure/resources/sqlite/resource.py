@@ -21,15 +21,13 @@ from ....application.ports.resource import (
     Uncommitted,
 )
 from ....application.ports.rewrite import Commit, Marker, Writer
-from ....domain.effect import Cell, ChangeCount, Effect
+from ....domain.effect import Cell, ChangeCount
 from ....domain.errors import InvalidOperation, StalePreview
 from ....domain.operation import Operation
-from ...journal.packing import PackedEffect
 from ..sql.approval.digest import Mask
 from ..sql.dialect import SQLITE
 from ..sql.keys import key_cells
 from ..sql.migration.migrator import Migrator, migration_in
-from ..sql.migration.steps import is_migration, rows_of
 from ..sql.operations import Read, Statement, cell_from
 from ..sql.resource import RelationalResource, too_many_rows
 from ..sql.results import bounded_result
@@ -120,17 +118,13 @@ class SqliteResource(RelationalResource):
                 catalog = self._catalog(db)
                 return work(MigratingWriter(db, catalog, self.config, attempt, fatal_probes))
 
-    def standing(self, commits: Sequence[Commit]) -> set[str]:
+    def markers_of(self, commits: Sequence[Commit]) -> Sequence[Sequence[Any]]:
         with self._writing() as db:
-            return markers.standing(db, commits)
+            return markers.of(db, commits)
 
     def migrator_for(self, operation: Operation) -> Migrator | None:
         script = migration_in(operation, SQLITE, self.config.limits)
         return SqliteMigrator(self, partial(self._writing, clock=True), script) if script else None
-
-    def renaming(self) -> Callable[[Effect], Effect]:
-        """Of a migration, only what its statements on rows wrote can be compared."""
-        return lambda effect: PackedEffect.of(rows_of(effect)) if is_migration(effect) else effect
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         read = Operation("query", dict(params)).typed(Read)

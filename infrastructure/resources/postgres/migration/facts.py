@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from .....application.ports.rewrite import Written
-from .....domain.effect import Effect
+from .....domain.effect import HOLDS, Effect
 from .....domain.facts import Facts
 from .....domain.rules.concern import amount
 from .....domain.schema_change import Loss, SchemaFacts
 from ...sql.migration.facts import facts_of_steps
-from ...sql.migration.steps import HOLDS, Touched, is_lost, steps_of
+from ...sql.migration.steps import Touched, is_lost, steps_of
 from ...sql.resource import RelationalResource
 from .objects import Pair
 from .steps import SchemaStep, net_changes

@@ -10,10 +10,9 @@ from typing import Any
 import psycopg
 
 from .....application.ports.resource import NotPreviewable
-from .....domain.effect import Batch, Change, Effect
+from .....domain.effect import CONVERTED, HOLDS, Batch, Change, Effect
 from ....journal.packing import PackedEffect, chunked
 from ...sql.keys import key_text
-from ...sql.migration.steps import HOLDS
 from ...sql.schema import quote
 from ..session.errors import is_passing
 from ..session.records import fingerprint
@@ -29,7 +28,17 @@ _CONSTANT = re.compile(r"true|false|[\d.]+|'(?:[^']|'')*'::[\w .\"\[\]]+")
 
 def checksum(owner: Owner, table: str, columns: Iterable[str]) -> list[int]:
     """Of rows in any order: their count, and a sum of hashes. Those of two sets of rows add up."""
-    hashed = f"hashtextextended(concat(ROW({', '.join(map(quote, columns))})), 0)::numeric"
+    return _checksum(owner, table, ", ".join(map(quote, columns)))
+
+
+def checksum_of_values(owner: Owner, column: SchemaObject, cast: str = "") -> list[int]:
+    """Of those that are not NULL."""
+    name = quote(column.own_name)
+    return _checksum(owner, f"{column.table} WHERE {name} IS DISTINCT FROM NULL", name + cast)
+
+
+def _checksum(owner: Owner, table: str, cells: str) -> list[int]:
+    hashed = f"hashtextextended(concat(ROW({cells})), 0)::numeric"
     sums = owner.one(
         f"SELECT json_build_array(count(*), coalesce(sum({hashed}), 0))::text FROM {table}"
     )
@@ -72,7 +81,10 @@ class Losses:
     parts: list[Effect] = field(default_factory=list)
     given: dict[str, str | None] = field(default_factory=dict)
     casts: dict[str, str] = field(default_factory=dict)
+    converted: dict[str, list[list[int]]] = field(default_factory=dict)
     _earlier: dict[str, Effect] = field(default_factory=dict)
+    _sums: dict[str, tuple[list[int], list[int] | None]] = field(default_factory=dict)
+    """Of a column's earlier values, and of what a plain cast would make of them."""
     _is_keyed: dict[str, bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -116,8 +128,10 @@ class Losses:
                     "lose that field. Undo cannot keep it.",
                 )
             self.parts.append(PackedEffect.of(self._values(column, is_lost=True)))
-        for column, _ in self._retyped:
+        for column, new in self._retyped:
             if column.parent in self._rewritten:
+                sums = checksum_of_values(self.owner, column), self._sum_if_cast(column, new)
+                self._sums[column.path] = sums
                 rows = self.owner.rows(self._cells(column), column.table)
                 changes: Iterator[Change] = (("", row, None) for row in rows)
                 self._earlier[column.path] = PackedEffect.of(self._batches(column, changes))
@@ -126,6 +140,9 @@ class Losses:
         for old, new in self._retyped:
             self.casts[new.path] = ""
             if old.path in self._earlier:
+                (was, if_cast), now = self._sums[old.path], checksum_of_values(self.owner, new)
+                if now != if_cast:
+                    self.converted[new.path] = [was, now]
                 self.parts.append(self._converted(old, new))
         for column in self._added:
             if column.parent in self._rewritten:
@@ -137,6 +154,17 @@ class Losses:
                     self.given[column.path] = value
             else:
                 self.given[column.path] = self._given(column)
+
+    def _sum_if_cast(self, old: SchemaObject, new: SchemaObject) -> list[int] | None:
+        """Even with no USING the result can differ, as a time does in the session's zone."""
+        for cast in () if old.own_name in self.ddl.computed else _CASTS:
+            try:
+                with savepoint(self.owner.db):
+                    return checksum_of_values(self.owner, old, f"{cast}::{new.type}")
+            except psycopg.Error as error:
+                if is_passing(error):
+                    raise
+        return None
 
     def _rows(self, table: SchemaObject) -> Iterator[Batch]:
         columns = [it.own_name for it in self.before.stored_in(table)]
@@ -226,6 +254,8 @@ class Losses:
     ) -> Iterator[Batch]:
         others, is_keyed = self._identity(column)
         layout, seen = {HOLDS: column.path, "is_keyed": is_keyed}, 0
+        if column.path in self.converted:
+            layout[CONVERTED] = [column.own_name]
         for chunk in chunked(changes):
             self._require_few(seen := seen + len(chunk), column)
             columns = [*others, column.own_name]

@@ -189,6 +189,11 @@ class Snapshot:
     def with_ancestors(self, table: SchemaObject) -> list[SchemaObject]:
         return [table, *(self.with_ancestors(self.by_id[table.parent]) if table.parent else ())]
 
+    def watchers_of(self, table: SchemaObject) -> list[str]:
+        """The names of its capture triggers. A partition has those of its partitioned table."""
+        triggers = (it for t in self.with_ancestors(table) for it in self.parts_of(t, "trigger"))
+        return [it.own_name for it in triggers if it.variety == "capture"]
+
     def differences_to(self, later: "Snapshot") -> list[Pair]:
         """An index or a constraint that a rewrite has made again counts as the same one."""
         new = {it.path: it for it in later.by_id.values() if it.id not in self.by_id}

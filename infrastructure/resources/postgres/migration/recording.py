@@ -12,10 +12,11 @@ from dataclasses import dataclass, replace
 import psycopg
 
 from .....application.ports.resource import UndoConflict
+from .....domain.effect import HOLDS
 from ....journal.packing import PackedEffect
 from ...sql.approval.digest import hash_sum
 from ...sql.migration.migrator import Untried
-from ...sql.migration.steps import HOLDS, is_lost
+from ...sql.migration.steps import is_lost
 from ..capture.write_counts import Writes
 from ..session.scripts import SCHEMA, text_literal
 from ..statements.schema_changes import Ddl
@@ -24,7 +25,7 @@ from .objects import Pair, SchemaObject, Snapshot
 from .owner import Owner
 from .privileges import require_no_rows_written, require_within_limits
 from .reversal import Reversal
-from .steps import SchemaStep
+from .steps import KnownTable, SchemaStep
 
 _GUARD_WHAT_IS_NEW = (
     f"SELECT {SCHEMA}.cover(kind, id) FROM {SCHEMA}.gaps() "
@@ -76,7 +77,8 @@ class Recording:
             for old, new in pairs
         ]
         data = PackedEffect.of(batch for part in losses.parts for batch in part.batches())
-        step = SchemaStep(pairs, data, losses.given, losses.casts)
+        known = KnownTable.all_of(pairs, before, after)
+        step = SchemaStep(pairs, data, losses.given, losses.casts, None, losses.converted, known)
         is_rehearsed = self.rehearses and pairs
         return step, after, self._rehearse(step, after, losses, sums) if is_rehearsed else None
 

@@ -14,16 +14,18 @@ from .....application.ports.resource import UndoConflict
 from .....domain.effect import SCHEMA
 from .....domain.merge import Conflict
 from .....domain.rules.concern import amount
+from ...sql.conflicts import table_replaced
+from ...sql.migration.steps import converted_since
 from ...sql.schema import quote
 from ..catalog.model import Catalog
 from ..session.errors import is_passing, message_of
 from ..session.scripts import SCHEMA as GUARD
 from ..session.scripts import text_literal
-from .losses import is_within_other_values, position_of, positioning
+from .losses import checksum_of_values, is_within_other_values, position_of, positioning
 from .objects import Pair, SchemaObject, Snapshot
 from .owner import Owner
 from .steps import SchemaStep
-from .values import literal, load_rows, require_only, spelt_alike, staged
+from .values import Values, literal, load_rows, require_only, spelt_alike, staged
 
 _BEFORE_THE_ROWS = ("schema", "enum", "sequence", "function", "table")
 _ORDER = (*_BEFORE_THE_ROWS, "column", "constraint", "index", "view", "materialized view")
@@ -92,6 +94,9 @@ class Reversal:
 
     def _require_as_left(self) -> None:
         found = []
+        for known in self.step.tables:
+            if (table := self.now.by_path.get(known.after)) and not known.is_same(self.now, table):
+                raise UndoConflict([table_replaced(table.name)])
         for old, new in self.step.pairs:
             if new is None:
                 if old and old.path in self.now.by_path and not self._is_made_again(old):
@@ -116,7 +121,10 @@ class Reversal:
                 self.positions[new.path] = position_of(self.owner, new)
         self._require_no_field_lost()
         if not self.is_rehearsal:
-            self._require_no_later_data()
+            emptying = emptied if any(it.inserted for it in self.step.data.counts) else []
+            self._require_no_later_data(emptying)
+            if emptying:
+                self._empty(emptying)
         self._drop([*self._made, *(new for _, new in remade), *aside])
         wanted = sorted([*self._dropped, *(old for old, _ in remade), *aside], key=_order)
         first = [it for it in wanted if it.kind in _BEFORE_THE_ROWS]
@@ -170,10 +178,8 @@ class Reversal:
             if is_added and is_within_other_values(self.owner, self.now.by_path[it.path]):
                 raise UndoConflict([_conflict(it, "is also a field of other values")])
 
-    def _require_no_later_data(self) -> None:
+    def _require_no_later_data(self, emptying: Sequence[SchemaObject]) -> None:
         made = [self.now.by_path[it.path] for it in self._made]
-        emptied = self._emptied_tables()
-        emptying = emptied if any(it.inserted for it in self.step.data.counts) else []
         for table in (*emptying, *(it for it in made if it.holds_rows and it.kind == "table")):
             require_only(self.owner, self.now, table, self.step.data_of(table.path))
         tables = {it.id for it in made}
@@ -185,8 +191,16 @@ class Reversal:
                 with staged(self.owner, column, self.step.data_of(column.path)) as values:
                     alike = spelt_alike(name, literal(given, column))
                     values.require_others(self.now, is_unset + alike, reason)
-        if emptying:
-            self.owner.run(f"TRUNCATE {', '.join(it.table for it in emptying)}")
+                    if values.found("before") and values.found("after") < values.count:
+                        what = "has had values cleared since, and this would forget that"
+                        raise UndoConflict([_conflict(column, what)])
+
+    def _empty(self, tables: Sequence[SchemaObject]) -> None:
+        """Only these: neither a table that inherits from one, nor what a trigger would write."""
+        triggers = (it for table in tables for it in self.now.parts_of(table, "trigger"))
+        if fired := [it for it in triggers if it.variety == "truncate"]:
+            raise UndoConflict([_conflict(it, "would be set off by TRUNCATE") for it in fired])
+        self.owner.run(f"TRUNCATE {', '.join(f'ONLY {it.table}' for it in tables)}")
 
     def _drop(self, objects: Sequence[SchemaObject]) -> None:
         whole = {it.id for it in objects if it.kind in ("table", "view", "materialized view")}
@@ -244,6 +258,8 @@ class Reversal:
                 return
             self.owner.run(str(column.create))
             otherwise = f"({otherwise})::{column.type}"
+            if values.is_keyed and not self.is_rehearsal:
+                self._require_no_twins(column, values)
             if not (values.is_keyed or self.is_rehearsal or values.has_same_twins()):
                 self.doubt = f"Rows that look like those with a {column.name} have come or gone."
             if values.has_lookalikes():
@@ -258,7 +274,7 @@ class Reversal:
                 why = "deleted or given another key" if values.is_keyed else "deleted or changed"
                 words = f"{column.name} is back but for {amount(gone, 'row')}, since {why}."
                 self.notes.append(words)
-                self.doubt = self.doubt or (None if values.is_keyed else words)
+                self.doubt = self.doubt or words
 
     def _restore_type(self, old: SchemaObject, new: SchemaObject) -> None:
         """A value that was written since is kept, if the earlier type can hold it."""
@@ -267,22 +283,31 @@ class Reversal:
             self.owner.run(f"ALTER TABLE {new.table} ALTER {name} TYPE {old.type}{old.collated}")
             return
         back, column = f"{name}{cast}::{old.type}", self.now.by_path[new.path]
-        with staged(self.owner, column, self.step.data_of(new.path)) as values:
+        with staged(self.owner, column, self.step.data_of(new.path), with_keys=True) as values:
             if not self.is_rehearsal:
                 reason = f"A later value of {new.name} would be changed by the type {old.type}."
                 values.require_others(
                     self.now, spelt_alike(f"{back}{cast}::{new.type}", name), reason
                 )
-                if values.has_twins():
-                    what = "has later rows that no key tells apart from those that it changed"
-                    raise UndoConflict([_conflict(new, what)])
+                self._require_no_twins(new, values)
             found = values.found("after")
+            if not self.is_rehearsal:
+                self.doubt = self.doubt or self._doubt_about_type(column, values, found)
             self._convert(old, values.earlier_or(old, back))
             self._require_back(old, found, values.found("before"))
-            if not values.is_keyed and found < values.count:
-                self.doubt = (
-                    f"Some rows that had another value in {old.name} are gone or have changed."
-                )
+
+    def _doubt_about_type(self, column: SchemaObject, values: Values, found: int) -> str | None:
+        sums, is_whole = self.step.converted.get(column.path), found == values.count
+        if sums and not (is_whole and checksum_of_values(self.owner, column) == sums[1]):
+            return converted_since(column.name)
+        if is_whole or values.has_every_key():
+            return None
+        return f"Some rows that had another value in {column.name} are gone or have changed."
+
+    def _require_no_twins(self, column: SchemaObject, values: Values) -> None:
+        if values.has_twins():
+            what = "has later rows that no key tells apart from those that it changed"
+            raise UndoConflict([_conflict(column, what)])
 
     def _convert(self, column: SchemaObject, using: str) -> None:
         """A rewrite fires no trigger, as an UPDATE would."""

@@ -2,13 +2,37 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from .....domain.effect import Batch, Change, Effect, Image
+from .....domain.effect import HOLDS, Batch, Change, Effect, Image
 from .....domain.schema_change import SchemaChange
 from ....journal.packing import PackedEffect
-from ...sql.migration.steps import HOLDS, DdlStep, schema_batch
-from .objects import Pair, SchemaObject
+from ...sql.migration.steps import DdlStep, schema_batch
+from .objects import Pair, SchemaObject, Snapshot
+
+
+class KnownTable(NamedTuple):
+    """One that a step changed, with what tells it from another that takes its name."""
+
+    before: str
+    after: str
+    """Its paths."""
+    id: str
+    watchers: Sequence[str]
+    """Unlike its ID, the name of its capture trigger survives a restore, and an undo of a drop."""
+
+    @classmethod
+    def all_of(cls, pairs: Sequence[Pair], before: Snapshot, after: Snapshot) -> list["KnownTable"]:
+        sides = ((new, after) if new else (old, before) for old, new in pairs)
+        ids = {snapshot.table_of(it).id for it, snapshot in sides if it}
+        return [
+            cls(before.by_id[id].path, after.by_id[id].path, id, watchers)
+            for id in sorted(ids & before.by_id.keys() & after.by_id.keys())
+            if (watchers := after.watchers_of(after.by_id[id]))
+        ]
+
+    def is_same(self, now: Snapshot, table: SchemaObject) -> bool:
+        return table.id == self.id or not set(self.watchers).isdisjoint(now.watchers_of(table))
 
 
 @dataclass(frozen=True)
@@ -21,11 +45,15 @@ class SchemaStep(DdlStep):
     """By path, what must come between a column's two types in a cast, if anything."""
     untried: str | None = None
     """Why it stands for a statement that has had no dry run."""
+    converted: Mapping[str, Sequence[Sequence[int]]] = field(default_factory=dict)
+    """By path, the checksums before and after of a column whose values were not merely cast."""
+    tables: Sequence[KnownTable] = ()
 
     @classmethod
     def read(cls, layout: Mapping[str, Any], data: Effect) -> "SchemaStep":
         pairs = [(_object(before), _object(after)) for before, after in layout["objects"]]
-        return cls(pairs, data, layout["given"], layout["casts"], layout["untried"])
+        known = layout["given"], layout["casts"], layout["untried"], layout.get("conversions", {})
+        return cls(pairs, data, *known, [KnownTable(*it) for it in layout.get("tables", ())])
 
     def as_batch(self) -> Batch:
         """A step that touches only hidden objects, or none, still needs an item to be kept by."""
@@ -36,12 +64,15 @@ class SchemaStep(DdlStep):
         ]
         objects = [[it and _kept(it) for it in pair] for pair in self.pairs]
         known = {"given": self.given, "casts": self.casts, "untried": self.untried}
-        return schema_batch(changes, {"objects": objects, **known})
+        checks = {"conversions": self.converted, "tables": [*map(list, self.tables)]}
+        return schema_batch(changes, {"objects": objects, **known, **checks})
 
     def inverse(self) -> "SchemaStep":
         pairs = [(after, before) for before, after in self.pairs]
         data = PackedEffect.of(map(_inverse, self.data.batches()))
-        return replace(self, pairs=pairs, data=data)
+        converted = {path: sums[::-1] for path, sums in self.converted.items()}
+        tables = [it._replace(before=it.after, after=it.before) for it in self.tables]
+        return replace(self, pairs=pairs, data=data, converted=converted, tables=tables)
 
     def data_of(self, path: str) -> Iterator[Batch]:
         holders = {it.collection for it in self.data.counts}

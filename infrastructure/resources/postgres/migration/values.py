@@ -88,6 +88,8 @@ class Values:
     is_keyed: bool
     blank_twins: int = 0
     """How many rows that had no value looked like a recorded one."""
+    key: str | None = None
+    """SQL for the fingerprint of a row's key alone, if those were staged."""
 
     @property
     def is_recorded(self) -> str:
@@ -114,13 +116,23 @@ class Values:
         )
 
     def has_twins(self) -> bool:
-        """Whether, with no key, more rows look like a recorded one than were recorded."""
-        return not self.is_keyed and bool(
+        """Whether more rows look like a recorded one than were recorded.
+
+        A key does not rule that out: it may have been dropped, and no table inherits one.
+        """
+        return bool(self.count) and bool(
             self.owner.one(
                 f"SELECT 'x' FROM (SELECT {self.row} FROM {self.column.table} EXCEPT ALL "
                 f"SELECT after FROM {self.table}) more (after) "
                 f"WHERE after IN (SELECT after FROM {self.table}) LIMIT 1"
             )
+        )
+
+    def has_every_key(self) -> bool:
+        """Whether all the recorded rows are still there, whatever they now hold in the column."""
+        return self.key is not None and not self.owner.one(
+            f"SELECT 'x' FROM (SELECT key FROM {self.table} EXCEPT "
+            f"SELECT {self.key} FROM {self.column.table}) gone LIMIT 1"
         )
 
     def has_lookalikes(self) -> bool:
@@ -172,17 +184,20 @@ class Values:
 
 
 @contextmanager
-def staged(owner: Owner, column: SchemaObject, batches: Iterator[Batch]) -> Iterator[Values]:
+def staged(
+    owner: Owner, column: SchemaObject, batches: Iterator[Batch], *, with_keys: bool = False
+) -> Iterator[Values]:
     """After an error, the caller's savepoint takes the temporary table away."""
     if (first := next(batches, None)) is None:
         yield Values(owner, column, "", "", 0, True)
         return
     table = f"pg_temp.safety_ledger_{secrets.token_hex(8)}"
-    owner.run(f"CREATE TABLE {table} (after text, before text, value text)")
+    with_keys = with_keys and first.layout["is_keyed"] and len(first.columns) > 1
+    owner.run(f"CREATE TABLE {table} (after text, before text, value text, key text)")
     for batch in chain([first], batches):
-        rows = [_staged(before, after) for _, before, after in batch.changes if before and after]
+        rows = [_staged(old, new, with_keys) for _, old, new in batch.changes if old and new]
         owner.run(
-            f"INSERT INTO {table} SELECT r ->> 0, r ->> 1, r ->> 2 "
+            f"INSERT INTO {table} SELECT r ->> 0, r ->> 1, r ->> 2, r ->> 3 "
             "FROM jsonb_array_elements($1::jsonb) r",
             json.dumps(rows),
         )
@@ -191,16 +206,16 @@ def staged(owner: Owner, column: SchemaObject, batches: Iterator[Batch]) -> Iter
         f"CREATE FUNCTION {table}_of(text) RETURNS text[] LANGUAGE plpgsql STABLE AS $$ BEGIN "
         f"RETURN (SELECT ARRAY[value] FROM {table} WHERE after = $1 LIMIT 1); END $$"
     )
-    row = fingerprint_sql(f"concat(ROW({', '.join(map(quote, first.columns))}))")
     count = int(owner.one(f"SELECT count(*)::text FROM {table}") or 0)
     yield Values(
         owner,
         column,
         table,
-        row,
+        _fingerprint_of(first.columns),
         count,
         first.layout["is_keyed"],
         first.layout.get("blank_twins", 0),
+        _fingerprint_of(first.columns[:-1]) if with_keys else None,
     )
     owner.run(f"DROP FUNCTION {table}_of; DROP TABLE {table}")
 
@@ -214,8 +229,13 @@ def literal(value: str | None, column: SchemaObject) -> str:
     return f"{'NULL' if value is None else text_literal(value)}::{column.type}"
 
 
-def _staged(before: Image, after: Image) -> list[object]:
-    return [fingerprint(after), fingerprint(before), before[-1]]
+def _fingerprint_of(columns: Iterable[str]) -> str:
+    return fingerprint_sql(f"concat(ROW({', '.join(map(quote, columns))}))")
+
+
+def _staged(before: Image, after: Image, with_key: bool) -> list[object]:
+    key = fingerprint(after[:-1]) if with_key else None
+    return [fingerprint(after), fingerprint(before), before[-1], key]
 
 
 def _refuse_any(

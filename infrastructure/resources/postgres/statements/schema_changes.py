@@ -69,6 +69,8 @@ class Ddl:
     """The columns that it computes anew with USING, whether or not their type changes."""
     referenced: frozenset[str] = frozenset()
     """The tables that a foreign key of its own looks into, or whose definition it copies."""
+    computed: frozenset[str] = frozenset()
+    """Those of `converted` whose USING does more than cast the column."""
 
     @property
     def evaluates(self) -> bool:
@@ -104,6 +106,7 @@ def vet_ddl(text: str) -> Ddl:
     is_concurrent = kind == "index" and "concurrently" in words.split()[2:4]
     before_table = [it for it in tokens[:start] if it.keyword not in ("on", "only")]
     index = (tokens[end] if verb == "drop" else before_table[-1]).value if is_concurrent else ""
+    conversions = [it for it in actions if _CONVERTS.match(_outer(it))]
     return Ddl(
         text,
         verb,
@@ -113,12 +116,9 @@ def vet_ddl(text: str) -> Ddl:
         is_quick,
         is_concurrent,
         "" if index == "concurrently" else index,
-        frozenset(
-            it[2 if it[1].keyword == "column" else 1].value
-            for it in actions
-            if _CONVERTS.match(_outer(it))
-        ),
+        frozenset(_column_of(it).value for it in conversions),
         frozenset(_referenced(tokens) if kind == "table" else ()),
+        frozenset(_column_of(it).value for it in conversions if not _only_casts(it)),
     )
 
 
@@ -166,6 +166,17 @@ def _actions(tokens: Sequence[Token]) -> list[list[Token]]:
         else:
             actions[-1].append(token)
     return actions
+
+
+def _column_of(action: Sequence[Token]) -> Token:
+    return action[2 if action[1].keyword == "column" else 1]
+
+
+def _only_casts(conversion: Sequence[Token]) -> bool:
+    start = [it.keyword for it in conversion].index("using") + 1
+    using = "".join(it.text for it in conversion[start:]).replace('"', "")
+    name, type = re.escape(_column_of(conversion).value), r"[\w.(),\[\]]+"
+    return bool(re.fullmatch(rf"(?i){name}(::{type})*|cast\({name}as{type}\)", using))
 
 
 def _is_quick(action: Sequence[Token]) -> bool:

@@ -13,13 +13,12 @@ from typing import Any, NamedTuple, Self, TypeVar
 from .....application.ports.resource import UndoConflict
 from .....application.ports.rewrite import Rewrite, Rewritten, Written
 from .....domain.action_events import UndoCheck
-from .....domain.effect import SCHEMA, Batch, Change, Effect, summed
+from .....domain.effect import HOLDS, SCHEMA, Batch, Change, Effect, summed
+from .....domain.merge import Conflict
 from ....journal.packing import PackedEffect
 from ...common.effects import as_made, inverted
 
 STEP = "step"
-HOLDS = "holds"
-"""In the layout of a DDL step's data: the table or the column that it is of."""
 _MOST_CONFLICTS = 1_000
 _WITHOUT_ERASED = "Values that triggers keep may still count the rows that were erased."
 
@@ -95,9 +94,16 @@ def is_lost(batch: Batch) -> bool:
     return batch.destructive or batch.changes[0][2] is None
 
 
-def rows_of(effect: Effect) -> Iterator[Batch]:
-    """What statements on rows wrote."""
-    return (it for it in effect.batches() if it.collection != SCHEMA and HOLDS not in it.layout)
+def is_of_rows(batch: Batch) -> bool:
+    """Whether statements on rows wrote it."""
+    return batch.collection != SCHEMA and HOLDS not in batch.layout
+
+
+def converted_since(column: str) -> str:
+    return (
+        f"The migration converted the values of '{column}', and they have changed since. "
+        "A later value is kept as it is, and is not converted."
+    )
 
 
 def reverse_steps(
@@ -123,12 +129,15 @@ def _reversed(
     take_back: TakeBack[S],
     write_rows: Callable[[Rewrite], Rewritten],
 ) -> Rewritten:
+    def about_rows() -> Iterator[Conflict]:
+        return (it for it in rewrite.known_conflicts() if it.collection != SCHEMA)
+
     written: list[S | Effect | None] = []
     checks: list[UndoCheck] = ["items"]
     doubts: list[str | None] = []
     for step in reversed(steps):
         if isinstance(step, Effect):
-            one = Rewrite([Written(step)], rewrite.is_redo, known_conflicts=rewrite.known_conflicts)
+            one = Rewrite([Written(step)], rewrite.is_redo, known_conflicts=about_rows)
             rows = write_rows(one)
             written.append(rows.effect)
             doubts.append(rows.unverified)
@@ -137,6 +146,8 @@ def _reversed(
             real, doubt = take_back(step)
             written.append(real)
             doubts.append(doubt)
+    if known := list(islice(rewrite.known_conflicts(), _MOST_CONFLICTS)):
+        raise UndoConflict(known)
     effect = None
     if any(written) or len(rewrite.reverses) > 1 or rewrite.erased:
         pairs = zip(written, reversed(steps), strict=True)

@@ -22,8 +22,9 @@ def wanted_names(commits: Sequence[Commit]) -> list[str]:
 
 
 def standing(commits: Sequence[Commit], markers: Iterable[Sequence[Any]]) -> set[str]:
-    """The actions that are held as not undone. A marker is its attempt, action and `undone_by`.
+    """The actions that are held as not undone.
 
+    A marker is its attempt, action, `undone_by` and `rewritten_by`.
     Release 0.1.0 did not note an undo on the action's marker, so the undo's own counts too.
     """
     undone_by = {name: row[2] for row in markers for name in row[:2] if name}
@@ -32,4 +33,15 @@ def standing(commits: Sequence[Commit], markers: Iterable[Sequence[Any]]) -> set
         for it in commits
         if undone_by.get(it.attempt, undone_by.get(it.action_id, "missing")) is None
         and it.undone_in not in undone_by
+    }
+
+
+def lost_redos(commits: Sequence[Commit], markers: Iterable[Sequence[Any]]) -> set[str]:
+    """The redone actions that are held neither as they were executed, nor as they were redone."""
+    rewritten_by = {name: row[3] for row in markers for name in row[:2] if name}
+    return {
+        it.action_id
+        for it in commits
+        if rewritten_by.get(it.attempt, rewritten_by.get(it.action_id, "missing"))
+        not in (None, it.rewritten_in)
     }

@@ -14,6 +14,7 @@ from .....domain.rules.concern import amount
 from ....journal.spool import Backlog
 from ...sql import conflicts
 from ...sql.dialect import ascii_lower
+from ...sql.migration.steps import converted_since
 from ...sql.undo.merging import is_another_row
 from ..catalog import SqliteTable
 from .objects import Definition
@@ -155,12 +156,6 @@ class Matching:
         rows = f"{amount(changed, 'row')} of {name}"
         if changed and self.table.key:
             self.notes.append(f"Deleted since, or given another key, and so not restored: {rows}.")
+            self.doubt = self.doubt or self.notes[-1]
         elif changed:
             self.doubt = f"Changed or deleted since, with no key to be found by: {rows}."
-
-
-def converted_since(column: str) -> str:
-    return (
-        f"The migration converted the values of '{column}', and they have changed since. "
-        "A later value is kept as it is."
-    )

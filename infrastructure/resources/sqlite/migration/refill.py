@@ -13,10 +13,11 @@ from .....domain.effect import Cell
 from .....domain.merge import Conflict, State, same
 from ...sql import conflicts
 from ...sql.dialect import ascii_lower
+from ...sql.migration.steps import converted_since
 from ...sql.schema import Column
 from ..catalog import SqliteTable, affinity, default_of
 from ..undo.restore import insertion
-from .matching import Changes, Matching, converted_since
+from .matching import Changes, Matching
 from .rows import Row, meaning, rows_in
 
 MOST_LISTED = 100

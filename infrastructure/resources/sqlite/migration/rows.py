@@ -15,14 +15,13 @@ from typing import Any
 import apsw
 
 from .....application.ports.resource import NotPreviewable
-from .....domain.effect import Batch, Cell, Change, Image
+from .....domain.effect import HOLDS, Batch, Cell, Change, Image
 from .....domain.merge import same
 from ....journal.packing import chunked
 from ....journal.spool import Backlog
 from ...common.item_store import ItemStore
 from ...sql.approval.digest import hash_sum
 from ...sql.dialect import ascii_lower
-from ...sql.migration.steps import HOLDS
 from ...sql.schema import quote
 from ..catalog import SqliteTable
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
-from .....domain.effect import Batch, Cell, Change, Effect
+from .....domain.effect import HOLDS, Batch, Cell, Change, Effect
 from ....journal.packing import PackedEffect, decode_cells, encode_cells
 from ...common.effects import inverse
-from ...sql.migration.steps import HOLDS, DdlStep, schema_batch
+from ...sql.migration.steps import DdlStep, schema_batch
 from .objects import Definition, Item, Items, Pair
 
 

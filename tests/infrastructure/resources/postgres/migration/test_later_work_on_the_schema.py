@@ -2,6 +2,13 @@
 
 import pytest
 
+REPLACE = "ALTER TABLE {0} RENAME TO earlier; CREATE TABLE {0} (LIKE earlier)"
+PRICES = (
+    "CREATE TABLE t (id int PRIMARY KEY, n numeric(10, 2), day timestamp);"
+    "INSERT INTO t VALUES (1, 1.25, '2020-01-01 12:00'), (2, 0, NULL)"
+)
+CENTS = "ALTER TABLE t ALTER n TYPE bigint USING n * 100"
+
 
 @pytest.mark.parametrize(
     ("script", "later", "reason"),
@@ -29,6 +36,14 @@ import pytest
         ("DROP TABLE visits", "CREATE TABLE visits (n int)", "made again"),
         ("ALTER TABLE users DROP name CASCADE", "INSERT INTO users (fax) VALUES ('')", "null"),
         ("TRUNCATE orders RESTART IDENTITY", "INSERT INTO orders DEFAULT VALUES", "duplicate key"),
+        ("ALTER TABLE visits DROP seconds", REPLACE.format("visits"), "Another has its name"),
+        ("ALTER TABLE visits RENAME TO hits", REPLACE.format("hits"), "Another has its name"),
+        ("TRUNCATE visits", REPLACE.format("visits"), "Another has its name"),
+        (
+            "ALTER TABLE orders DROP note",
+            "CREATE TABLE old () INHERITS (orders); INSERT INTO old VALUES (10)",
+            "no key tells apart",
+        ),
     ],
 )
 def test_later_work_that_undo_would_destroy_is_a_conflict(shop, script, later, reason):
@@ -46,7 +61,7 @@ def test_later_rows_and_values_are_kept(shop):
         "INSERT INTO users (name) VALUES ('d'); DELETE FROM users WHERE id = 3; "
         "UPDATE orders SET total = 9 WHERE id = 20; INSERT INTO orders (total) VALUES (4)"
     )
-    report = shop.undone()
+    report = shop.roll_back()
 
     assert shop.db.rows("SELECT name, fax, kind FROM users ORDER BY id") == [
         ("a", '1 "2"', "new"),
@@ -56,6 +71,7 @@ def test_later_rows_and_values_are_kept(shop):
     totals = shop.db.rows("SELECT total::text FROM orders ORDER BY id")
     assert totals == [("1.25",), ("7.00",), ("9.00",), ("4.00",)]
     assert "users.fax is back but for 1 row, since deleted or given another key." in report.notes
+    assert (report.status, report.actions[0].verified) == ("rolled_back", False)
 
 
 def test_a_value_that_cannot_be_found_again_leaves_the_undo_unverified(shop):
@@ -125,6 +141,52 @@ def test_rows_that_look_alike_without_a_dropped_column_each_get_their_value_back
     assert [it.verified for it in shop.roll_back("again").actions] == [False]
 
 
+@pytest.mark.parametrize(
+    ("change", "later", "doubt"),
+    [
+        ("ALTER TABLE t DROP n", "UPDATE t SET id = 9 WHERE id = 1", "another key"),
+        ("ALTER TABLE t ALTER n TYPE int", "UPDATE t SET id = 9 WHERE id = 1", "gone or have"),
+        ("ALTER TABLE t ALTER n TYPE int USING n::int", "UPDATE t SET n = 5", None),
+        (CENTS, "INSERT INTO t VALUES (3, 500)", "not converted"),
+        (CENTS, "UPDATE t SET n = 500 WHERE id = 2", "not converted"),
+        (CENTS, "INSERT INTO t VALUES (3); UPDATE t SET day = now()", None),
+        (f"DELETE FROM t; {CENTS}", "INSERT INTO t VALUES (3, 500)", "not converted"),
+    ],
+)
+def test_an_undo_is_verified_only_if_each_value_is_known_to_be_right(shop, change, later, doubt):
+    shop.do(PRICES, "set-up")
+    shop.do(change)
+    shop.db.write(later)
+    report = shop.roll_back()
+    [action] = report.actions
+    assert (report.status, action.verified) == ("rolled_back", doubt is None)
+    assert (doubt or "Checked") in action.verification
+
+
+def test_a_later_time_is_in_doubt_if_the_others_were_cast_in_another_zone(shop):
+    shop.db.write("ALTER ROLE CURRENT_USER SET timezone = 'Asia/Tokyo'")
+    shop.world.restart()
+    shop.agent = shop.add("migrator")
+    shop.do(PRICES, "set-up")
+    shop.do("ALTER TABLE t ALTER day TYPE timestamptz")
+    shop.db.write("INSERT INTO t VALUES (3, 1, '2020-01-01 12:00+09')")
+    assert [it.verified for it in shop.roll_back().actions] == [False]
+
+
+def test_a_redo_of_truncate_empties_only_its_own_tables(shop):
+    shop.do("TRUNCATE visits")
+    shop.undone()
+    shop.db.write(
+        "CREATE TABLE old () INHERITS (visits); INSERT INTO old VALUES ('kept', 1);"
+        "CREATE TRIGGER emptied AFTER TRUNCATE ON visits EXECUTE FUNCTION note_visit()"
+    )
+    now, report = shop.state(), shop.redo()
+    assert (report.status, shop.state()) == ("conflict", now)
+    assert "visits.emptied would be set off" in report.conflicts[0].reason
+
+    shop.db.write("DROP TRIGGER emptied ON visits")
+    assert shop.redo().status == "redone"
+    assert shop.db.rows("TABLE visits") == [("kept", 1)]
 @pytest.mark.parametrize("runs", [("migration", "rows"), ("rows", "migration")])
 def test_a_migration_that_wrote_rows_is_compared_with_other_runs(shop, runs):
     scripts = {

@@ -69,6 +69,21 @@ def test_a_lost_undo_that_cannot_be_done_again_is_a_conflict(world, live, undone
     assert world.agent.get_run("run").status == "partial"
 
 
+@pytest.mark.parametrize(
+    ("backed_up", "status", "qty"),
+    [(0, "conflict", 10), (1, "redone", 9), (2, "conflict", 10), (3, "redone", 9)],
+)
+def test_a_repeated_redo_says_whether_a_restore_has_lost_it(world, live, backed_up, status, qty):
+    db = live(STOCK)
+    steps = [lambda: world.do(SELL), world.roll_back, lambda: world.reviewer.redo("run")]
+    backups = [db.backup()]
+    for step in steps:
+        step()
+        backups.append(db.backup())
+    db.restore(backups[backed_up])
+    assert (world.reviewer.redo("run").status, db.one("SELECT qty FROM stock")) == (status, qty)
+
+
 def test_a_restored_ledger_does_not_undo_twice(world, live, undone, ledger_backup):
     db = live(STOCK)
     action = world.do("DELETE FROM notes")

@@ -82,13 +82,14 @@ def test_a_dropped_column_comes_back_among_later_rows_columns_and_indexes(shop, 
         "INSERT INTO orders VALUES (13, 3, 4, 1); UPDATE orders SET total = 2 WHERE id = 10;"
         "DELETE FROM orders WHERE id = 11"
     )
-    report = shop.undone()
+    report = shop.roll_back()
     assert shop.db.rows("SELECT * FROM orders INDEXED BY i ORDER BY paid, id") == [
         (10, 1, 2, 1, 0),
         (12, 2, 0.5, 1.0, 0),
         (13, 3, 4, None, 1),
     ]
     assert "not restored: 1 row of orders" in " ".join(report.notes)
+    assert (report.status, report.actions[0].verified) == ("rolled_back", False)
 
 
 def test_a_later_row_that_a_restored_column_needs_a_value_for_is_a_conflict(shop):

@@ -1,0 +1,71 @@
+"""What only the ledger's record shows of the work that came after a migration, or before one."""
+
+from contextlib import closing
+
+import pytest
+
+from support.migrations import Shop, SqliteShop
+
+PRICES = """
+CREATE TABLE t (id int PRIMARY KEY, secret text, price real);
+CREATE VIEW ids AS SELECT 1 AS id;
+INSERT INTO t VALUES (1, 'one', 1.25), (2, 'two', 2.5);
+"""
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def shop(request, world):
+    if request.param == "sqlite":
+        yield SqliteShop(world, PRICES)
+        return
+    with closing(Shop(world, request.getfixturevalue("postgres"), PRICES)) as shop:
+        yield shop
+
+
+@pytest.mark.parametrize(
+    ("script", "later", "words"),
+    [
+        ("CREATE INDEX i ON t (price)", ["DROP INDEX i", "CREATE INDEX i ON t (price)"], "removed"),
+        (
+            "ALTER TABLE t DROP secret",
+            ["DELETE FROM t WHERE id = 1", "INSERT INTO t VALUES (1, 9)"],
+            "another row's value",
+        ),
+    ],
+)
+def test_what_a_later_run_made_anew_is_a_conflict_until_that_goes(shop, script, later, words):
+    first = shop.state()
+    shop.do(script)
+    for it in later:
+        shop.do(it, "later")
+    assert words in shop.refused()
+    assert shop.roll_back(dry_run=True).runs_in_the_way == [f"later-{shop.name}"]
+    assert shop.roll_back(with_runs=[f"later-{shop.name}"]).status == "rolled_back"
+    assert shop.state() == first
+
+
+def test_a_view_that_two_migrations_each_set_aside_is_in_nobodys_way(shop):
+    for run in ("run", "later"):
+        change = f"ALTER TABLE t ADD {run}_note text"
+        shop.do(f"DROP VIEW ids; {change}; CREATE VIEW ids AS SELECT 1 AS id", run)
+    shop.undone()
+
+
+@pytest.mark.parametrize("shop", ["postgresql"], indirect=True)
+def test_a_row_does_not_come_back_among_values_that_were_converted_since(shop):
+    shop.do("DELETE FROM t WHERE id = 1")
+    shop.do("UPDATE t SET secret = 'new'", "other-column")
+    shop.do("ALTER TABLE t ALTER price TYPE int USING price * 100", "cents")
+    assert "has converted the 'price'" in shop.refused()
+    assert shop.roll_back("other-column").status == "rolled_back"
+    shop.undone("cents")
+    shop.undone()
+    assert shop.db.rows("SELECT * FROM t ORDER BY id") == [(1, "one", 1.25), (2, "two", 2.5)]
+
+
+def test_a_redo_does_not_drop_a_column_in_which_someone_has_cleared_a_value(shop):
+    shop.do("ALTER TABLE t DROP secret")
+    shop.undone()
+    shop.db.write("UPDATE t SET secret = NULL WHERE id = 1")
+    now = shop.state()
+    assert (shop.redo().status, shop.state()) == ("conflict", now)
