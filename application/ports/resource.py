@@ -222,6 +222,10 @@ class Resource(ABC):
         """
         return {commit.action_id for commit in commits if commit.undone_in is None}
 
+    def executed_after(self, sequence: int) -> set[str]:
+        """The IDs of the actions that committed later and are not undone, by its own history."""
+        return set()
+
     def lost_redos(self, commits: Sequence[Commit]) -> set[str]:
         """The IDs of those redone actions that it no longer holds whole, as after a restore."""
         return set()

@@ -232,7 +232,7 @@ class Compensation:
             return contents.note(words) if is_own else journal.keep_note(action.run_id, words)
 
         for action, it in done:
-            stamp, doubt = self.clock.stamp(actor), it.unverified
+            stamp, doubt = self.clock.stamp(actor), it.unverified or plan.doubts.get(action.id)
             if action.id in plan.standing_again:
                 action.lose_compensation(stamp)
             (action.start_redo if plan.job.is_redo else action.start_compensation)(stamp, attempt)

@@ -1,6 +1,7 @@
 """Later actions that wrote what an earlier one wrote. The values alone would not show them."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +16,8 @@ from ..ports.resource import Link, Resource
 from ..ports.rewrite import Written
 from ..ports.store import Store
 from .plan import Plan, commit_order
-from .undo_data import collections_of, kept_effects, load_in_chunks
+from .undo_data import collections_of, load_in_chunks, kept_effects
+from .unseen_work import forgotten, unrecorded
 
 _NAMED_BY_CONTENTS = re.compile(r"#[0-9a-f]{12}(-\d+)?")
 """The key of a row that has none. Its twins share it."""
@@ -60,11 +62,15 @@ class LaterWork:
     def since(
         cls, store: Store, resource: Resource, plan: Plan, undoing: Sequence[Action]
     ) -> "LaterWork":
+        """Notes among the plan's doubts any later work that cannot be compared."""
         if not (exact := [it for it in undoing if _is_exact(it)]):
             return cls()
         first, own, is_redo = exact[0].proposed, {it.id for it in undoing}, plan.job.is_redo
         sequence = first_sequence(exact, is_redo=is_redo)
         ids = store.views.executed_since(first.resource, sequence, even_undone=True)
+        if words := unrecorded(store, resource, sequence, {*ids, *own}):
+            plan.doubts |= dict.fromkeys(own, words)
+            plan.notes += [words] if words not in plan.notes else []
         if not (ids := [id for id in ids if id not in own]):
             return cls()
         found, collections = cls(resource.renaming()), set[str]()
@@ -84,17 +90,25 @@ class LaterWork:
                 with suppress(ContentsUnavailable):
                     found.add(action, written)
             held = resource.standing([commit_of(it) for it in some]) if some else set()
-            standing = [it for it in some if it.id in held]
+            standing, read = [it for it in some if it.id in held], Counter[str]()
             for action, written in kept_effects(
                 store, standing, lambda it: it.standing or it.whole
             ):
                 with suppress(ContentsUnavailable):
                     found.add(action, written)
+                    read[action.id] += 1
                     is_later = all(
                         Author.of(action).is_later_than(it, is_redo=False) for it in exact
                     )
                     if not is_redo and plan.conflicts_of(action) and is_later:
                         found.add_left(action, [written])
+            for action in (it for it in standing if read[it.id] < len(it.standing or it.whole)):
+                author, names = Author.of(action), collections_of(action)
+                plan.doubts |= {
+                    it.id: forgotten(action)
+                    for it in exact
+                    if author.is_later_than(it, is_redo=is_redo) and names & collections_of(it)
+                }
         return found
 
     def copy(self) -> "LaterWork":

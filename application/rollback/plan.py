@@ -57,6 +57,8 @@ class Plan:
     """The ledger holds them as redone, and their resource does not. Trying them is a conflict."""
     unconfirmed: dict[str, str] = field(default_factory=dict)
     """Undone or redone ones whose resource could not be asked whether they still are, and why."""
+    doubts: dict[str, str] = field(default_factory=dict)
+    """Those that cannot be verified, whatever their resource finds, and why."""
     notes: list[str] = field(default_factory=list)
     first_digest: str | None = None
     """From before anything was chosen or written."""

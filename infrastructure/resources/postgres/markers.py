@@ -75,6 +75,15 @@ def of(owner: Connection, commits: Sequence[Commit]) -> Sequence[Sequence[Any]]:
     ).fetchall()
 
 
+def executed_after(owner: Connection, sequence: int) -> set[str]:
+    rows = owner.execute(
+        f"SELECT action FROM {SCHEMA}.markers WHERE sequence > $1 AND action <> '' "
+        "AND undone_by IS NULL AND receipt IS NOT NULL",
+        [sequence],
+    )
+    return {action for (action,) in rows}
+
+
 def commit(
     db: Connection, config: ResourceConfig, attempt: str, receipt: str, action_id: str | None = None
 ) -> Marker:

@@ -155,6 +155,11 @@ class PostgresResource(RelationalResource, Relayed):
             installation.migrate(db, self.config)
             return markers.of(db, commits)
 
+    def executed_after(self, sequence: int) -> set[str]:
+        with own_errors(self.config), self._owners.connection() as db:
+            installation.migrate(db, self.config)
+            return markers.executed_after(db, sequence)
+
     def renaming(self) -> Callable[[Effect], Effect]:
         find = partial(find_table, self.schema())
 

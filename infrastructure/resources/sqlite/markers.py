@@ -83,6 +83,14 @@ def of(db: apsw.Connection, commits: Sequence[Commit]) -> Sequence[Sequence[Any]
     ).fetchall()
 
 
+def executed_after(db: apsw.Connection, sequence: int) -> set[str]:
+    migrate(db)
+    later = (
+        f"SELECT action FROM {TABLE} WHERE sequence > ? AND action NOT NULL AND undone_by ISNULL"
+    )
+    return {str(action) for (action,) in db.execute(later, (sequence,))}
+
+
 def read_or_void(db: apsw.Connection, attempt: str) -> Marker | None:
     """A marker with no receipt is void: it only keeps its attempt from committing."""
     migrate(db)

@@ -122,6 +122,10 @@ class SqliteResource(RelationalResource):
         with self._writing() as db:
             return markers.of(db, commits)
 
+    def executed_after(self, sequence: int) -> set[str]:
+        with self._writing() as db:
+            return markers.executed_after(db, sequence)
+
     def migrator_for(self, operation: Operation) -> Migrator | None:
         script = migration_in(operation, SQLITE, self.config.limits)
         return SqliteMigrator(self, partial(self._writing, clock=True), script) if script else None

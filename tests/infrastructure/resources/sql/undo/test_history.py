@@ -112,6 +112,33 @@ def test_a_restored_ledger_does_not_execute_twice(world, live, ledger_backup, va
     assert (world.roll_back().status, db.one("SELECT count(*) FROM notes")) == expected
 
 
+def test_a_restored_ledger_says_that_it_has_lost_a_part_of_the_run(world, live, ledger_backup):
+    db = live(STOCK)
+    world.do(SELL)
+    waiting = world.propose("DELETE FROM notes")
+    restore = ledger_backup()
+    world.approve(waiting)
+    world.do("INSERT INTO stock VALUES (2, 5)")
+    restore()
+    assert "2 later actions whose execution" in world.roll_back(dry_run=True).notes[0]
+    [undo] = world.roll_back().actions
+    assert (undo.verified, "no record of" in undo.verification) == (False, True)
+    assert db.rows("SELECT qty FROM stock ORDER BY id") == [(10,), (5,)]
+    assert db.rows("SELECT * FROM notes") == []
+
+
+def test_a_purged_later_run_on_the_same_table_leaves_an_undo_unverified(world, live):
+    live(STOCK)
+    world.do(SELL)
+    world.do("DELETE FROM notes")
+    world.do("UPDATE stock SET qty = 20", run="later")
+    world.do("UPDATE stock SET qty = 9", run="later")
+    world.admin.purge("later")
+    notes, stock = world.roll_back().actions
+    assert (notes.verified, stock.verified) == (True, False)
+    assert "'later' wrote here too" in stock.verification
+
+
 def test_an_undone_run_whose_database_cannot_be_asked_is_not_called_verified(world, live, undone):
     live(STOCK)
     world.do(SELL)
