@@ -25,6 +25,7 @@ def unrecorded(
     if not (count := len(others) - len(under_way)):
         return None
     return (
-        f"The database holds {amount(count, 'later action')} whose execution the ledger has no record of, "
-        "as after a restore of the ledger from a backup. Any that belongs to this run still stands."
+        f"The database holds {amount(count, 'later action')} whose execution the ledger has no "
+        "record of, as after a restore of the ledger from a backup. Any that belongs to this run "
+        "still stands."
     )
