@@ -78,7 +78,7 @@ class LaterWork:
             collections |= collections_of(action)
             collections |= {it.collection for it in found._renamed(effect).counts}
         found._links = resource.links(collections)
-        collections |= {link.parent for link in found._links}
+        collections |= {SCHEMA, *(link.parent for link in found._links)}
         for loaded in load_in_chunks(store, ids):
             some = [
                 it
@@ -160,7 +160,7 @@ class LaterWork:
                 continue
             at = batch.columns.index(column)
             is_written = before[at] is not None and not (after and same(before[at], after[at]))
-            if is_written and (run_id := later_run((name, column))):
+            if is_written and (run_id := later_run(CONVERTED, (name, column))):
                 reason = (
                     f"A migration has converted the '{column}' of {name} since, and {key} would "
                     "get a value from before that."
@@ -181,20 +181,25 @@ class LaterWork:
 
     def add(self, action: Action, written: Written) -> None:
         author = Author.of(action)
+        for batch in written.effect.batches(SCHEMA):
+            for name, column in batch.layout.get(CONVERTED, ()):
+                self._converted[name] = self._converted.get(name, frozenset()) | {column}
+                self._note(hash((CONVERTED, (name, column))), author)
         for batch, (key, before, after) in self._changes(written):
-            writes = [hash((batch.collection, key, after is None))]
             if HOLDS in batch.layout:
-                name, columns = batch.collection, batch.layout.get(CONVERTED, ())
-                self._converted[name] = self._converted.get(name, frozenset()).union(columns)
-                writes = [hash(((name, column),)) for column in columns]
-            elif before is not None and after is not None:
+                continue
+            writes = [hash((batch.collection, key, after is None))]
+            if before is not None and after is not None:
                 writes = [
                     hash((batch.collection, key, column, new))
                     for column, old, new in zip(batch.columns, before, after, strict=True)
                     if not same(old, new)
                 ]
             for write in writes:
-                self._writes[write] = max(author, self._writes.get(write, author))
+                self._note(write, author)
+
+    def _note(self, write: int, author: Author) -> None:
+        self._writes[write] = max(author, self._writes.get(write, author))
 
     def _changes(self, written: Written) -> Iterator[tuple[Batch, Change]]:
         """Leaves out keyless rows, and rows that triggers wrote, since undo asks the triggers."""

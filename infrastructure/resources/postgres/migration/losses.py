@@ -10,7 +10,7 @@ from typing import Any
 import psycopg
 
 from .....application.ports.resource import NotPreviewable
-from .....domain.effect import CONVERTED, HOLDS, Batch, Change, Effect
+from .....domain.effect import HOLDS, Batch, Change, Effect
 from ....journal.packing import PackedEffect, chunked
 from ...sql.keys import key_text
 from ...sql.schema import quote
@@ -254,8 +254,6 @@ class Losses:
     ) -> Iterator[Batch]:
         others, is_keyed = self._identity(column)
         layout, seen = {HOLDS: column.path, "is_keyed": is_keyed}, 0
-        if column.path in self.converted:
-            layout[CONVERTED] = [column.own_name]
         for chunk in chunked(changes):
             self._require_few(seen := seen + len(chunk), column)
             columns = [*others, column.own_name]

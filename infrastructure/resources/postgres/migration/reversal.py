@@ -41,6 +41,8 @@ class Reversal:
     now: Snapshot
     is_rehearsal: bool = False
     """Straight after the step, so there can be no later work to look for."""
+    catalog: Catalog | None = None
+    """It knows which columns undo has made again. A rehearsal needs none."""
     notes: list[str] = field(default_factory=list)
     doubt: str | None = None
     positions: dict[str, Sequence[object]] = field(default_factory=dict)
@@ -103,10 +105,19 @@ class Reversal:
                     found.append(_conflict(old, "has been made again since"))
             elif (present := self.now.by_path.get(new.path)) is None:
                 found.append(_conflict(new, "was dropped or renamed since"))
+            elif self._is_another_column(new, present):
+                found.append(_conflict(new, "has been made again since"))
             elif any(present.aspects.get(it) != new.aspects.get(it) for it in _at_stake(old, new)):
                 found.append(_conflict(new, "has been changed since"))
         if found:
             raise UndoConflict(found)
+
+    def _is_another_column(self, left: SchemaObject, present: SchemaObject) -> bool:
+        """Its number says so, until a restore gives the table another OID."""
+        if not (self.catalog and left.is_stored):
+            return False
+        oid, number = self.catalog.latest(left.oid, left.number)
+        return oid == present.oid and number != present.number
 
     def _is_made_again(self, old: SchemaObject) -> bool:
         """By the step itself, as when one statement drops a column and adds another of its name."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
-from .....domain.effect import HOLDS, Batch, Change, Effect, Image
+from .....domain.effect import CONVERTED, HOLDS, Batch, Change, Effect, Image
 from .....domain.schema_change import SchemaChange
 from ....journal.packing import PackedEffect
 from ...sql.migration.steps import DdlStep, schema_batch
@@ -65,7 +65,10 @@ class SchemaStep(DdlStep):
         objects = [[it and _kept(it) for it in pair] for pair in self.pairs]
         known = {"given": self.given, "casts": self.casts, "untried": self.untried}
         checks = {"conversions": self.converted, "tables": [*map(list, self.tables)]}
-        return schema_batch(changes, {"objects": objects, **known, **checks})
+        columns = [
+            [it.place, it.own_name] for _, it in self.pairs if it and it.path in self.converted
+        ]
+        return schema_batch(changes, {"objects": objects, CONVERTED: columns, **known, **checks})
 
     def inverse(self) -> "SchemaStep":
         pairs = [(after, before) for before, after in self.pairs]

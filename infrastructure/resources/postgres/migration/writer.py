@@ -66,7 +66,7 @@ class MigratingWriter(PostgresWriter):
 
     def _take_back(self, step: SchemaStep) -> tuple[SchemaStep | None, str | None]:
         with self.changing_the_schema():
-            reversal = Reversal(self.owner, step, Snapshot.of(self.owner))
+            reversal = Reversal(self.owner, step, Snapshot.of(self.owner), catalog=self._catalog)
             note_successors(self.owner, self._catalog, step, reversal.run())
         self.notes += [it for it in reversal.notes if it not in self.notes]
         return reversal.as_written(), reversal.doubt

@@ -38,6 +38,11 @@ CENTS = "ALTER TABLE t ALTER n TYPE bigint USING n * 100"
         ("TRUNCATE orders RESTART IDENTITY", "INSERT INTO orders DEFAULT VALUES", "duplicate key"),
         ("ALTER TABLE visits DROP seconds", REPLACE.format("visits"), "Another has its name"),
         ("ALTER TABLE visits RENAME TO hits", REPLACE.format("hits"), "Another has its name"),
+        (
+            "ALTER TABLE visits RENAME page TO url",
+            "ALTER TABLE visits RENAME url TO old_url; ALTER TABLE visits ADD url text",
+            "visits.url has been made again",
+        ),
         ("TRUNCATE visits", REPLACE.format("visits"), "Another has its name"),
         (
             "ALTER TABLE orders DROP note",
@@ -187,6 +192,8 @@ def test_a_redo_of_truncate_empties_only_its_own_tables(shop):
     shop.db.write("DROP TRIGGER emptied ON visits")
     assert shop.redo().status == "redone"
     assert shop.db.rows("TABLE visits") == [("kept", 1)]
+
+
 @pytest.mark.parametrize("runs", [("migration", "rows"), ("rows", "migration")])
 def test_a_migration_that_wrote_rows_is_compared_with_other_runs(shop, runs):
     scripts = {

@@ -52,15 +52,21 @@ def test_a_view_that_two_migrations_each_set_aside_is_in_nobodys_way(shop):
 
 
 @pytest.mark.parametrize("shop", ["postgresql"], indirect=True)
-def test_a_row_does_not_come_back_among_values_that_were_converted_since(shop):
-    shop.do("DELETE FROM t WHERE id = 1")
+@pytest.mark.parametrize("rows", ["id = 1", "id > 0"])
+def test_a_row_does_not_come_back_among_values_that_were_converted_since(shop, rows):
+    shop.do(f"DELETE FROM t WHERE {rows}")
+    shop.do("INSERT INTO t (id) VALUES (3)", "set-up")
     shop.do("UPDATE t SET secret = 'new'", "other-column")
     shop.do("ALTER TABLE t ALTER price TYPE int USING price * 100", "cents")
     assert "has converted the 'price'" in shop.refused()
     assert shop.roll_back("other-column").status == "rolled_back"
     shop.undone("cents")
     shop.undone()
-    assert shop.db.rows("SELECT * FROM t ORDER BY id") == [(1, "one", 1.25), (2, "two", 2.5)]
+    assert shop.db.rows("TABLE t ORDER BY id") == [
+        (1, "one", 1.25),
+        (2, "two", 2.5),
+        (3, None, None),
+    ]
 
 
 def test_a_redo_does_not_drop_a_column_in_which_someone_has_cleared_a_value(shop):
