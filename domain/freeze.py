@@ -26,8 +26,11 @@ class Freeze(Aggregate):
     TOPIC = "freeze"
 
     declared: FreezeDeclared = field(init=False)
-    lifted: bool = False
     lifting: FreezeLifted | None = None
+
+    @property
+    def lifted(self) -> bool:
+        return self.lifting is not None
 
     def declare(
         self,
@@ -74,4 +77,4 @@ class Freeze(Aggregate):
             case FreezeDeclared():
                 self.declared = event
             case FreezeLifted():
-                self.lifted, self.lifting = True, event
+                self.lifting = event
