@@ -5,9 +5,10 @@ from typing import Annotated
 import typer
 
 from ...domain.errors import InvalidRequest
+from ...infrastructure.settings.home import home_from_environment
 from .options import Json
 from .output import print_json, say
-from .session import home, open_session
+from .session import open_session
 
 commands = typer.Typer()
 
@@ -32,19 +33,20 @@ def init(
 
     with open_session() as session:
         session.local_ledger()
+        home = home_from_environment()
         if admins := [it.name for it in session.client().principals() if it.role == "admin"]:
             raise InvalidRequest(
-                f"The ledger in {home()} is set up already, and nothing was changed. For a new "
+                f"The ledger in {home} is set up already, and nothing was changed. For a new "
                 f"token, run `safety-ledger token issue {admins[0]}`."
             )
         client = session.setting_up(f"Create the admin '{admin}'?", yes=False)
-        is_new = write_template(home())
+        is_new = write_template(home)
         token = client.create_principal(admin, "admin").token
-    settings = home() / FILE_NAME
+    settings = home / FILE_NAME
     if as_json:
-        print_json({"home": home(), "settings": settings, "admin": admin, "token": token})
+        print_json({"home": home, "settings": settings, "admin": admin, "token": token})
         return
-    say(f"Home:     {home()}")
+    say(f"Home:     {home}")
     say(f"Settings: {settings}{'' if is_new else ' (yours, unchanged)'}")
     say(f"\nThis is the token of '{admin}'. It is shown once. Keep it from your agents.", "bold")
     say(f"  export SAFETY_LEDGER_TOKEN={token}")

@@ -9,7 +9,7 @@ import typer
 from .help import Commands
 from .options import Json, ResourceName, Yes, json_object, read_arg
 from .output import print_json, print_list, say, table
-from .session import home, open_session
+from .session import open_session
 
 if TYPE_CHECKING:
     from ..client.client import Client
@@ -161,9 +161,10 @@ def doctor(
 def _unused_settings(client: "Client", names: Iterable[str]) -> list[tuple[str, str]]:
     from ...domain.errors import LedgerError
     from ...infrastructure.settings.file import read_settings
+    from ...infrastructure.settings.home import home_from_environment
     from .unused_settings import unused_settings
 
-    settings = read_settings(home())
+    settings = read_settings(home_from_environment())
     described: dict[str, dict[str, Any]] = {name: {} for name in names}
     for name in described.keys() & settings.resources.keys():
         with suppress(LedgerError):  # An unreachable resource has already been reported.

@@ -10,10 +10,10 @@ import pwd
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from ...domain.errors import ConfirmationRequired, InvalidRequest
+from ...infrastructure.settings.home import home_from_environment
 from .output import printable
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Session:
     def whereabouts(self) -> str:
         if self.ledger is None:
             return f"The ledger is served at {self._url}, and its home is on that machine."
-        return f"The ledger's home is {home()}."
+        return f"The ledger's home is {home_from_environment()}."
 
     def will_ask(self, *, yes: bool, always: bool = False) -> bool:
         return self._must_ask(yes, always) and _at_a_terminal()
@@ -128,12 +128,6 @@ def open_session(*, recover: bool = True) -> Iterator[Session]:
             ledger.retention.expire()
             ledger.recorded_runs.expire()
         yield Session(None, token, ledger)
-
-
-def home() -> Path:
-    from ...infrastructure.settings.environment import Environment
-
-    return Environment().home.expanduser().resolve()
 
 
 def _at_a_terminal() -> bool:

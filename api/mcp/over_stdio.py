@@ -15,6 +15,7 @@ from mcp.server.stdio import stdio_server
 from ...domain.errors import InvalidSettings, LedgerError
 from ...domain.principal import LOCAL_AGENT, Caller
 from ...infrastructure.settings.environment import Environment
+from ...infrastructure.settings.home import home_from_environment
 from ...infrastructure.settings.mcp import Wrapped, read_mcp_settings
 from ..client.client import Client
 from .principal import require_agent
@@ -90,5 +91,5 @@ def _local_client(token: str) -> Iterator[Client]:
 
     # There may be no server, and scheduled actions and recovery must go on without one.
     with open_ledger() as ledger, periodic_jobs.running([ledger.recovery.catch_up]):
-        console = read_settings(Environment().home.expanduser()).notifications.console_url
+        console = read_settings(home_from_environment()).notifications.console_url
         yield AsyncInProcess(ledger, Caller.built_in(LOCAL_AGENT)).client_at(console, token)
