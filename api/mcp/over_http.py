@@ -28,7 +28,8 @@ from ..http.problems import problem
 from .principal import require_agent
 
 if TYPE_CHECKING:
-    from .server import Agent, Context
+    from .progress import Context
+    from .server import Agent
 
 
 def add_mcp(app: FastAPI, ledger: Ledger) -> AbstractAsyncContextManager[None]:

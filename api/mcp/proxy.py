@@ -18,10 +18,9 @@ from ..client.client import Client
 from ..client.handlers import Handlers, require_caller_executed
 from ..client.worker import Worker
 from .guarded_calls import GuardedCalls
-from .progress import with_progress
+from .progress import Context, with_progress
 from .results import error_result
 from .roots import Roots
-from .server import Context
 from .wrapped import WrappedServer
 
 START_SECONDS = 120

@@ -16,7 +16,7 @@ from mcp import types
 from mcp.types import CLIENT_CAPABILITIES_META_KEY
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from .server import Context
+from .progress import Context
 
 T = TypeVar("T")
 Answer = types.ListRootsResult | types.ErrorData

@@ -8,7 +8,6 @@ from typing import Any
 
 from anyio import CapacityLimiter, to_thread
 from mcp import types
-from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
 from ...application.messages.answers import ActionAnswer
@@ -18,10 +17,8 @@ from ..agent_tools.changes import list_changes
 from ..agent_tools.proposing import Proposer, take_alternative
 from ..agent_tools.wording import about_action, about_refusal, about_rollback
 from ..client.client import Client
-from .progress import with_progress
+from .progress import Context, with_progress
 from .results import error_result, text_result
-
-Context = ServerRequestContext[Any, Any]
 
 INSTRUCTIONS = (
     "Safety Ledger guards databases, folders and mailboxes. Read freely, and make every change "

@@ -33,11 +33,9 @@ class ToolRefused(Exception):
 
 
 class WrappedServer:
-    def __init__(
-        self, session: mcp.Client, resource: str, settings: Wrapped, roots: Roots | None = None
-    ) -> None:
+    def __init__(self, session: mcp.Client, resource: str, settings: Wrapped, roots: Roots) -> None:
         self.session, self.resource, self.settings = session, resource, settings
-        self._roots = roots or Roots()
+        self._roots = roots
         self._tools: dict[str, types.Tool] = {}
 
     def is_read(self, tool: str) -> bool:

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import support
 from safety_ledger import InvalidSettings, LedgerError
 from safety_ledger.api.cli.main import app
+from safety_ledger.api.mcp.roots import Roots
 from safety_ledger.api.mcp.wrapped import WrappedServer
 from safety_ledger.infrastructure.settings.mcp import Wrapped
 from support.mcp_host import field, over_stdio, text_of
@@ -225,7 +226,7 @@ def test_an_inverse_that_could_not_work_is_refused(arguments, cause):
 
     def handlers():
         settings = Wrapped(inverses={"do": {"tool": "undo", "arguments": arguments}})
-        server = WrappedServer(SimpleNamespace(list_tools=list_tools), "notes", settings)
+        server = WrappedServer(SimpleNamespace(list_tools=list_tools), "notes", settings, Roots())
         asyncio.run(server.handlers())
 
     with pytest.raises((InvalidSettings, ValueError), match=re.escape(cause)):
