@@ -143,7 +143,7 @@ def approve(
                 print_action(client, action)
                 if up_to:
                     print_bound_offer(action, up_to)
-            seen = _as_printed(action, seen)
+            seen = action.state if seen is None else seen
         question = (
             f"Approve this, for up to {counted(up_to, 'item')}?" if up_to else "Approve this?"
         )
@@ -197,7 +197,7 @@ def edit(
         raise typer.BadParameter("Give one of --alternative, --exclude and --params.")
     given, due = None if params is None else json_object(read_arg(params)), parse_time(not_before)
     with open_session() as session:
-        seen = _shown(session, action_id, seen, yes=yes)
+        seen = _show_before_asking(session, action_id, seen, yes=yes)
         client = session.confirmed(f"Replace action {action_id}?", yes=yes)
         edited = client.edit(
             action_id,
@@ -220,7 +220,7 @@ def reject(
 ) -> None:
     """Reject an action, for good."""
     with open_session() as session:
-        seen = _shown(session, action_id, seen, yes=yes)
+        seen = _show_before_asking(session, action_id, seen, yes=yes)
         client = session.confirmed(f"Reject action {action_id}?", yes=yes)
         report(client, client.reject(action_id, message, seen=seen), as_json, rows=0)
 
@@ -231,7 +231,7 @@ def cancel(
 ) -> None:
     """Withdraw an action that has not run."""
     with open_session() as session:
-        seen = _shown(session, action_id, seen, unless_own=True)
+        seen = _show_before_asking(session, action_id, seen, unless_own=True)
         question = f"Cancel action {action_id}?"
         client = session.for_work_of(lambda it: it.action(action_id).proposer, question)
         report(client, client.cancel(action_id, message, seen=seen), as_json, rows=0)
@@ -246,7 +246,7 @@ def execute(
 ) -> None:
     """Execute an approved action."""
     with open_session() as session:
-        seen = _shown(session, action_id, seen, unless_own=True)
+        seen = _show_before_asking(session, action_id, seen, unless_own=True)
         question = f"Execute action {action_id}?"
         client = session.for_work_of(lambda it: it.action(action_id).proposer, question)
         with working("Executing"):
@@ -267,13 +267,13 @@ def settle(
 ) -> None:
     """Say what became of a call whose outcome is unknown."""
     with open_session() as session:
-        seen = _shown(session, action_id, seen, yes=yes)
+        seen = _show_before_asking(session, action_id, seen, yes=yes)
         client = session.confirmed(f"Settle action {action_id}?", yes=yes)
         action = client.settle(action_id, took_effect=took_effect, message=message, seen=seen)
     print_json(action) if as_json else say(f"Action {action.id} is {action.status}.")
 
 
-def _shown(
+def _show_before_asking(
     session: Session,
     action_id: str,
     seen: str | None,
@@ -292,10 +292,6 @@ def _shown(
         return seen
     with redirect_stdout(sys.stderr):
         print_action(client, action)
-    return _as_printed(action, seen)
-
-
-def _as_printed(action: "ActionAnswer", seen: str | None) -> str | None:
     return action.state if seen is None else seen
 
 

@@ -59,7 +59,9 @@ def unfreeze(
     with open_session() as session:
         standing = list(session.client().freezes())
         meant = (
-            [it for it in standing if it.id in ids] if ids else _of(standing, resource, principal)
+            [it for it in standing if it.id in ids]
+            if ids
+            else _to_lift(standing, resource, principal)
         )
         if session.will_ask(yes=yes):
             with redirect_stdout(sys.stderr):
@@ -82,10 +84,10 @@ def freezes(as_json: Json = False) -> None:
         _print(list(session.client().freezes()), as_json)
 
 
-def _of(
+def _to_lift(
     found: "list[FreezeAnswer]", resource: str | None, principal: str | None
 ) -> "list[FreezeAnswer]":
-    """As the ledger chooses: those that are to come only if none has begun."""
+    """As the ledger chooses: those that have begun or, if none has, the scheduled ones."""
     alike = [it for it in found if (it.resource, it.principal) == (resource, principal)]
     return [it for it in alike if it.starts_at <= datetime.now(UTC)] or alike
 

@@ -11,7 +11,7 @@ from .output import at_most, print_json, print_list
 from .session import open_session
 
 if TYPE_CHECKING:
-    from .rollback_prompt import Asked
+    from .rollback_prompt import PromptOptions
 
 commands = typer.Typer()
 
@@ -68,7 +68,7 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Undo a run, or many as one, without destroying anyone's later work."""
-    from .rollback_prompt import Asked
+    from .rollback_prompt import PromptOptions
 
     times = {"since": parse_time(since, ago=True), "until": parse_time(until, ago=True)}
     filters = {"principal": principal, "resource": resource, **times}
@@ -82,12 +82,12 @@ def rollback(
         filters if run_id is None else {"run_id": run_id, "only": only, "after": after}
     )
     chosen = {"now": keep, "before": overwrite, "difference": difference}
-    how = _how(skip_conflicts, skip_items, with_runs)
+    how = _conflict_arguments(skip_conflicts, skip_items, with_runs)
     method = "rollback_runs" if run_id is None else "rollback"
-    _finish(
+    _run_and_report(
         method,
         scope | how,
-        Asked(chosen, take and take.value, digest, dry_run, yes, pause),
+        PromptOptions(chosen, take and take.value, digest, dry_run, yes, pause),
         as_json,
     )
 
@@ -110,12 +110,17 @@ def redo(
     as_json: Json = False,
 ) -> None:
     """Take a run's rollback back. It can then be rolled back again."""
-    from .rollback_prompt import Asked
+    from .rollback_prompt import PromptOptions
 
     scope = {"run_id": run_id, "only": only, "after": after}
     chosen = {"now": keep, "before": overwrite, "difference": difference}
-    how = _how(skip_conflicts, skip_items, with_runs)
-    _finish("redo", scope | how, Asked(chosen, take and take.value, digest, dry_run, yes), as_json)
+    how = _conflict_arguments(skip_conflicts, skip_items, with_runs)
+    _run_and_report(
+        "redo",
+        scope | how,
+        PromptOptions(chosen, take and take.value, digest, dry_run, yes),
+        as_json,
+    )
 
 
 @commands.command()
@@ -136,21 +141,25 @@ def conflicts(
         print_conflict(conflict)
 
 
-def _how(skip_conflicts: bool, skip_items: bool, with_runs: list[str] | None) -> dict[str, Any]:
+def _conflict_arguments(
+    skip_conflicts: bool, skip_items: bool, with_runs: list[str] | None
+) -> dict[str, Any]:
     if skip_conflicts and skip_items:
         raise typer.BadParameter("Give --skip-items or --skip-conflicts, not both.")
     on_conflict = "skip_items" if skip_items else "skip" if skip_conflicts else "stop"
     return {"on_conflict": on_conflict, "with_runs": with_runs or ()}
 
 
-def _finish(method: str, arguments: dict[str, Any], asked: "Asked", as_json: bool) -> None:
+def _run_and_report(
+    method: str, arguments: dict[str, Any], options: "PromptOptions", as_json: bool
+) -> None:
     from .rollback_prompt import Prompt
     from .run_output import print_report
 
     with open_session() as session:
         client = session.client("decide")
         call = partial(getattr(client, method), **arguments)
-        report = Prompt(session, client, call, asked, is_redo=method == "redo").run()
+        report = Prompt(session, client, call, options, is_redo=method == "redo").run()
     (print_json if as_json else print_report)(report)
     if report.status in ("partial", "conflict") or report.unavailable:
         raise typer.Exit(1)

@@ -23,7 +23,7 @@ _SHOWN = 50
 
 
 @dataclass(frozen=True)
-class Asked:
+class PromptOptions:
     chosen: Mapping[str, list[str] | None]
     """For each choice, the items that were named."""
     take_all: str | None
@@ -42,23 +42,26 @@ class Prompt:
     session: Session
     client: Client
     call: "partial[RewriteReport]"
-    asked: Asked
+    options: PromptOptions
     is_redo: bool
 
     def run(self) -> RewriteReport:
-        asked, will_ask = self.asked, self.session.will_ask(yes=self.asked.yes, always=True)
-        if asked.has_choices and not (will_ask or asked.dry_run or asked.digest):
+        options, will_ask = self.options, self.session.will_ask(yes=self.options.yes, always=True)
+        if options.has_choices and not (will_ask or options.dry_run or options.digest):
             raise InvalidRequest(
                 "A choice holds only for the value that you saw. Add --digest, from a --dry-run."
             )
-        if not (will_ask or asked.dry_run or asked.has_choices or asked.pause):
-            self.session.confirm("", yes=asked.yes, always=True)
-            return self._carry_out(self.call.keywords.get("run_id"), {"digest": asked.digest})
+        if not (will_ask or options.dry_run or options.has_choices or options.pause):
+            # Nobody can be asked here, so this only refuses a call that lacks a token or --yes.
+            self.session.confirm("", yes=options.yes, always=True)
+            return self._carry_out(self.call.keywords.get("run_id"), {"digest": options.digest})
         while True:
-            report, how = self._dry_run(shows_choices=will_ask or asked.dry_run)
-            if asked.pause and not asked.dry_run and not will_ask:
-                self._confirm(report)  # Even if a conflict then stops the rollback.
-            if asked.dry_run or (report.conflicts and self.call.keywords["on_conflict"] == "stop"):
+            report, how = self._dry_run(shows_choices=will_ask or options.dry_run)
+            if options.pause and not options.dry_run and not will_ask:
+                self._confirm(report)  # Pauses the agents, even if a conflict then stops it.
+            if options.dry_run or (
+                report.conflicts and self.call.keywords["on_conflict"] == "stop"
+            ):
                 return report
             if will_ask:
                 with redirect_stdout(sys.stderr):
@@ -67,7 +70,7 @@ class Prompt:
             try:
                 return self._carry_out(report.run_id if len(report.run_ids) == 1 else None, how)
             except StalePreview:
-                if asked.digest or not will_ask:
+                if options.digest or not will_ask:
                     raise
                 say(
                     "It has changed since that was shown, and nothing was done.",
@@ -78,11 +81,11 @@ class Prompt:
     def _dry_run(self, *, shows_choices: bool) -> tuple[RewriteReport, dict[str, Any]]:
         """Also returns the arguments that do what it shows."""
         with working("Checking"):
-            report = self.call(dry_run=True, digest=self.asked.digest)
+            report = self.call(dry_run=True, digest=self.options.digest)
         how: dict[str, Any] = {"digest": report.digest}
-        if self.asked.has_choices:
+        if self.options.has_choices:
             resolutions = self._resolutions(report, shows_choices)
-            how |= {"resolutions": resolutions, "resolve_all": self.asked.take_all}
+            how |= {"resolutions": resolutions, "resolve_all": self.options.take_all}
             with working("Checking the choices"):
                 report = self.call(dry_run=True, **how)
         return report, how
@@ -90,7 +93,7 @@ class Prompt:
     def _resolutions(self, report: RewriteReport, is_shown: bool) -> list[dict[str, Any]]:
         named: dict[str, str] = {}
         for take, item in (
-            (take, it) for take, items in self.asked.chosen.items() for it in items or ()
+            (take, it) for take, items in self.options.chosen.items() for it in items or ()
         ):
             if named.setdefault(item, take) != take:
                 raise InvalidRequest(f"There are two choices for '{item}'.")
@@ -103,7 +106,7 @@ class Prompt:
                     it.model_dump(include={"action_id", "collection", "key"})
                     | {"take": named[name]}
                 )
-            chosen = named[name] if name else self.asked.take_all
+            chosen = named[name] if name else self.options.take_all
             settled += chosen in it.choices
             if is_shown and chosen and chosen in it.choices and (name or settled <= _SHOWN):
                 with redirect_stdout(sys.stderr):
@@ -120,12 +123,12 @@ class Prompt:
     def _confirm(self, report: RewriteReport) -> None:
         agents = [] if self.is_redo else self._agents_at_work(report)
         question = f"{'Redo' if self.is_redo else 'Roll back'} {runs_of(report)}?"
-        if offers := bool(agents and not self.asked.pause):
+        if offers := bool(agents and not self.options.pause):
             question += f" To pause {', '.join(agents)} first, type pause."
         answer = self.session.confirm(
-            question, yes=self.asked.yes, always=True, or_answer="pause" if offers else "yes"
+            question, yes=self.options.yes, always=True, or_answer="pause" if offers else "yes"
         )
-        for agent in agents if self.asked.pause or answer == "pause" else ():
+        for agent in agents if self.options.pause or answer == "pause" else ():
             self.client.pause_agent(agent, "Its work is being rolled back.")
             say(f"{agent} is paused.", stderr=True)
 
