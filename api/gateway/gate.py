@@ -42,7 +42,7 @@ class LedgerGate:
         try:
             action = self.ledger.commits.commit(self.origin, transaction, self)
             if transaction.outcome == "committed" or self._settled_as_done(transaction, action):
-                self._say_where_it_went(action)
+                self._notify_if_in_another_run(action)
                 return
             refusal = refusals.of_action(self.ledger.actions.present(action), self._link(action))
         except LedgerError as error:
@@ -70,7 +70,7 @@ class LedgerGate:
     def _settled_as_done(self, transaction: ClientTransaction, action: Action) -> bool:
         return transaction.outcome == "in doubt" and action.status == "executed"
 
-    def _say_where_it_went(self, action: Action) -> None:
+    def _notify_if_in_another_run(self, action: Action) -> None:
         if action.run_id != self.origin.run_id:
             self._notice(f"Safety Ledger: this took up an approval in the run '{action.run_id}'.")
 

@@ -16,7 +16,7 @@ from . import protocol
 from .socket_client import SocketClient
 
 SECONDS = 10
-"""For each step."""
+"""The time that a client has for each step of the handshake."""
 AUTO = "auto"
 _MOST_BYTES = 10_000
 _ASK_FOR_A_PASSWORD = protocol.framed(b"R", (3).to_bytes(4))
@@ -31,8 +31,8 @@ class Greeting:
 
 
 def greet(client: SocketClient, address: str, tls: ssl.SSLContext | None) -> Greeting | bytes:
-    """Bytes are the key of a cancel request."""
-    version, fields = _past_encryption(client, tls)
+    """Returns who the client is or, for a cancel request, its key."""
+    version, fields = _negotiate_encryption(client, tls)
     if version == protocol.CANCEL:
         return fields.take(8)
     if version >> 16 != protocol.VERSION_3:
@@ -61,7 +61,7 @@ def is_loopback(address: str) -> bool:
     return ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
 
 
-def _past_encryption(
+def _negotiate_encryption(
     client: SocketClient, tls: ssl.SSLContext | None
 ) -> tuple[int, protocol.Fields]:
     requests = {protocol.WANTS_TLS, protocol.WANTS_GSS}

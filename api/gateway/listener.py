@@ -108,25 +108,25 @@ class Gateway:
         try:
             with suppress(ClientGone, TimeoutError):
                 try:
-                    self._converse(client, address)
+                    self._run_session(client, address)
                 except (ClientGone, TimeoutError):
                     raise
                 except Exception as error:
-                    client.send_error(_last_words(error))
+                    client.send_error(_fatal_error_for(error))
                     client.flush()
         finally:
             client.close()
             with self._lock:
                 del self._clients[client]
 
-    def _converse(self, client: SocketClient, address: str) -> None:
+    def _run_session(self, client: SocketClient, address: str) -> None:
         greeting = handshake.greet(client, address, self._tls)
         if isinstance(greeting, bytes):
             self._cancel(greeting)
             return
         origin, caller, database = self._ledger.connections.database_for(greeting.origin)
         with (
-            self._place_for(caller.name),
+            self._connection_slot(caller.name),
             working_for(Holder.of(caller)),
             database.relay(self._settings, origin.run_id, greeting.options) as relay,
         ):
@@ -147,7 +147,7 @@ class Gateway:
         self._ledger.connections.cancel(key)
 
     @contextmanager
-    def _place_for(self, principal: str) -> Iterator[None]:
+    def _connection_slot(self, principal: str) -> Iterator[None]:
         each, total = self._settings.connections_per_principal, self._settings.connections
         with self._lock:
             if self._by_principal[principal] >= each:
@@ -166,7 +166,7 @@ class Gateway:
                 self._by_principal[principal] -= 1
 
 
-def _last_words(error: Exception) -> SessionEnded:
+def _fatal_error_for(error: Exception) -> SessionEnded:
     if isinstance(error, ClientError):
         return SessionEnded(error.sqlstate, error.message, error.hint)
     if isinstance(error, LedgerError):

@@ -22,7 +22,7 @@ class SocketClient:
         self._received, self._unsent = bytearray(), bytearray()
         self.cancel_key = b""
         self.has_cancelled = False
-        """Set from another thread. The database forgets a request that finds its session idle."""
+        """Set from another thread, since PostgreSQL ignores a cancel while its session is idle."""
 
     @property
     def is_encrypted(self) -> bool:
@@ -72,7 +72,7 @@ class SocketClient:
             raise ClientGone from None
 
     def is_gone(self) -> bool:
-        """It may have sent more while it waits, so that is read to see what lies behind it."""
+        """Buffers what the client has sent meanwhile, since a disconnect comes after that."""
         poll = select.poll()
         poll.register(self._socket, select.POLLIN)
         try:
@@ -85,7 +85,7 @@ class SocketClient:
         return self._received.endswith(protocol.framed(b"X", b""))
 
     def hang_up(self) -> None:
-        """From another thread. The session can still send its last words."""
+        """Called from another thread. It ends reading, so the session can still send an error."""
         with suppress(OSError):
             socket.socket.shutdown(self._socket, socket.SHUT_RD)
 
