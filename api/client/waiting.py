@@ -62,7 +62,7 @@ class _Wait:
         return None if waiting and self._heard_at < self._ends_at else action
 
     def raise_if_final(self, failure: StoreUnavailable | RateLimited) -> None:
-        """Keep waiting through a restart or a full share, unless the ledger was never reached."""
+        """Keep waiting through a restart or a rate limit, unless the ledger was never reached."""
         if not self._reached or time.monotonic() >= min(
             self._ends_at, self._heard_at + OUTAGE_SECONDS
         ):

@@ -21,7 +21,7 @@ pages = Pages()
 
 PAGE = 50
 MOST_SUMMARISED, MOST_LISTED = 100, 10
-"""The queue lists the first items of an action that has no more than this."""
+"""The queue shows `MOST_LISTED` items of an action that has at most `MOST_SUMMARISED`."""
 
 _OUTCOMES = {"pending": "Approved, and waiting for someone else"}
 

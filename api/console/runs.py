@@ -25,11 +25,12 @@ SPANS = {
     "24": "The last 24 hours",
     "168": "The last 7 days",
 }
-"""By hours."""
+"""The periods by which runs are filtered, keyed by their length in hours."""
 
-_ROUTINE = {"action.held", "action.execution_started", "action.compensation_started"}
-_ROUTINE |= {"action.redo_started"}
-_ROUTINE |= {"run.rollback_went_ahead", "run.contents_copied"}
+_ROUTINE = {
+    "action.held", "action.execution_started", "action.compensation_started",
+    "action.redo_started", "run.rollback_went_ahead", "run.contents_copied",
+}  # fmt: skip
 _SHOWN_TYPES = ("action.", "run.", "refusal.")
 """Makers' events are left out of the timeline, since the page summarises them."""
 

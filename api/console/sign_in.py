@@ -141,7 +141,7 @@ def _cookie_for(state: str) -> str:
 def _set_cookie(
     ctx: PublicContext, response: Response, name: str, value: str, lasts: timedelta, path: str = "/"
 ) -> None:
-    """These requests have no Origin header to show that a proxy ends TLS."""
+    """For the provider's redirects, which have no Origin header to show that TLS is in use."""
     secure, seconds = _site(ctx).startswith("https:"), int(lasts.total_seconds())
     response.set_cookie(
         name, value, seconds, path=path, secure=secure, httponly=True, samesite="lax"

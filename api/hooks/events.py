@@ -123,7 +123,7 @@ class Hook:
         return "\n".join(filter(None, told))
 
     def _record_earlier(self, snapshot: Snapshot) -> str:
-        """The snapshot is taken, and keeps what waits, so a failure need not stop the call."""
+        """A failure need not stop this call, since the snapshot keeps what is not yet recorded."""
         try:
             return self._record(snapshot, [])
         except LedgerError as error:
@@ -139,7 +139,7 @@ class Hook:
             return "\n".join(filter(None, (warning_about(ledger, it) for it in action_ids)))
 
     def _snapshots(self) -> Iterator[tuple[Snapshot, Scope]]:
-        """A damaged one must not stop other folders' calls. The ledger reports it to its own."""
+        """Skips a damaged snapshot, which must stop only the calls in its own folder."""
         for snapshot in Snapshot.all_in(self._home):
             with suppress(ResourceUnavailable):
                 if scope := snapshot.scope():
@@ -157,7 +157,8 @@ class Hook:
         for place in self._places:
             if name := ledger.recordings.folder_holding(place):
                 return name
-        ledger.recordings.freeze_check.require_none("", caller.name)  # `warn` must not pass one.
+        # A freeze refuses the call even where `on_failure = "warn"` would let `NotFound` pass.
+        ledger.recordings.freeze_check.require_none("", caller.name)
         raise NotFound(
             f"No guarded folder holds {self._places[0]}, in the ledger at {self._home}. Run "
             "`safety-ledger hook install` there, or `safety-ledger hook uninstall`."

@@ -43,6 +43,7 @@ def _losses(effect: Effect) -> list[str]:
     lost: dict[str, list[str]] = {"deleted": [], "overwrote": []}
     for batch in effect.batches():
         for path, before, after in batch.changes:
+            # Cells 1 to 4 are the type, size, hash and link target, so a new mode is no loss.
             if before and not (after and before[1:5] == after[1:5]):
                 lost["overwrote" if after else "deleted"].append(path)
     return [f"It {verb} {_listed(paths)}." for verb, paths in lost.items() if paths]

@@ -12,7 +12,7 @@ from ...application.limits.shares import Lane
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
-# The console's addresses are here too, with the pages that lead to its switch and its button.
+# The console's routes are here too, with the pages that lead to a freeze or a rollback.
 _LANES: dict[Lane, re.Pattern[str]] = {
     "freeze": re.compile(
         r"POST (/v1)?/freeze|POST /v1/agents/[^/]+/pause|POST /agents/[^/]+/pause"
@@ -31,8 +31,8 @@ def lane_of(method: str, path: str) -> Lane:
     return next((lane for lane, routes in _LANES.items() if routes.fullmatch(route)), "work")
 
 
-class Readers:
-    """Threads for brief reads of the store, so that any number of those take none from a call."""
+class ThreadPool:
+    """For brief reads of the store, so that they never use up the threads that serve calls."""
 
     def __init__(self, count: int) -> None:
         self._count, self._of_this_loop = count, RunVar[CapacityLimiter]("readers")
@@ -43,4 +43,4 @@ class Readers:
         return await to_thread.run_sync(read, *arguments, limiter=threads)
 
 
-FOR_TOKENS, FOR_WAITS = Readers(8), Readers(4)
+FOR_TOKENS, FOR_WAITS = ThreadPool(8), ThreadPool(4)

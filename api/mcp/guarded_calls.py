@@ -28,6 +28,7 @@ from .wrapped import ToolRefused, WrappedServer
 log = logging.getLogger("safety_ledger")
 
 UNCOLLECTED = 1_000
+"""How many results are kept for a repeated call to collect."""
 _TO_WAIT = (
     "It runs once when it is approved. Repeat this call with the same arguments to wait for its "
     "result: that does not run it twice."

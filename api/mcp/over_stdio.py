@@ -47,7 +47,7 @@ def serve_proxy(
 
 
 def _first_message() -> bytes:
-    """It stays unread. The wrapped server must be told at its start what the client can do."""
+    """Peeks at it, since the wrapped server is told the client's capabilities as it starts."""
     with suppress(OSError):
         waiting = cast(io.BufferedReader, sys.stdin.buffer)
         if select.select([waiting], [], [], _FIRST_MESSAGE_SECONDS)[0]:
