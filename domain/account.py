@@ -45,7 +45,7 @@ class SignedIn(Event):
     grants: tuple[Grant, ...]
     groups: tuple[str, ...]
     token_hash: str
-    """What its sessions stand for. No token has this hash, but it is revoked like any other."""
+    """Its sessions refer to this. Nobody holds a token with it, but it is revoked like one."""
 
 
 @dataclass

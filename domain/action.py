@@ -135,7 +135,7 @@ class Action(ActionState):
         self._approve(stamp, lasts, None, automatic=True, allowance=allowance)
 
     def approve_as_harmless(self, stamp: Stamp, lasts: timedelta) -> None:
-        """It would change nothing."""
+        """Approve it with no person, because it would change nothing."""
         self._require("pending", to="run by itself")
         self._approve(stamp, lasts, None, automatic=True, changes_nothing=True)
 
@@ -269,7 +269,7 @@ class Action(ActionState):
         self._record(events.RedoStarted(**self._next(stamp), attempt=attempt))
 
     def finish_rewrite(self, stamp: Stamp, outcome: events.Outcome) -> None:
-        """Of the undo or the redo that was claimed."""
+        """Record the outcome of the undo or the redo that was claimed."""
         self._require("compensating", "unknown", to="finish being undone")
         fields = {**self._next(stamp), **dict(outcome)}
         if isinstance(self.claim, events.RedoStarted):

@@ -114,7 +114,7 @@ class Approved(Event):
     """The action that was approved with that bound, which may be this one."""
     up_to_items: int | None = None
     changes_nothing: bool = False
-    """That is why it needs nobody."""
+    """It needs nobody's approval because its effect is empty."""
 
     @classmethod
     def upcast(cls, fields: dict[str, Any], schema: int) -> dict[str, Any]:
@@ -249,7 +249,7 @@ class Outcome(BaseModel):
     kept: Changes | None = None
     """What it set out to reverse, and a reviewer chose to let be."""
     sequence: int | None = None
-    """Its marker's."""
+    """The sequence of the marker that the undo or the redo wrote."""
 
 
 class Compensated(Outcome, Event):
@@ -276,7 +276,7 @@ class RewriteInterrupted(Event):
     TOPIC = "action.rewrite_interrupted"
     code: str
     status: Literal["executed", "compensated"]
-    """The one that the action returns to."""
+    """The status that the action returns to."""
 
 
 class CompensationLost(Event):
@@ -298,4 +298,4 @@ class RedoRefused(Event):
     TOPIC = "action.redo_refused"
     conflicts: Ref
     status: Literal["executed", "compensated"]
-    """The one that the action returns to."""
+    """The status that the action returns to."""

@@ -27,7 +27,7 @@ class Part(NamedTuple):
     effect: EffectRef
     counts: tuple[ChangeCount, ...]
     inverted: bool = False
-    """They were the exact inverse of that effect."""
+    """The changes that were made are the exact inverse of `effect`."""
 
     def inverse(self) -> "Part":
         return Part(self.effect, tuple(it.inverse() for it in self.counts), not self.inverted)
@@ -62,13 +62,14 @@ class ActionState(Aggregate):
     kept: tuple[Part, ...] = ()
     """What no rollback will reverse any more. For earlier actions it is still later work."""
     rewritten: events.Outcome | None = None
-    """Of its latest undo or redo."""
+    """The outcome of its latest undo or redo."""
     rewritten_in: str | None = None
+    """The attempt that made it."""
     undone_by: events.CompensationStarted | None = None
     undone_at: int | None = None
     """The sequence of its latest undo's marker."""
     sequence: int | None = None
-    """That of the commit since which it stands: its execution, or a redo of all of it."""
+    """The marker's sequence for its execution, or for the redo that followed a full undo."""
     last: Event = field(init=False)
     history: tuple[Event, ...] = field(default=(), repr=False)
     stale_preview: events.PreviewSummary | None = None
@@ -171,23 +172,26 @@ class ActionState(Aggregate):
                 self.standing, self.sequence = self.whole, event.sequence
             case events.Compensated() | events.PartlyCompensated():
                 self.compensated = event if isinstance(event, events.Compensated) else None
-                self.standing, self.undone = self._moved(event, self.standing, self.undone)
+                self.standing, self.undone = self._fold_rewrite(event, self.standing, self.undone)
                 self.undone_at = event.sequence
                 self.kept += (Part(event.kept.effect, event.kept.counts),) if event.kept else ()
                 if isinstance(self.claim, events.CompensationStarted):
                     self.undone_by = self.claim
             case events.Redone():
                 self.sequence = event.sequence if self.compensated else self.sequence
-                self.undone, self.standing = self._moved(event, self.undone, self.standing)
+                self.undone, self.standing = self._fold_rewrite(event, self.undone, self.standing)
                 self.compensated = None
             case events.CompensationLost():
                 self.standing, self.undone, self.kept, self.compensated = self.whole, (), (), None
                 self.rewritten = self.rewritten_in = None
 
-    def _moved(
+    def _fold_rewrite(
         self, outcome: events.Outcome, side: tuple[Part, ...], other: tuple[Part, ...]
     ) -> tuple[tuple[Part, ...], tuple[Part, ...]]:
-        """What is left of the side that was reversed, and the other side with what was written."""
+        """Note an undo or a redo of `side`, which is `standing` or `undone`.
+
+        Returns what is left of `side`, and `other` with what was written added to it.
+        """
         self.rewritten, self.rewritten_in = outcome, self.claim.attempt if self.claim else None
         left, written = outcome.left, outcome.written
         new = [Part(written.effect, written.counts)] if written else [it.inverse() for it in side]

@@ -44,10 +44,10 @@ class Pattern(BaseModel):
     resource: str
     resource_generation: int
     statement: str
-    """A hash."""
+    """The statement's hash."""
     footprints: tuple[Footprint, ...]
     grounds: tuple[str, ...]
-    """The verdict's."""
+    """See `Verdict.grounds`."""
     approvals_needed: int
 
     def covers(self, other: "Pattern") -> bool:

@@ -125,7 +125,7 @@ class Effect(ABC):
 
 @dataclass(frozen=True)
 class Incomplete(Effect):
-    """What is left of an effect that had erased items, which still lacks those."""
+    """What an undo left of an effect, with the count of erased items that it could not undo."""
 
     rest: Effect
     erased: Mapping[str, int] = field(default_factory=dict)

@@ -51,7 +51,7 @@ class Facts:
     """The keys of the items that the operation names, without those that it cascades to."""
     findings: tuple[Finding, ...] = ()
     unfiltered: bool = False
-    """It has no filter, and hits a whole collection."""
+    """The operation has no filter, and hits a whole collection."""
     can_narrow: bool = False
     """The resource can limit the operation to some of its targets."""
     gentler: Literal["archive", "delete_rows", "rename"] | None = None

@@ -26,7 +26,7 @@ class Grant(BaseModel):
 
 
 EVERYTHING = Grant(resource=EVERY_RESOURCE, permissions=("read", "write", "delete"))
-"""On data. `schema` is only ever granted by name, even to an admin."""
+"""Every permission on data. `schema` is only ever granted by name, even to an admin."""
 READ_EVERYTHING = Grant(resource=EVERY_RESOURCE, permissions=("read",))
 
 

@@ -32,7 +32,7 @@ class Conflict:
     choices: tuple[Take, ...] = ()
     """What a person can choose for it. Nothing, unless it is about one of the action's items."""
     fingerprint: str = ""
-    """Of the part of `now` that a choice would keep or overwrite."""
+    """Identifies the part of `now` that a choice would keep or overwrite."""
 
 
 def same(one: Cell, other: Cell) -> bool:

@@ -85,9 +85,9 @@ class RollbackStarted(Event):
     is_redo: bool = False
     """It takes earlier rollbacks back."""
     confirmation: Ref | None = None
-    """What must still hold when it goes ahead."""
+    """The digest that it must match and whether it has choices, for a worker that takes over."""
     choices: tuple[Ref, ...] = ()
-    """Those of the `ConflictsSettled` that it resumes from."""
+    """When it resumes a rollback: the choices in that one's `ConflictsSettled`."""
 
     @classmethod
     def upcast(cls, fields: dict[str, Any], schema: int) -> dict[str, Any]:
@@ -187,7 +187,7 @@ class Run(Aggregate):
 
     @property
     def allowance_state(self) -> str:
-        """Moves when an allowance is given or withdrawn, and not with the run's own work."""
+        """What a decision's `seen` is compared with. Only giving or withdrawing one changes it."""
         given = self.allowance.originator_version if self.allowance else 0
         return f"{given}{'w' if self.allowance_withdrawn else ''}"
 

@@ -182,7 +182,7 @@ def _phrase(words: Sequence[str], at: int) -> tuple[int | None, End | None, int]
     return (
         number if before in _CAPPING or (names_things and not is_value) else None,
         None,
-        (max(following, at + 1)),
+        max(following, at + 1),
     )
 
 

@@ -19,9 +19,9 @@ class Concern:
     breaks_rule: bool = False
     """One of the users' own rules blocks it."""
     grounds: tuple[str, ...] = ()
-    """Names for it that hold no count, by which two verdicts are compared. None for mere size."""
+    """Names for it that hold no count, by which verdicts are compared. Empty for mere size."""
     blocks_bulk_delete: bool = True
-    """Whether its risk, if high, does."""
+    """Whether a high risk here blocks an action that deletes several items."""
     rules_out: tuple[str, ...] = ()
     """The alternatives that it would block too."""
 
