@@ -68,7 +68,7 @@ STAGES = {
 _PAST = {"add": "added", "trash": "trashed", "overwrite": "overwrote"}
 _UPDATES = {"archive": "archive", "move": "move", "trash": "trash", "write": "overwrite"}
 _SUMMARY = re.compile(
-    r"^It (removes \d|updates \d|adds \d|changes nothing|changes the schema).*?\.( |$)"
+    r"^It ((removes|overwrites|moves|updates|adds) \d|changes nothing|changes the schema).*?\.( |$)"
 )
 _SCHEMA_VERBS = {"created": "create", "altered": "alter", "dropped": "drop"}
 _MOST_NAMED = 4

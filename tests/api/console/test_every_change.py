@@ -270,3 +270,22 @@ def test_the_queue_names_the_one_item_that_a_risk_is_about(world, visitor, tmp_p
     world.admin.add_resource("named", f"file://{folder}")
     world.agent.propose("named", "write", {"path": "<b>.txt", "content": "new"})
     assert "<bdi>&lt;b&gt;.txt</bdi> · 1 of the files" in visitor("reviewer").get("/").text
+
+
+@pytest.mark.parametrize(
+    ("operation", "params", "summary"),
+    [
+        ("delete", {"paths": ["a.txt"]}, "It removes 1 file."),
+        ("write", {"path": "a.txt", "content": "new"}, "It overwrites 1 file."),
+        ("move", {"source": "a.txt", "destination": "b.txt"}, "It moves 1 file."),
+    ],
+)
+def test_the_verdict_does_not_repeat_the_heading(
+    world, visitor, tmp_path, operation, params, summary
+):
+    (folder := tmp_path / "files").mkdir()
+    (folder / "a.txt").write_text("old")
+    world.admin.add_resource("files", f"file://{folder}")
+    action = world.agent.propose("files", operation, params)
+    assert action.validation.reasoning.startswith(summary)
+    assert summary not in words(visitor("reviewer").get(f"/actions/{action.id}"))
