@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .options import Json, Yes
+from .options import Json, ResourceName, Yes
 from .output import counted, print_json, say, table, working
 from .session import open_session
 
@@ -19,7 +19,7 @@ commands = typer.Typer()
 
 @commands.command("forget-item")
 def forget_item(
-    resource: str,
+    resource: ResourceName,
     collection: Annotated[str, typer.Argument(help="Such as a table, as previews name it.")],
     key: Annotated[str, typer.Argument(help="The item's key, or a file's path.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would go.")] = False,
