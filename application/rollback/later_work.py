@@ -16,7 +16,7 @@ from ..ports.resource import Link, Resource
 from ..ports.rewrite import Written
 from ..ports.store import Store
 from .plan import Plan, commit_order
-from .undo_data import collections_of, load_in_chunks, kept_effects
+from .undo_data import collections_of, kept_effects, load_in_chunks
 from .unseen_work import forgotten, unrecorded
 
 _NAMED_BY_CONTENTS = re.compile(r"#[0-9a-f]{12}(-\d+)?")
@@ -145,7 +145,9 @@ class LaterWork:
             if HOLDS in batch.layout:
                 found = _key_taken(batch, change, later_run)
             else:
-                found = _written_again(batch, change, later_run) or self._blocked_by_left(batch, change)
+                found = _written_again(batch, change, later_run) or self._blocked_by_left(
+                    batch, change
+                )
             found = found or _orphaned(batch, change, self._links, later_run)
             if found := found or self._unconverted(batch, change, later_run):
                 yield found
