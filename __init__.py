@@ -55,6 +55,7 @@ __all__ = [
     "InvalidRequest",
     "InvalidSettings",
     "InvalidState",
+    "ItemErasureAnswer",
     "LedgerError",
     "ModelNotConfigured",
     "NoAnswer",

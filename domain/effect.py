@@ -25,6 +25,8 @@ HOLDS = "holds"
 """In the layout of the data that a schema change lost, changed or made: what it is the data of."""
 CONVERTED = "converted_columns"
 """In the layout of a schema change: each table and column whose values it made into others."""
+RELABELLED = "relabelled_columns"
+"""In the same: each table and column, with a label of its enum that was renamed."""
 ORPHANS = "orphans"
 """In a layout: the keys of rows whose parent the same action deleted, and was then erased."""
 

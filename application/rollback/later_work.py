@@ -1,5 +1,6 @@
 """Later actions that wrote what an earlier one wrote. The values alone would not show them."""
 
+import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...domain.action import Action
-from ...domain.effect import CONVERTED, HOLDS, SCHEMA, Batch, Change, Effect, Image
+from ...domain.effect import CONVERTED, HOLDS, RELABELLED, SCHEMA, Batch, Change, Effect, Image
 from ...domain.errors import ContentsUnavailable
 from ...domain.merge import Conflict, same
 from ..actions.claims import commit_of
@@ -55,8 +56,8 @@ class LaterWork:
         """By the hash of a write, the latest action to make it."""
         self._left: dict[int, str] = {}
         """By the hash of an item or a cell that this rollback has had to leave, its run."""
-        self._converted: dict[str, frozenset[str]] = {}
-        """By table, the columns whose values a migration made into others."""
+        self._converted: dict[str, frozenset[tuple[str, str | None]]] = {}
+        """By table, the columns whose values a migration made into others: all, or one label."""
 
     @classmethod
     def since(
@@ -157,12 +158,13 @@ class LaterWork:
     ) -> Conflict | None:
         """A value would come back in euros, among others that a migration has made cents."""
         name, (key, before, after) = batch.collection, change
-        for column in self._converted.get(name, ()):
+        for column, label in self._converted.get(name, ()):
             if before is None or column not in batch.columns:
                 continue
             at = batch.columns.index(column)
             is_written = before[at] is not None and not (after and same(before[at], after[at]))
-            if is_written and (run_id := later_run(CONVERTED, (name, column))):
+            is_meant = label is None or label in _labels_in(str(before[at]))
+            if is_written and is_meant and (run_id := later_run(CONVERTED, name, column, label)):
                 reason = (
                     f"A migration has converted the '{column}' of {name} since, and {key} would "
                     "get a value from before that."
@@ -184,9 +186,10 @@ class LaterWork:
     def add(self, action: Action, written: Written) -> None:
         author = Author.of(action)
         for batch in written.effect.batches(SCHEMA):
-            for name, column in batch.layout.get(CONVERTED, ()):
-                self._converted[name] = self._converted.get(name, frozenset()) | {column}
-                self._note(hash((CONVERTED, (name, column))), author)
+            changed = [(name, column, None) for name, column in batch.layout.get(CONVERTED, ())]
+            for name, column, label in [*changed, *batch.layout.get(RELABELLED, ())]:
+                self._converted[name] = self._converted.get(name, frozenset()) | {(column, label)}
+                self._note(hash((CONVERTED, name, column, label)), author)
         for batch, (key, before, after) in self._changes(written):
             if HOLDS in batch.layout:
                 continue
@@ -225,6 +228,12 @@ def _with_net_schema(effect: Effect) -> Iterator[Batch]:
             net[key] = key, net[key][1] if key in net else before, after
     if schema:
         yield replace(schema, changes=[it for it in net.values() if it[1] != it[2]])
+
+
+def _labels_in(text: str) -> set[str]:
+    """An enum's value, or the elements of an array of them."""
+    elements = csv.reader([text.replace("{", "").replace("}", "")], escapechar="\\")
+    return {text, *next(elements, ())}
 
 
 def _key_taken(

@@ -8,7 +8,7 @@ from ..session.scripts import INTERNAL
 from ..statements.mentions import mentions_in
 from ..statements.reach import Reach
 from ..statements.schema_changes import Ddl, refused
-from .objects import Pair, Snapshot
+from .objects import Pair, SchemaObject, Snapshot
 from .owner import Owner
 
 _HARMLESS_VOLATILE = {
@@ -88,6 +88,11 @@ def require_within_limits(before: Snapshot, after: Snapshot, pairs: Sequence[Pai
 
 def require_no_rows_written(owner: Owner, before: Snapshot, writes: Writes) -> None:
     """After it has run. It can call code that it does not name, such as a domain's default."""
+    for table in tables_written(owner, before, writes):
+        raise refused(f"A function that it runs as the owner would write to {table.name}")
+
+
+def tables_written(owner: Owner, before: Snapshot, writes: Writes) -> list[SchemaObject]:
     written = {
         oid: table
         for oid, counts in writes.by_table.items()
@@ -98,8 +103,7 @@ def require_no_rows_written(owner: Owner, before: Snapshot, writes: Writes) -> N
         logs = {root for _, root in Reach(catalog, mentions_in(calls)).written}
         spared = {it.oid for it in catalog.relations.values() if it.root in logs}
         written = {oid: it for oid, it in written.items() if oid not in spared}
-    for table in written.values():
-        raise refused(f"A function that it runs as the owner would write to {table.name}")
+    return list(written.values())
 
 
 def _require_no_hidden_reads(ddl: Ddl, catalog: Catalog, reach: Reach) -> None:

@@ -25,7 +25,7 @@ from .objects import Pair, SchemaObject, Snapshot
 from .owner import Owner
 from .privileges import require_no_rows_written, require_within_limits
 from .reversal import Reversal
-from .steps import KnownTable, SchemaStep
+from .steps import KnownTable, SchemaStep, relabelled_columns
 
 _GUARD_WHAT_IS_NEW = (
     f"SELECT {SCHEMA}.cover(kind, id) FROM {SCHEMA}.gaps() "
@@ -79,6 +79,7 @@ class Recording:
         data = PackedEffect.of(batch for part in losses.parts for batch in part.batches())
         known = KnownTable.all_of(pairs, before, after)
         step = SchemaStep(pairs, data, losses.given, losses.casts, None, losses.converted, known)
+        step = replace(step, relabelled=relabelled_columns(pairs, after))
         is_rehearsed = self.rehearses and pairs
         return step, after, self._rehearse(step, after, losses, sums) if is_rehearsed else None
 

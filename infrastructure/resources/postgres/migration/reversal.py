@@ -5,6 +5,7 @@ Objects are found by name, and must still be as the step left them, in all that 
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -15,8 +16,9 @@ from .....domain.effect import SCHEMA
 from .....domain.merge import Conflict
 from .....domain.rules.concern import amount
 from ...sql.conflicts import table_replaced
-from ...sql.migration.steps import converted_since
+from ...sql.migration.steps import converted_since, emptied_since
 from ...sql.schema import quote
+from ..capture.write_counts import Writes
 from ..catalog.model import Catalog
 from ..session.errors import is_passing, message_of
 from ..session.scripts import SCHEMA as GUARD
@@ -24,6 +26,7 @@ from ..session.scripts import text_literal
 from .losses import checksum_of_values, is_within_other_values, position_of, positioning
 from .objects import Pair, SchemaObject, Snapshot
 from .owner import Owner
+from .privileges import tables_written
 from .steps import SchemaStep
 from .values import Values, literal, load_rows, require_only, spelt_alike, staged
 
@@ -205,6 +208,9 @@ class Reversal:
                     if values.found("before") and values.found("after") < values.count:
                         what = "has had values cleared since, and this would forget that"
                         raise UndoConflict([_conflict(column, what)])
+                empty = f"SELECT 'some' FROM {column.table} WHERE {name} IS NULL LIMIT 1"
+                if given is not None and self.owner.one(empty):
+                    self.doubt = emptied_since(column.name)
 
     def _empty(self, tables: Sequence[SchemaObject]) -> None:
         """Only these: neither a table that inherits from one, nor what a trigger would write."""
@@ -251,12 +257,25 @@ class Reversal:
         columns = [it for it in columns if all(it.parent != table.id for table in tables)]
         for column in columns:
             if column.is_stored:
-                self._restore_column(column)
+                with self._writing_nowhere_else(column):
+                    self._restore_column(column)
         for old, new in self._altered:
             is_converted = old.definition != new.definition or new.path in self.step.casts
             if old.kind == "column" and old.drop and is_converted:
                 self._restore_type(old, new)
         self.owner.run_all(_creating(it for it in columns if not it.is_stored))
+
+    @contextmanager
+    def _writing_nowhere_else(self, column: SchemaObject) -> Iterator[None]:
+        """Newer rows get its default, which could call a function that writes as the owner."""
+        earlier = Writes.so_far(self.owner.db)
+        yield
+        writes = Writes.so_far(self.owner.db).since(earlier)
+        own = {it.parent for it in self._dropped}
+        for table in tables_written(self.owner, self.now, writes):
+            if table.id not in own and table.path not in {it.after for it in self.step.tables}:
+                what = f"needs its default for newer rows, and that would write to {table.name}"
+                raise UndoConflict([_conflict(column, what)])
 
     def _restore_column(self, column: SchemaObject) -> None:
         """Rows that have come since get nothing, unless it needs a value."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
-from .....domain.effect import CONVERTED, HOLDS, Batch, Change, Effect, Image
+from .....domain.effect import CONVERTED, HOLDS, RELABELLED, Batch, Change, Effect, Image
 from .....domain.schema_change import SchemaChange
 from ....journal.packing import PackedEffect
 from ...sql.migration.steps import DdlStep, schema_batch
@@ -48,12 +48,15 @@ class SchemaStep(DdlStep):
     converted: Mapping[str, Sequence[Sequence[int]]] = field(default_factory=dict)
     """By path, the checksums before and after of a column whose values were not merely cast."""
     tables: Sequence[KnownTable] = ()
+    relabelled: Sequence[Sequence[str]] = ()
+    """A table, a column, and the enum's label that it can no longer hold under that name."""
 
     @classmethod
     def read(cls, layout: Mapping[str, Any], data: Effect) -> "SchemaStep":
         pairs = [(_object(before), _object(after)) for before, after in layout["objects"]]
         known = layout["given"], layout["casts"], layout["untried"], layout.get("conversions", {})
-        return cls(pairs, data, *known, [KnownTable(*it) for it in layout.get("tables", ())])
+        tables = [KnownTable(*it) for it in layout.get("tables", ())]
+        return cls(pairs, data, *known, tables, layout.get(RELABELLED, ()))
 
     def as_batch(self) -> Batch:
         """A step that touches only hidden objects, or none, still needs an item to be kept by."""
@@ -68,7 +71,8 @@ class SchemaStep(DdlStep):
         columns = [
             [it.place, it.own_name] for _, it in self.pairs if it and it.path in self.converted
         ]
-        return schema_batch(changes, {"objects": objects, CONVERTED: columns, **known, **checks})
+        meanings = {CONVERTED: columns, RELABELLED: self.relabelled}
+        return schema_batch(changes, {"objects": objects, **meanings, **known, **checks})
 
     def inverse(self) -> "SchemaStep":
         pairs = [(after, before) for before, after in self.pairs]
@@ -85,6 +89,17 @@ class SchemaStep(DdlStep):
 
 
 Step = SchemaStep | Effect
+
+
+def relabelled_columns(pairs: Sequence[Pair], after: Snapshot) -> list[list[str]]:
+    return [
+        [column.place, column.own_name, label]
+        for old, new in pairs
+        if old and new and new.kind == "enum"
+        for label in sorted({*(old.labels or ())} - {*(new.labels or ())})
+        for column in after.by_id.values()
+        if column.is_stored and f"TYPE {column.type.removesuffix('[]')}" == new.path
+    ]
 
 
 def net_changes(pairs: Sequence[Pair]) -> list[SchemaChange]:

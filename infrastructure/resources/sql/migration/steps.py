@@ -106,6 +106,13 @@ def converted_since(column: str) -> str:
     )
 
 
+def emptied_since(column: str) -> str:
+    return (
+        f"Some rows had NULL in '{column}', in the place of its default. That is not kept, and a "
+        "redo would give them the default."
+    )
+
+
 def reverse_steps(
     rewrite: Rewrite,
     steps: Sequence[S | Effect],

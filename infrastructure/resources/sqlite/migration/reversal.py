@@ -13,6 +13,7 @@ from .....application.ports.resource import UndoConflict
 from .....domain.effect import SCHEMA, Batch
 from .....domain.merge import Conflict
 from ...sql.dialect import ascii_lower
+from ...sql.migration.steps import emptied_since
 from ...sql.schema import quote
 from ..catalog import Catalog, SqliteTable, default_of, read_catalog
 from ..connection import switched
@@ -88,6 +89,9 @@ class Reversal:
             reason = f"Someone has put values in {added.name} since, which this would destroy."
             keys = (table.key_of(row[1:], row[0]) for row in rows)
             raise UndoConflict([Conflict(table.name, key, reason, column.name) for key in keys])
+        has_default = default_of(self.db, column) is not None
+        if has_default and self.db.execute(f"{table.select} WHERE {name} IS NULL LIMIT 1").get:
+            self.doubt = emptied_since(added.name)
 
     def _reshape(self, step: Reshaping) -> None:
         now = definitions_in(self.db, self.catalog)

@@ -207,3 +207,45 @@ def test_a_migration_that_wrote_rows_is_compared_with_other_runs(shop, runs):
     for run in runs:
         shop.undone(run)
     assert shop.db.rows(totals) == first
+
+
+def test_a_new_columns_default_that_someone_cleared_leaves_its_undo_in_doubt(shop):
+    shop.do("ALTER TABLE users ADD is_active bool DEFAULT true")
+    shop.db.write("UPDATE users SET is_active = NULL WHERE id = 1")
+    [action] = shop.roll_back().actions
+    assert (action.verified, "had NULL" in action.verification) == (False, True)
+
+
+@pytest.mark.parametrize(("row", "status"), [(1, "conflict"), (2, "conflict"), (3, "rolled_back")])
+def test_a_row_does_not_come_back_under_a_label_that_has_another_meaning_now(shop, row, status):
+    shop.do(
+        "CREATE TYPE side AS ENUM ('to buy', 'sell', 'hold');"
+        "CREATE TABLE t (id int PRIMARY KEY, one side, many side[]);"
+        "INSERT INTO t VALUES (1, 'sell', '{}'), (3, 'hold', '{hold}');"
+        """INSERT INTO t VALUES (2, NULL, '{hold,"to buy"}')""",
+        "set-up",
+    )
+    shop.do(f"DELETE FROM t WHERE id = {row}")
+    swap = [("to buy", "other"), ("sell", "to buy"), ("other", "sell")]
+    shop.do(";".join(f"ALTER TYPE side RENAME VALUE '{a}' TO '{b}'" for a, b in swap), "swap")
+
+    report = shop.roll_back()
+    assert (report.status, len(shop.db.rows("TABLE t"))) == (status, 2 if row < 3 else 3)
+    assert {it.other_run_id for it in report.conflicts} <= {"swap"}
+
+
+def test_undo_does_not_run_a_default_that_writes(shop):
+    shop.db.write(
+        "CREATE TABLE counter (n int PRIMARY KEY); INSERT INTO counter VALUES (0);"
+        "CREATE FUNCTION next_number() RETURNS int LANGUAGE sql "
+        "AS 'UPDATE public.counter SET n = n + 1 RETURNING n';"
+        "CREATE TABLE bills (id int PRIMARY KEY, number int NOT NULL DEFAULT next_number());"
+        "INSERT INTO bills VALUES (1)"
+    )
+    shop.world.admin.post(f"/v1/resources/{shop.name}/fix", {})
+    assert shop.do("ALTER TABLE bills DROP number").preview.reversibility == "exact"
+    shop.db.write("INSERT INTO bills VALUES (2)")
+
+    [conflict] = shop.roll_back().conflicts
+    assert "would write to counter" in conflict.reason
+    assert shop.db.rows("TABLE counter") == [(1,)]

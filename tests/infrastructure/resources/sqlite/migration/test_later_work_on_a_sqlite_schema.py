@@ -208,3 +208,10 @@ def test_a_busy_table_is_rebuilt_on_one_approval_and_loses_no_write(shop, rebuil
         ("'1'",),
         ("1.0",),
     ]
+
+
+def test_a_new_columns_default_that_someone_cleared_leaves_its_undo_in_doubt(shop):
+    shop.do("ALTER TABLE users ADD is_active int DEFAULT 1")
+    shop.db.write("UPDATE users SET is_active = NULL WHERE id = 1")
+    [action] = shop.roll_back().actions
+    assert (action.verified, "had NULL" in action.verification) == (False, True)
