@@ -28,7 +28,7 @@ CONVERTED = "converted_columns"
 RELABELLED = "relabelled_columns"
 """In the same: each table and column, with a label of its enum that was renamed."""
 ORPHANS = "orphans"
-"""In a layout: the keys of rows whose parent the same action deleted, and was then erased."""
+"""In a layout: the keys of rows whose parent was deleted, and then erased."""
 
 
 def shown(cell: Cell) -> Any:
@@ -107,9 +107,17 @@ def summed(counts: Iterable[ChangeCount]) -> tuple[ChangeCount, ...]:
     return tuple(sums.values())
 
 
+def orphans_mark(batch: Batch) -> dict[str, int]:
+    """For `Effect.erased`, so that an undo need search no other effect for orphans."""
+    return {batch.collection: 0} if batch.layout.get(ORPHANS) else {}
+
+
 class Effect(ABC):
     erased: Mapping[str, int] = {}
-    """By collection, how many of its items were erased. They are in no batch and no count."""
+    """By collection, how many of its items were erased. They are in no batch and no count.
+
+    A collection that only has orphans is here with 0.
+    """
 
     @property
     @abstractmethod

@@ -1,13 +1,22 @@
 """Takes an item out of an effect. Only the parts that held it are written again."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...application.audit.ports import Links
 from ...application.ports.resource import Link
 from ...domain.aggregate import Ref
-from ...domain.effect import ORPHANS, Batch, Cell, Change, ChangeCount, affected_count, summed
+from ...domain.effect import (
+    ORPHANS,
+    Batch,
+    Cell,
+    Change,
+    ChangeCount,
+    affected_count,
+    orphans_mark,
+    summed,
+)
 from ..journal.entries import PendingContents, manifest_of
 from ..journal.packing import PackedEffect, Part, pack
 from ..journal.spool import Spool
@@ -33,31 +42,38 @@ class Reducer:
     lineage: Lineage
     links: Links
     spool: Spool = field(default_factory=Spool)
+    _known_links: dict[frozenset[str], Sequence[Link]] = field(default_factory=dict)
 
     def reduce(self, kept: KeptEffect, contents: PendingContents) -> Reduced | None:
-        """None if it does not hold the item. The new entries are added to `contents`."""
+        """None if it holds neither the item nor a child. New entries are added to `contents`."""
         it, places = Reduced(), dict[int, list[int]]()
         for number, batch in kept.numbered(self.lineage.collections.__contains__):
             changes = enumerate(batch.changes)
             places[number] = [at for at, c in changes if self.lineage.has_change(kept, batch, c)]
             it.taken += ((subset(batch, [at]), batch.changes[at]) for at in places[number])
-        if not it.taken:
+        deleted = {key for _, (key, _, after) in it.taken if after is None}
+        gone = deleted | self._deleted_after(kept)
+        links = self._links_to_it(kept, bool(it.taken)) if gone else []
+        if not (it.taken or links):
             return None
         effect, attachments = kept.effect, set[str]()
         parts, refs = list(effect.parts), [ref for _, _, ref in kept.entry.value["parts"]]
-        deleted = {key for _, (key, _, after) in it.taken if after is None}
-        links = self._links_to_it(kept) if deleted else []
+        erased = Counter(effect.erased)
         wanted = self.lineage.collections | {link.child for link in links}
         for number, batch in kept.numbered(wanted.__contains__):
             part, own = parts[number], places.get(number, [])
-            rest = _with_orphans(_without(batch, own, self.lineage.keys), links, deleted)
+            rest = _with_orphans(_without(batch, own, self.lineage.keys), links, gone)
             attachments.update(rest.attachments)
             if rest != batch:
+                erased.update(orphans_mark(rest))
                 gaps = sorted([*part.gaps, *(part.places[at] for at in own)])
                 parts[number] = Part(part.collection, part.size, self.spool.add(pack(rest)), gaps)
                 it.old_parts.append(refs[number])
                 refs[number] = contents.add(parts[number].load)
-        erased = Counter(effect.erased) + Counter(batch.collection for batch, _ in it.taken)
+        if not it.old_parts:
+            return None
+        attachments.update(() if it.taken else effect.attachments)
+        erased.update(batch.collection for batch, _ in it.taken)
         counts = _less(effect.counts, PackedEffect.of(batch for batch, _ in it.taken).counts)
         it.attachments = sorted(attachments)
         it.ref = contents.note(
@@ -65,13 +81,21 @@ class Reducer:
         )
         return it
 
-    def _links_to_it(self, kept: KeptEffect) -> list[Link]:
+    def _deleted_after(self, kept: KeptEffect) -> set[str]:
+        """Its children are often deleted first, by an action of their own."""
+        owner = kept.entry.owner
+        return {key for key, at in self.lineage.deletions if owner and owner.at < at}
+
+    def _links_to_it(self, kept: KeptEffect, holds_it: bool) -> list[Link]:
         """Only for an action that is to be undone, so that others need no resource that is up."""
         owner, counts = kept.entry.owner, kept.effect.counts
-        if not (owner and (kept.is_execution or kept.is_rewrite) and affected_count(counts) > 1):
+        has_others = affected_count(counts) > holds_it
+        if not (owner and (kept.is_execution or kept.is_rewrite) and has_others):
             return []
-        links = self.links([it.collection for it in counts])
-        return [it for it in links if it.parent in self.lineage.collections]
+        names = frozenset(it.collection for it in counts)
+        if names not in self._known_links:
+            self._known_links[names] = self.links(names)
+        return [it for it in self._known_links[names] if it.parent in self.lineage.collections]
 
 
 def _with_orphans(batch: Batch, links: Iterable[Link], parents: Collection[str]) -> Batch:
@@ -79,9 +103,10 @@ def _with_orphans(batch: Batch, links: Iterable[Link], parents: Collection[str])
     for link in links:
         if link.child == batch.collection and set(link.columns) <= set(batch.columns):
             places = [batch.columns.index(column) for column in link.columns]
-            for key, before, _ in batch.changes:
+            for key, before, after in batch.changes:
                 cells = [before[at] for at in places] if before else [None]
-                if None not in cells and link.key_of(cells) in parents:
+                is_kept = after is not None and cells == [after[at] for at in places]
+                if None not in cells and not is_kept and link.key_of(cells) in parents:
                     orphans.add(key)
     if not orphans:
         return batch

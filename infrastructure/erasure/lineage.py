@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from ...domain.action_events import Executed, Validated
 from ...domain.effect import SCHEMA, Batch, Change
@@ -61,6 +62,18 @@ class Lineage:
         self._made: set[tuple[str, int]] = set()
         while self._widen():
             pass
+
+    @cached_property
+    def deletions(self) -> set[tuple[str, int]]:
+        """The key and the time of each deletion of the item that has not been undone."""
+        return {
+            (change[0], owner.at)
+            for kept in self._effects
+            if kept.is_execution and (owner := kept.entry.owner) and owner.stands
+            for batch in kept.batches(self.collections.__contains__)
+            for change in batch.changes
+            if change[2] is None and self.has_change(kept, batch, change)
+        }
 
     def has_change(self, kept: KeptEffect, batch: Batch, change: Change) -> bool:
         if batch.collection not in self.collections:

@@ -200,4 +200,5 @@ def _packed(effect: Effect) -> PackedEffect:
     if isinstance(effect, PackedEffect):
         return effect
     packed = PackedEffect.of(effect.batches())
-    return PackedEffect(packed.counts, packed.parts, packed.attachments, effect.erased)
+    erased = {**packed.erased, **effect.erased}
+    return PackedEffect(packed.counts, packed.parts, packed.attachments, erased)

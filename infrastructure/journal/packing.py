@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...domain.effect import Batch, Change, ChangeCount, Effect
+from ...domain.effect import Batch, Change, ChangeCount, Effect, orphans_mark
 from .spool import Spool
 
 BATCH_ITEMS = 2_000
@@ -123,6 +123,7 @@ class PackedEffect(Effect):
         tallies: dict[str, list[int]] = {}
         parts: list[Part] = []
         attachments: set[str] = set()
+        erased: dict[str, int] = {}
         for batch in batches:
             if not batch.changes:
                 continue
@@ -130,11 +131,12 @@ class PackedEffect(Effect):
             tallies[batch.collection] = [so_far + more for so_far, more in kinds]
             parts.append(Part(batch.collection, len(batch.changes), spool.add(pack(batch))))
             attachments.update(batch.attachments)
+            erased |= orphans_mark(batch)
         counts = [
             ChangeCount(collection=name, inserted=new, updated=kept, deleted=gone, overwritten=lost)
             for name, (new, kept, gone, lost) in tallies.items()
         ]
-        return cls(counts, parts, sorted(attachments))
+        return cls(counts, parts, sorted(attachments), erased)
 
     @property
     def counts(self) -> tuple[ChangeCount, ...]:

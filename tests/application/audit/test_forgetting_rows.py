@@ -254,6 +254,26 @@ def test_its_children_never_come_back_under_another_row(world, shop, is_reused):
     assert world.settle({"10": "now", "11": "now"}).left_count == 1
 
 
+def test_nor_do_children_that_an_earlier_action_deleted(world, shop):
+    world.do("DELETE FROM orders", run="children")
+    world.do("DELETE FROM customers WHERE id = 1", run="parent")
+    forget(world, "1", "customers")
+    shop.write("INSERT INTO customers (id, name) VALUES (1, 'new')")
+    for _ in range(2):
+        report = world.roll_back("children", on_conflict="skip_items")
+        assert ({it.key for it in report.conflicts}, report.left_count) == ({"10", "11"}, 2)
+        assert Database(shop.url).ids("orders") == [12]
+    assert_verifies(world)
+
+
+def test_children_come_back_to_a_row_that_is_still_there(world, shop):
+    world.do("DELETE FROM orders", run="children")
+    world.do("DELETE FROM customers WHERE id = 1", run="parent")
+    world.roll_back("parent")
+    forget(world, "1", "customers")
+    assert world.roll_back("children").restored_count == 3
+
+
 def test_a_waiting_action_that_had_it_is_cancelled_and_no_other(world, db):
     pending = world.propose("UPDATE people SET n = 1")
     approved = world.approve(world.propose("UPDATE people SET n = 2", execute="manual"))
