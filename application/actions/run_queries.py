@@ -65,7 +65,17 @@ class RunQueries:
         if where.resource and not caller.knows_of(where.resource):
             return Page(items=[])
         visible, fetch = VisibleTo(self.store, caller), partial(self.store.views.runs, where)
-        rows = visible.ids(fetch, window(cursor, limit, order), visible.run)
+
+        def is_shown(id: str) -> bool:
+            """A filter must not tell what a run's hidden actions changed."""
+            if where.collection is None or visible.whole_run(id):
+                return visible.run(id)
+            sources = (
+                it.executed or it.preview for it in filter(visible.action, visible.actions_of(id))
+            )
+            return any(c.collection == where.collection for it in sources if it for c in it.changes)
+
+        rows = visible.ids(fetch, window(cursor, limit, order), is_shown)
         return page_of_ids(rows, limit, lambda id: self.get(caller, id))
 
     def _sums(

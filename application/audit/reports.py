@@ -44,12 +44,16 @@ class Reports:
             return Page(items=[])
         principal = caller.agent_name or principal
         after = max(_parsed(cursor), (first_day or date.min, ""))
-        rows = self.views.totals(principal, after, last_day or date.max, limit + 1)
+        visible, rows = VisibleTo(self.store, caller), list[TotalsAnswer]()
+        while len(rows) <= limit:
+            read = self.views.totals(principal, after, last_day or date.max, limit + 1)
+            rows += (it for it in read if visible.principal(it.principal))
+            if len(read) <= limit:
+                break
+            after = read[-1].day, read[-1].principal
         last = rows[limit - 1] if len(rows) > limit else None
-        visible = VisibleTo(self.store, caller)
         return Page(
-            items=[it for it in rows[:limit] if visible.principal(it.principal)],
-            next_cursor=f"{last.day}/{last.principal}" if last else None,
+            items=rows[:limit], next_cursor=f"{last.day}/{last.principal}" if last else None
         )
 
     def export(

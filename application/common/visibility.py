@@ -13,7 +13,8 @@ from ...domain.errors import ContentsUnavailable, Forbidden
 from ...domain.freeze import Freeze
 from ...domain.grants import places_in
 from ...domain.principal import Caller, Principal
-from ...domain.run import Run
+from ...domain.run import Run, RunOpened
+from ..messages.answers import ConflictAnswer
 from ..ports.store import ActionFilter, LoggedEvent, Store, Window
 
 R = TypeVar("R")
@@ -91,8 +92,9 @@ class VisibleTo:
             return True
         if logged.action_id or fields.get("action_id"):
             return self.action_id(logged.action_id or fields["action_id"])
-        if subject == "run":
-            return self.run(id)
+        if subject == "run":  # A rollback's or an allowance's numbers are of all its actions.
+            is_about_all = not isinstance(event, RunOpened) and event.actor != self._caller.name
+            return self.run(id) and (not is_about_all or self.whole_run(id))
         if subject == "freeze":
             return (freeze := self._store.load(Freeze, id)) is not None and self.freeze(freeze)
         if resource := id if subject == "resource" else fields.get("resource"):
@@ -129,6 +131,13 @@ class VisibleTo:
         self, fetch: Callable[[Window], Sequence[LoggedEvent]], window: Window
     ) -> Sequence[LoggedEvent]:
         return self.rows(fetch, window, lambda it: it.position, self.event)
+
+    def conflict(self, it: ConflictAnswer) -> ConflictAnswer:
+        """Without the name of a run that is out of sight."""
+        if it.other_run_id is None or self.run(it.other_run_id):
+            return it
+        reason = it.reason.replace(f"The run '{it.other_run_id}'", "Work outside your grants")
+        return it.model_copy(update={"other_run_id": None, "reason": reason})
 
     def require_actions(self, actions: Iterable[Action], advice: str) -> None:
         if not (self.is_all or all(map(self.items_of, actions))):

@@ -61,15 +61,23 @@ class Allowances:
         return self._answer(run, self._release(caller, run))
 
     def withdraw(self, caller: Caller, request: Withdraw) -> AllowanceAnswer:
-        run = self._change(caller, request, "withdraw_allowance", Run.withdraw_allowance)
+        def withdraw(run: Run, stamp: Stamp, message: Ref | None) -> None:
+            visible = VisibleTo(self.store, caller)
+            visible.require_actions(visible.actions_of(run.id), "Ask an admin to withdraw it.")
+            run.withdraw_allowance(stamp, message)
+
+        run = self._change(caller, request, "withdraw_allowance", withdraw)
         return self._answer(run)
 
     def get(self, caller: Caller, run_id: str) -> AllowanceAnswer | None:
         run = load_run(self.store, run_id, caller)
-        return self._answer(run) if run.allowance else None
+        is_shown = run.allowance and VisibleTo(self.store, caller).whole_run(run_id)
+        return self._answer(run) if is_shown else None
 
     def require(self, caller: Caller, run_id: str) -> AllowanceAnswer:
-        return self._answer(load_run(self.store, run_id, caller))
+        if (answer := self.get(caller, run_id)) is None:
+            raise NotFound(f"The run '{run_id}' has no allowance.")
+        return answer
 
     def _change(
         self,

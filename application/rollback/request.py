@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import cast
 
+from ...domain.action import WAITING
 from ...domain.errors import Forbidden, Frozen, InvalidRequest, NotFound
 from ...domain.principal import Caller
 from ...domain.run import Selection
@@ -65,7 +66,8 @@ class Rollbacks:
         visible = VisibleTo(self.store, caller)
         if not all(visible.action_id(it.action_id) for it in found.items):
             raise NotFound("There is no such report.")
-        return found.model_copy(update={"items": [*map(self.secrets.in_conflict, found.items)]})
+        items = [self.secrets.in_conflict(visible.conflict(it)) for it in found.items]
+        return found.model_copy(update={"items": items})
 
     def save_report(self, report: RewriteReport) -> str:
         """Returns a reference for `load_report`, which answers a repeat of the same call."""
@@ -86,7 +88,34 @@ class Rollbacks:
             map(VisibleTo(self.store, caller).action_id, (it.action_id for it in report.actions))
         ):
             raise NotFound("There is no such report.")
-        return report
+        return self._within_grants(caller, report)
+
+    def _within_grants(self, caller: Caller, report: RewriteReport) -> RewriteReport:
+        visible = VisibleTo(self.store, caller)
+        narrowed = {
+            "conflicts": [*map(visible.conflict, report.conflicts)],
+            "runs_in_the_way": [*filter(visible.run, report.runs_in_the_way)],
+        }
+        return report.model_copy(update=narrowed)
+
+    def _require_to_close_only_their_own(self, caller: Caller, job: Job) -> None:
+        """A filter that leaves no executed action out closes the run, and cancels what waits."""
+        visible = VisibleTo(self.store, caller)
+        filtered = (
+            id for id, it in job.runs.items() if not (it.only or it.after or it.is_whole_run)
+        )
+        shared = {
+            id
+            for id in filtered
+            if any(
+                it.status in WAITING and not visible.items_of(it) for it in visible.actions_of(id)
+            )
+        }
+        if shared and (closed := shared & self.runner.planner.plan(job).whole_runs):
+            raise Forbidden(
+                f"That would close the run '{min(closed)}', in which work outside your grants is "
+                "waiting. Take one action at a time with --only."
+            )
 
     def _stored(self, ref: str) -> object:
         fields = self.store.journal.read(ref)
@@ -162,6 +191,8 @@ class Rollbacks:
         if is_redo:
             caller.require("reviewer", to="redo a run")
         caller.require("agent", "reviewer", to="roll a run back")
+        if caller.is_limited and not is_redo:
+            self._require_to_close_only_their_own(caller, job)
         step = self.runner.dry_run if request.dry_run else self.runner.carry_out
         if caller.is_agent:
             if job.on_conflict != "stop" or job.has_choices:
@@ -179,7 +210,7 @@ class Rollbacks:
         report = step(caller, job)
         if report.digest and (report.conflict_count or job.has_choices):
             self._remember_digest(caller, job, report.digest)
-        return self.secrets.in_report(report)
+        return self.secrets.in_report(self._within_grants(caller, report))
 
     def _last_digest(self, caller: Caller, job: Job) -> str | None:
         """A choice that comes with no digest is bound to the caller's latest report.

@@ -406,3 +406,18 @@ def test_a_secret_that_is_wrong_or_missing_is_named(
     assert "invalid_client" in refusal(browser.get(back.partition(".test")[2], headers=sent))
     monkeypatch.delenv("OIDC_SECRET")
     assert "OIDC_SECRET is not set" in refusal(browser.get("/sign-in/oidc"))
+
+
+def test_a_person_sees_and_decides_only_within_their_groups_grants(world, shop, console):
+    action = world.propose(UPDATE)
+    insider = console.sign_in()
+    outsider = console.sign_in("2", email="billing@example.com", groups=["billing"])
+    assert (action.id in insider.get("/").text, action.id in outsider.get("/").text) == (
+        True,
+        False,
+    )
+    assert outsider.get(f"/actions/{action.id}").status_code == 404
+    assert outsider.approve(action).status_code == 404
+    exported = outsider.get("/audit/export").text
+    assert "account.signed_in" in exported
+    assert [it for it in (action.id, "reviewer@example.com", "support") if it in exported] == []

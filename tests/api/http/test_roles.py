@@ -43,7 +43,7 @@ LISTS = {
         for it in ("actions", "runs", "resources", "principals", "freezes", "agents")
     ),
     *(f"GET /v1/{it}" for it in ("triggers", "circuits", "resources/{name}/compensations")),
-    *(f"GET /v1/audit/{it}" for it in ("events", "stream", "totals", "export")),
+    *(f"GET /v1/audit/{it}" for it in ("events", "events-in-words", "stream", "totals", "export")),
     *(f"GET /{it}" for it in ("", "pulse", "runs", "freezes", "agents", "audit", "audit/export")),
     "GET /audit/item",
 }

@@ -65,6 +65,49 @@ def test_only_their_own_part_of_a_run_rolls_back(world, shop, person):
     assert shop.one("SELECT name FROM customers WHERE id = 3") == "x"
 
 
+def test_a_rollback_of_their_part_cancels_no_other_work(world, person):
+    own = world.do("INSERT INTO contacts VALUES (1)", resource="crm")
+    waiting, reviewer = world.propose(NAME), person("crm")
+    with pytest.raises(Forbidden, match="--only"):
+        reviewer.rollback_runs(resource="crm")
+    assert reviewer.rollback("run", only=own.id).restored_count == 1
+    assert world.admin.action(waiting.id).status == "pending"
+
+
+def test_a_shared_run_tells_them_nothing_of_its_other_work(world, person):
+    world.do("INSERT INTO contacts VALUES (1)", resource="crm")
+    world.do(NAME)
+    world.reviewer.allow("run", 5)
+    reviewer = person("crm")
+    with pytest.raises(Forbidden):
+        reviewer.post("/v1/allowances/withdraw", {"run_id": "run"})
+    assert reviewer.get("/v1/runs", collection="customers")["items"] == []
+    assert len(reviewer.get("/v1/runs", collection="contacts")["items"]) == 1
+    assert world.http([*world.tokens][-1]).get("/v1/allowances?run_id=run").status_code == 404
+    world.roll_back()
+    world.admin.forget_item("db", "customers", "3")
+    told = list(reviewer.events_in_words())
+    assert {it.type for it in told if it.type.startswith(("run.", "item_"))} == {"run.opened"}
+    assert "customers" not in str(told)
+
+
+def test_a_conflict_names_no_run_that_is_out_of_sight(world, person):
+    world.do(NAME)
+    world.do("UPDATE customers SET name = (SELECT max(total) FROM orders)", run="hidden")
+    assert world.roll_back(dry_run=True).runs_in_the_way == ["hidden"]
+    reviewer = person("db", ["customers"])
+    report = reviewer.rollback("run", dry_run=True)
+    listed = reviewer.get("/v1/rollbacks/conflicts", cursor=report.conflicts_cursor)
+    assert report.conflicts[0].reason.endswith("Work outside your grants did that.")
+    assert "hidden" not in f"{report} {listed}"
+
+
+def test_a_page_of_totals_is_full_and_its_cursor_names_nobody_else(world, person):
+    world.propose(NAME)
+    agent = world.principal("crm-agent", grants=[{"resource": "crm", "permissions": ALL}])
+    agent.propose("crm", "sql", {"statement": "INSERT INTO contacts VALUES (1)"})
+    page = person("crm").get("/v1/audit/totals", limit=1)
+    assert ([it["principal"] for it in page["items"]], page["next_cursor"]) == (["crm-agent"], None)
 def test_runs_out_of_sight_do_not_crowd_theirs_out_of_a_rollback(world, shop, person, monkeypatch):
     monkeypatch.setattr("safety_ledger.application.rollback.request.MOST_RUNS", 2)
     for number in (1, 2):

@@ -231,7 +231,7 @@ def test_a_row_does_not_come_back_under_a_label_that_has_another_meaning_now(sho
 
     report = shop.roll_back()
     assert (report.status, len(shop.db.rows("TABLE t"))) == (status, 2 if row < 3 else 3)
-    assert {it.other_run_id for it in report.conflicts} <= {"swap"}
+    assert {it.other_run_id for it in report.conflicts} <= {f"swap-{shop.name}"}
 
 
 def test_undo_does_not_run_a_default_that_writes(shop):
