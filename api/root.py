@@ -188,7 +188,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
     proof = Proof(clock, audit_views, signer, timedelta(seconds=settings.audit.checkpoint_seconds))
     blame, redaction_of = (
         Blame(store, audit_views, secrets),
-        partial(JournalRedaction, store, tiers),
+        partial(JournalRedaction, store, tiers, secrets.in_words),
     )
     ports = maker_ports(store, home, settings.makers, settings.gemini)
     context_for = partial(AgentContext, clock, ports, registry, resources, freeze_check, proposals)

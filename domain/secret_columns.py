@@ -1,15 +1,19 @@
 """Columns whose values nobody is shown. The journal keeps them, so undo still restores them."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
-from .effect import Batch, Change, ChangeCount, Effect, Image
+from .effect import SCHEMA, Batch, Change, ChangeCount, Effect, Image
+from .secret_values import HIDDEN, Hiding, values_given
 
-HIDDEN, HIDDEN_AND_NEW = "(secret)", "(new secret)"
-_SHORTEST_IN_TEXT = 4
-"""Hiding a shorter value wherever it occurs would garble a statement."""
+HIDDEN_AND_NEW = "(new secret)"
+_MOST_VALUES = 40_000
+"""As many as the statements of the largest transaction can spell out, before and after."""
 
 
 @dataclass(frozen=True)
@@ -27,16 +31,55 @@ class SecretColumns:
         """Whether a returned column of this name may be one, whatever its table."""
         return any(fnmatchcase(_plain(column), _plain(it).rpartition(".")[2]) for it in self.globs)
 
+    def named_in(self, params: Any) -> "SecretColumns":
+        """Without each `table.*` whose table an operation does not name."""
+        words = set(re.findall(r"[\w.]+", str(params).replace('"', "")))
+        whole = {it for it in self.globs if not it.rpartition(".")[2].strip("* ")}
+        return SecretColumns(
+            [
+                it
+                for it in self.globs
+                if it not in whole or any(map(SecretColumns([it]).may_be_in, words))
+            ]
+        )
+
+    def given_in(self, params: Any) -> list[object]:
+        return [*values_given(params, self.named_in(params).names)]
+
+    def in_rows(self, returned: Any) -> Any:
+        """A result, or a transaction's results, without the columns that may be secret."""
+        if not (self and isinstance(returned, dict)):
+            return returned
+        if "statements" in returned:
+            return {**returned, "statements": [*map(self.in_rows, returned["statements"])]}
+        if not (at := {n for n, it in enumerate(returned.get("columns", ())) if self.names(it)}):
+            return returned
+        rows = [[HIDDEN if n in at else it for n, it in enumerate(row)] for row in returned["rows"]]
+        return {**returned, "rows": rows}
+
     def may_be_in(self, collection: str) -> bool:
         return any(
             fnmatchcase(_plain(collection), _plain(it).rpartition(".")[0]) for it in self.globs
         )
+
+    def copied_from(self, tables: Sequence[str]) -> "SecretColumns":
+        """For a statement that reads these: a column of the same name elsewhere may be a copy."""
+        read = [it for it in self.globs if any(map(SecretColumns([it]).may_be_in, tables))]
+        return SecretColumns([*self.globs, *SecretColumns(read).in_any_table().globs])
+
+    def in_any_table(self) -> "SecretColumns":
+        """But for `table.*`, which would then be every column."""
+        parts = (it.rpartition(".") for it in self.globs)
+        return SecretColumns([f"{'*' if name.strip('* ') else it}.{name}" for it, _, name in parts])
 
     def hidden(self, effect: Effect) -> Effect:
         is_affected = any(self.may_be_in(it.collection) for it in effect.counts)
         return _Hidden(effect, self) if is_affected else effect
 
     def values_in(self, effect: Effect) -> Iterator[object]:
+        return islice(self._values_in(effect), _MOST_VALUES)
+
+    def _values_in(self, effect: Effect) -> Iterator[object]:
         for name in (it.collection for it in effect.counts if self.may_be_in(it.collection)):
             for batch in effect.batches(name):
                 places = self.places_in(batch)
@@ -60,24 +103,9 @@ class SecretColumns:
         return shown
 
 
-def without_values(data: Any, values: Iterable[object]) -> Any:
-    """JSON, such as a statement's parameters, with these values hidden wherever they are quoted."""
-    texts = {str(it) for it in values if isinstance(it, str | int | float)}
-    texts = {it for it in texts if len(it) >= _SHORTEST_IN_TEXT}
-    spellings = sorted(texts | {it.replace("'", "''") for it in texts}, key=len, reverse=True)
-
-    def hide(it: Any) -> Any:
-        if isinstance(it, dict):
-            return {name: hide(member) for name, member in it.items()}
-        if isinstance(it, list | tuple):
-            return [hide(member) for member in it]
-        if str(it) in texts:
-            return HIDDEN
-        for spelling in spellings if isinstance(it, str) else ():
-            it = it.replace(spelling, HIDDEN)
-        return it
-
-    return hide(data) if texts else data
+def key_without(key: str, values: Iterable[object]) -> str:
+    """A secret can be its row's key, as a session's token often is."""
+    return key if Hiding(values)(key) == key else HIDDEN
 
 
 class _Hidden(Effect):
@@ -91,11 +119,23 @@ class _Hidden(Effect):
     def batches(self, collection: str | None = None) -> Iterator[Batch]:
         for batch in self._effect.batches(collection):
             places = self._secrets.places_in(batch)
-            yield replace(batch, changes=[_masked(it, places) for it in batch.changes])
+            yield replace(batch, changes=[self._shown(batch, it, places) for it in batch.changes])
 
     def window(self, start: int, size: int) -> Iterator[tuple[Batch, Change]]:
         for batch, change in self._effect.window(start, size):
-            yield replace(batch, changes=()), _masked(change, self._secrets.places_in(batch))
+            places = self._secrets.places_in(batch)
+            yield replace(batch, changes=()), self._shown(batch, change, places)
+
+    def _shown(self, batch: Batch, change: Change, places: Sequence[int]) -> Change:
+        if places or batch.collection == SCHEMA:
+            return _masked(change, places)
+        key, before, after = map(self._hiding, change)
+        return key if key == change[0] else HIDDEN, before, after
+
+    @cached_property
+    def _hiding(self) -> Hiding:
+        """For other tables, such as one in which a trigger logs whole rows."""
+        return Hiding(self._secrets.values_in(self._effect))
 
 
 def _masked(change: Change, places: Sequence[int]) -> Change:
@@ -106,6 +146,7 @@ def _masked(change: Change, places: Sequence[int]) -> Change:
         ]
 
     key, before, after = change
+    key = key_without(key, (it[at] for it in (before, after) if it for at in places))
     return key, masked(before, None), masked(after, before)
 
 

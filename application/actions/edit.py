@@ -13,7 +13,7 @@ from ...domain.facts import Facts
 from ...domain.operation import Operation
 from ...domain.principal import Caller
 from ...domain.rules.policy import Policy
-from ...domain.secret_columns import HIDDEN
+from ...domain.secret_values import HIDDEN
 from ...domain.verdict import Verdict
 from ..access.calls import CallRecorder
 from ..access.idempotency import IdempotencyKey
@@ -168,6 +168,8 @@ class Edits:
 def _without(facts: Facts, excluded: set[str]) -> list[str]:
     if not facts.can_narrow:
         raise InvalidRequest("Items cannot be left out of this operation. Edit its parameters.")
+    if HIDDEN in excluded - set(facts.targets):
+        raise InvalidRequest("An item whose key is secret cannot be left out. Edit the parameters.")
     if unknown := sorted(excluded - set(facts.targets)):
         raise InvalidRequest(
             f"'{unknown[0][:80]}' is not one of the {facts.noun} that this action targets. "

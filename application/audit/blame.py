@@ -13,6 +13,7 @@ from ...domain.audit.record import compact_json
 from ...domain.errors import InvalidRequest, NotFound
 from ...domain.principal import Caller
 from ...domain.registration import Registration
+from ...domain.secret_values import HIDDEN
 from ..actions.presenting import approvals_of
 from ..actions.queries import change_answer
 from ..common.lookups import read_if_kept
@@ -102,8 +103,9 @@ def _answer(
         secrets.effect(action, source.effect, journal).window(touch.place, 1) if source else ()
     )
     change = next((change_answer(*it) for it in changes), None)
-    if change is None or (change.collection, change.key) != (item.collection, item.key):
+    if not (change and change.collection == item.collection and change.key in (item.key, HIDDEN)):
         return None
+    hide = secrets.hiding_for(action)
     proposal = read_if_kept(journal, action.proposed.proposal) or {}
     undos = (
         it for it in reversed(action.history) if isinstance(it, Compensated | PartlyCompensated)
@@ -116,8 +118,11 @@ def _answer(
         status=action.status,
         operation=action.proposed.operation,
         proposer=action.proposed.proposer,
-        reason=secrets.in_words(action.id, proposal.get("reason")),
-        approvals=approvals_of(journal, action),
+        reason=hide(proposal.get("reason")),
+        approvals=[
+            it.model_copy(update={"message": hide(it.message)})
+            for it in approvals_of(journal, action)
+        ],
         proposed_at=action.proposed.timestamp,
         executed_at=action.executed.timestamp if action.executed else None,
         kind=change.kind,

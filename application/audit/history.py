@@ -51,7 +51,7 @@ class History:
         def answer(row: LoggedEvent) -> TimelineAnswer:
             told = {
                 "summary": summary(row.event),
-                "words": self.secrets.in_words(row.action_id, words(journal, row.event)),
+                "words": self.secrets.in_words(row, words(journal, row.event)),
             }
             return TimelineAnswer.model_validate({**dict(event_answer(row)), **told})
 

@@ -86,12 +86,15 @@ class LogSigner(Protocol):
     def verify(self, request: Verify, on_progress: Progress) -> Verification: ...
 
 
+Words = Callable[[LoggedEvent, str | None], str | None]
+"""Takes an event and its words, and gives what may be shown of them."""
+
+
 class Shown(NamedTuple):
     """How an export is narrowed for its caller."""
 
     is_visible: Callable[[LoggedEvent], bool] | None
-    words: Callable[[str | None, str | None], str | None]
-    """Takes an action's ID and an event's words."""
+    words: Words
 
 
 class Exporter(Protocol):

@@ -1,24 +1,27 @@
 """Takes the values of secret columns out of what anyone is shown."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, TypeVar
 
 from ...domain.action import Action
 from ...domain.effect import Effect
 from ...domain.errors import ContentsUnavailable
+from ...domain.refusal import Refused
 from ...domain.rules.case import Case
-from ...domain.secret_columns import HIDDEN, SecretColumns, without_values
+from ...domain.secret_columns import SecretColumns, key_without
+from ...domain.secret_values import HIDDEN, Hiding
 from ...domain.verdict import Verdict
 from ..messages.answers import ActionAnswer, ConflictAnswer, RewriteReport
-from ..ports.store import Journal, Store
+from ..ports.store import Journal, LoggedEvent, Store
+from .lookups import read_if_kept
 
 R = TypeVar("R", bound=RewriteReport)
 
-_MOST_VALUES = 40_000
-"""As many as the statements of the largest transaction can spell out, before and after."""
+_QUOTED_BY_POSTGRESQL = re.compile(r'(?:: |value )"(.+)"', re.DOTALL)
+"""As in `invalid input syntax for type integer: "abc"`."""
 
 
 @dataclass(frozen=True)
@@ -34,66 +37,88 @@ class Secrets:
         return any(self.by_resource.values())
 
     def effect(self, action: Action, ref: str, journal: Journal | None = None) -> Effect:
-        whole = (journal or self.store.journal).read_effect(ref)
-        return self.of(action.proposed.resource).hidden(whole)
+        return self._columns_of(action).hidden((journal or self.store.journal).read_effect(ref))
 
-    def values_of(self, action: Action) -> set[object]:
-        """Those that it changes, which its statement, its reason or its verdict may quote."""
-        columns, values = self.of(action.proposed.resource), set[object]()
-        for ref in {it.effect for it in (action.preview, action.executed) if it and columns}:
+    def hiding_for(self, *actions: Action) -> Hiding:
+        """Of the values that they change or spell out, which any words about them may quote."""
+        return Hiding(value for action in actions for value in self._values_of(action))
+
+    def _values_of(self, action: Action) -> Iterator[object]:
+        if not (columns := self._columns_of(action)):
+            return
+        journal = self.store.journal
+        proposal = read_if_kept(journal, action.proposed.proposal) or {}
+        yield from columns.given_in(proposal.get("params"))
+        sources = action.preview, action.stale_preview, action.executed
+        for ref in {it.effect for it in sources if it}:
             with suppress(ContentsUnavailable):
-                effect = self.store.journal.read_effect(ref)
-                values.update(islice(columns.values_in(effect), _MOST_VALUES))
-        return values
+                yield from columns.values_in(journal.read_effect(ref))
 
-    def in_params(self, resource: str, params: dict[str, Any] | None) -> dict[str, Any] | None:
-        """Hides what a keyed operation sets in a secret column, however short the value is."""
-        if not ((columns := self.of(resource)) and params and params.get("set")):
+    def in_params(self, resource: str, params: dict[str, Any] | None) -> Any:
+        """What a keyed operation sets in a secret column is hidden however short it is."""
+        if not ((columns := self.of(resource)) and params):
             return params
-        table, cells = str(params.get("table")), params["set"].items()
-        return params | {"set": {c: HIDDEN if columns.has(table, c) else it for c, it in cells}}
+        hidden = Hiding(columns.given_in(params))(dict(params))
+        if isinstance(cells := hidden.get("set"), dict):
+            table = str(params.get("table"))
+            hidden["set"] = {c: HIDDEN if columns.has(table, c) else it for c, it in cells.items()}
+        return hidden
 
     def in_action(self, action: Action, answer: ActionAnswer) -> ActionAnswer:
         if not (columns := self.of(action.proposed.resource)):
             return answer
-        fields, values = answer.model_dump(), self.values_of(action)
+        fields, hide = answer.model_dump(), self.hiding_for(action)
+        params, result, verdict = fields["params"] or {}, fields["result"], fields["validation"]
         fields["params"] = self.in_params(action.proposed.resource, fields["params"])
-        result = fields["result"] or {}
-        output = result.get("output") or {}
-        for returned in output.get("statements", [output]) if isinstance(output, dict) else ():
-            places = [at for at, it in enumerate(returned.get("columns", ())) if columns.names(it)]
-            for row in returned.get("rows", ()):
-                row[:] = [HIDDEN if at in places else cell for at, cell in enumerate(row)]
-        quoting = [(fields, "params"), (fields, "reason"), (result, "output")]
-        quoting += [(fields["validation"], "reasoning"), (fields["error"] or {}, "detail")]
-        quoting += [(risk, "description") for risk in fields["validation"]["risks"]]
-        for holder, name in quoting:
-            holder[name] = without_values(holder.get(name), values)
+        if result:
+            result["output"] = hide(columns.named_in(params).in_rows(result["output"]))
+        offered = [*verdict["alternatives"], verdict["suggested_alternative"]]
+        for holders, names in (
+            ([fields], ("params", "reason", "message")),
+            ([verdict], ("reasoning",)),
+            ([fields["error"]], ("detail",)),
+            ([fields["preview"], fields["stale_preview"]], ("notes",)),
+            (fields["approvals"], ("message",)),
+            (verdict["risks"], ("description",)),
+            (offered, ("description", "safe_entity_ids")),
+        ):
+            for holder in filter(None, holders):
+                holder.update({name: hide(holder[name]) for name in names})
         return ActionAnswer.model_validate(fields)
 
     def in_case(self, case: Case, verdict: Verdict) -> tuple[Case, Verdict]:
         """For a question to the model."""
-        if not ((columns := self.of(case.resource)) and isinstance(case.effect, Effect)):
+        if not (columns := self.of(case.resource)):
             return case, verdict
-        values = set(islice(columns.values_in(case.effect), _MOST_VALUES))
-        hidden = replace(
-            case,
-            effect=columns.hidden(case.effect),
-            operation=replace(case.operation, params=without_values(case.operation.params, values)),
-            reason=without_values(case.reason, values),
-        )
+        values = columns.given_in(case.operation.params)
+        if isinstance(effect := case.effect, Effect):
+            columns = columns.in_any_table()
+            values += columns.values_in(effect)
+            effect = columns.hidden(effect)
+        hide = Hiding(values)
+        operation = replace(case.operation, params=hide(case.operation.params))
+        hidden = replace(case, effect=effect, operation=operation, reason=hide(case.reason))
         risks = [
-            it.model_copy(update={"description": without_values(it.description, values)})
-            for it in verdict.risks
+            it.model_copy(update={"description": hide(it.description)}) for it in verdict.risks
         ]
-        words = {"reasoning": without_values(verdict.reasoning, values), "risks": tuple(risks)}
+        words = {"reasoning": hide(verdict.reasoning), "risks": tuple(risks)}
         return hidden, verdict.model_copy(update=words)
 
-    def in_words(self, action_id: str | None, words: str | None) -> str | None:
-        action = (
-            self.store.load(Action, action_id) if words and action_id and self.any_are_set else None
-        )
-        hidden: str | None = without_values(words, self.values_of(action)) if action else words
+    def in_words(self, logged: LoggedEvent, words: str | None) -> str | None:
+        """Those that came with this event."""
+        if not (words and self.any_are_set):
+            return words
+        hidden: str = words
+        if logged.action_id and (action := self.store.load(Action, logged.action_id)):
+            hidden = self.hiding_for(action)(hidden)
+        if isinstance(it := logged.event, Refused) and (columns := self.of(it.resource or "")):
+            kept = read_if_kept(self.store.journal, it.detail) or {}
+            request = kept.get("request")
+            params = request.get("params") or request if isinstance(request, dict) else None
+            values = columns.given_in(params)
+            if any(map(columns.named_in(params).names, re.findall(r"\w+", str(params)))):
+                values += _QUOTED_BY_POSTGRESQL.findall(kept.get("detail", ""))
+            hidden = Hiding(values)(hidden)
         return hidden
 
     def in_report(self, report: R) -> R:
@@ -101,14 +126,19 @@ class Secrets:
 
     def in_conflict(self, it: ConflictAnswer) -> ConflictAnswer:
         action = self.store.load(Action, it.action_id) if self.any_are_set else None
-        if not (action and it.collection and (columns := self.of(action.proposed.resource))):
+        if not (action and it.collection and (columns := self._columns_of(action))):
             return it
         states, collection = (it.before, it.after, it.now), it.collection
         cells = (cell for state in states for cell in (state or {}).items())
-        reason = without_values(
-            it.reason, [v for name, v in cells if columns.has(collection, name)]
-        )
+        values = [value for name, value in cells if columns.has(collection, name)]
         shown = dict(
             zip(("before", "after", "now"), columns.in_states(collection, states), strict=True)
         )
-        return it.model_copy(update={**shown, "reason": reason})
+        words = {"reason": Hiding(values)(it.reason), "key": it.key and key_without(it.key, values)}
+        return it.model_copy(update=shown | words)
+
+    def _columns_of(self, action: Action) -> SecretColumns:
+        if not ((columns := self.of(action.proposed.resource)) and action.preview):
+            return columns
+        details = read_if_kept(self.store.journal, action.preview.details) or {}
+        return columns.copied_from(details.get("reads", ()))

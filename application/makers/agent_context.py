@@ -33,6 +33,10 @@ class AgentContext:
     def query(self, resource: str, params: Mapping[str, Any]) -> dict[str, Any]:
         return self.resources.query(self.caller, resource, params)
 
+    def for_a_model(self, resource: str, result: Any) -> Any:
+        """The principal may read secret columns, and its model may not."""
+        return self.resources.secrets.of(resource).in_rows(result)
+
     def survey(self, resource: str, only: Sequence[str]) -> Survey:
         view = ResourceView(
             self.describe(resource),

@@ -31,12 +31,16 @@ class Choice(Written):
 def choose(
     agent: AgentContext, script: Script, step: Step, results: Mapping[str, Result]
 ) -> Result:
-    earlier = {id: results[id].data for id in step.uses if results[id].data is not None}
+    by_id = {it.id: it for it in script.steps}
+    earlier = {
+        id: agent.for_a_model(by_id[id].resource or "", results[id].data)
+        for id in step.uses
+        if results[id].data is not None
+    }
     if not step.context.strip() and not earlier:
         return Result(summary="Its context is empty, so it overrides nothing.")
     if len(json.dumps(earlier)) > CONTEXT_CHARACTERS:
         raise TooLarge("The results that it uses are too long for a model. Narrow their queries.")
-    by_id = {it.id: it for it in script.steps}
     routes = [(by_id[edge.to], name) for edge in step.edges for name in edge.params]
     document = {
         "request": step.prompt,

@@ -13,7 +13,7 @@ from ...domain.makers.plan import Plan, StepStatus
 from ...domain.makers.steps import Step
 from ...domain.makers.turn import Turn
 from ...domain.principal import Caller
-from ...domain.secret_columns import without_values
+from ...domain.secret_values import Hiding
 from ..actions.queries import ActionQueries
 from ..common.lookups import GONE, load_action, load_run, read_if_kept
 from ..common.visibility import VisibleTo
@@ -68,7 +68,7 @@ class ProgressReader:
         plan = self.store.load(Plan, action.run_id) or Plan(action.run_id)
         refs = (plan.prepared[at] for at, ids in plan.actions.items() if action.id in ids)
         kept = self._read(next(refs, None)).get("overrides", ())
-        return _overrides(kept, self.actions.secrets.values_of(action)) if kept else []
+        return _overrides(kept, self.actions.secrets.hiding_for(action)) if kept else []
 
     def _is_shown(self, caller: Caller, run_id: str) -> bool:
         """Its reads and its coming steps can be on anything that its owner may reach."""
@@ -80,7 +80,7 @@ class ProgressReader:
         script = Script.model_validate(kept) if kept else None
         ids = [it.id for it in script.steps] if script else None
         ids = ids or [f"step-{at + 1}" for at in range(len(plan.made.waits))]
-        steps, secret = [], self._secret_values(plan)
+        steps, hide = [], self._hiding(plan)
         for at, status in enumerate(plan.statuses()):
             prepared, result = self._read(plan.prepared.get(at)), self._read(plan.results.get(at))
             failure, error = plan.failures.get(at), None
@@ -91,12 +91,12 @@ class ProgressReader:
             overrides = (prepared or result).get("overrides", ())
             params = self.actions.secrets.in_params(answer.resource or "", answer.params)
             changes = {
-                "description": without_values(answer.description, secret),
-                "params": None if plan.made.origin == "sweep" else without_values(params, secret),
-                "overrides": _overrides(overrides, secret),
+                "description": hide(answer.description),
+                "params": None if plan.made.origin == "sweep" else hide(params),
+                "overrides": _overrides(overrides, hide),
                 "corrections": prepared.get("corrections", []),
                 "cap": prepared.get("most"),
-                "outcome": without_values(result.get("summary"), secret),
+                "outcome": hide(result.get("summary")),
                 "error": error,
                 "action": self._latest(plan.actions[at][-1]) if at in plan.actions else None,
             }
@@ -108,7 +108,7 @@ class ProgressReader:
         return PlanAnswer(
             run_id=plan.id,
             origin=plan.made.origin,
-            objective=without_values(script.objective, secret) if script else None,
+            objective=hide(script.objective) if script else None,
             status=plan.status,
             run_status=run.status,
             steps=steps,
@@ -148,13 +148,11 @@ class ProgressReader:
             }
         )
 
-    def _secret_values(self, plan: Plan) -> set[object]:
-        """Those that the plan's actions hide, which its steps may quote too."""
+    def _hiding(self, plan: Plan) -> Hiding:
+        """Of the values that the plan's actions hide, which its steps may quote too."""
         secrets = self.actions.secrets
         ids = [*chain(*plan.actions.values())] if secrets.any_are_set else []
-        return {
-            it for action in self.store.load_many(Action, ids) for it in secrets.values_of(action)
-        }
+        return secrets.hiding_for(*self.store.load_many(Action, ids))
 
     def _obstacles(self, run_id: str, stopped: str | None) -> list[str]:
         if stopped:
@@ -191,10 +189,10 @@ def step_answer(step: Step | None, id: str, status: StepStatus, after: list[str]
     )
 
 
-def _overrides(kept: Iterable[Mapping[str, Any]], secret: set[object]) -> list[Override]:
+def _overrides(kept: Iterable[Mapping[str, Any]], hide: Hiding) -> list[Override]:
     quoting = ("old", "new", "reasoning")
     return [
-        Override.model_validate({**it, **without_values({k: it[k] for k in quoting}, secret)})
+        Override.model_validate({**it, **hide({k: it[k] for k in quoting})})
         for it in kept
     ]
 

@@ -80,7 +80,7 @@ def _read(
     try:
         if resource not in brief.resources:
             raise InvalidOperation("That resource is not part of this coordination.")
-        result = agent.query(resource, params)
+        result = agent.for_a_model(resource, agent.query(resource, params))
         if len(json.dumps(result)) > _RESULT_CHARACTERS:
             raise InvalidOperation("The result is too long.")
     except LedgerError as error:

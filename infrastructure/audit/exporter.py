@@ -61,8 +61,7 @@ class SqlExporter:
             events = list(map(decoded, batch[at : at + WORDS_AT_ONCE]))
             journal = self._store.read_ahead(refs_of_words(it.event for it in events))
             yield spreadsheet.rows(
-                (event_answer(it), shown.words(it.action_id, words(journal, it.event)))
-                for it in events
+                (event_answer(it), shown.words(it, words(journal, it.event))) for it in events
             )
 
     def _batches(self, where: EventFilter, size: int, shown: Shown) -> Iterator[list[Record]]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from ...application.audit.answers import Mention, MentionKind
+from ...application.audit.ports import Words
 from ...domain import action_events as events
 from ...domain import run
 from ...domain.refusal import Refused
@@ -19,7 +20,7 @@ _WRITTEN_BY_THE_LEDGER = (
 
 
 def mentions_in(
-    entry: Entry, value: Any, resource: str, traces: Traces, touched: Collection[str]
+    entry: Entry, value: Any, resource: str, traces: Traces, touched: Collection[str], shown: Words
 ) -> Iterator[Mention]:
     """`value` is what is left of the entry."""
     event, owner = entry.named_by and entry.named_by.event, entry.owner
@@ -31,7 +32,8 @@ def mentions_in(
         is_near = is_touched or traces.has_collection(text) or (owner and kind != "statement")
         has_key = about in (None, resource) and not is_ledgers and is_near and traces.has_key(text)
         if has_key or traces.has_value(text) or (is_touched and kind == "statement"):
-            yield mention(entry, kind, text)
+            words = shown(entry.named_by, text) if entry.named_by else text
+            yield mention(entry, kind, words or "")
 
 
 def mention(entry: Entry, kind: MentionKind, text: str) -> Mention:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...application.audit.answers import Mention
-from ...application.audit.ports import Item, Links
+from ...application.audit.ports import Item, Links, Words
 from ...application.common.lookups import load_action, read_if_kept
 from ...application.ports.store import VersionConflict
 from ...domain.aggregate import Ref
@@ -27,8 +27,10 @@ _EVENTS_AT_ONCE = 1_000
 
 
 class JournalRedaction:
-    def __init__(self, store: SqlStore, tiers: JournalTiers, item: Item, links: Links) -> None:
-        self._store, self._tiers, self._item = store, tiers, item
+    def __init__(
+        self, store: SqlStore, tiers: JournalTiers, shown: Words, item: Item, links: Links
+    ) -> None:
+        self._store, self._tiers, self._shown, self._item = store, tiers, shown, item
         self._position, self._entries = store.log.size(), Entries(store)
         self.replaced: dict[str | None, dict[Ref, Ref]] = {}
         self.altered: set[str] = set()
@@ -122,7 +124,7 @@ class JournalRedaction:
                 self._replace(entry, self._new_contents(entry.run_id).note(value))
                 if entry.run_id is None and entry.named_by:
                     self._refusals.add(entry.named_by.event.originator_id)
-            self.mentions += mentions_in(entry, value, resource, traces, touched)
+            self.mentions += mentions_in(entry, value, resource, traces, touched, self._shown)
         self.mentions += self._other_items(traces)
         self.mentions.sort(key=lambda it: it.position or 0)
 
