@@ -12,7 +12,8 @@ from starlette.responses import Response
 from ...application.messages.answers import ConflictAnswer, RedoReport, RewriteReport
 from ...application.messages.requests import RollBack, RollBackRuns
 from ...application.oversight.messages import Because
-from ...domain.errors import InvalidRequest, StalePreview
+from ...domain.errors import InvalidRequest, ResourceUnavailable, StalePreview
+from ...domain.secret_values import HIDDEN
 from . import differences
 from .auth import Pages
 from .page_context import PageContext, or_none
@@ -37,7 +38,10 @@ def check(ctx: PageContext) -> Response:
 
 
 def _dry_run(ctx: PageContext, scope: Scope) -> str:
-    report = _ask(ctx, scope, dry_run=True)
+    try:
+        report = _ask(ctx, scope, dry_run=True)
+    except ResourceUnavailable:  # Any other resources can go ahead without it.
+        report = _ask(ctx, scope, dry_run=True, on_conflict="skip_items")
     # Skipping whole actions can meet more conflicts than skipping items does.
     may_skip = ctx.may("reviewer") and {"ready", "conflict"} <= {
         it.outcome for it in report.actions
@@ -158,9 +162,10 @@ def _side_by_side(ctx: PageContext, conflict: ConflictAnswer, is_redo: bool) -> 
     names = ("Before the rollback", "After it") if is_redo else ("Before", "After the action")
     states = conflict.before, conflict.after, conflict.now
     item = conflict.model_dump(include={"action_id", "collection", "key"})
+    takes = [] if conflict.key == HIDDEN else conflict.choices  # The choice for all still applies.
     return {
         "it": conflict,
         "headings": [*names, "Now"],
         "rows": differences.side_by_side(states, ctx.budget),
-        "choices": {take: json.dumps(item | {"take": take}) for take in conflict.choices},
+        "choices": {take: json.dumps(item | {"take": take}) for take in takes},
     }
