@@ -143,6 +143,8 @@ def test_no_grants_is_everything_and_expired_grants_are_nothing(world, person):
     world.restart()
     name = [*world.tokens][-1]
     assert list(world.client(name).actions()) == []
+    sessions = world.ledger.sessions
+    assert not sessions.caller(sessions.begin(world.tokens[name])).knows_of("db")
     world.admin.set_grants(name, [])
     assert len(list(world.client(name).actions())) == 1
 

@@ -176,3 +176,14 @@ def test_a_faulty_plan_is_refused_whole(world, shop):
         with pytest.raises(refusal, match=words):
             world.admin.plan("db", steps=steps)
     assert list(world.admin.runs()) == []
+
+
+def test_the_model_is_not_sent_a_secret_column_that_a_step_read(world, shop, model, tmp_path):
+    world.restart(
+        '[gemini]\nsecond_opinion = false\n[resources.db]\nsecret_columns = ["orders.total"]'
+    )
+    (tmp_path / "plan.yaml").write_text(PLAN)
+    model.says(Choice=choice(ids=[12]))
+    started = cli("plan", "--file", tmp_path / "plan.yaml", env=world.environment())
+    assert started.returncode == 0, started.stderr
+    assert model.asked["Choice"][0]["earlier_results"]["look"]["rows"][2] == [12, "(secret)"]

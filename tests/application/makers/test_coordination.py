@@ -198,6 +198,15 @@ def test_a_specialist_reads_contents_only_where_the_settings_allow(world, shop, 
     assert (bool(it.warnings), shop.one("SELECT count(*) FROM orders")) == (not contents, 4)
 
 
+def test_a_specialist_is_not_sent_secret_columns(world, shop, model):
+    secret = '[resources.db]\nsecret_columns = ["customers.email"]'
+    world.restart(f"[gemini]\nsecond_opinion = false\nsend_contents = true\n{secret}")
+    read = {"resource": "db", "params": {"statement": "SELECT * FROM customers"}}
+    model.says(Questions=questions(("reader",)), Lookups={"queries": [read]})
+    world.agent.coordinate(OBJECTIVE, definitions=team(reader={"tools": "query"}))
+    assert model.asked["Advice"][0]["reads"][0]["result"]["rows"][0] == [1, "one", "(secret)", 0]
+
+
 HOSTILE = {
     "a stranger is asked": {"Questions": questions(("cleanup-controller",))},
     "questions in a cycle": {"Questions": questions(("impact-analyst", 2), ("impact-analyst", 1))},
