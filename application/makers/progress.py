@@ -191,10 +191,7 @@ def step_answer(step: Step | None, id: str, status: StepStatus, after: list[str]
 
 def _overrides(kept: Iterable[Mapping[str, Any]], hide: Hiding) -> list[Override]:
     quoting = ("old", "new", "reasoning")
-    return [
-        Override.model_validate({**it, **hide({k: it[k] for k in quoting})})
-        for it in kept
-    ]
+    return [Override.model_validate({**it, **hide({k: it[k] for k in quoting})}) for it in kept]
 
 
 def _blocker(step: StepAnswer) -> str | None:

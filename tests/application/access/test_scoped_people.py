@@ -108,6 +108,8 @@ def test_a_page_of_totals_is_full_and_its_cursor_names_nobody_else(world, person
     agent.propose("crm", "sql", {"statement": "INSERT INTO contacts VALUES (1)"})
     page = person("crm").get("/v1/audit/totals", limit=1)
     assert ([it["principal"] for it in page["items"]], page["next_cursor"]) == (["crm-agent"], None)
+
+
 def test_runs_out_of_sight_do_not_crowd_theirs_out_of_a_rollback(world, shop, person, monkeypatch):
     monkeypatch.setattr("safety_ledger.application.rollback.request.MOST_RUNS", 2)
     for number in (1, 2):
