@@ -216,7 +216,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         edits=Edits(store, clock, policy, calls, registry, proposals, deletes, rechecks),
         recordings=recordings,
         actions=actions,
-        runs=RunQueries(store, periods, ages),
+        runs=RunQueries(store, periods, ages, settings.recording),
         tool_reports=ToolReports(store, clock, calls, execution),
         handlers=Handlers(store, clock, calls, registry, SqlCompensationQueue(db)),
         connections=connections,

@@ -66,7 +66,7 @@ def _print_reach(it: "ItemErasureAnswer") -> None:
 def _print_mentions(it: "ItemErasureAnswer") -> None:
     if not it.mentions:
         return
-    say(f"These {it.mention_count:,} may still name it:", "yellow")
+    say(f"It may still be named in {counted(it.mention_count, 'place')}:", "yellow")
     rows = ([m.position, m.run_id, m.kind.replace("_", " "), m.text] for m in it.mentions)
     table(["Event", "Run", "What", "Text"], rows)
     if it.mention_count > len(it.mentions):

@@ -81,12 +81,19 @@ def install(
         name = recordings.folder_holding(folder) or _guard(session, folder, yes)
         recorder = recordings.recorder_of(name)
         coverage = recorder.take_snapshot()
+        acting = session.caller("propose")
     settings.install(Path(sys.argv[0]).absolute(), home_from_environment())
     say(f"{it.title}'s tool calls in {recorder.root} will be recorded, as '{name}'.", "bold")
     _print_coverage(coverage)
     say(f"The hooks are in {it.settings_file}, with this machine's paths. {it.next_step}")
     if settings.turns_hooks_off:
         say("That file turns all hooks off, so NOTHING is recorded until you change it.", "bold")
+    if not acting.is_agent:
+        say(
+            f"SAFETY_LEDGER_TOKEN is the token of '{acting.name}', a person. Unset it before you "
+            "start the agent, which could otherwise approve and administer under that name.",
+            "bold",
+        )
     say("They record, and do not prevent. `safety-ledger runs` lists the sessions to roll back.")
 
 

@@ -19,6 +19,7 @@ token = typer.Typer(
 )
 commands.add_typer(token, name="token")
 
+_TO_SHUT_OUT = "To shut someone out, use `safety-ledger token revoke`."
 Expires = Annotated[str | None, typer.Option(help="A time, or a span such as 30d.")]
 
 
@@ -95,11 +96,16 @@ def grant(
     from ..client.connection import segment
 
     if not grants and not replace:
-        raise typer.BadParameter("Name a grant, or use --replace alone to take them all away.")
+        raise typer.BadParameter("Name a grant, or use --replace alone to take an agent's away.")
     given = [{**_grant(text), "expires_at": parse_time(expires)} for text in grants or ()]
     with open_session() as session:
         was = session.client("decide").get(f"/v1/principals/{segment(name)}")
-        client = session.confirmed(f"Change the grants of '{name}'?", yes=yes)
+        question = f"Change the grants of '{name}'?"
+        if widens := was["role"] != "agent" and not given:
+            say(f"A person with no grants has EVERY resource. {_TO_SHUT_OUT}", stderr=True)
+            question = f"Give '{name}' every resource?"
+        asks = widens and session.will_ask(yes=yes, always=True)  # A script is only warned.
+        client = session.confirmed(question, yes=yes, always=asks)
         kept = [] if replace else was["grants"]
         changed = client.set_grants(name, [*kept, *given], seen=was.get("state"))
     print_json(changed) if as_json else _print_principals([changed])

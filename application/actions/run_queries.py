@@ -3,19 +3,20 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import partial
 
 from ...domain.action import Status
 from ...domain.effect import ChangeCount, summed
 from ...domain.principal import Caller
-from ..common.lookups import load_run
+from ..common.lookups import load_action, load_run
 from ..common.paging import page_of_ids, window
 from ..common.visibility import VisibleTo
 from ..messages.answers import Page, RunAnswer, RunChange
 from ..messages.requests import Order
 from ..ports.retention import Ages
-from ..ports.store import RunFilter, Store
-from ..settings import Periods
+from ..ports.store import ActionFilter, RunFilter, Store, Window
+from ..settings import Periods, RecordingSettings
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,11 @@ class RunQueries:
     store: Store
     periods: Periods
     ages: Ages
+    recording: RecordingSettings
 
     def get(self, caller: Caller, run_id: str) -> RunAnswer:
         run, age = load_run(self.store, run_id, caller), self.ages.of_run(run_id)
-        (counts, changes), periods = self._sums(caller, run_id), self.periods
+        counts, changes = self._sums(caller, run_id)
         active_at = age.active_at if age else run.opened.timestamp
         archived = age is not None and age.tier == "archive"
         return RunAnswer(
@@ -37,7 +39,7 @@ class RunQueries:
             action_count=sum(counts.values()),
             counts={str(status): count for status, count in counts.items()},
             tier="removed" if run.removed else "archive" if archived else "journal",
-            undoable_until=None if run.removed else active_at + periods.in_archive,
+            undoable_until=None if run.removed else active_at + self._kept_for(run_id),
             state=run.allowance_state,
             changes=[
                 RunChange(resource=resource, **vars(count))
@@ -45,6 +47,13 @@ class RunQueries:
                 for count in of_resource
             ],
         )
+
+    def _kept_for(self, run_id: str) -> timedelta:
+        """A run that began with a recorded action may expire with its folder's snapshots."""
+        first = self.store.views.actions(ActionFilter(run_id), Window(limit=1))
+        if any(load_action(self.store, id).recorded for _, id in first):
+            return min(self.periods.in_archive, timedelta(days=self.recording.keep_days))
+        return self.periods.in_archive
 
     def undone_count(self, caller: Caller, run_id: str) -> int:
         """For polling, which should not read what each action changed."""

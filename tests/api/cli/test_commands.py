@@ -190,3 +190,11 @@ def test_a_script_is_proposed_from_a_file_and_approved_with_a_bound(world, guard
     assert "withdrawn: 2 of 3 items" in cli("bound", id, "--withdraw", "--yes", env=reviewer).stdout
     assert propose()["status"] == "pending"
     assert db.rows("SELECT v FROM t") == [("é\nb",), ("é\nb",), (None,)]
+
+
+def test_taking_all_of_a_persons_grants_away_asks_first_because_it_widens_them(world):
+    world.principal("narrow", "reviewer", [{"resource": "crm", "permissions": ["read"]}])
+    refused = cli("grant", "narrow", "--replace", env=world.environment("admin"), typed="no\n")
+    assert (refused.returncode, "EVERY resource" in refused.stderr) == (1, True)
+    assert [it.resource for it in world.client("narrow").me().grants] == ["crm"]
+    assert cli("grant", "agent", "--replace", env=world.environment("admin")).returncode == 0

@@ -141,3 +141,9 @@ def test_comments_line_ends_and_a_link_survive_installing_and_uninstalling(tmp_p
 def test_settings_that_turn_hooks_off_are_pointed_out(tmp_path):
     folder = Folder(tmp_path / "app", {".claude/settings.local.json": '{"disableAllHooks": true}'})
     assert "turns all hooks off" in run(folder, "hook", "install", "claude-code").stdout
+
+
+def test_installing_with_a_persons_token_warns_that_the_agent_would_hold_it(world, tmp_path):
+    folder = Folder(tmp_path / "app", {"a": "1"})
+    done = run(folder, "hook", "install", "codex", **world.environment("admin"))
+    assert "is the token of 'admin', a person" in done.stdout

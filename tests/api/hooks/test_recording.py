@@ -270,6 +270,7 @@ def test_old_runs_expire_for_room_and_with_time(world, folder, session):
             "expired",
             "open",
         ]
+        assert f"{world.reviewer.get_run('later').undoable_until:%F}" == "2030-02-02"
         clock.move_to("2030-03-01")
         world.ledger.recorded_runs.expire()
         assert world.reviewer.get_run("later").status == "expired"
