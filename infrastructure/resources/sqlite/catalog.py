@@ -175,14 +175,15 @@ def _foreign_keys(
         "ORDER BY id, seq",
         (table.name,),
     )
-    parents = {name.lower(): parent for name, parent in tables.items()}
+    parents = {ascii_lower(name): parent for name, parent in tables.items()}
     keys = []
     for _, group in groupby(rows, key=lambda row: row[0]):
         parts = list(group)
-        if (parent := parents.get(parts[0][1].lower())) is None:
+        if (parent := parents.get(ascii_lower(parts[0][1]))) is None:
             continue
-        spelt = {column.name.lower(): column.name for column in parent.columns}
-        named = tuple(spelt[p[3].lower()] for p in parts if p[3] and p[3].lower() in spelt)
+        spelt = {ascii_lower(column.name): column.name for column in parent.columns}
+        written = [ascii_lower(part[3]) for part in parts if part[3]]
+        named = tuple(spelt[name] for name in written if name in spelt)
         parent_columns = named if parts[0][3] else parent.key
         if len(parent_columns) == len(parts):
             columns = tuple(table.column(part[2]).name for part in parts)

@@ -11,6 +11,7 @@ import apsw
 
 from ....application.ports.resource import NotPreviewable
 from ....domain.effect import SCHEMA, Effect
+from ..sql.dialect import ascii_lower
 from ..sql.schema import quote
 from .catalog import Catalog
 from .statements import Reach, reach_of
@@ -25,7 +26,7 @@ def sync_triggers(db: apsw.Connection, catalog: Catalog, table: str) -> dict[str
     own = {
         name
         for kind, name, on, _ in catalog.definitions
-        if kind == "trigger" and on.lower() == table.lower()
+        if kind == "trigger" and ascii_lower(on) == ascii_lower(table)
     }
     every_column = ", ".join(f"{quote(name)} = {quote(name)}" for name in shape.stored)
     probes = {
@@ -48,7 +49,6 @@ def sync_triggers(db: apsw.Connection, catalog: Catalog, table: str) -> dict[str
 
 def require_capturable(db: apsw.Connection, catalog: Catalog, reach: Reach) -> None:
     owners = {name: on for kind, name, on, _ in catalog.definitions if kind == "trigger"}
-    spelt = {name.lower(): name for name in catalog.tables}
     for _, target, trigger in set(reach.writes):
         if target == SCHEMA:
             raise NotPreviewable(
@@ -57,7 +57,7 @@ def require_capturable(db: apsw.Connection, catalog: Catalog, reach: Reach) -> N
             )
         if target in catalog.tables or catalog.kinds.get(target) == "view":
             continue
-        table = spelt.get(owners.get(trigger or "", "").lower(), "")
+        table = catalog.spelt.get(ascii_lower(owners.get(trigger or "", "")), "")
         syncing = sync_triggers(db, catalog, table)
         verbs = set(syncing.values())
         if trigger not in syncing or ("INSERT" in verbs) != ("DELETE" in verbs):

@@ -11,7 +11,7 @@ import apsw
 
 from ....application.ports.resource import NotPreviewable
 from ....domain.errors import InvalidOperation
-from ..sql.dialect import SQLITE, Token
+from ..sql.dialect import SQLITE, Token, ascii_lower
 from ..sql.operations import SEVERAL_STATEMENTS, Statement, cell_from
 from . import markers
 from .catalog import Catalog
@@ -169,14 +169,14 @@ def vet(
         reach = reach_of(db, text, bindings)
         bindings = as_stored(db, catalog, text, bindings)
     # A table that is read for no column is reported as the statement spelt it.
-    spelt = {name.lower(): name for name in catalog.kinds}
+    spelt = catalog.spelt
     reach.reads = {
-        (spelt.get(name.lower(), name), via)
+        (spelt.get(ascii_lower(name), name), via)
         for name, via in reach.reads
-        if name.lower() in spelt or name.lower().startswith(("pragma_", "sqlite_", "dbstat"))
+        if ascii_lower(name) in spelt or name.lower().startswith(("pragma_", "sqlite_", "dbstat"))
     }
     for name in {name for name, _ in reach.reads} | {name for _, name, _ in reach.writes}:
-        lower = name.lower()
+        lower = ascii_lower(name)
         internal = lower not in spelt and lower.startswith(("pragma_", "sqlite_db", "dbstat"))
         if name in markers.OWN_TABLES or (internal and lower not in _SCHEMA_READS):
             raise InvalidOperation(f"'{name}' is internal, and no statement may use it.")

@@ -107,6 +107,17 @@ def test_later_work_that_collides_is_a_conflict(world, shop, ours, theirs, named
     assert all(name in report.conflicts[0].reason for name in named if name)
 
 
+@pytest.mark.parametrize("twin", ["CREATE TABLE ärzte (Ü UNIQUE)", "ALTER TABLE Ärzte ADD ü"])
+def test_a_reference_is_not_taken_for_one_to_a_name_in_another_accented_case(world, guard, twin):
+    db = guard(
+        f"CREATE TABLE Ärzte (Ü UNIQUE); CREATE TABLE visits (v REFERENCES Ärzte (Ü)); {twin}"
+    )
+    world.do("INSERT INTO Ärzte (Ü) VALUES (1)")
+    db.write("INSERT INTO visits VALUES (1)")
+    now = db.dump()
+    assert (world.roll_back().status, db.dump()) == ("conflict", now)
+
+
 def test_the_run_that_added_a_child_is_named(world, shop):
     world.do(ADD)
     world.do("INSERT INTO orders VALUES (20, 4, 0)", run="theirs")

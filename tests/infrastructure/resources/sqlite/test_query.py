@@ -73,3 +73,12 @@ def test_a_scope_holds_however_the_table_is_reached(world, shop, statement):
         "db", "sql", {"statement": f"INSERT INTO other (note) SELECT count(*) FROM ({statement})"}
     )
     assert (copy.status, copy.validation.overridable) == ("blocked", False)
+
+
+def test_tables_that_differ_in_the_case_of_an_accented_letter_have_their_own_scopes(world, guard):
+    guard("CREATE TABLE Ärzte (id); CREATE TABLE ärzte (id); INSERT INTO Ärzte VALUES (1)")
+    grant = {"resource": "db", "permissions": ["read"], "scope": ["ärzte"]}
+    scoped = world.principal("scoped", grants=[grant])
+    assert scoped.query("db", "SELECT count(*) FROM äRZTE")["rows"] == [[0]]
+    with pytest.raises(errors.Forbidden, match="Ärzte"):
+        scoped.query("db", "SELECT id FROM Ärzte")
