@@ -10,6 +10,7 @@ def fault_in(
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
     from referencing import Registry
+    from referencing.exceptions import Unresolvable
 
     required = [name for name in schema.get("required", ()) if name not in later]
     # With an empty registry, no reference in a schema is ever fetched.
@@ -20,7 +21,11 @@ def fault_in(
         # A placeholder such as an empty list is there to be overridden.
         if not (error.path and error.path[0] in later)
     )
-    if (error := best_match(errors)) is None:
+    try:
+        error = best_match(errors)
+    except Unresolvable as missing:
+        return f"params: their schema refers to '{missing.ref}', which it lacks"
+    if error is None:
         return None
     message = error.message if len(error.message) < 300 else f"…{error.message[-200:]}"
     return f"{'.'.join(map(str, ('params', *error.absolute_path)))}: {message}"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from safety_ledger.domain.errors import InvalidOperation
 from support.processes import cli, killed
 
 
@@ -33,6 +34,18 @@ def test_a_rejection_stops_its_dependants_alone_and_offers_the_rollback(world, s
     assert plan.blockers == ["Step 'b' failed. Its action is rejected. Not this one"]
     world.roll_back()
     assert (shop.dump(), world.agent.progress("run").plan.rollback_offered) == (before, False)
+
+
+def test_a_tool_whose_schema_refers_to_nothing_is_refused_in_words(world):
+    world.restart("""
+        [tools.desk.close]
+        request = { method = "POST", url = "http://127.0.0.1:9/close" }
+        parameters.properties.id."$ref" = "#/$defs/id"
+    """)
+    world.admin.add_resource("desk", "tools://")
+    step = {"id": "a", "operation": "close", "params": {"id": 1}}
+    with pytest.raises(InvalidOperation, match=r"Step 'a'.*refers to '/\$defs/id'"):
+        world.agent.plan("desk", steps=[step])
 
 
 MARKED = {"statement": "SELECT count(*) FROM customers WHERE n = 1"}
