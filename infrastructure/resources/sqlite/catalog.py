@@ -109,6 +109,11 @@ def default_of(db: apsw.Connection, column: Column) -> Cell:
     return cell
 
 
+def temporary_tables(db: apsw.Connection) -> list[str]:
+    own = "SELECT name FROM temp.sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+    return [str(name) for (name,) in db.execute(own)]
+
+
 def read_catalog(db: apsw.Connection, known: Catalog | None) -> Catalog:
     """The schema as it is now, which is `known` if nothing has changed."""
     rows = db.execute(

@@ -2,9 +2,10 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import apsw
 
@@ -88,6 +89,17 @@ def locked(config: ResourceConfig) -> ResourceUnavailable:
         f"{config.limits.lock_wait_seconds:g} seconds. Try again.",
         retry_after=5,
     )
+
+
+def compile_with(
+    db: apsw.Connection, authorizer: Callable[..., int], text: str, bindings: Any = None
+) -> None:
+    """Compile the statement without running it. `authorizer` is told of all that it would touch."""
+    db.authorizer = authorizer
+    try:
+        db.execute(text, bindings, explain=1, can_cache=False).close(force=True)
+    finally:
+        db.authorizer = None
 
 
 def keep_pages_in_memory(db: apsw.Connection) -> None:

@@ -12,6 +12,7 @@ import apsw
 from ....domain.plain_data import MAX_SAFE_INTEGER
 from ..sql.schema import quote
 from .catalog import Catalog, affinity
+from .connection import compile_with
 
 _DIGITS = re.compile(r"-?[1-9][0-9]{15,18}")
 
@@ -56,11 +57,7 @@ def _untyped_columns_read(
             read.add((table, column))
         return apsw.SQLITE_OK
 
-    db.authorizer = note
-    try:
-        db.execute(text, bindings, explain=1, can_cache=False).close(force=True)
-    finally:
-        db.authorizer = None
+    compile_with(db, note, text, bindings)
     return {
         (table.sql_name, quote(column.name))
         for table in catalog.tables.values()

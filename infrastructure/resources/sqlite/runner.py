@@ -27,7 +27,7 @@ from ..sql.undo.merging import Merger
 from ..sql.undo.triggers import Trial, Triggers, needs_a_trial, triggers_of, try_reversal
 from . import clock
 from .capture import Capture
-from .catalog import Catalog
+from .catalog import Catalog, temporary_tables
 from .connection import time_limit
 from .large_integers import as_stored
 from .savepoints import thrown_away
@@ -209,9 +209,8 @@ def end_script(db: apsw.Connection, script: Script, *, deletes: bool) -> None:
             raise apsw.ConstraintError(_FOREIGN_KEY_FAILED)
     if script.is_transaction:
         db.execute("PRAGMA defer_foreign_keys = OFF")
-    made = "SELECT name FROM temp.sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
-    for (name,) in db.execute(made).fetchall() if script.temporary else ():
-        db.execute(f"DROP TABLE IF EXISTS temp.{quote(str(name))}")
+    for name in temporary_tables(db) if script.temporary else ():
+        db.execute(f"DROP TABLE IF EXISTS temp.{quote(name)}")
 
 
 def not_utf8() -> NotPreviewable:

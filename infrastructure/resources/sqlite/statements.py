@@ -15,6 +15,7 @@ from ..sql.dialect import SQLITE, Token, ascii_lower
 from ..sql.operations import SEVERAL_STATEMENTS, Statement, cell_from
 from . import markers
 from .catalog import Catalog
+from .connection import compile_with
 from .large_integers import as_stored
 
 _WRITES = {apsw.SQLITE_INSERT: "INSERT", apsw.SQLITE_UPDATE: "UPDATE", apsw.SQLITE_DELETE: "DELETE"}
@@ -115,11 +116,7 @@ def reach_of(db: apsw.Connection, text: str, bindings: Any = None) -> Reach:
 
     # The first pass connects virtual tables, whose own statements would otherwise be noted.
     db.execute(text, bindings, explain=1, can_cache=False).close(force=True)
-    db.authorizer = note
-    try:
-        db.execute(text, bindings, explain=1, can_cache=False).close(force=True)
-    finally:
-        db.authorizer = None
+    compile_with(db, note, text, bindings)
     return reach
 
 

@@ -15,6 +15,7 @@ from ...sql.dialect import SQLITE, Token, ascii_lower
 from ...sql.operations import SEVERAL_STATEMENTS, Statement
 from ...sql.transactions.splitting import is_within_a_trigger
 from ..catalog import Catalog
+from ..connection import compile_with
 from ..statements import Reach, Vetted, vet
 
 _KINDS = ("table", "index", "view", "trigger")
@@ -137,11 +138,7 @@ def vet_ddl(db: apsw.Connection, ddl: Ddl, catalog: Catalog) -> tuple[Vetted, st
             tables.append(first)
         return apsw.SQLITE_OK
 
-    db.authorizer = note
-    try:
-        db.execute(ddl.text, explain=1, can_cache=False).close(force=True)
-    finally:
-        db.authorizer = None
+    compile_with(db, note, ddl.text)
     if "" in tables:
         raise InvalidOperation(
             "The only temporary objects that a transaction can have are tables and their indexes. "

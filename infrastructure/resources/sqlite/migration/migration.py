@@ -24,7 +24,7 @@ from ...sql.resource import too_many_rows
 from ...sql.transactions.returning import Results
 from ...sql.transactions.script import Script, Step, require_no_table_hidden
 from .. import clock
-from ..catalog import Catalog, read_catalog
+from ..catalog import Catalog, read_catalog, temporary_tables
 from ..connection import SWITCHES, switched
 from ..runner import StatementRunner, end_script, execute_step
 from ..scripts import VettedScript, vet_step
@@ -42,9 +42,6 @@ from .row_steps import RowSteps
 from .soundness import Soundness
 from .steps import SchemaStep
 
-_TEMPORARY_TABLES = (
-    "SELECT name FROM temp.sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
-)
 _LOCK = "It holds the file's write lock while it runs, so every other writer waits."
 
 
@@ -185,8 +182,7 @@ class Migration:
         self._catalog = read_catalog(self.db, self._catalog)
         self._names.update(self._catalog.spelt)
         with step.named_in_errors():
-            temporary = self.db.execute(_TEMPORARY_TABLES).fetchall()
-            require_no_table_hidden((ascii_lower(str(it)) for (it,) in temporary), self._names)
+            require_no_table_hidden(map(ascii_lower, temporary_tables(self.db)), self._names)
 
     def _end_recording(self) -> None:
         recording, self._recording = self._recording, None
