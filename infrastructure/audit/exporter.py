@@ -15,6 +15,7 @@ from ...domain.audit.checkpoint import Checkpoint, Note
 from ...domain.audit.record import Record
 from ...domain.errors import InvalidState, StoreUnavailable
 from ..eventstore.log import decoded
+from ..eventstore.recorder import as_bytes
 from ..journal.entries import is_intact
 from ..store.store import SqlStore
 from . import export_lines, spreadsheet
@@ -109,7 +110,7 @@ def _entries(logged: LoggedEvent, stored: StoredContents) -> Iterator[bytes]:
             yield export_lines.replacement_line(ref, newer)
             ref, entry = newer[-1], stored.raw(newer[-1])
         if entry:
-            salt, body = (it if isinstance(it, bytes) else str(it).encode() for it in entry)
+            salt, body = map(as_bytes, entry)
             yield export_lines.entry_line(ref, salt, body)
             if is_effect and is_intact(ref, salt, body):
                 refs += [part for _, _, part in json.loads(body)["parts"]]

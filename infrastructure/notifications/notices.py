@@ -15,6 +15,7 @@ from ...domain.action_events import Held, OutcomeUnknown, Recorded, Validated
 from ...domain.effect import affected_count
 from ...domain.freeze import Freeze, FreezeDeclared, FreezeLifted
 from ...domain.oversight.alarm import TriggerFired
+from ...domain.rules.concern import amount
 from ...domain.run import RedoFinished, RollbackFinished
 from ...domain.verdict import highest
 from ..settings.notifications import Subject
@@ -81,14 +82,14 @@ def _of_action(
     if isinstance(event, Recorded):
         destroyed = sum(count.destroyed for count in changes)
         text = (
-            f"A command of {it.proposer} changed {_counted(affected_count(changes), 'item')} in "
+            f"A command of {it.proposer} changed {amount(affected_count(changes), 'item')} in "
             f"{it.resource}, removing {destroyed:,} (run {it.run_id}). Nobody approved it."
         )
         title = "A recorded command would have been held"
         return Notice(event.TOPIC, event.timestamp, title, text, path, data)
     if action.status not in UNDECIDED or event != (action.held or verdict):
         return None
-    what = f"change {_counted(affected_count(changes), 'item')}" if action.preview else "act"
+    what = f"change {amount(affected_count(changes), 'item')}" if action.preview else "act"
     if destroyed := sum(count.destroyed for count in changes):
         what += f", removing {destroyed:,},"
     why = action.held.detail if action.held else f"The risk is {data['risk']}."
@@ -125,8 +126,8 @@ def _of_rollback(run_id: str, event: RollbackFinished | RedoFinished) -> Notice:
     if isinstance(event, RedoFinished):
         noun, verb, done = "redo", "redo", "written again"
     ends = {"conflict": "met conflicts, and changed nothing", "partial": "is only partly done"}
-    items = _counted(event.restored_count, "item")
-    conflicts = _counted(event.conflict_count, "conflict")
+    items = amount(event.restored_count, "item")
+    conflicts = amount(event.conflict_count, "conflict")
     data = event.model_dump(include={"status", "restored_count", "conflict_count"})
     return Notice(
         f"{noun}.finished",
@@ -136,7 +137,3 @@ def _of_rollback(run_id: str, event: RollbackFinished | RedoFinished) -> Notice:
         f"/runs/{quote(run_id, safe='')}",
         {"run_id": run_id, "by": event.actor, **data},
     )
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")

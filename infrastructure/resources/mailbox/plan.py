@@ -41,7 +41,7 @@ def plan(server: Server, change: Change, chosen: Chosen) -> Plan:
             )
         shifts = [(m, _moved(server, m, destination)) for m in chosen.messages]
         destructive = server.folders.is_emptied(destination)
-        notes += [] if server.can("MOVE") or server.can("UIDPLUS") else [PLAIN_EXPUNGE]
+        notes += expunge_warnings(server)
     changing = [(before, after) for before, after in shifts if before != after]
     if more := 0 if change.latest else chosen.matched - len(shifts):
         notes.append(
@@ -51,6 +51,10 @@ def plan(server: Server, change: Change, chosen: Chosen) -> Plan:
     if len(changing) < len(shifts):
         notes.append(f"Already so, and left out: {len(shifts) - len(changing)}.")
     return Plan(changing, notes or ["Nothing matches."] * (not shifts), reads, destructive)
+
+
+def expunge_warnings(server: Server) -> list[str]:
+    return [] if server.can("MOVE") or server.can("UIDPLUS") else [PLAIN_EXPUNGE]
 
 
 def _destination(server: Server, change: Change) -> str:

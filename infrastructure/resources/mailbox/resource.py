@@ -31,7 +31,7 @@ from .message_moves import MessageMissing, MessageMoves, Runner, Task, task_for
 from .messages import COLLECTION, SEEN, Message, Place, effect_of, shifts_of, without
 from .move_history import MoveHistory
 from .operations import OPERATIONS, Change, Read, change_in
-from .plan import PLAIN_EXPUNGE, Plan, plan
+from .plan import Plan, expunge_warnings, plan
 from .queries import read
 from .rehearsal import MailRehearsal
 from .selection import RENUMBERED, Chosen, choose
@@ -155,7 +155,7 @@ class MailboxResource(StepwiseResource):
     def diagnose(self, fix: bool = False) -> list[str]:
         self.attempts.catch_up()
         with self.server() as server:
-            faults = [] if server.can("MOVE") or server.can("UIDPLUS") else [PLAIN_EXPUNGE]
+            faults = expunge_warnings(server)
             return faults + [server.folders.advice("trash")] * ("trash" not in server.folders.roles)
 
     @contextmanager
