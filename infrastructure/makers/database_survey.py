@@ -17,7 +17,8 @@ from ..resources.sql.facts.naming import is_audit_trail, is_named_by
 from ..resources.sql.keys import key_text
 from ..resources.sql.operations import cell_from
 from ..resources.sql.schema import Column, ForeignKey, Schema, Table, quote
-from .paging import PAGE, computed_once, rows_of
+from .once import computed_once
+from .paging import PAGE, rows_of
 from .row_ages import RowAges
 
 _STANDS_FOR_NONE = (0, -1, "")

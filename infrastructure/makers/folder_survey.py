@@ -18,7 +18,8 @@ from ..resources.folder.paths import ROOT, ancestors, joined, name_of, parent_of
 from ..resources.folder.queries import LISTED
 from .code_trees import CodeTrees
 from .links import Links, Resolution
-from .paging import computed_once, rows_of, too_many
+from .once import computed_once
+from .paging import rows_of, too_many
 
 _HASHED_AT_ONCE = 2_000
 _NAMED_AS_A_COPY = re.compile(r"(?<![a-z])(?:copy|backup|bak|old|tmp)(?![a-z])|\(\d+\)|~$", re.I)

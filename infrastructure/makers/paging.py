@@ -1,15 +1,10 @@
 """Reads all of a result that the ledger gives out in bounded pages."""
 
-import threading
 from collections.abc import Callable, Iterator
-from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from ...application.makers.ports import ResourceView
 from ...domain.errors import TooLarge
-
-S = TypeVar("S")
-T = TypeVar("T")
 
 PAGE = 10_000
 
@@ -33,18 +28,3 @@ def too_many(view: ResourceView) -> TooLarge:
         f"There are more than {view.most_items:,} items to read. Sweep a part, or raise "
         "makers.sweep_items in the settings."
     )
-
-
-def computed_once(method: Callable[[S], T]) -> Callable[[S], T]:
-    """Caches a method's result on its object. Other threads wait for the first call."""
-
-    @wraps(method)
-    def once(self: S) -> T:
-        lock, kept = vars(self).setdefault(f"_once_{method.__name__}", (threading.Lock(), []))
-        with lock:
-            if not kept:
-                kept.append(method(self))
-        result: T = kept[0]
-        return result
-
-    return once
