@@ -1,4 +1,4 @@
-"""Numbered migrations, for each of the four things that the ledger stores in a versioned format.
+"""Numbered migrations, for what the ledger stores in a versioned format.
 
 A new installation starts at version 0 and takes the same steps as an upgrade, so the two cannot
 end up different. The caller holds its own write lock while it reads the version and applies them.

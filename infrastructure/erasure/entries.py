@@ -40,7 +40,7 @@ class Entry:
     run_id: str | None
     value: Any
     named_by: LoggedEvent | None
-    """The latest such event. A page of conflicts has none, nor what an attempt left behind."""
+    """The latest event that refers to it. None for a page of conflicts, or a failed attempt's."""
     owner: Owner | None
 
     @property
@@ -61,7 +61,7 @@ class Entries:
         )
 
     def runs_on(self, resource: str) -> list[str]:
-        """Of those that still have contents."""
+        """The runs that acted on the resource and still have contents."""
         acted = self._db.scalars("SELECT DISTINCT run_id FROM actions WHERE resource = ?", resource)
         return sorted(set(acted).intersection(self.runs()))
 
@@ -101,7 +101,9 @@ class Entries:
                 except ContentsUnavailable:
                     self.unreadable.add(ref)
                     continue
-                if not body.startswith(b"x"):  # A part begins so, as zlib does, and JSON cannot.
+                if not body.startswith(
+                    b"x"
+                ):  # The zlib header of an effect's part. Others are JSON.
                     logged = naming.get(ref)
                     owner = owners.get(logged.action_id or "") if logged else None
                     yield Entry(ref, run_id, parsed(body), logged, owner)

@@ -19,9 +19,9 @@ from . import images
 from .entries import Entry, Owner
 
 Stay = tuple[str, int]
-"""A key, and how many times an item had come to it or left it by then."""
+"""One item's time under a key: the key, and how many handovers of it came before."""
 Move = tuple[str, str, int]
-"""From one key to another, and when."""
+"""The old key, the new key, and the position in the log."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class KeptEffect:
 
     @property
     def is_rewrite(self) -> bool:
-        """Of an undo or a redo. Its items have the keys that the action's own have."""
+        """Whether an undo or a redo wrote it. Its keys are those of the action's own effect."""
         logged = self.entry.named_by
         return not (logged and isinstance(logged.event, Executed | Validated))
 
@@ -43,7 +43,7 @@ class KeptEffect:
         return (batch for _, batch in self.numbered(is_wanted))
 
     def numbered(self, is_wanted: Callable[[str], bool]) -> Iterator[tuple[int, Batch]]:
-        """Those of some collections, as far as they can be read. `Entries` notes the others."""
+        """The wanted collections' batches. One that cannot be read is counted by `Entries`."""
         for number, part in enumerate(self.effect.parts):
             if is_wanted(part.collection):
                 with suppress(ContentsUnavailable):
@@ -57,9 +57,11 @@ class Lineage:
         self.keys = {key}
         self._fingerprints: set[str] = set()
         self._places: set[str] = set()
-        self._turns: dict[str, list[int]] = {}
+        self._handovers: dict[str, list[int]] = {}
+        """For each key, the positions in the log at which any item came to it or left it."""
         self._stays: set[Stay] = set()
         self._made: set[tuple[str, int]] = set()
+        """Each key and position at which an item was inserted."""
         while self._widen():
             pass
 
@@ -84,25 +86,28 @@ class Lineage:
         owner = kept.entry.owner
         if owner is None or kept.is_rewrite:
             return self._key in (old, new) or self.has_key(owner, change[0])
-        return self._is_its(old, owner.at, bisect_left) or self._is_its(new, owner.at, bisect_right)
+        return self._holds_item(old, owner.at, bisect_left) or self._holds_item(
+            new, owner.at, bisect_right
+        )
 
     def has_key(self, owner: Owner | None, key: str) -> bool:
-        """Whether that action, or else any, could mean the item by this key."""
+        """Whether the key stood for the item in that action or, with no action, at any time."""
         if owner is None or key in self._places:
             return key in self.keys
         if key in self.keys and (key, owner.at) in self._made:
-            return self._is_its(key, owner.at, bisect_right)
-        return self._is_its(key, owner.at, bisect_left)
+            return self._holds_item(key, owner.at, bisect_right)
+        return self._holds_item(key, owner.at, bisect_left)
 
-    def _is_its(self, key: str | None, at: int, side: Callable[[list[int], int], int]) -> bool:
+    def _holds_item(self, key: str | None, at: int, side: Callable[[list[int], int], int]) -> bool:
+        """Just before that position with `bisect_left`, and just after it with `bisect_right`."""
         if key is None or key not in self.keys:
             return False
-        return key == self._key or (key, side(self._turns.get(key, []), at)) in self._stays
+        return key == self._key or (key, side(self._handovers.get(key, []), at)) in self._stays
 
     def _widen(self) -> bool:
         """Reads all effects for the keys that are known. Returns whether that led to more."""
         known = len(self.keys), len(self._fingerprints)
-        turns, moves = defaultdict[str, set[int]](set), set[Move]()
+        handovers, moves = defaultdict[str, set[int]](set), set[Move]()
         for kept in self._effects:
             owner = kept.entry.owner
             for batch in kept.batches(self.collections.__contains__):
@@ -111,7 +116,7 @@ class Lineage:
                 elif owner and kept.is_execution:
                     for old, new in (images.keys_of(batch, it) for it in batch.changes):
                         for key in self.keys & {old, new} if old != new and owner.stands else ():
-                            turns[key].add(owner.at)
+                            handovers[key].add(owner.at)
                         if old is None and new in self.keys:
                             self._made.add((new, owner.at))
                         elif old and new and old != new and self.keys & {old, new}:
@@ -119,19 +124,21 @@ class Lineage:
             if owner and kept.is_execution:
                 found = _recorded_moves(kept.batches(self.collections.__contains__))
                 moves.update((old, new, owner.at) for old, new in found if self.keys & {old, new})
-        self._turns = {key: sorted(times) for key, times in turns.items()}
+        self._handovers = {key: sorted(times) for key, times in handovers.items()}
         self._join(moves)
         return known != (len(self.keys), len(self._fingerprints))
 
     def _join(self, moves: set[Move]) -> None:
-        """A key that is new has no turns yet, so it is followed only after the next reading."""
+        """Follow the item's moves. A new key waits until the next pass has read its handovers."""
         read, self._stays, size = set(self.keys), set(), -1
         while size != (size := len(self._stays)):
             for old, new, at in moves:
                 ends = (old, bisect_left), (new, bisect_right)
-                if any(key in read and self._is_its(key, at, side) for key, side in ends):
+                if any(key in read and self._holds_item(key, at, side) for key, side in ends):
                     self.keys |= {old, new}
-                    self._stays |= {(key, side(self._turns.get(key, []), at)) for key, side in ends}
+                    self._stays |= {
+                        (key, side(self._handovers.get(key, []), at)) for key, side in ends
+                    }
 
     def _follow_messages(self, batch: Batch) -> None:
         """A message keeps its fingerprint, or changes it in a move that shows both."""

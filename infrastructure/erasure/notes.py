@@ -59,7 +59,7 @@ class Notes:
     """The actions that changed the item, or would have."""
     key_columns: Sequence[str]
     params_of: Callable[[str], Any]
-    """Those of an action."""
+    """Gives an action's parameters, by its ID."""
 
     def without_item(self, entry: Entry) -> Any:
         value, event = entry.value, entry.named_by and entry.named_by.event
@@ -112,7 +112,7 @@ class Notes:
         return {**verdict, "alternatives": alternatives} if alternatives else verdict
 
     def _without_content(self, owner: Owner | None, params: Any) -> Any:
-        """Of a write to the file, or of the request that had one."""
+        """Erase `content` from the parameters of a write to the file, or from a whole request."""
         if not isinstance(params, dict):
             return params
         if "params" in params:
@@ -143,7 +143,7 @@ class Notes:
         return {**self._without_prose(entry.value), "conflicts": listed}
 
     def _without_rows(self, entry: Entry, result: dict[str, Any]) -> dict[str, Any]:
-        """Returned rows say nothing of their table, so without a key all go that could be its."""
+        """Returned rows do not name their table. With no key column, any could be the item."""
         owner, columns, rows = entry.owner, result["columns"], result["rows"]
         statements = text_of(self.params_of(owner.id)) if owner and rows else ""
         may_have_it = (owner is not None and owner.id in self.touched) or bool(

@@ -67,7 +67,7 @@ class JournalRedaction:
                 if it.action_id in self.altered or stream in runs or stream in self._refusals:
                     raise VersionConflict(stream)
                 if stream.startswith("item_erasure:") or any(
-                    self._has_a_key(it.action_id, ref) for ref in it.event.effect_refs()
+                    self._may_hold_item(it.action_id, ref) for ref in it.event.effect_refs()
                 ):
                     raise VersionConflict(stream)
 
@@ -172,8 +172,8 @@ class JournalRedaction:
         proposal = load_action(self._store, action_id).proposed.proposal
         return (read_if_kept(self._store.journal, proposal) or {}).get("params")
 
-    def _has_a_key(self, action_id: str | None, ref: Ref) -> bool:
-        """Whether an effect that came after the search may hold the item."""
+    def _may_hold_item(self, action_id: str | None, ref: Ref) -> bool:
+        """For an effect that was written after the search."""
         if load_action(self._store, action_id or "").proposed.resource != self._item.resource:
             return False
         try:

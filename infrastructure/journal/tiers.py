@@ -62,7 +62,7 @@ class JournalTiers:
         self._on_erase(run_id)
 
     def erase_entries(self, run_id: str | None, refs: Collection[Ref]) -> None:
-        """Some of a run's. Its others return to the journal, and are archived again in time."""
+        """The run's zip files go too, so its other archived entries return to the journal."""
         if run_id is not None:
             lacking = "AND NOT EXISTS (SELECT 1 FROM journal WHERE ref = journal_archive.ref)"
             listed = f"SELECT ref, name FROM journal_archive WHERE {_IN_A_RUNS_ZIP} {lacking}"
@@ -77,7 +77,7 @@ class JournalTiers:
         self._db.execute_many("DELETE FROM journal WHERE ref = ?", [(ref,) for ref in refs])
 
     def erase_files(self, run_id: str, hashes: Iterable[str]) -> None:
-        """Those that another run still needs stay."""
+        """Mark the run's references to them. `tidy` keeps a file that another run still needs."""
         self._db.execute_many(
             "INSERT INTO journal_files VALUES (?, ?, 'erased') "
             "ON CONFLICT (sha256, run_id) DO UPDATE SET tier = 'erased'",

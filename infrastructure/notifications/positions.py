@@ -53,7 +53,7 @@ class Positions:
         return True
 
     def close(self, url: str) -> None:
-        """For good, and for every server. A row whose name no destination can have says so."""
+        """Stop every server sending to this URL, by a row whose name no destination can have."""
         with self._db.transaction():
             self._db.execute(
                 "INSERT INTO notification_positions VALUES (?, 0, 0, 0, NULL) "

@@ -34,7 +34,7 @@ class _Busy(ResourceUnavailable):
 def connected(address: Address, seconds: float, patience: float) -> Iterator[IMAPClient]:
     """`seconds` is for each answer, and `patience` for a server that has no room just now."""
     secret = address.secret()
-    client = _logged_in_patiently(address, secret, seconds, patience)
+    client = _logged_in_with_retries(address, secret, seconds, patience)
     try:
         with _mail_errors(address, secret):
             yield client
@@ -70,7 +70,7 @@ def _mail_errors(address: Address, secret: str) -> Iterator[None]:
         raise InvalidOperation(f"The mail server refused: {words}.") from None
 
 
-def _logged_in_patiently(
+def _logged_in_with_retries(
     address: Address, secret: str, seconds: float, patience: float
 ) -> IMAPClient:
     for pause in _PAUSES:

@@ -102,11 +102,11 @@ class Reader:
                 ), is_large
         top = Item(ROOT, "folder", modified=time_text(status.st_mtime_ns))
         item = top if path == ROOT else self._tree.item(path)
-        if item and item.type == "folder":
-            known = known._replace(listing=listing_of(self._tree, path))
-        is_kept = not (item and item.sha256) or self._keep(item)
         if item is None:
             return None, False
+        if item.type == "folder":
+            known = known._replace(listing=listing_of(self._tree, path))
+        is_kept = not item.sha256 or self._keep(item)
         return known._replace(
             item=item, gap=None if is_kept else "not stored"
         ), is_settled and is_kept

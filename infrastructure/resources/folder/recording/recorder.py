@@ -24,7 +24,7 @@ from .changes import Change
 from .database import FOLDER, read_state, write_state
 from .entries import Entry
 from .git import Branches
-from .scan import Scope
+from .scan import LEFT_OUT, UNREADABLE, Scope
 from .snapshot import Snapshot, call_from
 from .stakes import Stakes
 
@@ -63,7 +63,8 @@ class FolderRecorder:
     def prepare(self) -> None:
         with self._open_tree(), self.snapshot.transaction() as db:
             if (earlier := read_state(db, "scope")) and Scope(*earlier) != self.scope:
-                db.execute("UPDATE items SET signature = NULL WHERE signature NOT IN (0, 1)")
+                read_again = "UPDATE items SET signature = NULL WHERE signature NOT IN (?, ?)"
+                db.execute(read_again, (LEFT_OUT, UNREADABLE))
             write_state(db, "scope", self.scope)
             write_state(db, "resource", self._config.name)
 
