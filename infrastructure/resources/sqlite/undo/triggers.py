@@ -10,7 +10,7 @@ import apsw
 from .....application.ports.resource import NotPreviewable
 from .....domain.effect import Cell, Effect
 from ....journal.packing import PackedEffect
-from ...sql.dialect import SQLITE
+from ...sql.dialect import SQLITE, ascii_lower
 from ...sql.schema import Table, quote
 from ...sql.undo.merging import Merger
 from ...sql.undo.triggers import Refused, Triggers, compares
@@ -27,7 +27,7 @@ def triggers_on(db: apsw.Connection, catalog: Catalog, table: str) -> Triggers:
         texts = {
             name: sql
             for kind, name, on, sql in catalog.definitions
-            if kind == "trigger" and on.lower() == table.lower()
+            if kind == "trigger" and ascii_lower(on) == ascii_lower(table)
         }
         syncing = sync_triggers(db, catalog, table) if texts else {}
         catalog.triggers[table] = Triggers.of_all(
@@ -67,10 +67,10 @@ def trial_probe(db: apsw.Connection, catalog: Catalog, now: datetime, effect: Ef
 
 
 def _read(catalog: Catalog, table: str, sql: str) -> Triggers:
-    words = [token.value.lower() for token in SQLITE.tokens(sql)]
+    words = [ascii_lower(token.value) for token in SQLITE.tokens(sql)]
     words = words[words.index("on") + 2 :]
-    names = {name.lower(): name for name in catalog.kinds}
-    key = "|".join(map(re.escape, ("rowid", *(it.lower() for it in catalog.tables[table].key))))
+    names = catalog.spelt
+    key = "|".join(map(re.escape, ("rowid", *map(ascii_lower, catalog.tables[table].key))))
     own_row = re.compile(rf"where (\S+ \. )?({key}) (=|is) (new|old) \. ({key})$")
     writes, inserts, updates = set[str](), set[str](), False
     for statement in " ".join(words).split(" ; "):
@@ -87,7 +87,8 @@ def _read(catalog: Catalog, table: str, sql: str) -> Triggers:
             r"\b(replace|conflict|ignore)\b", statement
         )
         sets_off = any(
-            it[0] == "trigger" and it[2].lower() == target.lower() for it in catalog.definitions
+            kind == "trigger" and ascii_lower(on) == ascii_lower(target)
+            for kind, _, on, _ in catalog.definitions
         )
         updates |= not adds_only or sets_off
     reads = any(
