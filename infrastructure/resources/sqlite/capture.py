@@ -153,7 +153,7 @@ class Capture:
         self._count, self._most_to_hold = 0, most_to_hold
         self._fault: Exception | None = None
         self.tables: dict[str, TableCapture] = {}
-        self.index_print = 0
+        self.index_checksum = 0
         """Sums the rows that full-text indexes gained, less those that they lost."""
 
     @contextmanager
@@ -206,7 +206,9 @@ class Capture:
             if captured is None:
                 if self._catalog.kinds.get(name) == "shadow":
                     if name.endswith(("_content", "_docsize")):
-                        self.index_print += _print(name, change.new) - _print(name, change.old)
+                        self.index_checksum += _fingerprint(name, change.new) - _fingerprint(
+                            name, change.old
+                        )
                     return
                 captured = self.tables[name] = TableCapture(self._db, self._catalog.tables[name])
             by_trigger = change.depth > 0 and (change.op, name) not in self._cascades
@@ -237,5 +239,5 @@ def _touched_rows(
         yield (key, old, new), by_trigger
 
 
-def _print(table: str, row: object) -> int:
+def _fingerprint(table: str, row: object) -> int:
     return 0 if row is None else hash(repr((table, row)))

@@ -47,7 +47,7 @@ class Outcome:
     next_keys: dict[str, range]
     read_clock: bool
     at: datetime
-    index_print: int
+    index_checksum: int
     results: Results
 
 
@@ -77,7 +77,7 @@ class StatementRunner:
         except UnicodeDecodeError:
             raise not_utf8() from None
         keys = capture.next_keys()
-        return Outcome(effect, idle, keys, held.was_read, now, capture.index_print, results)
+        return Outcome(effect, idle, keys, held.was_read, now, capture.index_checksum, results)
 
     def dry_run(self, now: datetime) -> Outcome:
         with thrown_away(self.db):
@@ -150,7 +150,7 @@ class StatementRunner:
         # A conflict is no verdict on the index, and rollback's own check will report it.
         with thrown_away(self.db), suppress(UndoConflict):
             merger = Merger(self.catalog)
-            if outcome.index_print + restore(self.db, self.catalog, outcome.effect, merger):
+            if outcome.index_checksum + restore(self.db, self.catalog, outcome.effect, merger):
                 raise NotPreviewable(
                     "uncapturable",
                     "The table's triggers change a virtual table in a way that undoing the rows "

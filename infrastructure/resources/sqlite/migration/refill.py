@@ -49,10 +49,10 @@ class Refill:
         for key, row, rowid in self._wanted(table):
             if table and len(self._conflicts) < MOST_LISTED:
                 self._insert(table, key, row, rowid)
-                intended += self._print(row)
+                intended += self._fingerprint(row)
         if self._conflicts:
             raise UndoConflict(self._conflicts[:MOST_LISTED])
-        if table and intended != sum(self._print(it[1:]) for it in rows_in(self.db, table)):
+        if table and intended != sum(self._fingerprint(it[1:]) for it in rows_in(self.db, table)):
             reason = f"A value in {table.name} does not fit its column's earlier type without loss."
             raise UndoConflict([Conflict(table.name, None, reason)])
 
@@ -149,7 +149,7 @@ class Refill:
         except (apsw.ConstraintError, apsw.MismatchError) as error:
             self._conflicts.append(conflicts.refused(table.name, key, str(error)))
 
-    def _print(self, row: Row) -> int:
+    def _fingerprint(self, row: Row) -> int:
         """A value that was written since may be respelt by its column's earlier type."""
         return hash(repr([*(map(meaning, row) if self.present else row)]))
 

@@ -30,17 +30,17 @@ Insert = tuple[str, str, State, Cell]
 
 
 def restore(db: apsw.Connection, catalog: Catalog, effect: Effect, merger: Merger) -> int:
-    """Returns its `Capture.index_print`. After an error, the transaction is as it was."""
+    """Returns its `Capture.index_checksum`. After an error, the transaction is as it was."""
     db.config(apsw.SQLITE_DBCONFIG_ENABLE_FKEY, 0)
     db.execute("SAVEPOINT undo")
     try:
         with search_indexes.kept_in_step(db, catalog, effect):
-            index_print = Restoration(db, catalog, merger).write_and_verify(effect)
+            index_checksum = Restoration(db, catalog, merger).write_and_verify(effect)
     except (UndoConflict, RowEdited):
         db.execute("ROLLBACK TO undo; RELEASE undo")
         raise
     db.execute("RELEASE undo")
-    return index_print
+    return index_checksum
 
 
 class Restoration:
@@ -79,7 +79,7 @@ class Restoration:
         except (apsw.SQLError, apsw.ConstraintError, UnicodeDecodeError) as error:
             self._conflicts.append(conflicts.refused(effect.counts[0].collection, None, str(error)))
         self._stop_at_conflicts()
-        return capture.index_print
+        return capture.index_checksum
 
     def _remove_and_plan(self, effect: Effect) -> None:
         planners: dict[str, Planner] = {}
@@ -101,7 +101,9 @@ class Restoration:
 
     def _take(self, table: SqliteTable, step: Step) -> None:
         name = table.name
-        self._intended[name] += self._print(name, step.target) - self._print(name, step.now)
+        self._intended[name] += self._fingerprint(name, step.target) - self._fingerprint(
+            name, step.now
+        )
         if step.identity is None or step.now is None:
             self._inserts.append((name, step.key, step.target or {}, step.rowid))
         elif step.target is None:
@@ -184,8 +186,8 @@ class Restoration:
             if done[name] != self._intended[name]:
                 self._conflicts.append(conflicts.unverified(name))
 
-    def _print(self, table: str, row: Mapping[str, Cell] | None) -> int:
-        """A row's fingerprint, over the columns that the action recorded."""
+    def _fingerprint(self, table: str, row: Mapping[str, Cell] | None) -> int:
+        """Over the columns that the action recorded."""
         if row is None:
             return 0
         columns: Sequence[str] = self._columns.get(table) or list(row)
