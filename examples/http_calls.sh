@@ -1,5 +1,5 @@
 #!/bin/sh
-# Proposes a delete over plain HTTP, waits for a person's decision, and prints what became of it.
+# Proposes a change over plain HTTP, waits for a person's decision, and prints what became of it.
 set -eu
 
 call() {
@@ -13,8 +13,8 @@ field() {
 }
 
 id=$(call actions --header "Content-Type: application/json" --data '{
-    "resource": "crm", "operation": "sql", "reason": "The deal fell through",
-    "params": {"statement": "DELETE FROM deals WHERE id = ?", "parameters": [1]},
+    "resource": "crm", "operation": "sql", "reason": "The name was misspelt",
+    "params": {"statement": "UPDATE contacts SET name = ? WHERE id = 1", "parameters": ["First"]},
     "confidence": 0.5}' | field id)
 echo "Decide at $SAFETY_LEDGER_URL/actions/$id"
 

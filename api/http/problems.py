@@ -12,8 +12,7 @@ from starlette.routing import Match
 
 from ...application.messages.answers import ActionAnswer
 from ...domain.action import Action
-from ...domain.errors import InvalidRequest, LedgerError, NotFound, TooLarge
-from ...domain.plain_data import MAX_NESTING
+from ...domain.errors import InvalidRequest, LedgerError, NotFound
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -66,8 +65,6 @@ def _malformed(_: Request, error: RequestValidationError) -> Response:
 
 
 def _unreadable(_: Request, error: HTTPException) -> Response:
-    if isinstance(error.__cause__, RecursionError):
-        return problem(TooLarge(f"The body is nested more than {MAX_NESTING} levels deep."))
     return problem(InvalidRequest(f"The body is not JSON in UTF-8: {error.__cause__}."))
 
 

@@ -66,7 +66,7 @@ def test_guarded_tools(ledger):
 
 def test_http_calls(ledger):
     assert "The action is executed." in run(ledger, "http_calls.sh")
-    assert ledger.crm.rows("SELECT id FROM deals") == [(2,)]
+    assert ledger.crm.rows("SELECT name FROM contacts WHERE id = 1") == [("First",)]
 
 
 @pytest.mark.parametrize("arguments", [[], ["--http"]])

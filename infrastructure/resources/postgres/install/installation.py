@@ -155,7 +155,7 @@ def is_the_ledgers_own(owner: Connection, config: ResourceConfig) -> bool:
 def reach_one_database(holder: Connection, other: Connection) -> bool:
     """Advisory locks are per database, so this sees through any alias, proxy or other user."""
     take, token = "SELECT pg_catalog.pg_try_advisory_xact_lock($1)", [secrets.randbits(62)]
-    holder.execute("BEGIN")
+    holder.run("BEGIN")
     holder.execute(take, token)
     is_held = not one(other, take, token)
     holder.execute("ROLLBACK")

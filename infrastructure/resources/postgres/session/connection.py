@@ -4,6 +4,7 @@ import json
 import math
 import select
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -49,8 +50,13 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
         if may_prepare and (name := self._name_of(command)):
             return self._checked(self.pgconn.exec_prepared(name, values))
         if values:
-            return self._checked(self.pgconn.exec_params(command, values))
+            with self._holding_a_session():
+                return self._checked(self.pgconn.exec_params(command, values))
         return self._checked(self.pgconn.exec_(command))
+
+    def execute(self, *arguments: Any, **options: Any) -> psycopg.Cursor[tuple[Any, ...]]:
+        with self._holding_a_session():
+            return super().execute(*arguments, **options)
 
     def rows(self, sql: str, *parameters: str, prepare: bool = False) -> list[list[Any]]:
         """Each cell as text, or None."""
@@ -104,6 +110,19 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
     @property
     def _is_idle(self) -> bool:
         return self.pgconn.transaction_status == TransactionStatus.IDLE
+
+    @contextmanager
+    def _holding_a_session(self) -> Iterator[None]:
+        """A lone statement would wait in a pooler's queue for longer than `patience`."""
+        if not (self.is_pooled and self._is_idle):
+            yield
+            return
+        self.run("BEGIN")
+        try:
+            yield
+        finally:
+            if not self.closed:
+                self.run("COMMIT")  # After an error, that rolls back.
 
     def _queued(self, command: bytes) -> PGresult:
         """No limit of the server's covers the pooler's queue, and we may hold locks meanwhile."""
