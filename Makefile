@@ -13,6 +13,9 @@ WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(os.cpu_count(), 8) + 1)")
 SCRATCH ?= $(shell df -Pk /dev/shm 2>/dev/null | awk '$$4 + 0 > 2000000 { print "/dev/shm" }')
 # The oldest and the newest that are supported. `make test` uses the machine's own.
 POSTGRES_VERSIONS ?= 13 18
+# To keep CI short, these tests of the layers above the SQL run only on the machine's own version.
+ONE_VERSION := application/access application/actions application/limits application/rollback \
+	api/console api/server infrastructure/resources/sql/facts/test_corpus.py
 
 .PHONY: install demo test test-extended test-postgres-versions chaos bench lint wheel lock
 
@@ -34,7 +37,7 @@ test-extended: $(READY) $(CLIENTS_READY)
 test-postgres-versions: $(POSTGRES_VERSIONS:%=test-postgres-%)
 
 test-postgres-%: $(READY) $(CLIENTS_READY)
-	POSTGRES_VERSION=$* $(PYTEST) -m postgres $(ARGS)
+	POSTGRES_VERSION=$* $(PYTEST) -m postgres $(ONE_VERSION:%=--ignore=tests/%) $(ARGS)
 
 chaos: $(READY)
 	cd tests && PYTHONDONTWRITEBYTECODE= ../$(BIN)/python -m chaos $(ARGS)

@@ -3,8 +3,12 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from support.processes import COMMAND
 from support.sqlite_oracle import SqliteFile
+
+pytestmark = pytest.mark.extended
 
 PAGE = Path(__file__).parents[1] / "docs/tutorial/quickstart.md"
 

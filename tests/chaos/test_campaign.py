@@ -10,6 +10,8 @@ from chaos.plan import Plan
 from chaos.steps import steps_of_the_parts
 from support.postgres_server import binaries
 
+pytestmark = pytest.mark.extended
+
 TESTS = Path(__file__).parents[1]
 
 
@@ -23,7 +25,6 @@ def test_every_promise_holds_after_a_kill_at_each_step_and_each_outage():
         pytest.skip("all else held, but no private mount is allowed here, so no disk was filled")
 
 
-@pytest.mark.extended
 @pytest.mark.parametrize(
     ("store", "resource", "parts"),
     [

@@ -9,6 +9,8 @@ from chaos.sabotage import SABOTAGES
 from chaos.steps import BEGUN
 from support.postgres_server import binaries
 
+pytestmark = pytest.mark.extended
+
 EXECUTED = "execution: committed, not recorded (sqlite)"
 APPROVED = "approval: recorded, not claimed"
 VAULTED = "execution: contents in the vault (folder)"
@@ -55,7 +57,6 @@ PART_CASES = [
         {"gateway": ("gateway", "was told that it was committed")},
         resources=("postgres",),
         enough=lambda witness: any([*witness.commits.values()]),
-        marks=pytest.mark.extended,
     ),
     part(
         "schema changes",
@@ -67,14 +68,12 @@ PART_CASES = [
         "partial undo: recorded",
         {"partial undo": ("partial undo", "and sqlite has")},
         enough=heard("partial"),
-        marks=pytest.mark.extended,
     ),
     part(
         "redo",
         "redo: recorded, not answered",
         {"redo": ("redo", "is still undone")},
         enough=heard("redone"),
-        marks=pytest.mark.extended,
     ),
     part(
         "recorded changes",
@@ -86,7 +85,6 @@ PART_CASES = [
         "store copy",
         EXECUTED,
         {"store copy": ("store copy", "table requests")},
-        marks=pytest.mark.extended,
     ),
     part("migration", EXECUTED, {"migration": ("migration", "table topics")}),
     part(

@@ -13,6 +13,8 @@ from support.processes import server
 from support.served import approving, clean_environment
 from support.sqlite_oracle import SqliteFile
 
+pytestmark = pytest.mark.extended
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 

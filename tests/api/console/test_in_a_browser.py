@@ -17,7 +17,7 @@ MARKUP = '"><img src=x onerror="document.title=1"><b id=planted>{{7*7}}</b></tex
 PHONE = {"viewport": {"width": 375, "height": 740}}
 
 
-pytestmark = pytest.mark.usefixtures("over_the_socket")
+pytestmark = [pytest.mark.extended, pytest.mark.usefixtures("over_the_socket")]
 
 
 def phone_of(contact):

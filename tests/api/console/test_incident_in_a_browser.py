@@ -6,6 +6,8 @@ from playwright.sync_api import expect
 from support.browsing import confirm, follow, press, rows
 from support.sqlite_oracle import SqliteFile
 
+pytestmark = pytest.mark.extended
+
 CONTACTS = """
 CREATE TABLE contacts (id INTEGER PRIMARY KEY, email TEXT);
 CREATE TABLE notes (id INTEGER PRIMARY KEY);

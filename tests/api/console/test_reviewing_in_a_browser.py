@@ -11,7 +11,7 @@ from safety_ledger.api.cli.demo.crm import read, write
 from support.browsing import confirm, follow, press
 from support.postgres_oracle import PostgresDatabase
 
-pytestmark = pytest.mark.usefixtures("over_the_socket")
+pytestmark = [pytest.mark.extended, pytest.mark.usefixtures("over_the_socket")]
 
 BOUNCED = "UPDATE contacts SET phone = '1' WHERE status = 'bounced'"
 PHONE = {"viewport": {"width": 375, "height": 1_400}}

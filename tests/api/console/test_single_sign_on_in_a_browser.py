@@ -7,7 +7,7 @@ from support.browsing import confirm, follow
 from support.identity_provider import ITS_WARNINGS, running_provider
 from support.world import World
 
-pytestmark = [ITS_WARNINGS, pytest.mark.usefixtures("over_the_socket")]
+pytestmark = [pytest.mark.extended, ITS_WARNINGS, pytest.mark.usefixtures("over_the_socket")]
 
 SETTINGS = """
 [console.oidc]

@@ -12,6 +12,8 @@ from safety_ledger.api.hooks.settings_files import SettingsFile
 from support.folder_oracle import Folder
 from support.processes import COMMAND
 
+pytestmark = pytest.mark.extended
+
 OWN = """{
   // The team's own.
   "theme":"dark",

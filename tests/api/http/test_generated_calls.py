@@ -23,6 +23,8 @@ from safety_ledger.api.http.app import AREAS, create_api, routes_alone
 from support.sample_calls import BUMP, Things, sample_for
 from support.stored_ledgers import ARCHIVES, StoredLedger
 
+pytestmark = pytest.mark.extended
+
 LONGER = int(os.environ.get("FUZZ_EXAMPLES", 0))
 EXAMPLES = settings(max_examples=LONGER or 4, derandomize=not LONGER, phases=[Phase.generate])
 ROUTES = [

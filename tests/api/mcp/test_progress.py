@@ -3,10 +3,14 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+import pytest
+
 import support
 from support.mcp_host import over_http, over_stdio, text_of
 from support.processes import eventually
 from support.served import BUMP
+
+pytestmark = pytest.mark.extended
 
 
 def test_a_client_hears_of_progress_while_it_waits(scene, tmp_path):

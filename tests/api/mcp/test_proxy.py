@@ -20,6 +20,8 @@ from support.mcp_host import field, over_stdio, text_of
 from support.processes import eventually
 from support.served import Scene
 
+pytestmark = pytest.mark.extended
+
 SERVER = Path(support.__file__).with_name("notes_server.py")
 SETTINGS = """
 [mcp.wrap.RESOURCE]

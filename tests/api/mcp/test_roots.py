@@ -7,6 +7,8 @@ from mcp.types import ListRootsResult, Root
 import support
 from support.mcp_host import over_stdio, text_of
 
+pytestmark = pytest.mark.extended
+
 SERVER = Path(support.__file__).with_name("rooted_server.py")
 
 

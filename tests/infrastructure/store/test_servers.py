@@ -14,6 +14,8 @@ from support.processes import eventually, server
 from support.sqlite_oracle import SqliteFile
 from support.world import World
 
+pytestmark = pytest.mark.extended
+
 COUNTER = "CREATE TABLE counter (id INTEGER PRIMARY KEY, n INT); INSERT INTO counter VALUES (1, 0);"
 BUMP = "UPDATE counter SET n = n + 1"
 

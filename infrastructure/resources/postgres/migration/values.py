@@ -157,7 +157,7 @@ class Values:
         self.owner.run(
             f"CREATE TABLE {dealt} AS SELECT place, before, value FROM (SELECT *, row_number() "
             "OVER (PARTITION BY after ORDER BY place) twin FROM (SELECT row_number() OVER "
-            f"(ORDER BY tableoid, ctid) place, {self.row} after FROM {column.table}) a) b JOIN "
+            f"(ORDER BY tableoid, ctid) place, {self.row} AS after FROM {column.table}) a) b JOIN "
             "(SELECT *, row_number() OVER (PARTITION BY after ORDER BY ctid) twin "
             f"FROM {self.table}) c USING (after, twin); CREATE INDEX ON {dealt} (place); "
             f"SELECT set_config('{_PLACE}', '0', true); "

@@ -36,6 +36,8 @@ def claude_code(home, env, url, token):
     env |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "none"}
     # Without the second, a model has to search for an MCP server's tools.
     env |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "ENABLE_TOOL_SEARCH": "false"}
+    # On a busy machine it would ask the model before the server's tools have arrived.
+    env |= {"CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "60000", "MCP_CONNECT_TIMEOUT_MS": "60000"}
     adding = shlex.split(documented("Claude Code", token))[1:]
     subprocess.run([*program, *adding], env=env, check=True, stdout=sys.stderr)
     return [*program, "-p", "go", "--allowedTools", "Bash,Write,mcp__ledger"]

@@ -18,6 +18,8 @@ from support.faults import at_step, killed_at, left_in
 from support.folder_oracle import Folder
 from support.processes import killed
 
+pytestmark = pytest.mark.extended
+
 TREE = {"private.txt": "one", "docs/b": "two", "docs/deep/c": "three", "keep/d": "four"}
 OPERATIONS = {
     "delete": ("delete", {"paths": ["private.txt", "docs"]}),

@@ -12,6 +12,8 @@ from support.direct import Direct
 from support.faults import at_step, killed_at, left_in
 from support.processes import killed
 
+pytestmark = pytest.mark.extended
+
 COMMANDS = ("move", "copy", "add_flags", "remove_flags", "expunge", "uid_expunge")
 SENDS = [(IMAPClient, name) for name in COMMANDS]
 WRITES = [*SENDS, (Attempts, "_write"), (Attempts, "forget_intent")]

@@ -10,6 +10,8 @@ from safety_ledger.domain.errors import InvalidRequest
 from support.postgres_oracle import PostgresDatabase
 from support.postgres_server import PASSWORD, PostgresServer
 
+pytestmark = pytest.mark.extended
+
 SHOP = """
 CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0);
 CREATE TABLE p (n int) PARTITION BY LIST (n); CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1);

@@ -14,6 +14,8 @@ from support.postgres_server import PASSWORD
 from support.processes import eventually
 from support.world import ALL
 
+pytestmark = pytest.mark.extended
+
 SHOP = """
 CREATE TABLE t (id int PRIMARY KEY, n int, word text);
 CREATE TABLE log (id serial PRIMARY KEY, pid int, at timestamptz DEFAULT now());

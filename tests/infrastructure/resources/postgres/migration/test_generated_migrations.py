@@ -10,6 +10,8 @@ from safety_ledger.domain.errors import InvalidOperation
 from support.migrations import Shop
 from support.needs import sample_data
 
+pytestmark = pytest.mark.extended
+
 SAMPLES = {
     "pagila": ["pagila/pagila-schema.sql", "pagila/pagila-data.sql"],
     "chinook": ["chinook/Chinook_PostgreSql.sql"],

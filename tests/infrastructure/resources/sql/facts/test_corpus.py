@@ -3,6 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.extended
+
 BENCHMARK = Path(__file__).resolve().parents[5] / "benchmarks" / "checker"
 
 
