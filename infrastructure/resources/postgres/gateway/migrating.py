@@ -38,7 +38,7 @@ from ..migration.recording import Recording, fingerprint_of_step
 from ..migration.steps import Step
 from ..migration.writer import MigratingWriter, with_a_writer
 from ..session.connection import Connection
-from ..session.errors import is_passing, message_of
+from ..session.errors import is_passing, message_of, schema_changed
 from ..statements.schema_changes import Ddl
 from .committing import Asked, Committing
 from .work import Work
@@ -99,6 +99,8 @@ class MigratedTransaction(SchemaTransaction):
         self._done: Sequence[Done] = migration.done
         self._sequences = list(_own_sequences(migration))
         super().__init__(database, db, work, replace(migration.preview(), reads=()), asked)
+        if self._preview.reversibility != "exact" and migration.met_other_ddl():
+            raise schema_changed(database.config).refusal
 
     @cached_property
     def _fingerprint(self) -> bytes:

@@ -23,7 +23,7 @@ from ..capture.digest import fingerprint_of
 from ..capture.rows import Capture
 from ..capture.runner import StatementRunner
 from ..capture.write_counts import Writes, locked
-from ..catalog_cache import CachedCatalog
+from ..catalog_cache import SCHEMA_VERSION, CachedCatalog
 from ..preview import DRAWN_AT_RANDOM, Previewer
 from ..session.checker_pool import CheckerPool
 from ..session.connection import Connection
@@ -233,6 +233,10 @@ class Migration:
         names = {name for it in statements for name in it.mentions.names}
         found = (it for name in names for it in catalog.named.get(name, ()))
         return self.reads | {catalog.collection_of(it.oid) for it in found}
+
+    def met_other_ddl(self) -> bool:
+        """Ask after the rollback. Another session's DDL looks like ours, and spoils a rehearsal."""
+        return self.db.ask(SCHEMA_VERSION) != [self.first.catalog.version]
 
     def locks(self) -> dict[str, str]:
         """For each table that the application has, the strongest lock that keeps it waiting."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
+from itertools import count
 from typing import TypeVar
 
 import psycopg
@@ -33,7 +34,7 @@ from ..capture.execution import execute
 from ..capture.write_counts import WRITES, Writes, out_of_bounds
 from ..database import Database
 from ..session.connection import Connection
-from ..session.errors import retried, statement_errors
+from ..session.errors import retried, schema_changed, statement_errors
 from ..session.transactions import opening
 from ..statements.reach import Reach
 from ..statements.schema_changes import Ddl, vet_ddl
@@ -54,6 +55,8 @@ class PostgresMigrator(Migrator):
         self.database = database
 
     def preview(self, operation: Operation, salt: bytes, *, may_be_slow: bool = False) -> Preview:
+        tries = count()
+
         def work(db: Connection) -> Preview:
             migration = self._begin(db, may_be_slow=may_be_slow)
             if ddl := self._concurrent:
@@ -67,6 +70,10 @@ class PostgresMigrator(Migrator):
             except InvalidOperation as error:
                 raise StatementFailed(error.detail, migration.named_by(*self._ddl)) from None
             made = migration.preview()
+            db.reset()
+            # The version also moves with a TRUNCATE, so that alone must not stop it for good.
+            if migration.met_other_ddl() and (not next(tries) or made.reversibility != "exact"):
+                raise schema_changed(self.database.config)
             pins = {**made.pins, "may_be_slow": may_be_slow}
             return replace(made, pins=pins, notes=[*self.script.notes, *made.notes])
 

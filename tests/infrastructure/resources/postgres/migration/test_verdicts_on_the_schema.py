@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from safety_ledger.domain.errors import InvalidOperation, ResourceUnavailable, StalePreview
+from safety_ledger.infrastructure.resources.postgres.migration.recording import Recording
 from support.migrations import MAY_MIGRATE, changes
 from support.world import ALL
 
@@ -217,3 +218,20 @@ def test_a_protected_name_guards_its_schema_however_it_is_spelt(shop):
         shop.world.restart(f'[resources.{shop.name}]\nprotected = ["{hint}"]')
         action = shop.propose(script, f"run{n}", shop.add(f"free{n}", stage="autonomous"))
         assert ("protected" in action.validation.reasoning) == is_protected, hint
+
+
+@pytest.mark.parametrize("moment", ["_apply", "_rehearse"])
+def test_ddl_that_others_commit_during_a_dry_run_is_no_part_of_it(shop, monkeypatch, moment):
+    theirs, real = ["CREATE TABLE theirs (id int)"], getattr(Recording, moment)
+
+    def after_theirs(*arguments):
+        if theirs:
+            shop.db.write(theirs.pop())
+        return real(*arguments)
+
+    monkeypatch.setattr(Recording, moment, after_theirs)
+    preview = shop.propose("CREATE TABLE ours (id int)").preview
+    assert (preview.reversibility, [it.name for it in preview.schema_changes]) == (
+        "exact",
+        ["ours"],
+    )
