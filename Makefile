@@ -17,7 +17,7 @@ POSTGRES_VERSIONS ?= 13 18
 ONE_VERSION := application/access application/actions application/limits application/rollback \
 	api/console api/server infrastructure/resources/sql/facts/test_corpus.py
 
-.PHONY: install demo test test-extended test-postgres-versions chaos bench lint wheel lock
+.PHONY: install demo test test-extended test-postgres-versions generated chaos bench lint wheel lock
 
 install: $(READY)
 
@@ -38,6 +38,11 @@ test-postgres-versions: $(POSTGRES_VERSIONS:%=test-postgres-%)
 
 test-postgres-%: $(READY) $(CLIENTS_READY)
 	POSTGRES_VERSION=$* $(PYTEST) -m postgres $(ONE_VERSION:%=--ignore=tests/%) $(ARGS)
+
+# A part of the long run, such as 2/10, or one seed.
+SEEDS ?= 1/1
+generated: $(READY)
+	$(PYTEST) -q -m seeds --seeds $(SEEDS) $(ARGS)
 
 chaos: $(READY)
 	cd tests && PYTHONDONTWRITEBYTECODE= ../$(BIN)/python -m chaos $(ARGS)

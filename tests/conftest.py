@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
+pytest_plugins = ["support.seeds"]
 
 from support.certificates import write_certificate  # noqa: E402
 from support.dovecot import Dovecot  # noqa: E402

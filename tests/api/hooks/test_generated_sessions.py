@@ -1,4 +1,4 @@
-"""Seeded sessions of commands, with a person's edits in between. SESSION_SEEDS runs more."""
+"""Seeded sessions of commands, with a person's edits in between."""
 
 import os
 import random
@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from support.folder_oracle import Folder
+from support.seeds import RESTORED
 
 COMMANDS = [
     "rm -rf {old}",
@@ -28,9 +29,9 @@ def without_folder_times(folder):
     return {path: it if it[0][0] != "d" else it[:3] for path, it in folder.dump().items()}
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SESSION_SEEDS", "6"))))
+@pytest.mark.seeds(6, 2_000)
 def test_a_rollback_leaves_what_the_person_alone_would_have_made(
-    world, folder, session, tmp_path, seed
+    world, folder, session, tmp_path, seed, outcomes
 ):
     """The twin gets only the person's edits, which keep to paths that no command has touched."""
     draw, touched = random.Random(seed), set()
@@ -66,3 +67,4 @@ def test_a_rollback_leaves_what_the_person_alone_would_have_made(
     assert (report.status, report.conflicts) == ("rolled_back", [])
     assert all(it.verified for it in report.actions)
     assert without_folder_times(folder) == without_folder_times(twin)
+    outcomes[RESTORED] += 1

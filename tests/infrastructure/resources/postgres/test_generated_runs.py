@@ -1,22 +1,22 @@
 """Generated schemas and runs, with other people's writes in between, judged by a model of undo.
 
 No statement changes a row's `uid`, so the model follows a row with no help from the product.
-POSTGRES_SEEDS=500 plays more of them.
 """
 
 import itertools
-import os
 import random
 from collections import Counter
 from contextlib import suppress
 
 import psycopg
+import pytest
 
 from safety_ledger.application.ports.resource import NotPreviewable, UndoConflict
 from safety_ledger.domain.errors import InvalidOperation
 from safety_ledger.domain.operation import Operation
 from safety_ledger.infrastructure.resources.postgres.undo import stage
 from support.operations import drawn
+from support.seeds import CAUTIOUS, REFUSED, RESTORED, outcome
 
 COLUMNS = ("id", "zone", "a", "u", "ref", "uid")
 KEYS = {"plain": ("id",), "composite": ("zone", "id"), "parted": ("id", "zone"), "keyless": ()}
@@ -154,8 +154,9 @@ def conflicts_of_undo(db, effect):
     return ()
 
 
-def play(db, seed, outcomes):
-    story, done, alone = Story(db, seed), [], seed % 3 == 0
+def play(db, seed):
+    """Each action is undone by itself, and the run counts as restored only if all were."""
+    story, done, alone, results = Story(db, seed), [], seed % 3 == 0, set()
     while len(done) < 5:
         before = story.state()
         try:
@@ -172,7 +173,7 @@ def play(db, seed, outcomes):
         now = story.state()
         expected = story.undone(now, before, after)
         conflicts = conflicts_of_undo(db, effect)
-        outcomes["refused" if conflicts else "undone"] += 1
+        results.add(outcome(was_restored=not conflicts, model_restores=expected is not None))
         if conflicts:
             # The model sees only values, and not that a newer row's parent would become another.
             follows = not alone and all("now refers" in it.reason for it in conflicts)
@@ -181,13 +182,15 @@ def play(db, seed, outcomes):
         assert story.state() == expected, seed
         assert expected == before or not alone, seed
     db.write(f"DROP SCHEMA s{seed} CASCADE")
+    return next(it for it in (CAUTIOUS, REFUSED, RESTORED) if it in results)
 
 
-def test_undo_agrees_with_the_model(guarded, monkeypatch):
-    db, outcomes = guarded(""), Counter()
-    for seed in range(int(os.environ.get("POSTGRES_SEEDS", 30))):
+@pytest.mark.seeds(30, 9_000, batch=30)
+def test_undo_agrees_with_the_model(guarded, monkeypatch, seeds, outcomes, subtests):
+    db = guarded("")
+    for seed in seeds:
         # Steps travel as a parameter, in a temporary table, or both ways in one statement.
         monkeypatch.setattr(stage, "FEW_STEPS", (100, 100, 1, 0)[seed % 4])
-        play(db, seed, outcomes)
-    assert outcomes["undone"] > 80
-    assert outcomes["refused"] > 5
+        with subtests.test(seed=seed):
+            outcomes[play(db, seed)] += 1
+    assert len(seeds) < 30 or 10 <= outcomes[RESTORED] < 30

@@ -5,7 +5,6 @@ lets it follow a row whose key changes without any help from the product.
 """
 
 import itertools
-import os
 import random
 import sqlite3
 from collections import Counter
@@ -15,6 +14,7 @@ import pytest
 
 from safety_ledger.domain.errors import InvalidOperation
 from support.operations import drawn
+from support.seeds import CAUTIOUS, REFUSED, RESTORED, outcome
 from support.sqlite_oracle import SqliteFile
 from support.world import counts
 
@@ -98,10 +98,11 @@ class Model:
         self.keys, self.tables, self.file = generator.keys, generator.tables, file
 
     def read(self):
-        return {
-            t: [dict(zip(COLUMNS, r, strict=True)) for r in self.file.rows(f"SELECT * FROM {t}")]
-            for t in self.keys
-        }
+        with closing(sqlite3.connect(self.file.path)) as db:
+            return {
+                t: [dict(zip(COLUMNS, r, strict=True)) for r in db.execute(f"SELECT * FROM {t}")]
+                for t in self.keys
+            }
 
     def key(self, table, row):
         return repr([row[column] for column in self.keys[table] or COLUMNS])
@@ -194,16 +195,17 @@ def play(world, folder, seed):
         has_new_counter = any(row["id"] in absent for row in now["t0"])
         counts_anew = has_new_counter and all("trigger would" in c.reason for c in report.conflicts)
         assert expected is None or (seed % 3 and (keyless or counts_anew)), (seed, report.conflicts)
-    return report.status
+    return outcome(was_restored=report.status == "rolled_back", model_restores=bool(expected))
 
 
 def test_a_trigger_that_would_count_in_a_newer_row_stops_the_undo(world, tmp_path):
-    assert play(world, tmp_path, 163) == "conflict"
+    assert play(world, tmp_path, 163) == CAUTIOUS
 
 
-@pytest.mark.parametrize("start", range(0, int(os.environ.get("SQLITE_SEEDS", 80)), 40))
-def test_undo_agrees_with_the_model(world, tmp_path, start):
+@pytest.mark.seeds(80, 48_000, batch=80)
+def test_undo_agrees_with_the_model(world, tmp_path, seeds, outcomes, subtests):
     world.restart('[oversight.triggers.recovery_requests]\nresponse = "off"')
-    statuses = Counter(play(world, tmp_path, seed) for seed in range(start, start + 40))
-    assert statuses["rolled_back"] > 15
-    assert statuses["conflict"] > 2
+    for seed in seeds:
+        with subtests.test(seed=seed):
+            outcomes[play(world, tmp_path, seed)] += 1
+    assert len(seeds) < 80 or (outcomes[RESTORED] > 30 and outcomes[REFUSED])

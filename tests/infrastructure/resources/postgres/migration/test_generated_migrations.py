@@ -1,6 +1,5 @@
-"""Seeded random migrations on the public samples Pagila and Chinook. MIGRATION_SEEDS runs more."""
+"""Seeded random migrations on the public samples Pagila and Chinook."""
 
-import os
 import random
 from contextlib import closing
 
@@ -9,6 +8,7 @@ import pytest
 from safety_ledger.domain.errors import InvalidOperation
 from support.migrations import Shop
 from support.needs import sample_data
+from support.seeds import RESTORED
 
 pytestmark = pytest.mark.extended
 
@@ -43,9 +43,11 @@ def load(db, files):
         db.load_dump(sample_data(name).read_text("utf-8-sig"))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MIGRATION_SEEDS", "1"))))
+@pytest.mark.seeds(1, 25)
 @pytest.mark.parametrize("sample", SAMPLES)
-def test_random_migrations_roll_back_to_the_same_dump_and_rows(world, postgres, sample, seed):
+def test_random_migrations_roll_back_to_the_same_dump_and_rows(
+    world, postgres, sample, seed, outcomes
+):
     world.restart("[limits]\nschema_lock_seconds = 600\n")
     with closing(Shop(world, postgres, SAMPLES[sample], load)) as shop:
         draw, first, done = random.Random(f"{sample}{seed}"), shop.state(), []
@@ -68,3 +70,4 @@ def test_random_migrations_roll_back_to_the_same_dump_and_rows(world, postgres, 
         report = world.reviewer.rollback_runs(run_ids=done)
         assert (report.status, report.conflicts) == ("rolled_back", [])
         assert shop.state() == first
+        outcomes[RESTORED] += len(done)

@@ -1,11 +1,10 @@
 """Any mix of partial undo, choices and redo, judged by a model of each row.
 
 The model keeps, for each action and row, the changes that stand and the changes that undid them.
-Reversing one is a merge of cells. LIVE_SEEDS=100 plays more.
+Reversing one is a merge of cells.
 """
 
 import itertools
-import os
 import random
 from collections import Counter
 
@@ -162,8 +161,8 @@ class Incident:
             assert found[name] == expected[name], name
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LIVE_SEEDS", 3))))
-def test_each_cell_holds_what_the_model_says(world, db, seed):
+@pytest.mark.seeds(3, 1_000)
+def test_each_cell_holds_what_the_model_says(world, db, seed, outcomes):
     incident = Incident(world, db, seed)
     while len(incident.sides) < 3:
         incident.act()
@@ -173,3 +172,4 @@ def test_each_cell_holds_what_the_model_says(world, db, seed):
         can_redo = any(undone for _, undone in incident.sides.values())
         incident.reverse(is_redo=can_redo and incident.dice.random() < 0.45)
     assert world.admin.verify().ok
+    outcomes["undone and redone item by item"] += 1

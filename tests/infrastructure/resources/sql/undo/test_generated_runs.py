@@ -1,11 +1,10 @@
 """Generated runs on a database that moves on, judged by a model that recomputes what triggers keep.
 
 Each story draws its triggers. Between the runs and their rollbacks come the application's writes,
-renames and restores, and another writer works throughout each rollback. LIVE_SEEDS=100 plays more.
+renames and restores, and another writer works throughout each rollback.
 """
 
 import itertools
-import os
 import random
 import re
 from collections import Counter
@@ -17,6 +16,7 @@ from safety_ledger.domain.errors import InvalidOperation
 from support.busy_writer import writing
 from support.live_database import Trigger, kept_by
 from support.operations import drawn
+from support.seeds import outcome
 
 ROOMS = (1, 2, 3)
 THEIRS = 1_000
@@ -177,6 +177,9 @@ class Story:
         now, expected = self.bookings(), self.undone(run)
         with writing(self.their_write):
             report = self.world.roll_back(name)
+        result = outcome(
+            was_restored=report.status != "conflict", model_restores=expected is not None
+        )
         if report.status == "conflict":
             # SQLite cannot always follow its last column. The ledger also knows of later runs.
             renamed = self.db.engine == "sqlite" and run["note"] != self.note
@@ -186,16 +189,16 @@ class Story:
         assert self.bookings() == expected, report
         assert report.status == "conflict" or all(it.verified for it in report.actions), report
         self.check_what_triggers_keep()
-        return report.status
+        return result
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LIVE_SEEDS", 3))))
-def test_rollbacks_agree_with_the_model(world, db, seed):
-    story, outcomes = Story(world, db, seed), []
+@pytest.mark.seeds(3, 2_700)
+def test_rollbacks_agree_with_the_model(world, db, seed, outcomes):
+    story = Story(world, db, seed)
     for n in range(8):
         story.run(f"run-{n}")
         story.move_on()
         if story.runs and story.backup in (None, ()) and story.dice.random() < 0.7:
-            outcomes.append(story.roll_back(story.dice.choice(list(story.runs)[-2:])))
-    outcomes += [story.roll_back(name) for name in reversed([*story.runs])]
+            outcomes[story.roll_back(story.dice.choice(list(story.runs)[-2:]))] += 1
+    outcomes.update(story.roll_back(name) for name in reversed([*story.runs]))
     assert outcomes

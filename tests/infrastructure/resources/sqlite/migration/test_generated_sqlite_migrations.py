@@ -1,6 +1,5 @@
-"""Seeded random migrations on the public sample Chinook. MIGRATION_SEEDS runs more."""
+"""Seeded random migrations on the public sample Chinook."""
 
-import os
 import random
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from safety_ledger.domain.errors import InvalidOperation
 from support.migrations import SqliteShop
 from support.needs import sample_data
+from support.seeds import RESTORED
 
 REBUILD = (
     "CREATE TABLE t{n} {definition}; INSERT INTO t{n} SELECT %s FROM {table} %s; "
@@ -32,8 +32,8 @@ COLUMNS = (
 )
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MIGRATION_SEEDS", "1"))))
-def test_random_migrations_roll_back_to_the_same_schema_and_rows(world, seed):
+@pytest.mark.seeds(1, 200)
+def test_random_migrations_roll_back_to_the_same_schema_and_rows(world, seed, outcomes):
     world.restart("[limits]\nschema_lock_seconds = 600\n")
     shop = SqliteShop(world, sample_data("chinook/Chinook_Sqlite.sql").read_text("utf-8-sig"))
     draw, first, done = random.Random(seed), shop.state(), []
@@ -61,3 +61,4 @@ def test_random_migrations_roll_back_to_the_same_schema_and_rows(world, seed):
     assert (report.status, report.conflicts) == ("rolled_back", [])
     assert [it.verification for it in report.actions if not it.verified] == []
     assert shop.state() == first
+    outcomes[RESTORED] += len(done)
