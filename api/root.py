@@ -22,6 +22,7 @@ from ..application.actions.propose import Proposals
 from ..application.actions.queries import ActionQueries
 from ..application.actions.rechecks import Rechecks
 from ..application.actions.record import Recordings
+from ..application.actions.release import Releases
 from ..application.actions.run_once import RunOnce
 from ..application.actions.run_queries import RunQueries
 from ..application.actions.second_opinion import SecondOpinion
@@ -106,23 +107,37 @@ def open_ledger(
     store_url: str | None = None,
     *,
     clock: Callable[[], datetime] = utc_now,
+    served_at: str | None = None,
 ) -> Ledger:
-    """The ledger in this home. Without one, the environment says where it is."""
+    """The ledger in this home. Without one, the environment says where it is.
+
+    Notices link to `served_at`, unless the settings say where the console is.
+    """
     if home is None:
         environment = Environment()
         home = environment.home
         if store_url is None and environment.store:
             store_url = environment.store.get_secret_value()
     home = made_private(Path(home))
-    return _build(home, store_url, read_settings(home), Clock(clock))
+    return _build(home, store_url, read_settings(home), Clock(clock), served_at)
 
 
-def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) -> Ledger:
+def _build(
+    home: Path,
+    store_url: str | None,
+    settings: Settings,
+    clock: Clock,
+    served_at: str | None = None,
+) -> Ledger:
     """Each object is made after all that it needs, so this also shows the order of dependency."""
     limits, periods, oversight = settings.limits, settings.recovery, settings.oversight
     policy = settings.checker.versioned_with(settings.resources, limits.recent_days)
 
     gateway, notifications = settings.gateway.with_paths_from(home), settings.notifications
+    has_url = "console_url" in notifications.model_fields_set
+    console_url = notifications.console_url if has_url else None
+    if served_at and not has_url:
+        notifications = notifications.model_copy(update={"console_url": served_at})
 
     store = open_store(home, store_url, periods.archive_folder)
     db, journal = store.db, store.journal
@@ -171,9 +186,8 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
     )
     deletes = DeferredDeletes(store, clock, calls, proposals)
     rechecks = Rechecks(store, clock, registry, freeze_check, assessor, execution)
-    bounded = BoundedApprovals(
-        store, clock, calls, bounds, auto_approval, execution, deletes, monitor
-    )
+    releases = Releases(store, clock, execution, deletes, monitor)
+    bounded = BoundedApprovals(store, clock, calls, bounds, auto_approval, releases)
 
     principals = Principals(store, clock, calls, has_provider=settings.console.oidc is not None)
     sessions = Sessions(clock, SqlSessions(db), principals)
@@ -200,9 +214,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         limits=limits,
         periods=periods,
         gateway_settings=gateway,
-        console_url=notifications.console_url
-        if "console_url" in notifications.model_fields_set
-        else None,
+        console_url=console_url,
         shares=CallShares(limits),
         principals=principals,
         idempotency=Idempotency(store, clock, limits),
@@ -227,9 +239,7 @@ def _build(home: Path, store_url: str | None, settings: Settings, clock: Clock) 
         recorded_runs=recorded_runs,
         freezes=freezes,
         agents=Agents(store, clock, calls, freezes, records, promotions),
-        allowances=Allowances(
-            store, clock, limits, calls, views, auto_approval, execution, deletes, monitor
-        ),
+        allowances=Allowances(store, clock, limits, calls, views, auto_approval, releases),
         alarms=alarms,
         report_cards=ReportCards(
             store, clock, oversight, views, freezes, baselines, records, alarms

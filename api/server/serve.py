@@ -25,14 +25,15 @@ WORKER_ANSWERS_WITHIN = 60
 """Uvicorn kills a worker that is slow to answer its ping, and one that is busy may be executing."""
 
 
-_WORKERS_GATEWAY = "SAFETY_LEDGER_WORKERS_GATEWAY"
+_WORKERS_ADDRESS = "SAFETY_LEDGER_WORKERS_ADDRESS"
 
 
 def worker_app() -> FastAPI:
-    ledger = open_ledger()
+    host, port, postgres_port = json.loads(os.environ[_WORKERS_ADDRESS])
+    ledger = open_ledger(served_at=_own_url(host, port))
     atexit.register(ledger.close)
-    address = json.loads(os.environ.get(_WORKERS_GATEWAY, "null"))
-    return observed_app(ledger, address and _gateway(ledger, *address, shared=True))
+    gateway = postgres_port and _gateway(ledger, host, port, postgres_port, shared=True)
+    return observed_app(ledger, gateway)
 
 
 def serve(ledger: Ledger, host: str, port: int, postgres_port: int | None = None) -> None:
@@ -44,14 +45,14 @@ def serve_from_environment(
     host: str, port: int, workers: int, postgres_port: int | None = None
 ) -> None:
     # Opened here in any case, so that a mistake in the settings is one clear error.
-    with open_ledger() as ledger:
+    with open_ledger(served_at=_own_url(host, port)) as ledger:
         if workers == 1:
             serve(ledger, host, port, postgres_port)
             return
         if postgres_port is not None:
             tls_context(ledger.gateway_settings)
             listen(host, postgres_port).close()
-            os.environ[_WORKERS_GATEWAY] = json.dumps([host, port, postgres_port])
+    os.environ[_WORKERS_ADDRESS] = json.dumps([host, port, postgres_port])
     with tempfile.TemporaryDirectory(prefix="safety-ledger-metrics-") as folder:
         os.environ.setdefault(WORKERS_FOLDER, folder)
         run(
@@ -67,8 +68,12 @@ def serve_from_environment(
 def _gateway(
     ledger: Ledger, host: str, port: int, postgres_port: int, *, shared: bool = False
 ) -> Gateway:
+    return Gateway(ledger, listen(host, postgres_port, shared=shared), _own_url(host, port))
+
+
+def _own_url(host: str, port: int) -> str:
     own = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    return Gateway(ledger, listen(host, postgres_port, shared=shared), f"http://{own}:{port}")
+    return f"http://{own}:{port}"
 
 
 def observed_app(ledger: Ledger, gateway: Gateway | None = None) -> FastAPI:

@@ -11,19 +11,17 @@ from ...domain.errors import InvalidRequest
 from ...domain.principal import Caller
 from ...domain.run import BoundGiven, Run
 from ..access.calls import CallRecorder
-from ..common.lookups import action_ids, load_action, load_run, read_if_kept
-from ..common.retries import retried_next_round, retry_on_conflict
+from ..common.lookups import load_action, load_run, read_if_kept
+from ..common.retries import retry_on_conflict
 from ..common.visibility import VisibleTo
 from ..limits.auto_approval import AutoApproval
 from ..limits.bounds import Bounds, recorded_pattern
 from ..messages.answers import BoundAnswer, BoundStatus
 from ..messages.requests import Decline
 from ..ports.clock import Clock
-from ..ports.monitor import AgentMonitor
 from ..ports.store import Contents, Store
-from .deferred_deletes import DeferredDeletes
-from .execute import Execution
 from .intent import Intent
+from .release import Releases
 from .seen_state import require_as_seen
 
 
@@ -34,9 +32,7 @@ class BoundedApprovals:
     calls: CallRecorder
     bounds: Bounds
     auto_approval: AutoApproval
-    execution: Execution
-    deferred_deletes: DeferredDeletes
-    monitor: AgentMonitor
+    releases: Releases
 
     def giver(self, action: Action, run: Run, stamp: Stamp, contents: Contents) -> GiveBound:
         """For `Action.approve`. The caller saves the run with the action."""
@@ -54,24 +50,16 @@ class BoundedApprovals:
 
     def release(self, caller: Caller, run_id: str) -> None:
         """Let the run's waiting actions go ahead, in order, as far as a bound covers them."""
-        journal = self.store.journal
-        for id in action_ids(self.store, ("pending",), run_id):
-            with retried_next_round(f"Action {id}"):
-                action = load_action(self.store, id)
-                changes = action.preview.changes if action.preview else ()
-                if action.status != "pending" or action.validated.awaits_opinion:
-                    return
-                # A later one may build on this one, so none overtakes it.
-                if Intent.of(action, journal).terms.hold_for(changes):
-                    return
-                pattern = partial(recorded_pattern, journal, action)
-                if not self.auto_approval.approve_under_bound(action, pattern):
-                    return
-                self.store.save(action)
-                if action.runs_at_once(self.clock.now()):
-                    self.deferred_deletes.propose_for(self.execution.execute(action, caller.name))
-                if action.proposed.by_agent:
-                    self.monitor.check(action.proposed.proposer)
+        self.releases.in_order(caller, self.releases.waiting(run_id), self._approve_if_covered)
+
+    def _approve_if_covered(self, action: Action) -> bool:
+        journal, changes = self.store.journal, action.preview.changes if action.preview else ()
+        if action.status != "pending" or action.validated.awaits_opinion:
+            return False
+        if Intent.of(action, journal).terms.hold_for(changes):
+            return False
+        pattern = partial(recorded_pattern, journal, action)
+        return self.auto_approval.approve_under_bound(action, pattern)
 
     def get(self, caller: Caller, action_id: str) -> BoundAnswer:
         """The bound that was given with this action, or that it went ahead under."""

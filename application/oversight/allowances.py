@@ -13,14 +13,12 @@ from ...domain.errors import InvalidRequest, InvalidState, NotFound
 from ...domain.principal import Caller
 from ...domain.run import Run
 from ..access.calls import CallRecorder
-from ..actions.deferred_deletes import DeferredDeletes
-from ..actions.execute import Execution
-from ..common.lookups import action_ids, load_action, load_caller, load_run
-from ..common.retries import retried_next_round, retry_on_conflict
+from ..actions.release import Releases
+from ..common.lookups import load_caller, load_run
+from ..common.retries import retry_on_conflict
 from ..common.visibility import VisibleTo
 from ..limits.auto_approval import AutoApproval
 from ..ports.clock import Clock
-from ..ports.monitor import AgentMonitor
 from ..ports.oversight_views import OversightViews
 from ..ports.store import Store
 from ..settings import Limits
@@ -37,9 +35,7 @@ class Allowances:
     calls: CallRecorder
     oversight_views: OversightViews
     auto_approval: AutoApproval
-    execution: Execution
-    deferred_deletes: DeferredDeletes
-    monitor: AgentMonitor
+    releases: Releases
 
     def allow(self, caller: Caller, request: Allow) -> AllowanceAnswer:
         """Also approves the run's waiting actions, in order, as far as the allowance covers."""
@@ -101,21 +97,9 @@ class Allowances:
             return retry_on_conflict(change)
 
     def _release(self, caller: Caller, run: Run) -> list[str]:
-        released = []
-        for id in action_ids(self.store, ("pending",), run.id):
-            action = load_action(self.store, id)
-            if not (action.status == "pending" and action.held and action.held.waivable):
-                continue
-            # A later one may build on this one, so none overtakes it.
-            if not self.auto_approval.approve_under_allowance(action):
-                break
-            with retried_next_round(f"Action {id}"):
-                self.store.save(action)
-                released.append(id)
-                if action.runs_at_once(self.clock.now()):
-                    self.deferred_deletes.propose_for(self.execution.execute(action, caller.name))
-            self.monitor.check(run.opened.owner)
-        return released
+        waiting = self.releases.waiting(run.id)
+        waivable = (it for it in waiting if it.status == "pending" and it.held and it.held.waivable)
+        return self.releases.in_order(caller, waivable, self.auto_approval.approve_under_allowance)
 
     def _answer(self, run: Run, released: Sequence[str] = ()) -> AllowanceAnswer:
         if (it := run.allowance) is None:

@@ -25,6 +25,13 @@ def test_the_rest_of_one_run_goes_ahead_up_to_a_number_of_items(world, db, novic
     assert db.one("SELECT count(*) FROM notes") == 2
 
 
+def test_none_overtakes_one_that_fails(world, db, novice):
+    failing, later = novice.update(), novice.insert()
+    db.write("CREATE TRIGGER t BEFORE UPDATE ON records BEGIN SELECT raise(ABORT, 'No'); END")
+    assert world.reviewer.allow("run", 10).released == [failing.id]
+    assert [novice.client.action(it.id).status for it in (failing, later)] == ["failed", "pending"]
+
+
 def test_it_never_covers_more_than_the_level_approved(world, db, novice):
     novice.insert()
     world.reviewer.allow("run", 10_000)

@@ -7,7 +7,7 @@ import pytest
 from safety_ledger.api import periodic_jobs
 from safety_ledger.api.root import open_ledger
 from support.clock import StoppedClock
-from support.processes import eventually, killed
+from support.processes import eventually, forked_server, killed
 
 UPDATE = "UPDATE customers SET n = n + 1 WHERE id = 1"
 
@@ -61,6 +61,14 @@ class TestOnEachStore:
             eventually(race)
             race()
         assert [body["data"]["action_id"] for body in hook.bodies] == actions
+
+
+def test_links_lead_to_the_server_unless_the_settings_say_otherwise(world, shop, hook):
+    world.restart(hook.settings())
+    action = world.propose(UPDATE)
+    with forked_server(world.environment()) as url:
+        eventually(lambda: hook.calls)
+    assert hook.bodies[0]["data"]["url"] == f"{url}/actions/{action.id}"
 
 
 def test_a_server_that_dies_while_sending_is_followed_with_the_same_id(world, hook, deliver):

@@ -156,6 +156,17 @@ def test_those_that_wait_already_go_ahead_in_order(world, fill, approve):
 
 
 @on_one_engine
+def test_none_overtakes_one_that_fails(world, items, fill, approve):
+    actions = [fill(n, n + 4) for n in (1, 6, 11)]
+    items.write(
+        "CREATE UNIQUE INDEX i ON items (label); UPDATE items SET label = 'n7' WHERE id = 60"
+    )
+    approve(actions[0], 15)
+    first, *later = (world.agent.action(it.id).status for it in actions)
+    assert (first, "executed" in later, later[-1]) == ("executed", False, "pending")
+
+
+@on_one_engine
 def test_it_can_be_withdrawn_and_by_a_reviewer_alone(world, fill, approve):
     first = approve(fill(1, 2), 50)
     manual = fill(3, 4, execute="manual")
