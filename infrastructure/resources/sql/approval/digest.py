@@ -8,7 +8,6 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -17,6 +16,7 @@ from .....domain.effect import Batch, Cell, Image
 from .....domain.merge import same
 from .....domain.moments import moment_of
 from .....domain.operation import Operation
+from ..facts.naming import is_named_by
 from ..schema import Schema, Table
 from .clocks import ANY_ZONE, ClockColumn, ClockPin, Place, RunTime, earliest_times
 from .counters import difference
@@ -185,7 +185,7 @@ def _roughly(cell: Cell, now: datetime) -> str:
 
 def is_ticking(table: str, column: str, ticking: Sequence[str]) -> bool:
     """Whether the hint `ticking_columns` names it."""
-    return any(fnmatchcase(f"{table}.{column}".lower(), it.lower()) for it in ticking)
+    return bool(ticking) and is_named_by(ticking, f"{table}.{column}")
 
 
 def hash_sum(entries: Iterable[object]) -> int:

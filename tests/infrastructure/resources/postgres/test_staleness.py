@@ -47,8 +47,9 @@ def test_another_effect_is_stale(guarded, statement, meanwhile):
     assert db.dump() == before
 
 
-def test_a_busy_column_does_not_make_it_stale(guarded):
-    db = guarded(SCRIPT, hints=Hints(ticking_columns=("t.hits",)))
+@pytest.mark.parametrize("hint", ["t.hits", "public.T.h*"])
+def test_a_busy_column_does_not_make_it_stale(guarded, hint):
+    db = guarded(SCRIPT, hints=Hints(ticking_columns=(hint,)))
     for statement in ("UPDATE t SET n = 5 WHERE id = 1", "DELETE FROM t WHERE id = 1"):
         preview = db.preview(statement)
         db.write("UPDATE t SET hits = hits + 1")
