@@ -18,6 +18,8 @@ from .output import counted, say, table
 _SHOWN = 50
 _LONGEST_VALUE = 200
 
+_VERBS = {"Undo": ("put back", "revert", "remove"), "Redo": ("add", "update", "delete")}
+
 
 def changed_by(run: RunAnswer) -> str:
     return ", ".join(
@@ -37,12 +39,9 @@ def print_report(report: RewriteReport, *, hints: bool = True) -> None:
     headline, style = _headline(report)
     say(f"R{subject[1:]} {headline}", f"bold {style}")
     if report.actions:
-        rows = ([it.action_id, _outcome(it), _undoing(it)] for it in report.actions[:_SHOWN])
-        table(
-            ["Action", "Outcome", "Redo" if isinstance(report, RedoReport) else "Undo"],
-            rows,
-            whole="Action",
-        )
+        step = "Redo" if isinstance(report, RedoReport) else "Undo"
+        rows = ([it.action_id, _outcome(it), _writes(it, step)] for it in report.actions[:_SHOWN])
+        table(["Action", "Outcome", step], rows, whole="Action")
     for conflict in report.conflicts[:_SHOWN]:
         print_conflict(conflict)
     for it in report.unavailable:
@@ -135,10 +134,8 @@ def _outcome(undo: RewriteAnswer) -> str:
     return undo.outcome.replace("_", " ")
 
 
-def _undoing(undo: RewriteAnswer) -> str:
-    return ", ".join(
-        _clauses(it, ("put back", "revert", "remove"), it.collection) for it in undo.changes
-    )
+def _writes(rewrite: RewriteAnswer, step: str) -> str:
+    return ", ".join(_clauses(it, _VERBS[step], it.collection) for it in rewrite.changes)
 
 
 def _clauses(count: Count, verbs: tuple[str, str, str], place: str) -> str:

@@ -176,18 +176,15 @@ def listed_statements(action: ActionAnswer) -> str:
     return "\n".join(lines).strip()
 
 
-def undoing(counts: Sequence[Count]) -> str:
+def undoing(counts: Sequence[Count], *, is_redo: bool = False) -> str:
+    verbs = ("add", "update", "delete") if is_redo else ("put back", "revert", "remove")
     parts = [
         f"{verb} {_things(number, count.collection)}"
         for count in counts
-        for verb, number in (
-            ("put back", count.inserted),
-            ("revert", count.updated),
-            ("remove", count.deleted),
-        )
+        for verb, number in zip(verbs, (count.inserted, count.updated, count.deleted), strict=True)
         if number
     ]
-    text = _listed(parts) or "nothing to undo"
+    text = _listed(parts) or f"nothing to {'redo' if is_redo else 'undo'}"
     return text[0].upper() + text[1:]
 
 

@@ -55,10 +55,9 @@ def test_from_finding_the_runs_to_settling_and_redoing(world, shop, reviewer):
         0,
         ["theirs", *first[1:]],
     )
-    assert (reviewer("redo", "run", typed="yes\n").exit_code, names(shop)) == (
-        0,
-        ["theirs", "theirs", "ours"],
-    )
+    redone = reviewer("redo", "run", typed="yes\n")
+    assert (redone.exit_code, names(shop)) == (0, ["theirs", "theirs", "ours"])
+    assert "update 2 in customers" in redone.stdout
 
 
 def test_the_prompt_shows_it_afresh_if_the_agent_went_on(world, shop, reviewer):
