@@ -146,7 +146,7 @@ def rebuild(yes: Yes = False, as_json: Json = False) -> None:
 def _write(path: Path, chunks: Iterable[bytes]) -> int:
     """A file appears whole or not at all. Returns the number of bytes."""
     from ...domain.errors import InvalidRequest
-    from ...infrastructure.journal.archive import durably
+    from ...infrastructure.files import durably
 
     if str(path) == "-":
         return sum(map(sys.stdout.buffer.write, chunks))

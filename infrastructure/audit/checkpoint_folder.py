@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from ..journal.archive import durably, reporting_os_errors
+from ..files import durably, reporting_os_errors
 from ..settings.text_files import decode
 
 SUFFIX = ".checkpoint"

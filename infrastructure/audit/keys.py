@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from ...domain.audit.checkpoint import Note, Signature
 from ...domain.errors import InvalidSettings
-from ..journal.archive import sync_folder
+from ..files import sync_folder
 from ..settings.text_files import decode
 
 _ED25519 = b"\x01"

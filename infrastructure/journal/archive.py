@@ -7,64 +7,19 @@ import gzip
 import hashlib
 import os
 import shutil
-import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import BinaryIO
 
 from ...domain.aggregate import Ref
-from ...domain.errors import StoreUnavailable
+from ..files import adding_to, durably
 
 SALT_BYTES = 16
 UNREADABLE = (OSError, KeyError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
-
-
-@contextmanager
-def reporting_os_errors(failure: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StoreUnavailable(f"{failure}: {error.strerror}.") from error
-
-
-@contextmanager
-def atomic_write(folder: Path, name: Callable[[], str]) -> Iterator[IO[bytes]]:
-    """The file appears whole or not at all. `name` is called once it has been written."""
-    with tempfile.NamedTemporaryFile(dir=folder, prefix="new-", delete=False) as file:
-        try:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-            os.replace(file.name, folder / name())
-        finally:
-            Path(file.name).unlink(missing_ok=True)
-
-
-@contextmanager
-def durably(path: Path) -> Iterator[IO[bytes]]:
-    """An atomic write that also creates and syncs the file's folder."""
-    with _adding_to(path.parent), atomic_write(path.parent, lambda: path.name) as file:
-        yield file
-
-
-@contextmanager
-def _adding_to(folder: Path) -> Iterator[None]:
-    with reporting_os_errors(f"{folder} cannot be written"):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        yield
-        sync_folder(folder)
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 @lru_cache(maxsize=2)
@@ -80,7 +35,7 @@ class Archive:
     def add_entries(self, name: str, entries: Iterable[tuple[Ref, bytes, bytes]]) -> list[Ref]:
         """Written under its final name, so that a purge can find even a half-written file."""
         private = partial(os.open, mode=0o600)
-        with _adding_to(self.folder), open(self.folder / name, "xb", opener=private) as file:
+        with adding_to(self.folder), open(self.folder / name, "xb", opener=private) as file:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as zipped:
                 for ref, salt, body in entries:
                     zipped.writestr(ref, salt + body)

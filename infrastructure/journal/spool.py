@@ -9,7 +9,7 @@ from functools import partial
 from itertools import groupby, islice
 from typing import IO, Generic, TypeVar
 
-from .archive import reporting_os_errors
+from ..files import reporting_os_errors
 
 T = TypeVar("T")
 

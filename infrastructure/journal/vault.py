@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from ...domain.errors import ContentsUnavailable
-from .archive import UNREADABLE, Archive, atomic_write, reporting_os_errors, sync_folder
+from ..files import atomic_write, reporting_os_errors, sync_folder
+from .archive import UNREADABLE, Archive
 
 
 class FileVault:

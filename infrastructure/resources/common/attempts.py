@@ -23,7 +23,7 @@ from ....application.limits.shares import ResourceBusy, ResourceShares
 from ....application.ports.resource import InDoubt, ResourceConfig, Unknowable
 from ....application.ports.rewrite import Marker
 from ....domain.errors import InvalidState, LedgerError, ResourceUnavailable
-from ...journal.archive import reporting_os_errors, sync_folder
+from ...files import reporting_os_errors, sync_folder
 from ...migrations import Migrations
 
 log = logging.getLogger(__name__)

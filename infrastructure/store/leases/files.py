@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from uuid import uuid4
 
-from ...journal.archive import reporting_os_errors
+from ...files import reporting_os_errors
 from .attempts import OwnAttempts, worker_of
 
 

@@ -161,7 +161,7 @@ def play(world, folder, seed):
         try_to_write(file, generator.insert(table))
     world.admin.add_resource(name, file.url)
     model, done = Model(generator, file), []
-    first, absent = model.read(), set()
+    first, absent, has_new_counter = model.read(), set(), False
     while len(done) < 4:
         before = model.read()
         with suppress(InvalidOperation):
@@ -178,6 +178,7 @@ def play(world, folder, seed):
                     assert counts(action.preview).get(table, (0, 0, 0)) == expected, seed
         if seed % 3 and generator.random.random() < 0.4:
             try_to_write(file, generator.statement())
+        has_new_counter |= bool(absent) and any(row["id"] in absent for row in model.read()["t0"])
 
     expected = now = model.read()
     for changes in reversed(done):
@@ -192,7 +193,6 @@ def play(world, folder, seed):
         # A row with no key is followed by its rowid, which someone else's insert can take.
         keyless = any("no key" in conflict.reason for conflict in report.conflicts)
         # Nothing shows whether a reversal should count in a row that has come since the action.
-        has_new_counter = any(row["id"] in absent for row in now["t0"])
         counts_anew = has_new_counter and all("trigger would" in c.reason for c in report.conflicts)
         assert expected is None or (seed % 3 and (keyless or counts_anew)), (seed, report.conflicts)
     return outcome(was_restored=report.status == "rolled_back", model_restores=bool(expected))
