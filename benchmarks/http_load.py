@@ -1,11 +1,12 @@
-"""Throughput and latency of a real server on loopback, beside an empty route of the same server.
+"""Throughput and latency of one server, and of two on one store, beside an empty route of theirs.
 
     python benchmarks/http_load.py [SECONDS] [sqlite|postgresql]
 
 The action is a guarded one-row UPDATE that runs by itself, in a database of the store's engine,
-and the read fetches an action. The server has one worker, logs each call and waits for the disk.
-Each client keeps a connection, and sends a call when its last is answered. The loads take turns,
-for SECONDS each in every round. It needs Linux, and PostgreSQL's programs.
+and the read fetches an action. A server has one worker, logs each call and waits for the disk.
+Each client keeps its connections, and sends a call when its last is answered. With two servers it
+calls them in turn, as behind a load balancer. The loads take turns, for SECONDS each in every
+round. It needs Linux, and PostgreSQL's programs.
 """
 
 import json
@@ -19,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
+from itertools import cycle, product
 from pathlib import Path
 from statistics import quantiles
 from tempfile import TemporaryDirectory
@@ -34,7 +36,7 @@ from support.processes import eventually, free_port
 from support.sqlite_oracle import SqliteFile
 from support.world import ALL, World
 
-STORES, CLIENTS, ROUNDS = ("sqlite", "postgresql"), (1, 8), 3
+STORES, CLIENTS, SERVERS, ROUNDS = ("sqlite", "postgresql"), (1, 8), (1, 2), 5
 COUNTERS = "CREATE TABLE counters (id INTEGER PRIMARY KEY, n INTEGER);" + "".join(
     f"INSERT INTO counters VALUES ({client}, 0);" for client in range(max(CLIENTS))
 )
@@ -49,14 +51,16 @@ triggers.response_time.response = "notify"
 class Figures:
     store: str
     load: str
+    servers: int
     clients: int
     per_second: float
     p50_ms: float
     p99_ms: float
     processor_ms: float
-    """Of the ledger's server, for each call."""
+    """Of the ledger's servers, for each call."""
     of_empty: float
-    """Its throughput over the empty route's, with as many clients."""
+    """Its throughput over the empty route's, with as many servers and clients."""
+    of_one_server: float
 
 
 @dataclass
@@ -105,58 +109,61 @@ class Served:
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-Load = Callable[[HTTPConnection, int], object]
+Load = Callable[[Served, HTTPConnection, int], object]
+Turn = tuple[str, int, int]
+"""The load, and the numbers of servers and clients."""
 
 
-def measure(seconds: float = 3, stores: Sequence[str] = STORES) -> list[Figures]:
+def measure(seconds: float = 2, stores: Sequence[str] = STORES) -> list[Figures]:
     figures = []
     for store in stores:
         with serving(store) as (served, total):
             tallies = take_turns(served, seconds)
-            if total() != 1 + sum(len(tallies["action", it].latencies) for it in CLIENTS):
+            actions = (it for (load, *_), it in tallies.items() if load == "action")
+            if total() != 1 + sum(len(it.latencies) for it in actions):
                 sys.exit("The database does not hold one change for each action.")
-        for (load, clients), it in tallies.items():
+        for (load, servers, clients), it in sorted(tallies.items()):
             cuts = quantiles(it.latencies, n=100, method="inclusive")
             processor = it.processor_seconds / len(it.latencies)
             times = (1e3 * each for each in (cuts[49], cuts[98], processor))
-            of_empty = it.per_second / tallies["empty", clients].per_second
-            figures.append(Figures(store, load, clients, it.per_second, *times, of_empty))
+            others = tallies["empty", servers, clients], tallies[load, 1, clients]
+            ratios = (it.per_second / other.per_second for other in others)
+            figures.append(Figures(store, load, servers, clients, it.per_second, *times, *ratios))
     return figures
 
 
-def take_turns(served: Served, seconds: float) -> dict[tuple[str, int], Tally]:
-    with closing(served.connect()) as connection:
-        first = served.bump(connection, 0)["id"]
+def take_turns(served: Sequence[Served], seconds: float) -> dict[Turn, Tally]:
+    with closing(served[0].connect()) as connection:
+        first = served[0].bump(connection, 0)["id"]
     loads: dict[str, Load] = {
-        "empty": lambda connection, _: served.call(connection, "/empty"),
-        "read": lambda connection, _: served.call(connection, f"/v1/actions/{first}"),
-        "action": served.bump,
+        "empty": lambda server, connection, _: server.call(connection, "/empty"),
+        "read": lambda server, connection, _: server.call(connection, f"/v1/actions/{first}"),
+        "action": Served.bump,
     }
-    tallies: dict[tuple[str, int], Tally] = defaultdict(Tally)
-    for _ in range(ROUNDS):
-        for clients in CLIENTS:
-            for name, load in loads.items():
-                press(served, load, clients, seconds, tallies[name, clients])
+    tallies: dict[Turn, Tally] = defaultdict(Tally)
+    for _, clients, name, servers in product(range(ROUNDS), CLIENTS, loads, SERVERS):
+        press(served[:servers], loads[name], clients, seconds, tallies[name, servers, clients])
     return tallies
 
 
-def press(served: Served, load: Load, clients: int, seconds: float, tally: Tally) -> None:
+def press(served: Sequence[Served], load: Load, clients: int, seconds: float, tally: Tally) -> None:
     def client(number: int) -> None:
-        with closing(served.connect()) as connection:
+        with ExitStack() as stack:
+            ways = cycle([(it, stack.enter_context(closing(it.connect()))) for it in served])
             while (sent := time.perf_counter()) < began + seconds:
-                load(connection, number)
+                load(*next(ways), number)
                 tally.latencies.append(time.perf_counter() - sent)
 
-    began, processor = time.perf_counter(), served.processor_seconds()
+    began, processor = time.perf_counter(), sum(it.processor_seconds() for it in served)
     with ThreadPoolExecutor(clients) as pool:
         list(pool.map(client, range(clients)))
     tally.seconds += time.perf_counter() - began
-    tally.processor_seconds += served.processor_seconds() - processor
+    tally.processor_seconds += sum(it.processor_seconds() for it in served) - processor
 
 
 @contextmanager
-def serving(store: str) -> Iterator[tuple[Served, Callable[[], int]]]:
-    """The server, and a way to add up the counters without it."""
+def serving(store: str) -> Iterator[tuple[list[Served], Callable[[], int]]]:
+    """The servers, and a way to add up the counters without them."""
     with TemporaryDirectory() as scratch, ExitStack() as stack:
         folder, store_url = Path(scratch), None
         if store == "postgresql":
@@ -169,15 +176,26 @@ def serving(store: str) -> Iterator[tuple[Served, Callable[[], int]]]:
             world.admin.add_resource("db", data.url)
             grants = [{"resource": "db", "permissions": ALL}]
             world.principal("bot", grants=grants, stage="autonomous")
-        ours = ("SAFETY_LEDGER_", "GEMINI_", "GOOGLE_")
-        env = {name: it for name, it in os.environ.items() if not name.startswith(ours)}
-        port, log = free_port(), stack.enter_context((folder / "log").open("w"))
-        command = [sys.executable, __file__, "--serve", str(port), str(world.home), store_url or ""]
-        process = stack.enter_context(subprocess.Popen(command, env=env, stderr=log))
-        stack.callback(process.terminate)
-        served = Served(port, process.pid, world.tokens["bot"])
-        eventually(served.is_up)
+        served = [stack.enter_context(one_server(world)) for _ in range(max(SERVERS))]
         yield served, lambda: data.one("SELECT sum(n) FROM counters")
+
+
+@contextmanager
+def one_server(world: World) -> Iterator[Served]:
+    ours = ("SAFETY_LEDGER_", "GEMINI_", "GOOGLE_")
+    env = {name: it for name, it in os.environ.items() if not name.startswith(ours)}
+    port = free_port()
+    arguments = ["--serve", str(port), str(world.home), world.store_url or ""]
+    with (
+        (world.home.parent / f"{port}.log").open("w") as log,
+        subprocess.Popen([sys.executable, __file__, *arguments], env=env, stderr=log) as process,
+    ):
+        try:
+            served = Served(port, process.pid, world.tokens["bot"])
+            eventually(served.is_up)
+            yield served
+        finally:
+            process.terminate()
 
 
 def run_server(port: str, home: str, store_url: str) -> None:
@@ -194,11 +212,15 @@ def run_server(port: str, home: str, store_url: str) -> None:
 
 
 def report(figures: Sequence[Figures]) -> None:
-    print("Store       Load    Clients  Calls/s  p50 ms  p99 ms  Processor ms  Of empty")
+    print(
+        "Store       Load    Servers  Clients  Calls/s  p50 ms  p99 ms  Processor ms  Of empty"
+        "  Of one server"
+    )
     for it in figures:
         print(
-            f"{it.store:<12}{it.load:<8}{it.clients:>7}{it.per_second:>9,.0f}{it.p50_ms:>8.1f}"
-            f"{it.p99_ms:>8.1f}{it.processor_ms:>14.2f}{it.of_empty:>10.3f}"
+            f"{it.store:<12}{it.load:<8}{it.servers:>7}{it.clients:>9}{it.per_second:>9,.0f}"
+            f"{it.p50_ms:>8.1f}{it.p99_ms:>8.1f}{it.processor_ms:>14.2f}{it.of_empty:>10.3f}"
+            f"{it.of_one_server:>15.2f}"
         )
 
 
@@ -206,4 +228,4 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--serve"]:
         run_server(*sys.argv[2:])
     else:
-        report(measure(float(sys.argv[1]) if sys.argv[1:] else 3, sys.argv[2:] or STORES))
+        report(measure(float(sys.argv[1]) if sys.argv[1:] else 2, sys.argv[2:] or STORES))
