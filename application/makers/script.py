@@ -17,7 +17,7 @@ from .run_leases import RunCommit
 
 
 class JournalEntry(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Script(JournalEntry):

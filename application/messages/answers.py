@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class Answer(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Page(Answer, Generic[T]):

@@ -43,7 +43,7 @@ Moment = Annotated[AwareDatetime, AfterValidator(_within_reason)]
 
 
 class Request(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     ADDED_SINCE_0_1: ClassVar[tuple[str, ...]] = ()
 

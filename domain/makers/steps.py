@@ -34,7 +34,7 @@ Text = Annotated[str, Field(max_length=4_000)]
 class Written(BaseModel):
     """A misspelt name is an error, never ignored."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class Criterion(Written):

@@ -7,25 +7,15 @@ from importlib import import_module
 from typing import Any, cast
 
 from eventsourcing.persistence import Mapper, StoredEvent
-from pydantic import BaseModel
 from pydantic_core import to_json
 
 from ... import domain
 from ...domain.aggregate import EVENT_TYPES, Event
 from ...domain.errors import StoreUnavailable
 
-
-def _build_validators(model: type[BaseModel]) -> None:
-    model.model_rebuild()
-    for subclass in model.__subclasses__():
-        _build_validators(subclass)
-
-
-# Importing an event registers its topic. Validators are built here so that the client starts fast.
+# Importing an event registers its topic.
 for _module in pkgutil.walk_packages(domain.__path__, f"{domain.__name__}."):
     import_module(_module.name)
-
-_build_validators(Event)
 
 _IN_COLUMNS = {"originator_id", "originator_version"}
 

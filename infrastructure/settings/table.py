@@ -9,7 +9,7 @@ from ...domain.plain_data import explain
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 def cause_of(error: Exception, noun: str = "setting", within: Sequence[str] = ()) -> str:
