@@ -43,7 +43,8 @@ Moment = Annotated[AwareDatetime, AfterValidator(_within_reason)]
 
 
 class Request(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    # Not deferred like the answers: FastAPI warns about a body that is built on first use.
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     ADDED_SINCE_0_1: ClassVar[tuple[str, ...]] = ()
 
