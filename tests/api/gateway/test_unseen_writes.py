@@ -143,6 +143,29 @@ def test_a_held_commit_does_not_pass_a_trigger_that_was_added_while_it_waited(ow
     assert gate.db.one("SELECT count(*) FROM orders") == 3
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_nor_does_a_held_migration(own_gate, order):
+    gate, steps = own_gate, ["ALTER TABLE users ADD age int", "DELETE FROM orders"][::order]
+    gate.add("builder", MAY_MIGRATE)
+    refused = gate.meanwhile(refusal, gate.connect("builder").execute, "; ".join(steps))
+    held = gate.held("builder")
+    gate.db.add_triggers(Trigger("AFTER DELETE", "orders", "INSERT INTO secrets VALUES (-OLD.id)"))
+    gate.world.approve(held)
+    assert "or their triggers" in refused.result()
+    assert gate.db.one("SELECT count(*) FROM orders") == 3
+
+
+def test_nor_does_its_approval_when_it_is_sent_again(own_gate):
+    gate, db = own_gate, own_gate.connect("agent")
+    db.execute("SET safety_ledger.wait_seconds = 0")
+    refusal(db.execute, "UPDATE orders SET note = 'x'")
+    gate.world.approve(gate.held())
+    body = "UPDATE orders SET user_id = NULL WHERE id = NEW.id"
+    gate.db.add_triggers(Trigger("AFTER UPDATE OF note", "orders", body))
+    assert "held for a person" in refusal(db.execute, "UPDATE orders SET note = 'x'")
+    assert gate.db.one("SELECT count(user_id) FROM orders") == 3
+
+
 def test_a_held_commit_is_refused_once_its_table_is_renamed(own_gate):
     gate = own_gate
     refused = gate.meanwhile(refusal, gate.connect("agent").execute, "DELETE FROM orders")

@@ -19,9 +19,11 @@ from .....domain.operation import Operation
 from ...common.effects import TRIGGER_COLUMNS, own_changes
 from ...sql.approval.digest import is_ticking
 from ..capture.digest import wrote_the_same
+from ..catalog.model import Catalog
 from ..database import Database
 from ..session.connection import Connection
 from ..session.errors import RACES, message_of, own_errors
+from ..undo.probe import fingerprint_of_triggers
 from ..undo.writer import PostgresWriter
 from .work import Work
 
@@ -147,6 +149,13 @@ class Committing(ABC):
             self.outcome = "in doubt" if isinstance(error, InDoubt) else self.outcome
             raise
         self.outcome = "committed"
+
+
+def require_the_same_triggers(effect: Effect, catalog: Catalog, fingerprint: str) -> None:
+    """Rows that are written as captured have only what the triggers of that time made of them."""
+    has_its_tables = all(it.collection in catalog.tables for it in effect.counts)
+    if not has_its_tables or fingerprint_of_triggers(effect, catalog) != fingerprint:
+        raise StalePreview("While it waited, someone changed its tables or their triggers.")
 
 
 def _overtaken(table: str | None) -> StalePreview:

@@ -40,7 +40,7 @@ from ..migration.writer import MigratingWriter, with_a_writer
 from ..session.connection import Connection
 from ..session.errors import is_passing, message_of, schema_changed
 from ..statements.schema_changes import Ddl
-from .committing import Asked, Committing
+from .committing import Asked, Committing, require_the_same_triggers
 from .work import Work
 
 _TRIES_WHILE_HOLDING_LOCKS = 5
@@ -121,6 +121,7 @@ class MigratedTransaction(SchemaTransaction):
 
     def _again(self, rows: MigratingWriter, done: Done) -> Step:
         if isinstance(done, DoneRows):
+            require_the_same_triggers(done.step, rows.catalog, done.triggers)
             batches = (_in_these_tables(it, rows.catalog) for it in done.step.batches())
             effect, named = PackedEffect.of(batches), self._work.mentions.names
             return self._write_as_captured(rows, effect, named) if effect.counts else effect

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property
 
 from .....application.ports.resource import (
     Approval,
@@ -16,24 +16,21 @@ from .....application.ports.resource import (
 from .....application.ports.rewrite import Marker
 from .....application.ports.store import VersionConflict
 from .....domain.effect import Effect
-from .....domain.errors import StalePreview
 from .....domain.facts import Facts
 from .....domain.operation import Operation
 from ...sql.approval.clocks import RunTime
-from ...sql.undo.triggers import triggers_of
 from .. import markers
 from ..capture.digest import fingerprint_of, wrote_the_same
 from ..capture.runner import Outcome, StatementRunner
 from ..capture.write_counts import Writes
-from ..catalog.model import Catalog
 from ..database import Database
 from ..migration.writer import MigratingWriter, with_a_writer
 from ..preview import Previewer
 from ..session.connection import Connection
 from ..session.errors import own_errors
 from ..statements.scripts import VettedScript
-from ..undo.probe import triggers_on
-from .committing import Asked, Committing
+from ..undo.probe import fingerprint_of_triggers
+from .committing import Asked, Committing, require_the_same_triggers
 from .work import Work
 
 _OF_A_HELD_CURSOR = "25006", "57014"
@@ -127,7 +124,12 @@ class RelayedTransaction(Committing):
             RunTime(outcome.began, outcome.ended),
             self._database.config.hints.ticking_columns,
         )
-        return fingerprint_of(self._shapes, self._preview.effect, catalog, ran, ticking)
+        of_rows = fingerprint_of(self._shapes, self._preview.effect, catalog, ran, ticking)
+        return of_rows + self._triggers.encode()
+
+    @cached_property
+    def _triggers(self) -> str:
+        return fingerprint_of_triggers(self._preview.effect, self._captured.runner.catalog)
 
     def _replayed(self) -> Effect | None:
         """Only the statements themselves can send a trigger's notification."""
@@ -150,19 +152,10 @@ class RelayedTransaction(Committing):
         effect = self._preview.effect
 
         def write(rows: MigratingWriter) -> Marker:
-            runner = self._captured.runner
-            if _triggers(effect, runner.catalog) != _triggers(effect, rows.catalog):
-                raise StalePreview("While it waited, someone changed its tables or their triggers.")
-            named = runner.reach.own.names
+            require_the_same_triggers(effect, rows.catalog, self._triggers)
+            named = self._captured.runner.reach.own.names
             receipt = keep(self._write_as_captured(rows, effect, named))
             with self._noting_the_outcome():
                 return rows.commit(receipt, action_id)
 
         return with_a_writer(self._database, effect.counts, write, attempt)
-
-
-def _triggers(effect: Effect, catalog: Catalog) -> str | None:
-    """Rows that are written as captured have only what the triggers of that time made of them."""
-    if any(it.collection not in catalog.tables for it in effect.counts):
-        return None
-    return triggers_of(effect, partial(triggers_on, catalog)).fingerprint

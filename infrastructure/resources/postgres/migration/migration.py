@@ -34,6 +34,7 @@ from ..statements.mentions import Mentions
 from ..statements.reach import Reach
 from ..statements.schema_changes import Ddl
 from ..statements.scripts import VettedScript
+from ..undo.probe import fingerprint_of_triggers
 from .objects import Pair, Snapshot
 from .owner import Owner
 from .privileges import new_code_would_run, require_harmless
@@ -68,6 +69,8 @@ class DoneRows:
     unpinned: Sequence[str]
     notes: Sequence[str]
     acts_outside: bool
+    triggers: str
+    """The fingerprint of its tables' triggers."""
 
 
 @dataclass
@@ -198,8 +201,10 @@ class Migration:
         unpinned = [DRAWN_AT_RANDOM] if runner.reach.draws_at_random else []
         if unpinned:
             fingerprint = _fingerprint_of_keys(made.effect)
+        triggers = fingerprint_of_triggers(made.effect, runner.catalog)
+        fingerprint += triggers.encode()  # It leaves out the values that they write.
         self.done.append(
-            DoneRows(made.effect, fingerprint, unpinned, made.notes, made.acts_outside)
+            DoneRows(made.effect, fingerprint, unpinned, made.notes, made.acts_outside, triggers)
         )
         self.earlier = Writes.so_far(self.db)
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 
 import psycopg
 
@@ -13,7 +14,7 @@ from ....journal.packing import PackedEffect
 from ...sql.approval.touched import changed_in_chunks
 from ...sql.schema import quote
 from ...sql.undo.merging import Merger
-from ...sql.undo.triggers import Refused, Triggers, compares
+from ...sql.undo.triggers import Refused, Triggers, compares, triggers_of
 from ..capture.rows import CAPTURED_COUNT, Capture
 from ..capture.write_counts import Writes
 from ..catalog.identity import layout_of
@@ -32,6 +33,11 @@ def triggers_on(catalog: Catalog, name: str) -> Triggers:
     if name not in catalog.triggers:
         catalog.triggers[name] = _read(catalog, name)
     return catalog.triggers[name]
+
+
+def fingerprint_of_triggers(effect: Effect, catalog: Catalog) -> str:
+    """Of those on the tables that it changes, with the functions that they call."""
+    return triggers_of(effect, partial(triggers_on, catalog)).fingerprint
 
 
 def probe(

@@ -7,6 +7,7 @@ import pytest
 
 from safety_ledger.domain.errors import InvalidOperation, ResourceUnavailable, StalePreview
 from safety_ledger.infrastructure.resources.postgres.migration.recording import Recording
+from support.live_database import Trigger
 from support.migrations import MAY_MIGRATE, changes
 from support.world import ALL
 
@@ -235,3 +236,14 @@ def test_ddl_that_others_commit_during_a_dry_run_is_no_part_of_it(shop, monkeypa
         "exact",
         ["ours"],
     )
+
+
+def test_a_trigger_that_is_added_after_the_preview_makes_it_stale(shop):
+    action = shop.propose("ALTER TABLE users DROP fax; UPDATE orders SET note = '1' WHERE id = 10")
+    shop.db.add_triggers(
+        Trigger("AFTER UPDATE OF note", "orders", "UPDATE orders SET total = 0 WHERE id = NEW.id")
+    )
+    before = shop.state()
+    with pytest.raises(StalePreview):
+        shop.world.approve(action)
+    assert shop.state() == before
