@@ -33,7 +33,7 @@ class CachedCatalog:
     """One version of the catalog, and what has been worked out from it."""
 
     def __init__(self, catalog: Catalog, config: ResourceConfig) -> None:
-        self.catalog, self._limits = catalog, config.limits
+        self.catalog, self._config, self._limits = catalog, config, config.limits
         self._accepted = config.hints.accepted_functions
         self._reaches: dict[tuple[Shape | None, bool], Reach] = {}
 
@@ -48,6 +48,11 @@ class CachedCatalog:
     @cached_property
     def undo_settings(self) -> str:
         return setting(self.catalog.settings, SPELLING, UNDOING, timeouts(self._limits, OWN_WORK))
+
+    def is_outdated(self, owners: ResourcePool) -> bool:
+        """By what is committed now, whatever the caller's transaction has changed or can see."""
+        with own_errors(self._config), owners.connection() as db:
+            return db.ask(SCHEMA_VERSION) != [self.catalog.version]
 
     def reach_of(self, script: VettedScript) -> Reach:
         if script.script.is_transaction:

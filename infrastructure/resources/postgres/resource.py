@@ -272,7 +272,8 @@ class PostgresResource(RelationalResource, Relayed):
         markers.require_unused(is_settled)
         markers.require_not_executed(executed)
         vetted = vet_script(script or Script.of_one(self.statement_for(operation, known.catalog)))
-        return StatementRunner(db, known, self.config, vetted, Writes.of(earlier))
+        met_other_ddl = partial(known.is_outdated, self._owners)
+        return StatementRunner(db, known, self.config, vetted, Writes.of(earlier), met_other_ddl)
 
     def _previewer(self, runner: StatementRunner, operation: Operation, salt: bytes) -> Previewer:
         digest = partial(runner.digest, operation, salt=salt)

@@ -95,9 +95,10 @@ def test_a_held_cursor_makes_no_large_object_at_the_commit(gate):
     assert gate.db.one("SELECT count(*) FROM pg_largeobject_metadata") == 0
 
 
-def test_an_old_snapshot_does_not_hide_that_the_capture_was_switched_off(own_gate):
-    gate, db = own_gate, own_gate.connect()
-    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; UPDATE users SET name = 'z' WHERE id = 1")
+@pytest.mark.parametrize("first", ["UPDATE users SET name = 'z' WHERE id = 1", "CREATE TABLE t ()"])
+def test_an_old_snapshot_does_not_hide_that_the_capture_was_switched_off(own_gate, first):
+    gate, db = own_gate, builder(own_gate)
+    db.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ; {first}")
     gate.db.write("ALTER TABLE orders DISABLE TRIGGER USER")
     refusal(db.execute, "INSERT INTO orders (id) VALUES (99) ON CONFLICT DO NOTHING; COMMIT")
     assert gate.db.one("SELECT count(*) FROM orders") == 3

@@ -1,6 +1,6 @@
 """Runs an action's statements under capture, as the agents' login."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -41,6 +41,9 @@ _TOUCHES_PER_ROW = 4
 """With more captures than this many for each row allowed, the statement is not read back."""
 _DEFERRED_ROUNDS = 20
 _TIMES = "pg_catalog.now()", "pg_catalog.clock_timestamp()"
+_HAS_ONE_SNAPSHOT = (
+    "pg_catalog.current_setting('transaction_isolation') IN ('repeatable read', 'serializable')"
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,10 @@ class Outcome:
 
 
 class StatementRunner:
-    """It starts in a transaction under the agents' settings, with `earlier` counted in that."""
+    """It starts in a transaction under the agents' settings, with `earlier` counted in that.
+
+    `met_other_ddl` asks, outside the transaction, whether another session has changed the schema.
+    """
 
     def __init__(
         self,
@@ -68,13 +74,14 @@ class StatementRunner:
         config: ResourceConfig,
         script: VettedScript,
         earlier: Writes,
+        met_other_ddl: Callable[[], bool],
     ) -> None:
         self.db, self.catalog, self.config, self.script = db, known.catalog, config, script
         self.reach = known.reach_of(script)
         require_no_table_hidden(script.script.temporary, self.catalog.named)
         if self.reach.escape:
             raise NotPreviewable("irreversible", self.reach.escape)
-        self._known, self._earlier = known, earlier
+        self._known, self._earlier, self._met_other_ddl = known, earlier, met_other_ddl
 
     def begin_again(self, snapshot: str | None) -> None:
         mode = f"{self.script.script.isolation} READ WRITE"
@@ -133,8 +140,13 @@ class StatementRunner:
         db.written = None
         results, last = self._execute()
         with script.ending.named_in_errors(), statement_errors(config, deletes=self._deletes):
-            asked = (WRITES, *_TIMES, SCHEMA_VERSION if checks_schema else "NULL")
-            counted, began, ended, version = db.ask(*asked, after=last)
+            asked = (
+                WRITES,
+                *_TIMES,
+                SCHEMA_VERSION if checks_schema else "NULL",
+                _HAS_ONE_SNAPSHOT,
+            )
+            counted, began, ended, version, has_one_snapshot = db.ask(*asked, after=last)
         db.written = [oid for oid, _, _ in counted]
         writes = Writes.of(counted).since(self._earlier)
         if script.temporary:
@@ -144,6 +156,9 @@ class StatementRunner:
         is_open = pins is not None or writes.touches <= keep_up_to * _TOUCHES_PER_ROW
         if not (is_open or is_dry) and self.reach.may_vary:  # It cannot serve as a dry run either.
             raise CannotHold
+        # An old snapshot hides a later change, such as a capture trigger that was switched off.
+        if is_open and has_one_snapshot and self._met_other_ddl():
+            raise schema_changed(config)
         telling = catalog.has_hidden_rows or self.reach.calls_functions
         locks = locked(db, catalog) if telling else []
         capture = Capture(catalog, config)

@@ -38,8 +38,7 @@ from .prepared import Prepared, PreparedStatements, key_of
 from .scope import LOCKED, Scope
 from .work import Bound, Work
 
-_ISOLATION = "pg_catalog.current_setting('transaction_isolation')"
-_COUNTS = f"SELECT pg_catalog.json_build_array({HAS_WRITTEN}, {WRITES}, {_ISOLATION})"
+_COUNTS = f"SELECT pg_catalog.json_build_array({HAS_WRITTEN}, {WRITES})"
 _FOREIGN_TABLES = f"SELECT pg_catalog.json_build_array({FOREIGN_TABLE})"
 _NO_VALUES = Bind(b"", b"", (), (), ())
 _FAILS = "SELECT refused_by_safety_ledger"
@@ -233,7 +232,6 @@ class Session:
     def _prepare_to_write(self, work: Work, bound: Bound, admitted: Admitted) -> None:
         def note_counts(answer: list[Any]) -> None:
             work.earlier = None if answer[0] else Writes.of(answer[1])
-            work.has_one_snapshot = answer[2] in ("repeatable read", "serializable")
 
         with self._admission.refusing(bound.command.text):
             work.prepare_for(bound)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 
 from .....application.ports.resource import (
     Approval,
@@ -46,12 +46,10 @@ class Capturing:
 
     def __init__(self, database: Database, db: Connection, work: Work, temporary: set[str]) -> None:
         self.database, self.db = database, db
-        # The run compares this with the schema that the transaction sees, which may be as old as
-        # its snapshot. Then only a fresh one shows that the schema has changed.
-        known = database.catalogs.recent(0 if work.has_one_snapshot else 1)
-        earlier = work.earlier or Writes({})
+        known, earlier = database.catalogs.recent(1), work.earlier or Writes({})
         vetted = VettedScript.already_run(work.mentions, temporary)
-        self.runner = StatementRunner(db, known, database.config, vetted, earlier)
+        met_other_ddl = partial(known.is_outdated, database.owners)
+        self.runner = StatementRunner(db, known, database.config, vetted, earlier, met_other_ddl)
         self.outcome: Outcome = self.runner.run(keep_up_to=math.inf)
 
     @property

@@ -59,8 +59,6 @@ class Work:
     """Of those statements, the ones that failed or were rolled back included."""
     settings: list[Bound] = field(default_factory=list)
     acts_outside: bool = False
-    has_one_snapshot: bool = False
-    """It is REPEATABLE READ or SERIALIZABLE. Known from its first statement that may write."""
     holds_a_cursor: bool = False
     """The query of a cursor WITH HOLD runs at the commit."""
     migration: Migration | None = None

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import psycopg
 
@@ -191,7 +191,8 @@ class Migration:
         if not Writes.so_far(self.db).since(self.earlier).by_table:
             return
         vetted = VettedScript.already_run(self.mentions, self.temporary)
-        runner = StatementRunner(self.db, self.current_catalog(), self.config, vetted, self.earlier)
+        known, met_other_ddl = self.current_catalog(), partial(self.first.is_outdated, self.owners)
+        runner = StatementRunner(self.db, known, self.config, vetted, self.earlier, met_other_ddl)
         outcome = runner.run(keep_up_to=math.inf)
         with self.readers.impatient():
             made = Previewer(runner, self.owners, self.readers, lambda *_: "").of_open_run(outcome)

@@ -153,10 +153,14 @@ class PostgresMigrator(Migrator):
         return retried(config, until_it_has_its_locks)
 
     def _begin(self, db: Connection, *, may_be_slow: bool, rehearses: bool = True) -> Migration:
-        it, mode = self.database, f"{self.script.isolation} READ WRITE"
-        db.written = None
+        if self.script.isolation not in ("READ COMMITTED", "READ UNCOMMITTED"):
+            raise InvalidOperation(
+                f"A schema change cannot run at {self.script.isolation}: its snapshot would hide "
+                "newer rows that it destroys, so undo would lose them. Leave the level out."
+            )
+        it, db.written = self.database, None
         known, [counts] = it.catalogs.begin(
-            db, lambda known: opening(known.agent_settings, mode), WRITES, as_owner=False
+            db, lambda known: opening(known.agent_settings), WRITES, as_owner=False
         )
         require_no_table_hidden(self.script.temporary, known.catalog.named)
         parts = it.config, known, it.owners, it.checker, Writes.of(counts)

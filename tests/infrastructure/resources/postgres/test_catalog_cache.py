@@ -5,6 +5,8 @@ import pytest
 from safety_ledger.application.ports.resource import NotPreviewable, UndoConflict
 from safety_ledger.application.ports.rewrite import Rewrite, Written
 from safety_ledger.domain.errors import InvalidOperation
+from safety_ledger.domain.operation import Operation
+from safety_ledger.infrastructure.resources.postgres.capture import runner
 from safety_ledger.infrastructure.resources.postgres.session import connection
 
 SCRIPT = """
@@ -79,6 +81,31 @@ def test_a_statement_that_has_run_before_is_judged_afresh(guarded, change, words
         db.apply(RAISE, approved)
     assert words in db.refusal(RAISE, NotPreviewable).detail
     assert db.one("SELECT last_value FROM t_id_seq") < 500
+
+
+@pytest.mark.parametrize("level", ["REPEATABLE READ", "SERIALIZABLE"])
+def test_an_old_snapshot_does_not_hide_that_the_capture_was_switched_off(
+    guarded, monkeypatch, level
+):
+    db, real = guarded(SCRIPT), runner.execute
+    theirs = ["ALTER TABLE secret DISABLE TRIGGER USER"]
+    script = f"""
+        BEGIN ISOLATION LEVEL {level}; UPDATE t SET n = 1 WHERE id = 1;
+        INSERT INTO secret SELECT n FROM t WHERE id = 3 ON CONFLICT DO NOTHING; COMMIT
+    """
+    operation = Operation("transaction", {"script": script})
+    approved = db.preview(operation)
+    db.write("INSERT INTO t (n) VALUES (1)")
+
+    def after_theirs(*arguments):
+        if theirs:
+            db.write(theirs.pop())
+        return real(*arguments)
+
+    monkeypatch.setattr(runner, "execute", after_theirs)
+    with pytest.raises(NotPreviewable, match="'secret'"):
+        db.apply(operation, approved)
+    assert db.rows("TABLE secret") == []
 
 
 def test_what_a_statement_reads_follows_its_views_and_the_logins_rights(guarded):

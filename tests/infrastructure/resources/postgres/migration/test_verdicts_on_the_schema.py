@@ -247,3 +247,9 @@ def test_a_trigger_that_is_added_after_the_preview_makes_it_stale(shop):
     with pytest.raises(StalePreview):
         shop.world.approve(action)
     assert shop.state() == before
+
+
+def test_ddl_is_refused_a_snapshot_that_would_hide_rows_from_its_undo(shop):
+    for level in ("REPEATABLE READ", "SERIALIZABLE"):
+        with pytest.raises(InvalidOperation, match=f"cannot run at {level}"):
+            shop.propose(f"BEGIN ISOLATION LEVEL {level}; DROP TABLE visits; COMMIT")
