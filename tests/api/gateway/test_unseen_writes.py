@@ -6,6 +6,7 @@ import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
+from safety_ledger.infrastructure.resources.postgres.catalog_cache import CatalogCache
 from support.gateway import Gate, refusal, shop_behind_a_gateway
 from support.live_database import Trigger
 from support.migrations import MAY_MIGRATE
@@ -102,6 +103,21 @@ def test_an_old_snapshot_does_not_hide_that_the_capture_was_switched_off(own_gat
     gate.db.write("ALTER TABLE orders DISABLE TRIGGER USER")
     refusal(db.execute, "INSERT INTO orders (id) VALUES (99) ON CONFLICT DO NOTHING; COMMIT")
     assert gate.db.one("SELECT count(*) FROM orders") == 3
+
+
+@pytest.mark.parametrize("first", ["SELECT 1", "CREATE TEMP TABLE mine AS SELECT next_number()"])
+def test_a_table_that_another_session_makes_meanwhile_is_not_blamed_on_a_function(
+    gate, monkeypatch, first
+):
+    real = CatalogCache.recent  # As if it all took less than a second.
+    monkeypatch.setattr(CatalogCache, "recent", lambda it, seconds: real(it, seconds * 3600))
+    db = gate.connect()
+    db.execute(f"BEGIN; {first}; UPDATE users SET name = 'z' WHERE id = 1")
+    gate.db.write("CREATE TABLE fresh (n int); GRANT ALL ON fresh TO PUBLIC")
+    why = refusal(db.execute, "INSERT INTO fresh VALUES (1); COMMIT")
+    assert gate.db.rows("TABLE fresh") == []
+    gate.db.write("DROP TABLE fresh")
+    assert "Another session changed the schema" in why
 
 
 def test_no_sequence_is_drawn_from_without_a_grant_or_in_a_freeze(gate):

@@ -21,7 +21,7 @@ from ..catalog.identity import layout_of
 from ..catalog.model import Relation
 from ..catalog_cache import SCHEMA_VERSION, CachedCatalog
 from ..session.connection import Connection
-from ..session.errors import Raced, schema_changed, statement_errors
+from ..session.errors import schema_changed, statement_errors
 from ..session.scripts import SCHEMA, text_literal
 from ..session.transactions import OWN_WORK, opening, timeouts
 from ..statements.scripts import VettedScript
@@ -35,6 +35,7 @@ from .write_counts import (
     hidden_ddl,
     locked,
     require_all_captured,
+    require_no_catalog_written,
 )
 
 _TOUCHES_PER_ROW = 4
@@ -156,20 +157,18 @@ class StatementRunner:
         is_open = pins is not None or writes.touches <= keep_up_to * _TOUCHES_PER_ROW
         if not (is_open or is_dry) and self.reach.may_vary:  # It cannot serve as a dry run either.
             raise CannotHold
+        require_no_catalog_written(writes, catalog)
+        self._require_the_same_schema(writes, version)
         # An old snapshot hides a later change, such as a capture trigger that was switched off.
         if is_open and has_one_snapshot and self._met_other_ddl():
             raise schema_changed(config)
         telling = catalog.has_hidden_rows or self.reach.calls_functions
         locks = locked(db, catalog) if telling else []
         capture = Capture(catalog, config)
-        if all(oid in catalog.relations for oid in writes.by_table):
-            capture.read(db, writes.touches)
+        capture.read(db, writes.touches)
         if not is_open:  # Straight away, since other writers may be waiting for these rows.
             db.reset()
         require_all_captured(capture, writes, locks, catalog, self.reach)
-        if checks_schema and version != catalog.version:
-            may_be_its_own = script.temporary and self.reach.runs_code
-            raise Raced(hidden_ddl()) if may_be_its_own else schema_changed(config)
         idle = Idle()
         batches = self._batches(capture, idle)
         effect = PackedEffect.of(self.for_undo(it, pins) if pins else it for it in batches)
@@ -202,6 +201,20 @@ class StatementRunner:
     @property
     def _deletes(self) -> bool:
         return any(verb == "delete" for verb, _ in self.reach.targets)
+
+    def _require_the_same_schema(self, writes: Writes, version: str | None) -> None:
+        """A dry run may have no `version`. A table that is not known shows a change too."""
+        catalog = self.catalog
+        if (
+            version in (None, catalog.version)
+            and writes.by_table.keys() <= catalog.relations.keys()
+        ):
+            return
+        # Beside temporary tables, its own DDL does not show in the counts.
+        may_be_its_own = self.script.script.temporary and self.reach.runs_code
+        if may_be_its_own and not self._met_other_ddl():
+            raise hidden_ddl()
+        raise schema_changed(self.config)
 
     def _execute(self) -> tuple[Results, str]:
         """Gives what they returned, and SQL that ends the agent's part of the transaction."""

@@ -114,6 +114,14 @@ def hidden_ddl() -> NotPreviewable:
     )
 
 
+def require_no_catalog_written(writes: Writes, catalog: Catalog) -> None:
+    """DDL writes to PostgreSQL's own tables, and so does a change to a large object."""
+    known = filter(None, map(catalog.relations.get, writes.by_table))
+    if names := [it.name for it in known if not it.own]:
+        is_large_object = any(name.startswith("pg_largeobject") for name in names)
+        raise changes_large_objects() if is_large_object else hidden_ddl()
+
+
 def require_all_captured(
     capture: Capture,
     writes: Writes,
@@ -121,20 +129,15 @@ def require_all_captured(
     catalog: Catalog,
     reach: Reach,
 ) -> None:
-    written = sorted(writes.by_table.keys() | capture.versions.keys())
-    relations = [catalog.relations.get(oid) for oid in written]
-    for relation in relations:
-        if relation and relation.name.startswith("pg_largeobject") and not relation.own:
-            raise changes_large_objects()
-    if any(relation is None or not relation.own for relation in relations):
-        raise hidden_ddl()
+    """The catalog must know every table that was written."""
     policies_apply = catalog.agent_settings["row_security"] == "on"
     for relation, mode in locks:
         hidden = relation.gap == "row_security" and policies_apply and mode == "AccessShareLock"
         if relation.kind == "f" or hidden:
             raise NotPreviewable("uncapturable", str(out_of_bounds(relation)))
-    for relation in filter(None, relations):
-        oid, name = relation.oid, relation.collection
+    for oid in sorted(writes.by_table.keys() | capture.versions.keys()):
+        relation = catalog.relations[oid]
+        name = relation.collection
         if (
             relation.gap not in (None, "ungranted", "outdated")
             or "A" not in relation.watchers.values()

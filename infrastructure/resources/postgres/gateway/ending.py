@@ -103,7 +103,9 @@ class Ending:
                     work.concurrent.append(ddl)
                 else:
                     change(migration, ddl)
-            except (Raced, CannotHold):
+            except Raced as race:
+                raise race.refusal from None
+            except CannotHold:
                 raise ResourceUnavailable("The schema is changing.", retry_after=5) from None
             except psycopg.Error:  # Its words can quote a value.
                 self.admission.require_readable(command, migration.named_by(ddl))

@@ -30,9 +30,8 @@ class Raced(Exception):
 
 
 def schema_changed(config: ResourceConfig) -> Raced:
-    return Raced(
-        ResourceUnavailable(f"The schema of '{config.name}' is changing. Try again.", retry_after=5)
-    )
+    why = f"Another session changed the schema of '{config.name}' while this ran. Try again."
+    return Raced(ResourceUnavailable(why, retry_after=5))
 
 
 def message_of(error: psycopg.Error) -> str:
