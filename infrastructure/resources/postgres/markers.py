@@ -108,6 +108,10 @@ def begin_outside(owner: Connection, config: ResourceConfig, attempt: str) -> No
     require_unused(*owner.ask(is_settled(attempt), after="COMMIT"))
 
 
+def was_begun_outside(db: Connection, attempt: str) -> bool:
+    return bool(db.ask(is_settled(_BEGUN.format(attempt)))[0])
+
+
 def broke_off() -> Unknowable:
     return Unknowable(
         "It broke off while the index was built or dropped CONCURRENTLY, so that index may be "
@@ -123,6 +127,6 @@ def read_or_void(owner: Connection, config: ResourceConfig, attempt: str) -> Mar
         f"SELECT sequence, receipt FROM {SCHEMA}.markers WHERE attempt = $1", [attempt]
     )
     owner.execute("COMMIT")
-    if receipt is None and owner.ask(is_settled(_BEGUN.format(attempt)))[0]:
+    if receipt is None and was_begun_outside(owner, attempt):
         raise broke_off()
     return None if receipt is None else Marker(sequence, receipt)

@@ -88,6 +88,8 @@ def test_one_that_leaves_an_invalid_index_is_unknown(gate, db, text, how):
 
 def test_a_kill_after_a_concurrent_build_leaves_it_for_a_person_to_settle(gate):
     world, builder = gate.world, gate.add("builder", MAY_MIGRATE)
+    earlier = {"statement": "UPDATE users SET name = 'z' WHERE id = 1"}
+    world.approve(builder.propose("shop", "sql", earlier, run_id=gate.run))
     script = {"script": "CREATE INDEX CONCURRENTLY d ON users (joined_at)"}
     action = builder.propose("shop", "transaction", script, run_id=gate.run)
     approve = f"client.approve({action.id!r}, {action.preview.digest!r})"
@@ -103,3 +105,7 @@ def test_a_kill_after_a_concurrent_build_leaves_it_for_a_person_to_settle(gate):
     assert (settled.status, settled.result.changes) == ("executed", action.preview.changes)
     report = world.roll_back(gate.run)
     assert report.status == "conflict"
+    assert "a person settled" in report.conflicts[0].reason
+    assert "backup" not in report.conflicts[0].reason
+    assert world.roll_back(gate.run, on_conflict="skip").status == "partial"
+    assert gate.db.one("SELECT name FROM users WHERE id = 1") == "a"

@@ -14,11 +14,11 @@ from typing import TypeVar
 
 import psycopg
 
-from .....application.ports.resource import ResourceConfig
+from .....application.ports.resource import ResourceConfig, UndoConflict
 from .....application.ports.rewrite import Commit, Marker, Rewrite, Rewritten
 from .....domain.effect import Batch, Cell, ChangeCount, Effect, affected_count
 from .....domain.errors import InvalidState
-from .....domain.merge import State
+from .....domain.merge import Conflict, State
 from ....journal.packing import BATCH_ITEMS, PackedEffect
 from ...sql.schema import Table
 from ...sql.undo.history import Place
@@ -51,6 +51,11 @@ _IS_AWAITED = (
     "AND pg_catalog.pg_backend_pid() = ANY (pg_catalog.pg_blocking_pids(pid)))"
 )
 _MAKE_WAY = ("55P03", "40P01")
+_SETTLED_BY_A_PERSON = (
+    "It broke off while the index was built or dropped CONCURRENTLY, and a person settled its "
+    "outcome, so the ledger has no record of what it changed. Drop or build that index yourself, "
+    "and skip this conflict to roll back the rest."
+)
 
 
 def rewrite(
@@ -165,7 +170,10 @@ class PostgresWriter(RowWriter):
         return savepoint(self._db)
 
     def mark_undone(self, commit: Commit) -> Place:
-        return markers.mark_undone(self._db, commit, self._attempt or "a dry run")
+        place = markers.mark_undone(self._db, commit, self._attempt or "a dry run")
+        if place == "missing" and markers.was_begun_outside(self._db, commit.attempt or ""):
+            raise UndoConflict([Conflict(None, None, _SETTLED_BY_A_PERSON)])
+        return place
 
     def mark_standing(self, commit: Commit) -> None:
         markers.mark_standing(self._db, commit)
