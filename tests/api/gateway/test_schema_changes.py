@@ -5,6 +5,7 @@ import time
 import psycopg
 import pytest
 
+from safety_ledger.infrastructure.resources.postgres.migration.recording import Recording
 from support.gateway import refusal
 from support.migrations import MAY_MIGRATE
 from support.processes import eventually, killed
@@ -109,3 +110,22 @@ def test_a_kill_after_a_concurrent_build_leaves_it_for_a_person_to_settle(gate):
     assert "backup" not in report.conflicts[0].reason
     assert world.roll_back(gate.run, on_conflict="skip").status == "partial"
     assert gate.db.one("SELECT name FROM users WHERE id = 1") == "a"
+
+
+def test_ddl_that_others_commit_during_a_rehearsal_does_not_make_it_irreversible(
+    gate, db, monkeypatch
+):
+    theirs, real = ["CREATE TABLE theirs (id int)"], Recording._rehearse
+
+    def after_theirs(*arguments):
+        if theirs:
+            gate.db.write(theirs.pop())
+        return real(*arguments)
+
+    monkeypatch.setattr(Recording, "_rehearse", after_theirs)
+    db.execute("SET safety_ledger.wait_seconds = 0")
+    assert "Try again" in refusal(db.execute, "CREATE TABLE ours (id int)")
+    assert (gate.actions("builder"), gate.db.one("SELECT to_regclass('ours')")) == ([], None)
+    db.execute("CREATE TABLE ours (id int)")
+    [action] = gate.actions("builder")
+    assert (action.status, action.preview.reversibility) == ("executed", "exact")
