@@ -97,7 +97,7 @@ class Previewer:
             return self.runner.run(keep_up_to=keep_up_to)
         except InvalidOperation as error:
             raise StatementFailed(
-                error.detail, {*reads, *self.runner.named_by_functions()}
+                error.detail, {*reads, *self.runner.named_by_functions(), *self.runner.drawn_for()}
             ) from None
 
     def _triggers(self, effect: Effect) -> Triggers:
@@ -130,7 +130,7 @@ class Previewer:
             self.digest(outcome, mask),
             {"mask": mask.model_dump(), "triggers": trial.as_json()},
             unpinned=mask.unpinned_names(),
-            reads=sorted(reads | runner.read_by_functions(outcome)),
+            reads=sorted(reads | runner.read_by_functions(outcome) | runner.drawn_for()),
             notes=[*runner.script.script.notes, *outside],
             acts_outside=bool(outside),
         )

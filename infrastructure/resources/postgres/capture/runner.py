@@ -25,6 +25,7 @@ from ..session.errors import schema_changed, statement_errors
 from ..session.scripts import SCHEMA, text_literal
 from ..session.transactions import OWN_WORK, opening, timeouts
 from ..statements.scripts import VettedScript
+from ..statements.sequences import drawn_for
 from .execution import execute
 from .planning import plan_locks
 from .rows import CAPTURED_COUNT, Capture
@@ -131,6 +132,13 @@ class StatementRunner:
         named = (it for name in self.reach.own.sources for it in self.catalog.named.get(name, ()))
         found = named if self.reach.calls_functions else ()
         return {self.catalog.collection_of(it.oid) for it in found}
+
+    def drawn_for(self) -> set[str]:
+        """The places that a grant must cover for the sequences that it draws from."""
+        if "nextval" not in self.reach.own.names:
+            return set()
+        steps = self.script.steps
+        return {it for step in steps for it in drawn_for(self.catalog, self.reach, step.statement)}
 
     def run(self, pins: Mapping[str, Any] | None = None, *, keep_up_to: float = -1) -> Outcome:
         """With no pins it ends its transaction, unless it changed at most about `keep_up_to`."""

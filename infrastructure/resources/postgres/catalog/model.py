@@ -10,6 +10,12 @@ from ...sql.schema import Column, ForeignKey, Schema, Table, quote
 from ...sql.undo.triggers import Triggers
 
 
+def collection_name(schema: str, name: str) -> str:
+    # The quotes keep public's "a.b" apart from the table b of the schema a.
+    name = quote(name) if "." in name or name == SCHEMA else name
+    return name if schema == "public" else f"{schema}.{name}"
+
+
 @dataclass(frozen=True)
 class PgColumn(Column):
     number: int = 0
@@ -61,9 +67,7 @@ class Relation:
 
     @property
     def collection(self) -> str:
-        # The quotes keep public's "a.b" apart from the table b of the schema a.
-        name = quote(self.name) if "." in self.name or self.name == SCHEMA else self.name
-        return name if self.schema == "public" else f"{self.schema}.{name}"
+        return collection_name(self.schema, self.name)
 
     @property
     def sql_name(self) -> str:
@@ -113,6 +117,14 @@ class Function:
 
 
 @dataclass(frozen=True)
+class PgSequence:
+    schema: str
+    name: str
+    tables: list[int]
+    """The one that owns it, and then those whose defaults draw from it."""
+
+
+@dataclass(frozen=True)
 class PgTable(Table):
     relation: Relation = field(kw_only=True, compare=False)
 
@@ -143,6 +155,7 @@ class Catalog(Schema[PgTable]):
     unique_indexes: list[UniqueIndex]
     functions: Mapping[str, list[Function]]
     volatile_builtins: frozenset[str]
+    sequences: list[PgSequence]
     successors: Mapping[tuple[int, int], tuple[int, int]] = field(default_factory=dict)
     """By OID and column number, what undo made in the place of a dropped table (0) or column."""
     triggers: dict[str, Triggers] = field(default_factory=dict, compare=False)

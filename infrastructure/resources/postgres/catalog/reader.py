@@ -14,6 +14,7 @@ from .model import (
     Function,
     Hook,
     PgColumn,
+    PgSequence,
     PgTable,
     Relation,
     UniqueIndex,
@@ -62,6 +63,7 @@ def catalog_from(answer: Mapping[str, Any], settings: Mapping[str, str]) -> Cata
         indexes,
         functions,
         frozenset(found["volatile_builtins"]),
+        [PgSequence(**row) for row in found["sequences"]],
         {(old, number): (new, new_number) for old, number, new, new_number in found["successors"]},
     )
 

@@ -96,11 +96,14 @@ class Admission:
                 migration.require_no_new_code(reach)
             if command.kind == "temporary":
                 self._note_temporary(command, known.catalog.named)
-            scope = None if self.sees_everything else Scope(known.catalog, access, command, reach)
-            scope = scope if scope and scope.check_names() else None
+            scope = Scope(known.catalog, access, command, reach)
+            if command.runs and "nextval" in reach.own.names:
+                scope.check_draws(bind, self.temporary)
+            needs_locks = not self.sees_everything and scope.check_names()
         outside = reach.calls_functions and (reach.notifies(mentions) or bool(reach.accepted_calls))
         may_write = _may_write(command, reach)
-        return Admitted(command, may_write, outside, scope, reach.may_use_a_foreign_table)
+        to_check = scope if needs_locks else None
+        return Admitted(command, may_write, outside, to_check, reach.may_use_a_foreign_table)
 
     @contextmanager
     def refusing(self, *statements: str) -> Iterator[None]:

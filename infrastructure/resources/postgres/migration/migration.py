@@ -34,6 +34,8 @@ from ..statements.mentions import Mentions
 from ..statements.reach import Reach
 from ..statements.schema_changes import Ddl
 from ..statements.scripts import VettedScript
+from ..statements.sequences import drawn_for
+from ..statements.vetting import Vetted
 from ..undo.probe import fingerprint_of_triggers
 from .objects import Pair, Snapshot
 from .owner import Owner
@@ -165,6 +167,7 @@ class Migration:
             require_harmless(ddl, known.catalog, reach, before, self._new_code)
             self.note_reads(reach.own.names if ddl.kind == "view" else reach.own.sources)
             self.note_reads(ddl.referenced)
+            self.reads |= drawn_for(known.catalog, reach, Vetted("", [], ddl.mentions, False, None))
             recording = Recording(
                 self.owner, ddl, meaning, before, self.may_be_slow, self.rehearses
             )

@@ -39,6 +39,7 @@ from ..session.transactions import opening
 from ..statements.reach import Reach
 from ..statements.schema_changes import Ddl, vet_ddl
 from ..statements.scripts import VettedScript, VettedStep, vet_script
+from ..statements.sequences import drawn_for
 from . import concurrently
 from .facts import facts_of_migration
 from .migration import LOCK_WAIT, Migration
@@ -226,6 +227,7 @@ class _Run:
         migration.note_reads(
             set(catalog.named) if "execute" in reach.own.names else reach.own.names
         )
+        migration.reads |= drawn_for(catalog, reach, it.statement)
         migration.mentions.add(mentions)
 
     def _limit_time(self, *, may_lock: bool) -> None:

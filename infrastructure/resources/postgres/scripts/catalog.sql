@@ -125,6 +125,21 @@ SELECT json_build_object(
         LEFT JOIN pg_extension e ON e.oid = d.refobjid
         WHERE p.oid > 16383 AND p.pronamespace <> 'safety_ledger_guard'::regnamespace
     ),
+    'sequences', (
+        SELECT json_agg(json_build_object(
+            'schema', n.nspname, 'name', s.relname,
+            'tables', ARRAY(
+                SELECT refobjid::bigint FROM pg_depend
+                WHERE (classid, objid) = (s.tableoid, s.oid) AND refclassid = s.tableoid
+            ) || ARRAY(
+                SELECT a.adrelid::bigint FROM pg_depend d
+                JOIN pg_attrdef a ON (a.tableoid, a.oid) = (d.classid, d.objid)
+                WHERE (d.refclassid, d.refobjid) = (s.tableoid, s.oid) ORDER BY 1
+            )
+        ))
+        FROM pg_class s JOIN pg_namespace n ON n.oid = s.relnamespace
+        WHERE s.relkind = 'S' AND s.relpersistence <> 't'
+    ),
     'volatile_builtins', ARRAY(
         SELECT DISTINCT proname FROM pg_proc WHERE oid <= 16383 AND provolatile = 'v'
     )

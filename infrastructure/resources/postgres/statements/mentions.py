@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import takewhile
 
 from ...sql.dialect import POSTGRES, Token
 
@@ -10,6 +11,11 @@ VERBS = ("insert", "update", "delete")
 _CLAUSES = {"set": "set", "from": "from", "using": "from"}
 _CLAUSES |= dict.fromkeys(("select", "where", "group", "order", "returning", "values"), "")
 _RELATIVE_TIMES = ("now", "today", "tomorrow", "yesterday")
+_AROUND_A_VALUE = {"(", ")", ",", ".", "::", "as", "cast", "pg_catalog"}
+_TYPES_OF_A_NAME = {"regclass", "text", "varchar"}
+
+Argument = Sequence[Token]
+"""Without its brackets, commas and casts. It is empty if the words do not show it."""
 
 
 @dataclass
@@ -27,6 +33,8 @@ class Mentions:
     """The columns in SET clauses."""
     strings: list[str] = field(default_factory=list)
     """Text that a function could run as SQL."""
+    draws: list[Argument] = field(default_factory=list)
+    """Of each call of nextval."""
 
     @classmethod
     def of_all(cls, parts: Iterable["Mentions"]) -> "Mentions":
@@ -43,6 +51,7 @@ class Mentions:
         self.writes |= other.writes
         self.assigned |= other.assigned
         self.strings += other.strings
+        self.draws += other.draws
 
     def note_string(self, text: str) -> None:
         self.strings.append(text)
@@ -84,6 +93,8 @@ def mentions_of(tokens: Sequence[Token]) -> Mentions:
                 found.calls.add(token.value)
             elif before == "." and at != target:
                 found.fields.add(token.value)
+            if token.value == "nextval" and (after == "(" or before == "."):
+                found.draws.append(_argument_after(tokens, at) if after == "(" else ())
             if starts_an_item and clauses[-1] == "set":
                 found.assigned.add(token.value)
             if (starts_an_item and clauses[-1] == "from") or before == "table":
@@ -98,6 +109,18 @@ def mentions_of(tokens: Sequence[Token]) -> Mentions:
                 target = table_at(tokens, at + 2)
                 found.writes |= {(verb, tokens[target].value) for verb in does}
     return found
+
+
+def _argument_after(tokens: Sequence[Token], at: int) -> Argument:
+    inside = takewhile(lambda n: tokens[n].depth > tokens[at].depth, range(at + 2, len(tokens)))
+    return [
+        tokens[n]
+        for n in inside
+        if tokens[n].keyword not in _AROUND_A_VALUE
+        if not (
+            tokens[n].keyword in _TYPES_OF_A_NAME and tokens[n - 1].keyword in ("::", "as", ".")
+        )
+    ]
 
 
 def table_at(tokens: Sequence[Token], at: int) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 
 from ...sql.dialect import POSTGRES
 from ..catalog.model import Catalog, Function, Relation
-from .mentions import VERBS, Mentions, mentions_in, mentions_of
+from .mentions import VERBS, Argument, Mentions, mentions_in, mentions_of
 
 _LEAVES_THE_TRANSACTION = re.compile(
     r"setval|dblink(_\w+)?|lo_(import|export)|pg_file_\w+|pg_(terminate|cancel)_backend"
@@ -45,6 +45,7 @@ class Reach:
         self._seen: set[object] = set()
         self._assigned = set[str]()
         self._sources = set[str]()
+        self._draws: list[Argument] = []
         self._pending: list[tuple[str, Relation]] = []
         self._updated: list[Relation] = []
         self._defaults = "default" in statement.names
@@ -65,8 +66,10 @@ class Reach:
         if "execute" in self.names - statement.names:  # A function may run what it is given.
             for text in statement.strings:
                 self._follow(mentions_of(list(POSTGRES.tokens(text))), "SQL in a string")
-        self.own = Mentions(set(self.names), sources=set(self._sources))
-        """What the statement, its views and its functions name, without the triggers."""
+        self.own = Mentions(set(self.names), sources=set(self._sources), draws=self._draws[:])
+        """What the statement, its views and its functions name, without the triggers.
+
+        The statement's own draws are left out, since a reach serves for any of its values."""
         self.names_functions = not self._catalog.functions.keys().isdisjoint(self.names)
         self.calls_functions, self.targets = self.runs_code, set(self.written)
         """The second is the part of `written` that no trigger is behind."""
@@ -113,6 +116,7 @@ class Reach:
         self.calls |= found.calls | (found.fields & self._catalog.volatile_builtins)
         self._assigned |= found.assigned
         self._sources |= found.sources
+        self._draws += found.draws if who != "The statement" else []
         for name in sorted(found.calls | found.fields):
             functions = self._catalog.functions.get(name, [])
             functions = [it for it in functions if name in found.calls or it.takes_one]
