@@ -27,6 +27,8 @@ CONVERTED = "converted_columns"
 """In the layout of a schema change: each table and column whose values it made into others."""
 RELABELLED = "relabelled_columns"
 """In the same: each table and column, with a label of its enum that was renamed."""
+OWN_KEY = "own_key"
+"""In the layout of one item that `Resource.renaming` gave another key: the key that it had."""
 ORPHANS = "orphans"
 """In a layout: the keys of rows whose parent was deleted, and then erased."""
 

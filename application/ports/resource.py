@@ -235,7 +235,7 @@ class Resource(ABC):
         return ()
 
     def renaming(self) -> Callable[[Effect], Effect]:
-        """Gives effects the names that their collections and columns have now, where it can."""
+        """Gives effects the names that their collections, items and columns have now, if it can."""
         return lambda effect: effect
 
     @abstractmethod

@@ -41,7 +41,8 @@ class Attribution:
             for run_id, later_id in self._later(action, conflict)
             if later_id not in planned
         }
-        return sorted(found)
+        named = {it.run_id for action in self._plan.left for it in self._plan.conflicts_of(action)}
+        return sorted(found | {it for it in named if it and it not in self._plan.job.runs})
 
     def _later(self, action: Action, conflict: Conflict) -> Iterator[tuple[str, str]]:
         collection, key = conflict.obstacle or (conflict.collection, conflict.key)

@@ -9,7 +9,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...domain.action import Action
-from ...domain.effect import CONVERTED, HOLDS, RELABELLED, SCHEMA, Batch, Change, Effect, Image
+from ...domain.effect import (
+    CONVERTED,
+    HOLDS,
+    OWN_KEY,
+    RELABELLED,
+    SCHEMA,
+    Batch,
+    Change,
+    Effect,
+    Image,
+)
 from ...domain.errors import ContentsUnavailable
 from ...domain.merge import Conflict, same
 from ..actions.claims import commit_of
@@ -126,6 +136,7 @@ class LaterWork:
             columns = _changed(batch, before, after) if before and after else ["*"]
             for cell in ((), *((column,) for column in columns)):
                 self._left[hash((batch.collection, key, *cell))] = action.run_id
+            self._left[hash((batch.collection, batch.layout.get(OWN_KEY, key)))] = action.run_id
 
     def is_left(self, collection: str | None, key: str | None) -> bool:
         return hash((collection, key)) in self._left
@@ -151,7 +162,7 @@ class LaterWork:
                 )
             found = found or _orphaned(batch, change, self._links, later_run)
             if found := found or self._unconverted(batch, change, later_run):
-                yield found
+                yield replace(found, key=batch.layout.get(OWN_KEY, found.key))
 
     def _unconverted(
         self, batch: Batch, change: Change, later_run: Callable[..., str | None]

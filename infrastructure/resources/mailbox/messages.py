@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from email.errors import MessageError
 from email.header import decode_header, make_header
 from typing import Any, NamedTuple
 
-from ....domain.effect import Batch, Effect, Image
+from ....domain.effect import OWN_KEY, Batch, Effect, Image
 from ...journal.packing import PackedEffect
 
 COLLECTION = "messages"
@@ -87,6 +87,23 @@ def effect_of(shifts: Sequence[Shift], *, destructive: bool) -> Effect:
 def shifts_of(effect: Effect) -> list[Shift]:
     changes = (change for batch in effect.batches() for change in batch.changes)
     return [(message_of(before), message_of(after)) for _, before, after in changes]
+
+
+def by_message(effect: Effect, name_of: Callable[[Message], str]) -> Iterator[Batch]:
+    """To compare actions: each message under one name in all, with a cell for each of its marks."""
+    for key, *images in (change for batch in effect.batches() for change in batch.changes):
+        before, after = map(message_of, images)
+        held = [
+            {f"{marks[:-1]} {mark.casefold()}" for marks in MARKS for mark in getattr(it, marks)}
+            for it in (before, after)
+        ]
+        columns = sorted(held[0] ^ held[1])
+        was, now = (
+            [it.folder, *(int(column in marks) for column in columns)]
+            for it, marks in zip((before, after), held, strict=True)
+        )
+        change = name_of(before if before.uid else after), was, now
+        yield Batch(COLLECTION, ["folder", *columns], [change], {OWN_KEY: key})
 
 
 def _decoded(words: re.Match[str]) -> str:

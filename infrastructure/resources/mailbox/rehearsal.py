@@ -1,10 +1,13 @@
 """Tries undos on a mailbox without changing it, and says what can be done about each conflict."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
+from ....application.ports.rewrite import Rewritten
 from ....domain.effect import Batch, Change, Effect
 from ....domain.merge import State, Take
 from ..common.effects import state_of
+from ..common.items import Try
 from ..common.stepwise import ItemRehearsal
 from .messages import DELETED, Message, changed, effect_of, image_of, message_of, shifts_of, without
 from .move_history import MoveHistory
@@ -23,6 +26,10 @@ class MailRehearsal(ItemRehearsal):
         ]
         return effect_of(shifts, destructive=False)
 
+    def reverse(self, it: Try) -> Rewritten:
+        written = super().reverse(it)
+        return replace(written, unverified=self._planner.doubt)
+
     def assume(self) -> None:
         self._planner.assume()
 
@@ -31,11 +38,13 @@ class MailRehearsal(ItemRehearsal):
         found = [now for _, now in self._planner.find(shifts)]
         lost = [after for (_, after), now in zip(shifts, found, strict=True) if now is None]
         folders = self._server.folders.names if lost else []
-        elsewhere = [it for name in folders for it in self._server.copies_of(lost, name)]
+        copies = (it for name in folders for it in self._server.copies_of(lost, name))
+        elsewhere = [it for it in copies if it.place not in self._planner.accounted_for]
         states = {}
         for at, (_, after) in enumerate(shifts):
             if now := found[at] or self._only_copy(after, elsewhere):
                 states[at] = state_of(batch, image_of(now))
+                elsewhere = [it for it in elsewhere if it.place != now.place]  # Not for its twin.
         return states
 
     def overwriting(self, batch: Batch, change: Change, now: State | None) -> dict[Take, Change]:

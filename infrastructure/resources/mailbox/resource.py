@@ -1,7 +1,7 @@
 """A mailbox behind the resource port. Each call has a connection of its own."""
 
 import imaplib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
@@ -21,6 +21,7 @@ from ....domain.errors import InvalidOperation, ResourceUnavailable, StalePrevie
 from ....domain.facts import Facts
 from ....domain.merge import Conflict
 from ....domain.operation import Operation
+from ...journal.packing import PackedEffect
 from ..common.attempts import Attempts
 from ..common.digests import digest_of
 from ..common.stepwise import Planned, Rehearsal, StepwiseResource
@@ -28,7 +29,7 @@ from .address import Address
 from .connection import connected, is_refusal
 from .facts import facts_about
 from .message_moves import MessageMissing, MessageMoves, Runner, Task, task_for
-from .messages import COLLECTION, SEEN, Message, Place, effect_of, shifts_of, without
+from .messages import COLLECTION, SEEN, Message, Place, by_message, effect_of, shifts_of, without
 from .move_history import MoveHistory
 from .operations import OPERATIONS, Change, Read, change_in
 from .plan import Plan, expunge_warnings, plan
@@ -121,6 +122,15 @@ class MailboxResource(StepwiseResource):
                 reason = f"The message '{before.subject[:80]}' did not come back as it was."
                 raise UndoConflict([Conflict(COLLECTION, str(before.place), reason)]) from None
             return self.attempts.commit(attempt, receipt)
+
+    def renaming(self) -> Callable[[Effect], Effect]:
+        with self.server() as server:
+            history, is_gmail = self._history(server), server.gmail
+
+        def name_of(message: Message) -> str:
+            return message.fingerprint if is_gmail else str(history.end_of(message.place))
+
+        return lambda effect: PackedEffect.of(by_message(effect, name_of))
 
     def query(self, params: Mapping[str, Any], in_scope: InScope) -> dict[str, Any]:
         given = {name: value for name, value in params.items() if value is not None}

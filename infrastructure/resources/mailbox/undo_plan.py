@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ....application.ports.resource import UndoConflict
 from ....domain.merge import Conflict
-from .messages import COLLECTION, DELETED, MARKS, Message, Shift, changed, without
+from .messages import COLLECTION, DELETED, MARKS, Message, Place, Shift, changed, without
 from .move_history import MoveHistory
 from .server import Server
 
@@ -15,10 +15,15 @@ class UndoPlanner:
         self._assumed: dict[object, Message] = {}
         """Each message as it would be after the undos that were planned so far."""
         self._planned: dict[object, Message] = {}
+        self.accounted_for: set[Place] = set()
+        """The places of the messages that the latest plan found, whether or not it failed."""
+        self.doubt: str | None = None
+        """Of the latest plan."""
 
     def plan(self, done: Sequence[Shift]) -> list[Shift]:
         """Each message as it is and as it should be. Raises `UndoConflict`."""
         shifts, conflicts, found = [], [], self.find(done)
+        self.accounted_for = {now.place for _, now in found if now}
         for (before, after), (_, now) in zip(done, found, strict=True):
             reason = self._conflict_reason(before, after, now)
             if now and not reason:
@@ -29,6 +34,9 @@ class UndoPlanner:
                 conflicts.append(Conflict(COLLECTION, str(before.place), words, obstacle=obstacle))
         if conflicts:
             raise UndoConflict(conflicts)
+        self.doubt = next(
+            filter(None, map(self._doubt_about, done, (it for it, _ in shifts))), None
+        )
         self._planned = {name: wanted for (name, _), (_, wanted) in zip(found, shifts, strict=True)}
         return shifts
 
@@ -64,6 +72,16 @@ class UndoPlanner:
                 message = same[0] if len(same) == 1 and same[0] not in found else None
             found.append(message)
         return found
+
+    def _doubt_about(self, done: Shift, now: Message) -> str | None:
+        before, after = done
+        end = self._history.end_of((after if after.uid else before).place)
+        if now.fingerprint == after.fingerprint or now.uidvalidity in (0, end.uidvalidity):
+            return None
+        return (
+            f"The folder '{now.folder}' was renumbered, and the message that was taken for "
+            f"'{before.subject[:80]}' only looks like it: its header or its size differs."
+        )
 
     def _conflict_reason(self, before: Message, after: Message, now: Message | None) -> str | None:
         if now is None:

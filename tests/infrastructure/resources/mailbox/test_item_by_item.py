@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.dovecot import LONG_AGO
+
 
 def places(mail):
     return {
@@ -46,3 +48,28 @@ def test_messages_come_back_one_by_one(world, mail, do):
     assert world.roll_back(digest=report.digest, resolve_all="now").status == "rolled_back"
     assert world.reviewer.redo("run").status == "redone"
     assert places(mail) == {"safe": "Bin", "moved": "Archive", "doomed": "Bin"}
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_one_message_does_not_also_stand_in_for_its_expunged_twin(world, mail, do, is_moved):
+    mail.add("twin", "twin", date=LONG_AGO)
+    do("trash", query="ALL")
+    mail.expunge("twin", "Bin")
+    if is_moved:
+        mail.move("twin", "Bin", "Archive")
+    shown = world.roll_back(dry_run=True)
+    assert sum("before" in it.choices for it in shown.conflicts) == is_moved
+    take = "before" if is_moved else None
+    report = world.roll_back(on_conflict="skip_items", digest=shown.digest, resolve_all=take)
+    assert (report.status, report.restored_count, mail.subjects()) == ("partial", 1, ["twin"])
+
+
+def test_a_later_runs_move_can_be_overwritten_and_redone(world, mail, do):
+    mail.add("one", "two")
+    do("flag", query="ALL", add=["flagged"])
+    do("trash", query="ALL")
+    do("move", query="in:trash one", destination="INBOX", run="other")
+    do("trash", latest=True, run="other")
+    report = world.roll_back(digest=world.roll_back().digest, resolve_all="before")
+    assert (report.status, mail.subjects()) == ("rolled_back", ["one", "two"])
+    assert (world.reviewer.redo("run").status, mail.subjects("Bin")) == ("redone", ["one", "two"])

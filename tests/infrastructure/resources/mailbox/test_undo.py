@@ -143,3 +143,34 @@ def test_any_run_is_undone_exactly(account, tmp_path, seed):
     while effects:
         direct.undo(effects.pop())
         assert account.dump() == states.pop()
+
+
+@pytest.mark.parametrize("since", ["flagged again", "unflagged", "archived again"])
+def test_a_later_runs_change_to_the_same_flag_or_folder_is_a_conflict(world, mail, do, since):
+    mail.add("one")
+    do("flag", latest=True, add=["flagged"])
+    do("archive", latest=True)
+    mail.flag("one", "\\Seen", "Archive")
+    if since == "flagged again":
+        mail.flag("one", "\\Flagged", "Archive", "-")
+        do("flag", query="in:archive", add=["flagged"], run="other")
+    elif since == "unflagged":
+        do("flag", query="in:archive", remove=["flagged"], run="other")
+    else:
+        do("move", query="in:archive", destination="INBOX", run="other")
+        do("archive", latest=True, run="other")
+    do("flag", query="in:archive", add=["Work"], run="harmless")
+    now, report = mail.dump(), world.roll_back()
+    assert (report.status, report.runs_in_the_way, mail.dump()) == ("conflict", ["other"], now)
+    assert world.roll_back(with_runs=["other"]).status == "rolled_back"
+    assert mail.flags("one") == ["Work", "\\Seen"]
+
+
+def test_a_mere_lookalike_in_a_renumbered_folder_is_not_called_verified(world, mail, do):
+    mail.add("x", folder="Bin", date=LONG_AGO, source=b"Subject: x\r\n\r\nAnother text\r\n")
+    mail.add("x", date=LONG_AGO, source=b"Subject: x\r\n\r\nMine\r\n")
+    do("trash", latest=True)
+    mail.expunge("x", "Bin")  # The later of the two.
+    mail.renumber("Bin")
+    [action] = world.roll_back().actions
+    assert (action.verified, "only looks like" in action.verification) == (False, True)
