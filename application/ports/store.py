@@ -145,6 +145,9 @@ class Views(Protocol):
     ) -> list[str]:
         """Actions that committed then or later, latest first. By default, those that stand."""
 
+    def undone_since(self, action_id: str, before: int) -> list[str]:
+        """Its resource's actions of a sequence below `before`, undone after it had executed."""
+
     def runs(self, where: RunFilter, window: Window) -> list[tuple[int, str]]: ...
 
     def run_changes(self, run_id: str) -> dict[str, tuple[ChangeCount, ...]]:

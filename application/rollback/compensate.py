@@ -158,6 +158,7 @@ class Compensation:
                 if it.already_undone:
                     plan.found_undone.add(action.id)
                 done.append((action, it))
+                later.conversions.note_reversed(action)
                 left = [Written(it.left)] if it.left else []
                 if it.kept and not job.is_redo and action is not actions[-1]:
                     later.add(action, Written(it.kept))

@@ -1,6 +1,5 @@
 """Later actions that wrote what an earlier one wrote. The values alone would not show them."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -9,23 +8,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...domain.action import Action
-from ...domain.effect import (
-    CONVERTED,
-    HOLDS,
-    OWN_KEY,
-    RELABELLED,
-    SCHEMA,
-    Batch,
-    Change,
-    Effect,
-    Image,
-)
+from ...domain.effect import HOLDS, OWN_KEY, SCHEMA, Batch, Change, Effect, Image
 from ...domain.errors import ContentsUnavailable
 from ...domain.merge import Conflict, same
 from ..actions.claims import commit_of
 from ..ports.resource import Link, Resource
 from ..ports.rewrite import Written
 from ..ports.store import Store
+from .conversions import Conversions
 from .plan import Plan, commit_order
 from .undo_data import collections_of, kept_effects, load_in_chunks
 from .unseen_work import forgotten, unrecorded
@@ -66,8 +56,7 @@ class LaterWork:
         """By the hash of a write, the latest action to make it."""
         self._left: dict[int, str] = {}
         """By the hash of an item or a cell that this rollback has had to leave, its run."""
-        self._converted: dict[str, frozenset[tuple[str, str | None]]] = {}
-        """By table, the columns whose values a migration made into others: all, or one label."""
+        self.conversions = Conversions()
 
     @classmethod
     def since(
@@ -82,15 +71,28 @@ class LaterWork:
         if words := unrecorded(store, resource, sequence, {*ids, *own}):
             plan.doubts |= dict.fromkeys(own, words)
             plan.notes += [words] if words not in plan.notes else []
-        if not (ids := [id for id in ids if id not in own]):
-            return cls()
-        found, collections = cls(resource.renaming()), set[str]()
+        ids = [id for id in ids if id not in own]
+        found, collections = cls(resource.renaming()) if ids else cls(), set[str]()
+
+        def learn_conversions(actions: Sequence[Action]) -> None:
+            generation = first.resource_generation
+            here = [it for it in actions if it.proposed.resource_generation == generation]
+            found.conversions.learn(store, resource, here)
+
+        learn_conversions(undoing)
+        oldest = min(exact, key=lambda it: commit_order(it)[1])
+        undone = store.views.undone_since(oldest.id, sequence) if resource.atomic else []
+        for loaded in load_in_chunks(store, [id for id in undone if id not in own]):
+            learn_conversions(loaded)
+        if not ids:
+            return found
         for action, (effect, _) in kept_effects(store, exact, plan.parts_of):
             collections |= collections_of(action)
             collections |= {it.collection for it in found._renamed(effect).counts}
         found._links = resource.links(collections)
         collections |= {SCHEMA, *(link.parent for link in found._links)}
         for loaded in load_in_chunks(store, ids):
+            learn_conversions(loaded)
             some = [
                 it
                 for it in loaded
@@ -125,7 +127,7 @@ class LaterWork:
     def copy(self) -> "LaterWork":
         twin = LaterWork(self._renamed)
         twin._writes, twin._left, twin._links = dict(self._writes), dict(self._left), self._links
-        twin._converted = dict(self._converted)
+        twin.conversions = self.conversions.copy()
         return twin
 
     def add_left(self, action: Action, left: Sequence[Written]) -> None:
@@ -144,7 +146,7 @@ class LaterWork:
     def conflicts(
         self, action: Action, parts: Sequence[Written], *, is_redo: bool
     ) -> Iterator[Conflict]:
-        if not ((self._writes or self._left) and _is_exact(action)):
+        if not ((self._writes or self._left or self.conversions) and _is_exact(action)):
             return
 
         def later_run(*write: object) -> str | None:
@@ -161,27 +163,8 @@ class LaterWork:
                     batch, change
                 )
             found = found or _orphaned(batch, change, self._links, later_run)
-            if found := found or self._unconverted(batch, change, later_run):
+            if found := found or self.conversions.conflict(action, batch, change, is_redo=is_redo):
                 yield replace(found, key=batch.layout.get(OWN_KEY, found.key))
-
-    def _unconverted(
-        self, batch: Batch, change: Change, later_run: Callable[..., str | None]
-    ) -> Conflict | None:
-        """A value would come back in euros, among others that a migration has made cents."""
-        name, (key, before, after) = batch.collection, change
-        for column, label in self._converted.get(name, ()):
-            if before is None or column not in batch.columns:
-                continue
-            at = batch.columns.index(column)
-            is_written = before[at] is not None and not (after and same(before[at], after[at]))
-            is_meant = label is None or label in _labels_in(str(before[at]))
-            if is_written and is_meant and (run_id := later_run(CONVERTED, name, column, label)):
-                reason = (
-                    f"A migration has converted the '{column}' of {name} since, and {key} would "
-                    "get a value from before that."
-                )
-                return Conflict(name, key, reason, run_id=run_id)
-        return None
 
     def _blocked_by_left(self, batch: Batch, change: Change) -> Conflict | None:
         name, (key, before, after) = batch.collection, change
@@ -196,11 +179,6 @@ class LaterWork:
 
     def add(self, action: Action, written: Written) -> None:
         author = Author.of(action)
-        for batch in written.effect.batches(SCHEMA):
-            changed = [(name, column, None) for name, column in batch.layout.get(CONVERTED, ())]
-            for name, column, label in [*changed, *batch.layout.get(RELABELLED, ())]:
-                self._converted[name] = self._converted.get(name, frozenset()) | {(column, label)}
-                self._note(hash((CONVERTED, name, column, label)), author)
         for batch, (key, before, after) in self._changes(written):
             if HOLDS in batch.layout:
                 continue
@@ -239,12 +217,6 @@ def _with_net_schema(effect: Effect) -> Iterator[Batch]:
             net[key] = key, net[key][1] if key in net else before, after
     if schema:
         yield replace(schema, changes=[it for it in net.values() if it[1] != it[2]])
-
-
-def _labels_in(text: str) -> set[str]:
-    """An enum's value, or the elements of an array of them."""
-    elements = csv.reader([text.replace("{", "").replace("}", "")], escapechar="\\")
-    return {text, *next(elements, ())}
 
 
 def _key_taken(

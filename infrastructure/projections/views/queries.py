@@ -112,6 +112,16 @@ class SqlViews:
         unless = "" if even_undone else "compensated"
         return self._db.scalars(later, resource, sequence, unless, limit)
 
+    def undone_since(self, action_id: str, before: int) -> list[str]:
+        # CROSS JOIN makes SQLite start from the later events, and not from every undone action.
+        return self._db.scalars(
+            "SELECT DISTINCT a.id FROM actions since CROSS JOIN events e CROSS JOIN actions a "
+            "WHERE since.id = ? AND e.position > since.executed_position AND a.id = e.action_id "
+            "AND a.resource = since.resource AND a.status = 'compensated' AND a.sequence < ?",
+            action_id,
+            before,
+        )
+
     def runs(self, where: RunFilter, window: Window) -> list[tuple[int, str]]:
         select = "SELECT position, id FROM runs"
         own: Conditions = {"owner": where.owner, "status": where.statuses}

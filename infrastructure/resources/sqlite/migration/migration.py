@@ -31,6 +31,7 @@ from ..scripts import VettedScript, vet_step
 from ..search_indexes import require_capturable
 from ..statements import Vetted, database_errors
 from ..undo import successors
+from .copies import Copies
 from .ddl import Ddl, vet_ddl
 from .objects import net_changes
 from .outline import Outline
@@ -67,6 +68,7 @@ class Migration:
         self.pace = Pace(self.db, self.config, self.may_be_slow)
         self._row_steps = RowSteps(self.operation, self.salt, self.approved)
         self._soundness = Soundness(self.db, self.first)
+        self._copies = Copies(self.db)
         self._names = set(self.first.spelt)
         """Of every table and view so far. Rows are read by name, so none may be a temporary one."""
         self._now = datetime.now(UTC)
@@ -177,6 +179,8 @@ class Migration:
             switched(self.db, foreign_keys=False) if is_reshaping else nullcontext(),
             clock.held_at(self._now) as held,
         ):
+            if not step.is_taken_back:
+                self._copies.note(vetted)
             execute_step(self.db, self._catalog, step, vetted, self.results)
         self._varies |= held.was_read or "random" in vetted.text.lower()
         self._catalog = read_catalog(self.db, self._catalog)
@@ -189,7 +193,7 @@ class Migration:
         if recording is None:
             return
         with self.pace.in_time():
-            if (step := recording.step(self._settle())) is None:
+            if (step := recording.step(self._settle(), self._copies.computed)) is None:
                 return
             may_draw = self._catalog.mentions_random or self.config.hints.extends_sqlite
             self._add(step, varies=self._varies or may_draw)

@@ -48,8 +48,8 @@ class Recording:
         if origin and ddl.new_name:
             self._origins[ddl.new_name] = origin
 
-    def step(self, catalog: Catalog) -> Reshaping | None:
-        """None if the statements came to nothing."""
+    def step(self, catalog: Catalog, computed: dict[str, set[str]]) -> Reshaping | None:
+        """None if the statements came to nothing. It takes its tables out of `computed`."""
         pairs = [
             (_with_named_columns(self.first, old), _with_named_columns(catalog, new))
             for old, new in self._pairs(catalog, definitions_in(self._db, catalog))
@@ -65,6 +65,7 @@ class Recording:
                     comparison = Comparison(self._db, *tables, self._most)
                     if old and new:
                         comparison.search_index = _searching_by_rowid(catalog, new.name)
+                        comparison.note_computed(computed.pop(ascii_lower(new.name), ()))
                     yield from comparison.batches(kept, place)
                     given[place], converted[place] = comparison.given, comparison.converted()
                     if old and new and (left := tables[1]) and not left.key:

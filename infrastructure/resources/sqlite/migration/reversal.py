@@ -53,6 +53,7 @@ class Reversal:
         [(old, new)] = step.items
         if old is None and new:
             self._require_unused(new)
+            self._require_in_place(step.tables[1], new)
         else:
             self._require_same(step.tables[1], new)
         with switched(self.db, legacy_alter_table=step.is_legacy):
@@ -61,11 +62,20 @@ class Reversal:
     def _require_same(self, left: Definition, renamed: Item | None) -> None:
         """A name may have gone to another table or column since."""
         present = self._find(left)
-        if renamed and renamed.kind == "column" and renamed.own_name in left.columns:
-            # A column only ever moves up, when an earlier one is dropped.
-            further_down = present.stored[left.columns.index(renamed.own_name) + 1 :]
-            if renamed.own_name in further_down:
-                raise UndoConflict([_conflict(renamed, "has been made again since")])
+        if renamed:
+            self._require_not_further_down(left, present, renamed)
+
+    def _require_in_place(self, left: Definition, added: Item) -> None:
+        """A new column only moves down if undo has brought an earlier one back."""
+        if successors.latest(self.db, self.catalog, left.identity) == left.identity:
+            self._require_not_further_down(left, self.catalog.table(added.table), added)
+
+    def _require_not_further_down(self, left: Definition, present: SqliteTable, it: Item) -> None:
+        """A column only ever moves up, when an earlier one is dropped."""
+        if it.kind == "column" and it.own_name in left.columns:
+            further_down = present.stored[left.columns.index(it.own_name) + 1 :]
+            if it.own_name in further_down:
+                raise UndoConflict([_conflict(it, "has been made again since")])
 
     def _find(self, left: Definition) -> SqliteTable:
         name = self.catalog.spelt.get(ascii_lower(left.name), left.name)

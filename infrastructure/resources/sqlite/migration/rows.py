@@ -130,6 +130,10 @@ class Comparison:
                 layout = {HOLDS: place, "rowids": [next(rowids) for _ in chunk]}
                 yield Batch(name, self._columns, chunk, layout, destructive=kind == _LOST_A_VALUE)
 
+    def note_computed(self, columns: Iterable[str]) -> None:
+        """They count as converted, even if no row's value changed."""
+        self._converted.update(it for it in columns if it in self._old and it in self._new)
+
     def converted(self) -> dict[str, str]:
         """After `batches`: each column where a value became another, such as euros to cents.
 

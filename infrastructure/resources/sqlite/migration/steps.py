@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
-from .....domain.effect import HOLDS, Batch, Cell, Change, Effect
+from .....domain.effect import CONVERTED, HOLDS, Batch, Cell, Change, Effect
 from ....journal.packing import PackedEffect, decode_cells, encode_cells
 from ...common.effects import inverse
+from ...sql.dialect import ascii_lower
 from ...sql.migration.steps import DdlStep, schema_batch
 from .objects import Definition, Item, Items, Pair
 
@@ -88,7 +89,14 @@ class Reshaping(SchemaStep):
     def _own_layout(self) -> dict[str, Any]:
         pairs = [[it and asdict(it) for it in pair] for pair in self.pairs]
         given = [encode_cells([*it.items()]) for it in self.given]
-        return {"pairs": pairs, "given": given, "converted": self.converted}
+        columns = [
+            [new.name, column]
+            for (_, new), converted in zip(self.pairs, self.converted, strict=True)
+            if new
+            for column in new.columns
+            if ascii_lower(column) in converted
+        ]
+        return {"pairs": pairs, "given": given, "converted": self.converted, CONVERTED: columns}
 
 
 def read_step(layout: Mapping[str, Any], data: Effect) -> SchemaStep:

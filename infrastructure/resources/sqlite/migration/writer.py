@@ -1,5 +1,6 @@
 """A writer that also reverses migrations: all of one's steps, or none."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -37,7 +38,9 @@ class MigratingWriter(SqliteWriter):
         with soundness.excusing(self._catalog, tables):
             return super()._write(rewrite)
 
-    def _take_back(self, soundness: Soundness, step: SchemaStep) -> tuple[None, str | None]:
+    def _take_back(
+        self, soundness: Soundness, step: SchemaStep
+    ) -> tuple[SchemaStep | None, str | None]:
         for pair in step.pairs if isinstance(step, Reshaping) else ():
             for table in (it.name for it in pair if it and it.kind == "table"):
                 soundness.watch(self._catalog, table)
@@ -50,4 +53,14 @@ class MigratingWriter(SqliteWriter):
         self.schema = self._catalog = reversal.catalog
         self._links = Links(self._catalog)
         self.notes += [it for it in reversal.notes if it not in self.notes]
-        return None, reversal.doubt
+        return self._as_written(step), reversal.doubt
+
+    def _as_written(self, step: SchemaStep) -> SchemaStep | None:
+        """A redo adds its column behind any that have come since, and the next undo must know."""
+        if not isinstance(step, Alteration) or step.items[0][1]:
+            return None
+        earlier = step.tables[0]
+        columns = list(self._catalog.table(earlier.name).stored)
+        if columns == list(earlier.columns):
+            return None
+        return replace(step, tables=(replace(earlier, columns=columns), step.tables[1])).inverse()

@@ -75,3 +75,42 @@ def test_a_redo_does_not_drop_a_column_in_which_someone_has_cleared_a_value(shop
     shop.db.write("UPDATE t SET secret = NULL WHERE id = 1")
     now = shop.state()
     assert (shop.redo().status, shop.state()) == ("conflict", now)
+
+
+def to_cents(shop):
+    if not isinstance(shop, SqliteShop):
+        return "ALTER TABLE t ALTER price TYPE int USING price * 100"
+    return (
+        "CREATE TABLE n (id int PRIMARY KEY, secret text, price int);"
+        "INSERT INTO n SELECT id, secret, price * 100 FROM t;"
+        "DROP TABLE t; ALTER TABLE n RENAME TO t"
+    )
+
+
+def test_cents_are_not_written_among_euros_once_the_conversion_is_undone(shop):
+    shop.do(to_cents(shop), "cents")
+    shop.do("INSERT INTO t VALUES (3, 'three', 500)")
+    shop.undone()
+    shop.undone("cents")
+    report = shop.redo()
+    assert (report.status, "converted back" in report.conflicts[0].reason) == ("conflict", True)
+    assert [shop.redo(it).status for it in ("cents", "run")] == ["redone", "redone"]
+    assert shop.db.rows("SELECT price FROM t ORDER BY id") == [(125,), (250,), (500,)]
+
+
+def test_nor_are_euros_among_cents_once_it_alone_is_redone(shop):
+    shop.do("INSERT INTO t VALUES (3, 'three', 5)")
+    cents = shop.do(to_cents(shop))
+    shop.undone()
+    assert shop.world.reviewer.redo(cents.run_id, only=cents.id).status == "redone"
+    report = shop.redo()
+    assert (report.status, "has converted" in report.conflicts[0].reason) == ("conflict", True)
+
+
+@pytest.mark.parametrize("shop", ["postgresql"], indirect=True)
+def test_nor_when_its_undo_is_skipped(shop):
+    shop.do("DELETE FROM t WHERE id = 2")
+    shop.do(to_cents(shop))
+    shop.db.write("CREATE VIEW prices AS SELECT price FROM t")
+    assert shop.roll_back(on_conflict="skip").restored_count == 0
+    assert shop.db.rows("SELECT price FROM t") == [(125,)]

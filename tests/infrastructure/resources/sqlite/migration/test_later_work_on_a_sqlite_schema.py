@@ -19,6 +19,11 @@ NOTELESS = "total REAL", "id, user_id, total"
         ("ALTER TABLE users ADD n DEFAULT 1", "UPDATE users SET n = 2", "put values in users.n"),
         ("ALTER TABLE users ADD n", "CREATE INDEX i ON users (n)", "index i"),
         ("ALTER TABLE users ADD n", "ALTER TABLE users DROP n", "dropped or renamed"),
+        (
+            "ALTER TABLE users ADD n",
+            "ALTER TABLE users RENAME n TO old; ALTER TABLE users ADD n",
+            "made again",
+        ),
         ("DROP TABLE visits", "CREATE TABLE visits (n)", "made again"),
         ("DROP VIEW spenders; DROP TABLE orders", "DELETE FROM users WHERE id = 2", "users 2"),
         ("ALTER TABLE users RENAME TO people", "CREATE TABLE users (n)", "already another"),
@@ -215,3 +220,36 @@ def test_a_new_columns_default_that_someone_cleared_leaves_its_undo_in_doubt(sho
     shop.db.write("UPDATE users SET is_active = NULL WHERE id = 1")
     [action] = shop.roll_back().actions
     assert (action.verified, "had NULL" in action.verification) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("copy", "converts"),
+    [
+        ("INSERT INTO n SELECT a, b * 100 FROM t", True),
+        ("INSERT INTO n (b, a) SELECT * FROM t", True),
+        ("INSERT INTO n SELECT * FROM t; UPDATE n SET b = b * 100", True),
+        (
+            "CREATE TEMP TABLE x AS SELECT a, -b AS b FROM t; INSERT INTO n SELECT * FROM x",
+            True,
+        ),
+        ("CREATE TEMP TABLE x AS SELECT * FROM t; INSERT INTO n SELECT * FROM x", False),
+        ("WITH x AS (SELECT * FROM t) INSERT INTO main.n (B, a) SELECT b, a FROM x", False),
+        ('INSERT INTO n SELECT CAST(t.a AS VARCHAR(9)), coalesce("b", 0) FROM t', False),
+    ],
+)
+def test_a_conversion_counts_even_if_the_table_had_no_row_to_show_it(shop, copy, converts):
+    shop.db.write("CREATE TABLE t (a, b)")
+    shop.do(f"CREATE TABLE n (a, b NOT NULL); {copy}; DROP TABLE t; ALTER TABLE n RENAME TO t")
+    shop.db.write("INSERT INTO t VALUES ('x', 500)")
+    [action] = shop.roll_back().actions
+    assert (action.verified, "converted" in action.verification) == (not converts, converts)
+
+
+def test_a_column_that_a_redo_added_behind_a_later_one_is_still_the_same(shop):
+    shop.do("ALTER TABLE users ADD n")
+    shop.undone()
+    shop.db.write("ALTER TABLE users ADD theirs")
+    without = shop.state()
+    assert shop.redo().status == "redone"
+    shop.undone()
+    assert shop.state() == without
