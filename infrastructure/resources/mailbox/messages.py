@@ -98,11 +98,11 @@ def by_message(effect: Effect, name_of: Callable[[Message], str]) -> Iterator[Ba
             for it in (before, after)
         ]
         columns = sorted(held[0] ^ held[1])
-        was, now = (
+        cells: list[Image] = [
             [it.folder, *(int(column in marks) for column in columns)]
             for it, marks in zip((before, after), held, strict=True)
-        )
-        change = name_of(before if before.uid else after), was, now
+        ]
+        change = name_of(before if before.uid else after), cells[0], cells[1]
         yield Batch(COLLECTION, ["folder", *columns], [change], {OWN_KEY: key})
 
 
