@@ -11,6 +11,7 @@ import pytest
 
 RESTORED, REFUSED = "restored", "refused"
 CAUTIOUS = "refused, where the model would restore"
+UNVERIFIED = "restored, and reported as unverified"
 
 
 def pytest_addoption(parser):

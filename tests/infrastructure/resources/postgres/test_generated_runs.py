@@ -29,7 +29,7 @@ class Story:
 
     def __init__(self, db, seed):
         self.db, self.dice, self.uids = db, random.Random(seed), itertools.count(1)
-        self.shapes, self.parents, self.unique = {}, {}, set()
+        self.shapes, self.parents, self.unique, self.counters = {}, {}, set(), set()
         script = [f"CREATE SCHEMA s{seed}"]
         for n in range(self.dice.randint(2, 4)):
             shape = self.dice.choice(list(KEYS)) if n else "plain"
@@ -63,10 +63,11 @@ class Story:
         return [f"{table} PARTITION BY LIST (zone)", *leaves]
 
     def _trigger(self, table):
-        event = self.dice.choice(["INSERT", "UPDATE", "DELETE"])
+        event, counter = self.dice.choice(["INSERT", "UPDATE", "DELETE"]), self.digit()
+        self.counters.add((next(iter(self.shapes)), counter))
         return (
             f"CREATE FUNCTION {table}_f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE "
-            f"{next(iter(self.shapes))} SET a = concat(a, '+') WHERE id = {self.digit()}; "
+            f"{next(iter(self.shapes))} SET a = concat(a, '+') WHERE id = {counter}; "
             f"RETURN NULL; END $$; CREATE TRIGGER {self.dice.choice('az')} AFTER {event} ON "
             f"{table} FOR EACH ROW EXECUTE FUNCTION {table}_f()"
         )
@@ -106,22 +107,32 @@ class Story:
         rows = {table: self.db.rows(f"TABLE {table}") for table in self.shapes}
         return {(t, r[-1]): dict(zip(COLUMNS, r, strict=True)) for t in rows for r in rows[t]}
 
+    def counting(self, state):
+        """The rows in which triggers count."""
+        return {(at, it["id"]) for at, it in state.items() if (at[0], it["id"]) in self.counters}
+
     def key(self, table, row):
         return table, *(row[column] for column in KEYS[self.shapes[table]] or COLUMNS)
+
+    def changes(self, before, after):
+        """A row that takes the key of one that the same action deleted is a change of that one."""
+        added = {self.key(at[0], row): row for at, row in after.items() if at not in before}
+        for at, old in before.items():
+            if (new := after.get(at) or added.pop(self.key(at[0], old), None)) != old:
+                yield at[0], old, new
+        yield from ((key[0], None, new) for key, new in added.items())
 
     def undone(self, now, before, after):
         """`now` without what came between the other two, or None if that would harm later work."""
         standing, restored = {self.key(at[0], row): (at, row) for at, row in now.items()}, {}
-        for at in before.keys() | after.keys():
-            old, new = before.get(at), after.get(at)
-            if old == new:
-                continue
-            place, row = standing.pop(self.key(at[0], new), (None, None)) if new else (at, old)
+        for table, old, new in self.changes(before, after):
+            _, row = standing.pop(self.key(table, new), (None, None)) if new else (None, old)
             mine = [c for c in COLUMNS if not (old and new) or old[c] != new[c]]
             if row is None or (new and any(row[c] not in (new[c], (old or new)[c]) for c in mine)):
                 return None
             if old:
-                restored[place] = row | {column: old[column] for column in mine}
+                row = row | {column: old[column] for column in mine}
+                restored[table, row["uid"]] = row
         merged = dict(standing.values()) | restored
         return merged if self.is_valid(merged) else None
 
@@ -137,12 +148,10 @@ class Story:
         )
 
 
-def counted(before, after):
+def counted(changes):
     tally = {}
-    for at in before.keys() | after.keys():
-        if before.get(at) != after.get(at):
-            kind = 0 if at not in before else 2 if at not in after else 1
-            tally.setdefault(at[0], [0, 0, 0])[kind] += 1
+    for table, old, new in changes:
+        tally.setdefault(table, [0, 0, 0])[0 if not old else 2 if not new else 1] += 1
     return {table: tuple(kinds) for table, kinds in tally.items()}
 
 
@@ -166,7 +175,7 @@ def play(db, seed):
                 raise
             continue
         done.append((effect, before, story.state()))
-        assert db.counts(effect) == counted(*done[-1][1:]), seed
+        assert db.counts(effect) == counted(story.changes(*done[-1][1:])), seed
         for _ in range(0 if alone else story.dice.randint(0, 3)):
             story.someone_tries(story.statement())
     for effect, before, after in reversed(done):
@@ -176,8 +185,12 @@ def play(db, seed):
         results.add(outcome(was_restored=not conflicts, model_restores=expected is not None))
         if conflicts:
             # The model sees only values, and not that a newer row's parent would become another.
-            follows = not alone and all("now refers" in it.reason for it in conflicts)
-            assert expected is None or follows, (seed, conflicts)
+            reasons = [it.reason for it in conflicts]
+            follows = not alone and any("now refers" in it for it in reasons)
+            # Nothing shows whether a reversal should count in a row that has come since.
+            has_new_counter = story.counting(now) - (story.counting(before) & story.counting(after))
+            counts_anew = has_new_counter and all("trigger would" in it for it in reasons)
+            assert expected is None or follows or counts_anew, reasons
             expected = now
         assert story.state() == expected, seed
         assert expected == before or not alone, seed

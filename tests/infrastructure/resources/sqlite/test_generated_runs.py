@@ -194,7 +194,8 @@ def play(world, folder, seed):
         keyless = any("no key" in conflict.reason for conflict in report.conflicts)
         # Nothing shows whether a reversal should count in a row that has come since the action.
         counts_anew = has_new_counter and all("trigger would" in c.reason for c in report.conflicts)
-        assert expected is None or (seed % 3 and (keyless or counts_anew)), (seed, report.conflicts)
+        reasons = [it.reason for it in report.conflicts]
+        assert expected is None or (seed % 3 and (keyless or counts_anew)), reasons
     return outcome(was_restored=report.status == "rolled_back", model_restores=bool(expected))
 
 

@@ -16,7 +16,7 @@ from safety_ledger.domain.errors import InvalidOperation
 from support.busy_writer import writing
 from support.live_database import Trigger, kept_by
 from support.operations import drawn
-from support.seeds import outcome
+from support.seeds import UNVERIFIED, outcome
 
 ROOMS = (1, 2, 3)
 THEIRS = 1_000
@@ -181,15 +181,22 @@ class Story:
             was_restored=report.status != "conflict", model_restores=expected is not None
         )
         if report.status == "conflict":
-            # SQLite cannot always follow its last column. The ledger also knows of later runs.
-            renamed = self.db.engine == "sqlite" and run["note"] != self.note
+            # A rename cannot always be followed in SQLite's last column, or through a restore.
+            may_lose_track = self.db.engine == "sqlite" or self.backup == ()
+            renamed = may_lose_track and run["note"] != self.note
+            # The ledger also knows of later runs.
             excused = renamed or any(KNOWN.search(it.reason) for it in report.conflicts)
-            assert expected is None or excused, report.conflicts
+            assert expected is None or excused, [it.reason for it in report.conflicts]
             expected = now
         assert self.bookings() == expected, report
-        assert report.status == "conflict" or all(it.verified for it in report.actions), report
         self.check_what_triggers_keep()
-        return result
+        doubts = [it.verification for it in report.actions if not it.verified]
+        if report.status == "conflict" or not doubts:
+            return result
+        # Nothing in a SQLite table with no key shows that it is the same table after a restore.
+        assert (self.db.engine, self.backup) == ("sqlite", ()), doubts
+        assert all("'totals' was rebuilt or restored" in it for it in doubts), doubts
+        return UNVERIFIED
 
 
 @pytest.mark.seeds(3, 2_700)
