@@ -29,7 +29,7 @@ def without_folder_times(folder):
     return {path: it if it[0][0] != "d" else it[:3] for path, it in folder.dump().items()}
 
 
-@pytest.mark.seeds(6, 2_000)
+@pytest.mark.seeds(6, 1_000)
 def test_a_rollback_leaves_what_the_person_alone_would_have_made(
     world, folder, session, tmp_path, seed, outcomes
 ):

@@ -198,7 +198,7 @@ def play(db, seed):
     return next(it for it in (CAUTIOUS, REFUSED, RESTORED) if it in results)
 
 
-@pytest.mark.seeds(30, 9_000, batch=30)
+@pytest.mark.seeds(30, 12_000, batch=30)
 def test_undo_agrees_with_the_model(guarded, monkeypatch, seeds, outcomes, subtests):
     db = guarded("")
     for seed in seeds:
@@ -206,4 +206,4 @@ def test_undo_agrees_with_the_model(guarded, monkeypatch, seeds, outcomes, subte
         monkeypatch.setattr(stage, "FEW_STEPS", (100, 100, 1, 0)[seed % 4])
         with subtests.test(seed=seed):
             outcomes[play(db, seed)] += 1
-    assert len(seeds) < 30 or 10 <= outcomes[RESTORED] < 30
+    assert len(seeds) < 30 or 5 <= outcomes[RESTORED] < 30

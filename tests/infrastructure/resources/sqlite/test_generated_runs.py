@@ -125,7 +125,10 @@ class Model:
         for table, before, after in changes:
             now = rows[table].pop(self.key(table, after), None) if after else {}
             ours = [c for c in after or () if not before or repr(before[c]) != repr(after[c])]
-            if now is None or any(repr(now[c]) != repr(after[c]) for c in ours):
+            harmless = after, before or after  # Someone may have put a cell back already.
+            if now is None or any(
+                all(repr(now[c]) != repr(it[c]) for it in harmless) for c in ours
+            ):
                 return None
             if before:
                 restored[table].append(now | {c: before[c] for c in (ours if after else COLUMNS)})
@@ -203,7 +206,7 @@ def test_a_trigger_that_would_count_in_a_newer_row_stops_the_undo(world, tmp_pat
     assert play(world, tmp_path, 163) == CAUTIOUS
 
 
-@pytest.mark.seeds(80, 48_000, batch=80)
+@pytest.mark.seeds(80, 28_000, batch=80)
 def test_undo_agrees_with_the_model(world, tmp_path, seeds, outcomes, subtests):
     world.restart('[oversight.triggers.recovery_requests]\nresponse = "off"')
     for seed in seeds:

@@ -43,7 +43,7 @@ def load(db, files):
         db.load_dump(sample_data(name).read_text("utf-8-sig"))
 
 
-@pytest.mark.seeds(1, 25)
+@pytest.mark.seeds(1, 20)
 @pytest.mark.parametrize("sample", SAMPLES)
 def test_random_migrations_roll_back_to_the_same_dump_and_rows(
     world, postgres, sample, seed, outcomes

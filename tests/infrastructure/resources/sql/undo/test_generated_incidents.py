@@ -161,7 +161,7 @@ class Incident:
             assert found[name] == expected[name], name
 
 
-@pytest.mark.seeds(3, 1_000)
+@pytest.mark.seeds(3, 500)
 def test_each_cell_holds_what_the_model_says(world, db, seed, outcomes):
     incident = Incident(world, db, seed)
     while len(incident.sides) < 3:

@@ -199,7 +199,7 @@ class Story:
         return UNVERIFIED
 
 
-@pytest.mark.seeds(3, 2_700)
+@pytest.mark.seeds(3, 5_100)
 def test_rollbacks_agree_with_the_model(world, db, seed, outcomes):
     story = Story(world, db, seed)
     for n in range(8):
