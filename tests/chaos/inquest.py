@@ -5,6 +5,7 @@ The servers are those that the storm left, so whatever they hold in memory is ch
 
 import logging
 from collections import Counter, defaultdict
+from itertools import groupby, islice
 
 from .caller import Unanswered
 from .migrations import copy_the_store, migrate_the_store
@@ -37,6 +38,7 @@ CHECKS = {
 }
 _PART_OF = {"database restore": "restores", "ledger restore": "restores"}
 CHECKPOINTS_RECOMPUTED = 40
+RUNS_AS_ONE = 50
 
 
 def checks_of(plan):
@@ -146,12 +148,15 @@ class Inquest:
             if standing in ([], before):
                 return
             before, in_doubt = standing, {it.run_id for it in standing if it.doubt}
-            for run in dict.fromkeys(it.run_id for it in reversed(standing)):
-                path, how = f"/v1/runs/{run}/rollback", {"on_conflict": "skip"}
-                if run in in_doubt:  # A hook was killed, so a person says whose change it was.
-                    self._admin.post(path, dry_run=True)
-                    how = {"resolve_all": "before"}
-                self._admin.post(path, **how)
+            latest_first = dict.fromkeys(it.run_id for it in reversed(standing))
+            for is_in_doubt, runs in groupby(latest_first, in_doubt.__contains__):
+                # Many go as one, since each rollback reads all the actions after its own.
+                while some := list(islice(runs, 1 if is_in_doubt else RUNS_AS_ONE)):
+                    how = {"on_conflict": "skip"}
+                    if is_in_doubt:  # A hook was killed, so a person says whose change it was.
+                        self._admin.post("/v1/rollbacks", run_ids=some, dry_run=True)
+                        how = {"resolve_all": "before"}
+                    self._admin.post("/v1/rollbacks", run_ids=some, **how)
 
     def _check_at_the_end(self):
         witness, events = self._stage.witness, self._events()

@@ -62,7 +62,10 @@ class Witness:
             self.promises.add((id, "action.executed"))
 
     def _hear_rollback(self, report):
-        self.promises.add((report["run_id"], report["status"], report["restored_count"]))
+        if len(report["run_ids"]) < 2:
+            self.promises.add((report["run_id"], report["status"], report["restored_count"]))
+        elif report["status"] == "rolled_back":  # Each run's event has only its own count.
+            self.promises |= {(run, "rolled_back") for run in report["run_ids"]}
         for action in report["actions"]:
             if action["outcome"] in ("compensated", "already_compensated"):
                 self.promises.add((action["action_id"], "action.compensated"))
@@ -82,6 +85,7 @@ def promises_kept_by(event):
     elif event.topic == "action.redo_started":  # It has the same status as an undo.
         yield event.action_id, "action.compensation_started"
     elif event.topic in ("run.rollback_finished", "run.redo_finished"):
+        yield event.run_id, data["status"]
         yield event.run_id, data["status"], data["restored_count"]
     elif event.topic == "refusal.recorded":
         yield "refusal", data["run_id"], data["code"]
