@@ -175,7 +175,7 @@ def test_the_queue_is_live_and_similar_actions_are_decided_together(world, crm, 
     expect(page.locator("#waiting")).to_have_text("4")
     expect(page.locator("#chosen p")).to_have_text("3 chosen")
     write(crm, "UPDATE contacts SET phone = 'theirs' WHERE id = 71")
-    confirm(page, "Approve", "Approve them")
+    confirm(page, "Approve", "Confirm approval")
 
     expect(page.locator(".notice").first).to_contain_text("Executed: 2 actions. Not done for 1")
     expect(page.locator("#refused li")).to_contain_text("contacts 71: phone theirs → 555")

@@ -116,7 +116,7 @@ def test_unticked_rows_stop_every_way_of_approving_even_after_a_new_preview(worl
     expect(page.get_by_role("button", name="Allow other rows too")).to_be_disabled()
 
     expect(other.locator(".entry .badge.warn")).to_have_text("2 unticked")
-    press(other, "Approve them")
+    press(other, "Confirm approval")
     expect(other.get_by_role("alert")).to_contain_text("You unticked items")
     other.goto("/runs/run")
     press(other, "Let the rest go ahead")
