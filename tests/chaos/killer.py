@@ -27,4 +27,8 @@ def kill_round(stage, chance, *, at_random):
     else:
         leading = {LEADS_TO[step] for step in owed if step in LEADS_TO}
         fleet.arm(aimed_at | leading if at_random or LEADS_TO.keys() >= {*owed} else aimed_at)
+    before = fleet.kills.total()
     fleet.tend(AIM_SECONDS if at_random else 1)
+    if at_random and fleet.kills.total() == before:  # Those steps are rare, so aim at more.
+        fleet.arm(aimed_at | {*ranked[: len(steps) * 3 // 4]})
+        fleet.tend(AIM_SECONDS)
