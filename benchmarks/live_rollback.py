@@ -7,8 +7,9 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -164,46 +165,72 @@ def actions(server: PostgresServer, options: argparse.Namespace) -> None:
         print(f"{engine}: {median(now):.2f} s, {speedup:.2f}x as fast as at {options.against}")
 
 
+def old_run(_: PostgresServer, options: argparse.Namespace) -> None:
+    """Roll back one action that has 5,000 later ones on its table, and one that has none."""
+    rounds, later = options.rounds or 5, 5_000
+    with _deletes(2 * rounds + later) as (admin, delete):
+        for n in range(2 * rounds + later):
+            delete(n, f"run-{n}" if n < rounds or n >= rounds + later else f"later-{n // 100}")
+        times = [
+            (_undo(admin, f"run-{old}", 1), _undo(admin, f"run-{old + rounds + later}", 1))
+            for old in reversed(range(rounds))
+        ]
+    old, ratio = median(it for it, _ in times), median(old / new for old, new in times)
+    print(f"Behind {later:,} actions: {old:.2f} s, {ratio:.0f}x as long as behind none")
+
+
 def _roll_back_many(commit: str | None, url: str | None = None, store: str | None = None) -> float:
-    """In a process of its own, and through the public client alone."""
+    """In a process of its own."""
     with TemporaryDirectory() as folder:
         if commit:
-            (code := Path(folder, "code", "safety_ledger")).mkdir(parents=True)
+            (code := Path(folder, "safety_ledger")).mkdir()
             files = subprocess.check_output(
                 ["git", "archive", commit], cwd=Path(__file__).parents[1]
             )
             subprocess.run(["tar", "-x", "-C", code], input=files, check=True)
-            sys.path.insert(0, str(code.parent))
-        script = f"{PEOPLE}; INSERT INTO people VALUES " + ", ".join(
-            f"({n}, 'A', 0)" for n in range(1_000)
-        )
+            sys.path.insert(0, folder)
+        with _deletes(1_000, url, store) as (admin, delete):
+            for n in range(1_000):
+                delete(n, "run")
+            return _undo(admin, "run", 1_000)
+
+
+@contextmanager
+def _deletes(
+    rows: int, url: str | None = None, store: str | None = None
+) -> Iterator[tuple[Any, Callable[[int, str], None]]]:
+    """An admin's client, and a function that deletes one row in a run, through the client alone."""
+    from safety_ledger.api.http.in_process import InProcess
+    from safety_ledger.api.root import open_ledger
+    from safety_ledger.domain.principal import Caller
+
+    values = ", ".join(f"({n}, 'A', 0)" for n in range(rows))
+    script = f"{PEOPLE}; INSERT INTO people VALUES {values}"
+    with TemporaryDirectory() as folder, open_ledger(Path(folder, "home"), store) as ledger:
         if url is None:
             url = f"sqlite://{folder}/people.db"
             sqlite3.connect(f"{folder}/people.db").executescript(script)
         else:
             with psycopg.connect(url) as db:
                 db.execute(script)
-        from safety_ledger.api.http.in_process import InProcess
-        from safety_ledger.api.root import open_ledger
-        from safety_ledger.domain.principal import Caller
+        admin, agent = (InProcess(ledger, Caller.built_in(it)).client() for it in ("os:a", "local"))
+        admin.add_resource("db", url)
 
-        with open_ledger(Path(folder, "home"), store) as ledger:
-            admin, agent = (
-                InProcess(ledger, Caller.built_in(it)).client() for it in ("os:a", "local")
-            )
-            admin.add_resource("db", url)
-            for n in range(1_000):
-                it = agent.propose("db", "delete", {"table": "people", "ids": [n]}, run_id="run")
-                admin.approve(
-                    it.id, it.preview.digest, message="Go", override=it.status == "blocked"
-                )
-            start = time.perf_counter()
-            if admin.rollback("run").restored_count != 1_000:
-                sys.exit("The rows did not come back.")
-            return time.perf_counter() - start
+        def delete(id: int, run_id: str) -> None:
+            it = agent.propose("db", "delete", {"table": "people", "ids": [id]}, run_id=run_id)
+            admin.approve(it.id, it.preview.digest, message="Go", override=it.status == "blocked")
+
+        yield admin, delete
 
 
-MEASURES = {"application": application, "update": update, "actions": actions}
+def _undo(admin: Any, run_id: str, rows: int) -> float:
+    start = time.perf_counter()
+    if admin.rollback(run_id).restored_count != rows:
+        sys.exit("The rows did not come back.")
+    return time.perf_counter() - start
+
+
+MEASURES = {"application": application, "update": update, "actions": actions, "old": old_run}
 
 
 def main() -> None:
