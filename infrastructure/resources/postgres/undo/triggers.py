@@ -45,6 +45,8 @@ class Switches:
     """Functions that turned out to be such that the owner could not create them again."""
     exclusive: set[int] = field(default_factory=set)
     """Tables whose foreign keys have to be set aside."""
+    busy: set[int] = field(default_factory=set)
+    """Tables with no key, in which others changed a row each time before it could be locked."""
 
     def add(self, catalog: Catalog, writes: Iterable[ChangeCount]) -> bool:
         """Whatever these writes would set off. Returns whether any of that is new."""
@@ -87,7 +89,8 @@ class Switches:
         return ";\n".join(on)
 
     def notes(self, catalog: Catalog) -> list[str]:
-        causes = dict.fromkeys(self.exclusive, "its foreign keys had to be set aside")
+        causes = dict.fromkeys(self.busy, "it has no key, and others kept changing its rows")
+        causes |= dict.fromkeys(self.exclusive, "its foreign keys had to be set aside")
         for oid, kind, name in self.disabled:
             whose = "" if kind == "RULE" else ", whose function the ledger's user cannot replace"
             causes[oid] = f"of the {kind.lower()} '{name}'{whose}"
@@ -98,7 +101,8 @@ class Switches:
         ]
 
     def _table_locks(self) -> dict[int, str]:
-        modes = {oid: "SHARE ROW EXCLUSIVE" for oid, _, _ in self.disabled}
+        shared = self.busy | {oid for oid, _, _ in self.disabled}
+        modes = dict.fromkeys(shared, "SHARE ROW EXCLUSIVE")
         rules = {oid for oid, kind, _ in self.disabled if kind == "RULE"}
         return modes | dict.fromkeys(rules | self.exclusive, "ACCESS EXCLUSIVE")
 

@@ -8,7 +8,7 @@ long, it does not wait for a row at all.
 
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
@@ -189,6 +189,13 @@ class PostgresWriter(RowWriter):
         return Planner(self._db, self._catalog, effect, batch, Merger(self._catalog)).rows_now(
             batch
         )
+
+    def lock_tables(self, names: Set[str]) -> None:
+        catalog, busy = self._catalog, self._switches.busy
+        tables = {it.oid for name in names for it in catalog.family(catalog.tables[name].relation)}
+        if not tables <= busy:
+            busy |= tables
+            raise NeedsSwitches
 
     @contextmanager
     def probing(self) -> Iterator[None]:

@@ -175,8 +175,10 @@ class Reversal:
                 unlocked = list(_not_among(back, locked)) if self._db.locks_rows else []
                 if not unlocked:
                     return back, self._make_again(back, lenient)
-        # Rows with no key get a new name with each change. The write checks what it finds.
-        with self._db.probing():
+        # A row with no key gets a new name with each change, so a busy one can keep getting away.
+        tables = (self._db.schema.tables[it.collection] for it in unlocked)
+        self._db.lock_tables({it.name for it in tables if not it.key})
+        with self._db.probing():  # For the others, the write checks what it finds.
             back = reverse(own, lambda it: self._db.probe(it, lenient))
             return back, self._make_again(back, lenient)
 

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import AbstractContextManager
 
 from .....application.ports.resource import ResourceConfig
@@ -46,6 +46,10 @@ class RowTransaction(ABC):
     @abstractmethod
     def read(self, batch: Batch) -> dict[int, State]:
         """Lock the rows that the batch left, and give them as they are now, by their places."""
+
+    @abstractmethod
+    def lock_tables(self, names: Set[str]) -> None:
+        """Against other writers. The transaction may start again to do that."""
 
     @abstractmethod
     def probing(self) -> AbstractContextManager[None]:

@@ -1,6 +1,6 @@
 """Writes captured rows again, in a SQLite transaction."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -86,6 +86,9 @@ class SqliteWriter(RowWriter):
     def read(self, batch: Batch) -> dict[int, State]:
         table = self._catalog.tables[batch.collection]
         return Planner(self._db, table, Merger(self._catalog)).rows_now(batch)
+
+    def lock_tables(self, names: Set[str]) -> None:
+        """It holds the whole file."""
 
     @contextmanager
     def probing(self) -> Iterator[None]:

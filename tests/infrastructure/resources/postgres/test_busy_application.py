@@ -3,12 +3,14 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
 
+import psycopg
 import pytest
 
 from safety_ledger.application.ports.rewrite import UNDONE, Rewrite, Written
 from safety_ledger.domain.errors import ResourceUnavailable
+from safety_ledger.infrastructure.resources.postgres.undo.writer import PostgresWriter
 from support.resource_contract import dry_run
 
 TABLES = "".join(
@@ -91,6 +93,39 @@ def test_a_function_of_another_owner_needs_a_table_lock_and_never_queues_for_it(
     notes = undo_all(db, effects)
     assert ["is locked" in it and "'stamp'" in it for it in notes] == [True, True]
     assert db.dump() == before
+
+
+def test_a_busy_total_with_no_key_is_no_conflict(guarded, monkeypatch):
+    db = guarded("""
+        CREATE TABLE sales (id int PRIMARY KEY, amount int);
+        CREATE TABLE totals (total int); INSERT INTO totals VALUES (0);
+        CREATE FUNCTION add_up() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            UPDATE totals SET total = total + coalesce(NEW.amount, 0) - coalesce(OLD.amount, 0);
+            RETURN NULL;
+        END $$;
+        CREATE TRIGGER kept AFTER INSERT OR DELETE ON sales FOR EACH ROW EXECUTE FUNCTION add_up()
+    """)
+    effect, probing = db.do("INSERT INTO sales VALUES (1, 500)"), PostgresWriter.probing
+
+    def sell():
+        with closing(db.connect()) as application, suppress(psycopg.errors.LockNotAvailable):
+            application.execute(
+                "SET lock_timeout = 20; UPDATE totals SET total = total + 1; "
+                "UPDATE sales SET amount = amount + 1 WHERE id = 2"
+            )
+
+    @contextmanager
+    def overtaken(writer):
+        with probing(writer):
+            yield
+        sell()
+
+    db.write("INSERT INTO sales VALUES (2, 1)")
+    monkeypatch.setattr(PostgresWriter, "probing", overtaken)
+    [note] = undo_all(db, [effect])
+    assert "'totals' is locked" in note
+    [(id, amount, total)] = db.rows("SELECT * FROM sales, totals")
+    assert (id, amount > 1, total) == (2, True, amount)
 
 
 def test_two_rollbacks_that_share_a_function_take_turns(guarded):
