@@ -214,8 +214,9 @@ class Action(ActionState):
 
     def interrupt(self, stamp: Stamp, code: str) -> None:
         self._require("executing", to="be interrupted")
-        pause = timedelta(seconds=4**self.interruptions - 1)
-        retry_at = stamp.at + pause if self.interruptions < MAX_INTERRUPTIONS else None
+        retry_at = None
+        if self.interruptions < MAX_INTERRUPTIONS:
+            retry_at = stamp.at + timedelta(seconds=4**self.interruptions - 1)
         self._record(events.ExecutionInterrupted(**self._next(stamp), code=code, retry_at=retry_at))
 
     def fail(self, stamp: Stamp, code: str, detail: Ref) -> None:

@@ -137,7 +137,7 @@ class Connection:
             # Retrying a read timeout would multiply the timeout that the caller chose.
             if retried == self._retries or isinstance(failure.__cause__, httpx2.ReadTimeout):
                 raise _in_doubt(failure, key) if may_have_arrived and method == "POST" else failure
-            pause = min(FIRST_PAUSE_SECONDS * 2**retried, LONGEST_PAUSE_SECONDS)
+            pause = min(FIRST_PAUSE_SECONDS * 2 ** min(retried, 20), LONGEST_PAUSE_SECONDS)
             time.sleep(pause * random.uniform(0.5, 1))
             retried += 1
 

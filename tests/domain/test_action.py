@@ -151,11 +151,12 @@ def test_an_approval_lasts_from_when_the_action_is_due():
 
 def test_interruptions_are_retried_ever_later_and_then_left_to_a_person():
     action, pauses = approve(proposed()), []
-    for _ in range(MAX_INTERRUPTIONS + 1):
+    for _ in range(50):  # A person may go on trying through a long outage.
         action.start_execution(by(), "attempt")
         action.interrupt(by(), "RESOURCE_UNAVAILABLE")
         pauses.append(action.last.retry_at and (action.last.retry_at - START).total_seconds())
-    assert (pauses[:3], pauses[-1], action.status) == ([0, 3, 15], None, "approved")
+    assert (pauses[:3], action.status) == ([0, 3, 15], "approved")
+    assert [it is None for it in pauses] == [n >= MAX_INTERRUPTIONS for n in range(50)]
 
 
 def test_an_allowance_lifts_a_hold_only_if_it_can_lift_them_all():
