@@ -114,18 +114,23 @@ class Story:
     def key(self, table, row):
         return table, *(row[column] for column in KEYS[self.shapes[table]] or COLUMNS)
 
-    def changes(self, before, after):
+    def changes(self, before, after, *, as_moves=False):
         """A row that takes the key of one that the same action deleted is a change of that one."""
-        added = {self.key(at[0], row): row for at, row in after.items() if at not in before}
-        for at, old in before.items():
-            if (new := after.get(at) or added.pop(self.key(at[0], old), None)) != old:
-                yield at[0], old, new
-        yield from ((key[0], None, new) for key, new in added.items())
 
-    def undone(self, now, before, after):
-        """`now` without what came between the other two, or None if that would harm later work."""
+        def key(table, row):
+            by_id = as_moves and self.shapes[table] == "parted"
+            return (table, row["id"]) if by_id else self.key(table, row)
+
+        added = {key(at[0], row): row for at, row in after.items() if at not in before}
+        for at, old in before.items():
+            if (new := after.get(at) or added.pop(key(at[0], old), None)) != old:
+                yield at[0], old, new
+        yield from ((table, None, new) for (table, *_), new in added.items())
+
+    def undone(self, now, changes):
+        """`now` without these changes, or None if that would harm later work."""
         standing, restored = {self.key(at[0], row): (at, row) for at, row in now.items()}, {}
-        for table, old, new in self.changes(before, after):
+        for table, old, new in changes:
             _, row = standing.pop(self.key(table, new), (None, None)) if new else (None, old)
             mine = [c for c in COLUMNS if not (old and new) or old[c] != new[c]]
             if row is None or (new and any(row[c] not in (new[c], (old or new)[c]) for c in mine)):
@@ -174,13 +179,18 @@ def play(db, seed):
             if getattr(refusal, "cause", "linked") != "linked":
                 raise
             continue
-        done.append((effect, before, story.state()))
-        assert db.counts(effect) == counted(story.changes(*done[-1][1:])), seed
+        after = story.state()
+        changes = list(story.changes(before, after))
+        if db.counts(effect) != counted(changes):
+            # A delete, and then an insert in another partition, look just like a move there.
+            changes = list(story.changes(before, after, as_moves=True))
+        assert db.counts(effect) == counted(changes), seed
+        done.append((effect, changes, before, after))
         for _ in range(0 if alone else story.dice.randint(0, 3)):
             story.someone_tries(story.statement())
-    for effect, before, after in reversed(done):
+    for effect, changes, before, after in reversed(done):
         now = story.state()
-        expected = story.undone(now, before, after)
+        expected = story.undone(now, changes)
         conflicts = conflicts_of_undo(db, effect)
         results.add(outcome(was_restored=not conflicts, model_restores=expected is not None))
         if conflicts:
