@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache, partial
+from math import inf
 from pathlib import Path
 from typing import BinaryIO
 
@@ -43,11 +44,14 @@ class Archive:
             os.fsync(file.fileno())
         return zipped.namelist()
 
-    def entry(self, name: str, ref: Ref) -> tuple[bytes, bytes] | None:
-        """The salt and the body, unverified. None if the file is missing or damaged."""
+    def entry(self, name: str, ref: Ref, most: float = inf) -> tuple[bytes, bytes] | None:
+        """The salt and the body, unverified. None if missing, damaged or over `most` bytes."""
         try:
             stat = (path := self.folder / name).stat()
-            data = _cached_zip(path, (stat.st_ino, stat.st_size, stat.st_ctime_ns)).read(ref)
+            zipped = _cached_zip(path, (stat.st_ino, stat.st_size, stat.st_ctime_ns))
+            if zipped.getinfo(ref).file_size > most:
+                return None
+            data = zipped.read(ref)
         except UNREADABLE:
             return None
         return data[:SALT_BYTES], data[SALT_BYTES:]

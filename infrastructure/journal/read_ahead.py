@@ -6,7 +6,12 @@ from ...domain.aggregate import Ref
 from ..database.base import Database, among
 from .entries import SqlJournal, is_intact
 
-_SMALL = "SELECT ref, salt, CASE WHEN length(body) <= 16384 THEN body END FROM journal WHERE ref"
+_SMALL_BYTES, _FEW_PARTS = 2**14, 8
+_SMALL = (
+    f"SELECT ref, salt, CASE WHEN length(body) <= {_SMALL_BYTES} THEN body END "
+    "FROM journal WHERE ref"
+)
+_ARCHIVED = "SELECT name, ref FROM journal_archive WHERE ref"
 
 
 def small_entries(db: Database, refs: Sequence[Ref]) -> dict[Ref, tuple[bytes, bytes | None]]:
@@ -23,10 +28,14 @@ class ReadAhead(SqlJournal):
         self._fetched: dict[Ref, bytes] = {}
         self._fetch([*notes, *effects])
         parts = (self.read(ref)["parts"] for ref in effects if ref in self._fetched)
-        self._fetch([some[0][2] for some in parts if len(some) == 1])
+        self._fetch([ref for some in parts if len(some) <= _FEW_PARTS for _, _, ref in some])
 
     def _fetch(self, refs: Sequence[Ref]) -> None:
-        for ref, (salt, body) in small_entries(self._db, refs).items():
+        found = small_entries(self._db, refs)
+        for name, ref in sorted(among(self._db, _ARCHIVED, [it for it in refs if it not in found])):
+            if entry := self.archive.entry(name, ref, _SMALL_BYTES):
+                found[ref] = entry
+        for ref, (salt, body) in found.items():
             if body and is_intact(ref, salt, body):
                 self._fetched[ref] = body
 
