@@ -1,17 +1,23 @@
 """Chooses the kills: some at random moments, and most at the steps that have had the fewest."""
 
 import time
+from contextlib import suppress
+
+import psycopg
 
 from .steps import LEADS_TO
 
 RANDOM_SHARE = 0.2
 CALM_ANSWERS = 7
 """The most answers between two kills. Counting them lets work go on, however slow the machine."""
+LULL_SHARE, LULL_SECONDS = 0.1, 10
 CALM_SECONDS, AIM_SECONDS = 5, 0.3
 
 
 def kill_round(stage, chance, *, at_random):
     """Without `at_random`, it only aims at the steps that are furthest behind."""
+    if at_random and chance.random() < LULL_SHARE:
+        _let_rollbacks_end(stage)
     fleet, steps, owed = stage.fleet, stage.steps, stage.owed_steps()
     ranked = sorted(steps, key=lambda step: (fleet.kills[step], chance.random()))
     aimed_at = {*owed, *ranked[: len(steps) // 3]} if at_random else {*owed}
@@ -32,3 +38,14 @@ def kill_round(stage, chance, *, at_random):
     if at_random and fleet.kills.total() == before:  # Those steps are rare, so aim at more.
         fleet.arm(aimed_at | {*ranked[: len(steps) * 3 // 4]})
         fleet.tend(AIM_SECONDS)
+
+
+def _let_rollbacks_end(stage):
+    """Each try has more later work to read, so one that is killed often would never end."""
+    stage.fleet.arm(stage.owed_steps())
+    under_way, deadline = None, time.monotonic() + LULL_SECONDS
+    while under_way != set() and time.monotonic() < deadline:
+        stage.fleet.tend(0.15)
+        with suppress(psycopg.OperationalError):
+            now = set(stage.stored.rows("SELECT id FROM runs WHERE status = 'rolling_back'"))
+            under_way = now if under_way is None else under_way & now

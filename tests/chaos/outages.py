@@ -8,7 +8,8 @@ from .relay import Snare
 
 WAIT_SECONDS = 1.5
 """How long a fault waits for something to break."""
-PAUSE_SECONDS = 2
+PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2, 8
+"""Pauses grow once a fault has had its turns, so that a long campaign gets work done."""
 STORE_FULL = "disk full: the store refused a write"
 FILES_FULL = "disk full: the journal's files refused a write"
 
@@ -38,7 +39,8 @@ class Outages:
                     struck = self._faults[name]()
                     self.counts[name] += struck
                     hurry = struck and is_ending()
-                    calm.wait(0.1 if hurry else self._chance.uniform(0.1, PAUSE_SECONDS))
+                    longest = min(PAUSE_SECONDS * max(1, self.counts[name]), LONGEST_PAUSE_SECONDS)
+                    calm.wait(0.1 if hurry else self._chance.uniform(0.1, longest))
             calm.wait(0.1)
 
     def _possible(self):
