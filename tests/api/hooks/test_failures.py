@@ -56,9 +56,10 @@ def test_a_change_that_cannot_be_recorded_yet_holds_up_no_other_run(
 
 
 def test_contents_that_were_deleted_from_the_home_are_reported(world, session):
-    session.run("true")
+    call = session.begin("rm .env")  # First, since it stores a very recent file again.
     shutil.rmtree(world.home / "snapshots/project/contents")
-    assert "deleted '.env' (not stored)" in session.run("rm .env")
+    session.shell("rm .env")
+    assert "deleted '.env' (not stored)" in session.end(call)
 
 
 def test_a_damaged_snapshot_stops_only_its_own_folder(world, session, tmp_path, undone):
