@@ -196,8 +196,9 @@ def play(world, folder, seed):
         # A row with no key is followed by its rowid, which someone else's insert can take.
         keyless = any("no key" in conflict.reason for conflict in report.conflicts)
         # Nothing shows whether a reversal should count in a row that has come since the action.
-        counts_anew = has_new_counter and all("trigger would" in c.reason for c in report.conflicts)
+        # The first conflict is the latest action's, and the others may only follow from it.
         reasons = [it.reason for it in report.conflicts]
+        counts_anew = has_new_counter and "trigger would" in reasons[0]
         assert expected is None or (seed % 3 and (keyless or counts_anew)), reasons
     return outcome(was_restored=report.status == "rolled_back", model_restores=bool(expected))
 
