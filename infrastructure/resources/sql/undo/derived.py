@@ -125,18 +125,29 @@ class Revision:
                 return False
             return self._write(seen, {**probed, **before, **cells})
         if now is None:  # It has been emptied and removed since, and they start it afresh.
-            is_derived = self._again is not None and self._again.find(table, probed or {})
-            return bool(is_derived and before is not None) and self._write(seen, probed)
-        if probed is None:  # They took out a row that they had made, or that is now empty.
-            is_kept = self._comes_back(seen) or self._trial.residuals.get(table) == 0
-            return now != after and is_kept and self._write(seen, None)
-        if self._is_tried and self._trial.residuals.get(table) == 0 and now != probed:
+            second = self._again and self._again.find(table, probed or {})
+            is_derived = second and (before is not None or self._is_empty(table, second.after))
+            return bool(is_derived) and self._write(seen, probed)
+        if probed is None:
+            return self._removed(row, seen)
+        if self._is_tried and self._trial.residuals.get(table) == 0:
             return self._write(seen, probed)
         cells = self._derived_cells(seen)
         if before is None and after is not None and self._is_emptied(seen, after, cells):
             return False
         # They had made or deleted the row, and later work has a part in what is there now.
         return bool(cells or self._keeps(seen)) and self._write(seen, {**now, **cells})
+
+    def _removed(self, row: Row, seen: Row) -> bool:
+        """The triggers took out a row that they had made, or that is now empty."""
+        table, is_as_left = row.batch.collection, seen.before == row.after
+        comes_back = self._comes_back(seen)
+        if (is_as_left and row.before is None) or table in self._trial.drops:
+            return False
+        if comes_back and (self._is_tried or not is_as_left):
+            return self._write(seen, None)
+        self._doubt_removal(table)
+        return False
 
     def _is_left_alone(self, row: Row) -> bool:
         """For a row that the triggers wrote for the action, and do not write for its reversal.
@@ -167,6 +178,15 @@ class Revision:
             self._doubt = (
                 f"The triggers do not take back '{column}' of {row.batch.collection}, so it has "
                 "its earlier value, which may leave later work out."
+            )
+        elif row.before and row.batch.collection in self._trial.drops:
+            self._doubt_removal(row.batch.collection)
+
+    def _doubt_removal(self, table: str) -> None:
+        if self._triggers.may_hide_later_work:
+            self._doubt = (
+                f"The triggers would delete a row of {table} that was there before the action. It "
+                "has its earlier values, which may leave later work out."
             )
 
     def _put_back(self, row: Row, seen: Row) -> None:
@@ -233,7 +253,7 @@ class Revision:
                 self._write(seen, {**now, **cells})
         elif table in self._trial.logs and not self._are_new:
             return
-        elif is_rebuilt:
+        elif is_rebuilt and probed is not None:
             self._write(seen, probed)
         elif probed is not None:
             if self._again is None:
@@ -283,8 +303,15 @@ class Revision:
         return last is not None and alike(last[column], now[column])
 
     def _comes_back(self, seen: Row) -> bool:
-        second = self._again and self._again.find(seen.batch.collection, seen.before or {})
-        return bool(second and second.before is None)
+        """Whether the triggers make a row that they removed again. If not, it is another's work."""
+        table = self._merger.schema.tables[seen.batch.collection]
+        ignored = self._trial.misread_anywhere(table.name)
+        return self._again is not None and self._again.remakes(table, seen.before or {}, ignored)
+
+    def _is_empty(self, table: str, state: State | None) -> bool:
+        """Whether a row is gone, or is as the trial left one with nothing in it."""
+        leftovers = self._trial.leftovers.get(table, {})
+        return state is None or any(repr(state.get(c)) in cells for c, cells in leftovers.items())
 
     def _is_emptied(self, seen: Row, after: State, cells: State) -> bool:
         """Whether a row that the triggers made holds nothing but the action's own part."""

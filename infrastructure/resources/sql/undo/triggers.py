@@ -105,6 +105,8 @@ class Trial(BaseModel):
     the triggers then add its children to, so it says nothing of that column in other rows."""
     logs: list[str] = Field(default_factory=list)
     """The tables in which the reversal inserted or deleted rows that the statement had not."""
+    drops: list[str] = Field(default_factory=list)
+    """The tables in which the reversal deleted a row that was there before the statement."""
     leftovers: dict[str, dict[str, list[str]]] = Field(default_factory=dict)
     """What stayed in a row that the triggers had made, such as a count of 0. By `repr`."""
 
@@ -213,6 +215,8 @@ def try_reversal(
         elif before is not None and left is not None:
             found = refilled if after is None and not row.by_trigger else misread
             found.update((table, c) for c in before if not alike(before[c], left[c]))
+        elif before is not None and after is not None and row.by_trigger:
+            trial.drops = sorted({*trial.drops, table})
     for row in probed.left():
         table, before, after = row.batch.collection, row.before, row.after
         if before is not None and after is not None:

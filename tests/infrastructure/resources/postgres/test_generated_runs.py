@@ -200,7 +200,13 @@ def play(db, seed):
             # Nothing shows whether a reversal should count in a row that has come since.
             has_new_counter = story.counting(now) - (story.counting(before) & story.counting(after))
             counts_anew = has_new_counter and all("trigger would" in it for it in reasons)
-            assert expected is None or follows or counts_anew, reasons
+            # Where triggers keep values, one that is as it was may still hold the action's part.
+            is_set_back = story.counters and any(
+                old["a"] != new["a"] and now.get((table, new["uid"]), new)["a"] == old["a"]
+                for table, old, new in changes
+                if old and new and table.endswith(".t0")
+            )
+            assert expected is None or follows or counts_anew or is_set_back, reasons
             expected = now
         assert story.state() == expected, seed
         assert expected == before or not alone, seed
