@@ -68,6 +68,8 @@ class Revision:
         """Tables in which the triggers did just what they did at the trial."""
         if self._trial.is_for_redo:  # A log's later entries may have the keys that these had.
             self._quiet -= {table for table in left if merger.schema.tables[table].reuses_keys}
+        shrunk = self._quiet & {it.collection for it in back.counts if it.deleted}
+        self._quiet -= {table for table in shrunk if self._was_remade(table)}
         self._passed_over: set[str] = set()
         """Tables with a row that they took back at the trial, and do not touch now."""
         self._trigger_deleted: dict[str, list[State]] = {}
@@ -99,6 +101,15 @@ class Revision:
             [it for it in (together, apart) if it.counts], self._new_columns, self._doubt
         )
 
+    def _was_remade(self, table: str) -> bool:
+        """Whether a row that the triggers wrote for the action has another made-up key by now."""
+        if table in self._trial.logs or not self._merger.schema.tables[table].makes_up_keys:
+            return False
+        rows = (row for batch in self._effect.batches(table) for row in rows_of(batch))
+        return any(
+            it.by_trigger and it.after and not self._back.find(table, it.after) for it in rows
+        )
+
     def _supersedes(self, row: Row) -> bool:
         """Whether what the triggers did to this row replaces the action's own change to it."""
         table, before, after = row.batch.collection, row.before, row.after
@@ -124,14 +135,14 @@ class Revision:
             if all(c in before and alike(before[c], cell) for c, cell in cells.items()):
                 return False
             return self._write(seen, {**probed, **before, **cells})
-        if now is None:  # It has been emptied and removed since, and they start it afresh.
-            second = self._again and self._again.find(table, probed or {})
-            is_derived = second and (before is not None or self._is_empty(table, second.after))
-            return bool(is_derived) and self._write(seen, probed)
         if probed is None:
             return self._removed(row, seen)
-        if self._is_tried and self._trial.residuals.get(table) == 0:
+        if self._is_rebuilt(table):
             return self._write(seen, probed)
+        if now is None:  # It has been emptied and removed since, and they start it afresh.
+            second = self._again and self._again.find(table, probed)
+            is_derived = second and (before is not None or self._empties(second))
+            return bool(is_derived) and self._write(seen, probed)
         cells = self._derived_cells(seen)
         if before is None and after is not None and self._is_emptied(seen, after, cells):
             return False
@@ -142,7 +153,7 @@ class Revision:
         """The triggers took out a row that they had made, or that is now empty."""
         table, is_as_left = row.batch.collection, seen.before == row.after
         comes_back = self._comes_back(seen)
-        if (is_as_left and row.before is None) or table in self._trial.drops:
+        if is_as_left and row.before is None:
             return False
         if comes_back and (self._is_tried or not is_as_left):
             return self._write(seen, None)
@@ -229,6 +240,9 @@ class Revision:
             cells = {c: now[c] for c in stamps if is_edited} | cells
         elif not cells:
             return False
+        if row.by_trigger:  # A recount is no sign that it is another row.
+            after = {column: cell for column, cell in after.items() if column not in cells}
+            before = {column: before[column] for column in after}
         before |= {column: after[column] for column in cells if column in after}
         merged = self._merger.update(row.batch, row.at, before, after, now)
         if isinstance(merged, Conflict):
@@ -240,7 +254,6 @@ class Revision:
     def _only_in_probe(self, seen: Row) -> None:
         """The action did not change this row, but its reversal does."""
         table, now, probed = seen.batch.collection, seen.before, seen.after
-        is_rebuilt = self._is_tried and self._trial.residuals.get(table) == 0
         if table in self._passed_over and now != probed and not self._has_edited_rows:
             # The same rows now count elsewhere, as under another day.
             self._conflicts.append(conflicts.uncertain(table, seen.key, None))
@@ -253,7 +266,7 @@ class Revision:
                 self._write(seen, {**now, **cells})
         elif table in self._trial.logs and not self._are_new:
             return
-        elif is_rebuilt and probed is not None:
+        elif probed is not None and self._is_rebuilt(table):
             self._write(seen, probed)
         elif probed is not None:
             if self._again is None:
@@ -286,6 +299,10 @@ class Revision:
             if not same(cell, now[column]) and self._is_derived(seen, column)
         }
 
+    def _is_rebuilt(self, table: str) -> bool:
+        """Whether the triggers took back all that they had written there, at the trial."""
+        return self._is_tried and self._trial.residuals.get(table) == 0
+
     def _keeps(self, seen: Row) -> bool:
         """Whether the triggers looked at the row, and found it right as it is."""
         return self._is_tried and seen.before == seen.after
@@ -305,13 +322,21 @@ class Revision:
     def _comes_back(self, seen: Row) -> bool:
         """Whether the triggers make a row that they removed again. If not, it is another's work."""
         table = self._merger.schema.tables[seen.batch.collection]
+        if self._again is None or table.name in self._trial.drops:
+            return False
         ignored = self._trial.misread_anywhere(table.name)
-        return self._again is not None and self._again.remakes(table, seen.before or {}, ignored)
+        return self._again.remakes(table, seen.before or {}, ignored)
 
-    def _is_empty(self, table: str, state: State | None) -> bool:
-        """Whether a row is gone, or is as the trial left one with nothing in it."""
-        leftovers = self._trial.leftovers.get(table, {})
-        return state is None or any(repr(state.get(c)) in cells for c, cells in leftovers.items())
+    def _empties(self, second: Row) -> bool:
+        """Whether `again` removed a row or left nothing in it, as it would not a queue's entry."""
+        if second.after is None:
+            return True
+        first, leftovers = second.before, self._trial.leftovers.get(second.batch.collection, {})
+        return any(
+            cell in _EMPTY or repr(cell) in leftovers.get(column, ())
+            for column, cell in second.after.items()
+            if first and not same(cell, first[column])
+        )
 
     def _is_emptied(self, seen: Row, after: State, cells: State) -> bool:
         """Whether a row that the triggers made holds nothing but the action's own part."""

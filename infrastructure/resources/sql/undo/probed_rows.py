@@ -98,7 +98,7 @@ class ProbedRows:
     def __init__(self, probed: Effect, identifying: Mapping[str, Sequence[str]]) -> None:
         self._identifying = identifying
         self._rows: dict[tuple[object, ...], list[Row]] = {}
-        self._inserted: dict[str, Counter[str]] = {}
+        self._made: dict[str, Counter[str]] = {}
         for batch in probed.batches():
             for row in rows_of(batch):
                 name = self._name(batch.collection, row.before or row.after or {})
@@ -115,29 +115,27 @@ class ProbedRows:
         return rows.pop(0) if rows else None
 
     def remakes(self, table: Table, state: State, ignored: set[str]) -> bool:
-        """Whether it inserted a row like this, but for times and a key that the database makes up.
+        """Whether it wrote a row like this, but for times and a key that the database makes up.
 
-        Each inserted row answers once.
+        Each row answers once.
         """
 
         def cells(it: State, but: set[str]) -> State:
             kept = (c for c in it if c not in but and (c in table.key or not moment_of(it[c])))
             return {column: it[column] for column in kept}
 
-        if table.key and (row := self.find(table.name, state)) and row.after and not row.before:
+        if table.key and (row := self.find(table.name, state)) and row.after:
             made = row.after
             if all(alike(made[c], cell) for c, cell in cells(state, ignored).items()):
                 state = made
         if table.makes_up_keys:
             ignored = ignored | set(table.key)
-        if table.name not in self._inserted:
-            rows = (it for it in self.left() if it.batch.collection == table.name and not it.before)
-            self._inserted[table.name] = Counter(
-                repr(cells(it.after or {}, ignored)) for it in rows
-            )
-        inserted, name = self._inserted[table.name], repr(cells(state, ignored))
-        inserted[name] -= 1
-        return inserted[name] >= 0
+        if table.name not in self._made:
+            rows = (it for it in self.left() if it.batch.collection == table.name and it.after)
+            self._made[table.name] = Counter(repr(cells(it.after or {}, ignored)) for it in rows)
+        unused, name = self._made[table.name], repr(cells(state, ignored))
+        unused[name] -= 1
+        return unused[name] >= 0
 
     def left(self) -> list[Row]:
         return [row for rows in self._rows.values() for row in rows]

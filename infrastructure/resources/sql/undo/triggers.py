@@ -136,6 +136,7 @@ class Trial(BaseModel):
             fingerprint=trial.fingerprint,
             misread=trial.misread,
             refilled=trial.refilled,
+            drops=trial.drops,
             clocks=trial.clocks,
             residuals=dict.fromkeys(written, 0),
             is_for_redo=True,
@@ -200,7 +201,7 @@ def try_reversal(
         return trial
     trial.residuals = residuals(effect, written, schema, clocks)
     probed = ProbedRows(written, identifying_columns(effect, written))
-    misread, refilled = set[tuple[str, str]](), set[tuple[str, str]]()
+    misread, refilled, drops = set[tuple[str, str]](), set[tuple[str, str]](), set[str]()
     for row in (row for batch in effect.batches() for row in rows_of(batch)):
         table, before, after = row.batch.collection, row.before, row.after
         seen = probed.take(table, after or before or {})
@@ -216,7 +217,7 @@ def try_reversal(
             found = refilled if after is None and not row.by_trigger else misread
             found.update((table, c) for c in before if not alike(before[c], left[c]))
         elif before is not None and after is not None and row.by_trigger:
-            trial.drops = sorted({*trial.drops, table})
+            drops.add(table)
     for row in probed.left():
         table, before, after = row.batch.collection, row.before, row.after
         if before is not None and after is not None:
@@ -225,6 +226,11 @@ def try_reversal(
             trial.logs.append(table)
     for table, column in sorted(misread):
         trial.misread.setdefault(table, []).append(column)
+        # All the values came back, so they are in new rows that were given each other's keys.
+        is_shuffled = trial.residuals.get(table) == 0 and column not in clocks.get(table, ())
+        if is_shuffled and schema.tables[table].reuses_keys:
+            drops.add(table)
+    trial.drops = sorted(drops)
     for table, column in sorted(refilled):
         trial.refilled.setdefault(table, []).append(column)
     return trial

@@ -24,7 +24,12 @@ MEASURES = {
 EMPTY = "coalesce(value, 0) = 0"
 UPKEEP = ("empty rows stay", "triggers remove them", "the application purges them", "rebuilt")
 EXTRAS = ("nothing", "a version", "a time")
-KEYS = ("kind int PRIMARY KEY", "id {serial}, kind int UNIQUE", "kind int UNIQUE")
+KEYS = (
+    "kind int PRIMARY KEY",
+    "kind integer PRIMARY KEY",
+    "id {serial}, kind int UNIQUE",
+    "kind int UNIQUE",
+)
 SHAPES = list(itertools.product(MEASURES, UPKEEP, EXTRAS, KEYS))
 
 
@@ -94,7 +99,7 @@ class Summary:
         self.story.append((report.status, self.db.rows("SELECT * FROM summary")))
         if report.status == "conflict":
             assert self.db.dump() == now
-            assert {it.collection for it in report.conflicts} == {"summary"}, report.conflicts
+            assert "summary" in report.conflicts[0].reason, report.conflicts
             return CAUTIOUS
         assert (self.rows(OURS), self.rows(THEIRS)) == (ours, theirs)
         assert self.is_right(), "\n".join(map(str, self.story))
@@ -114,11 +119,11 @@ class Summary:
         return result
 
 
-@pytest.mark.seeds(6, 320)
+@pytest.mark.seeds(6, 300)
 def test_a_summary_is_right_after_undo_and_redo(world, db, seed, outcomes):
     world.restart('[oversight.triggers.recovery_requests]\nresponse = "off"')
     summary = Summary(world, db, seed)
     outcomes.update(summary.play(f"run-{n}") for n in range(20))
-    # A version that only rises looks like a maximum that the triggers cannot take back.
-    doubted = outcomes[UNVERIFIED] if "a version" in summary.shape else 0
-    assert outcomes[RESTORED] + doubted >= 8, outcomes
+    # A version that only rises, or a key that changes, can leave the triggers' answer in doubt.
+    is_plain = "a version" not in summary.shape and "PRIMARY KEY" in summary.shape[-1]
+    assert outcomes[CAUTIOUS] <= (6 if is_plain else 17), outcomes

@@ -89,3 +89,17 @@ def test_a_row_that_someone_added_beside_the_triggers_own_stays(
     db.write(f"DELETE FROM tags WHERE {last} = (SELECT {last} FROM tags ORDER BY 1 DESC LIMIT 1)")
     undone()
     assert db.rows("SELECT * FROM tags") == []
+
+
+def test_a_copy_that_was_made_again_under_another_key_is_not_left_behind(world, db, live, refused):
+    copy = "INSERT INTO copies (item) VALUES (NEW.id)"
+    drop = "DELETE FROM copies WHERE item = OLD.id"
+    live(
+        f"{TABLES} CREATE TABLE copies (id {db.serial}, item int)",
+        Trigger("AFTER INSERT", "items", copy),
+        Trigger("AFTER DELETE", "items", drop),
+        Trigger("AFTER UPDATE", "items", f"{drop}; {copy}"),
+    )
+    world.do(OURS)
+    db.write("INSERT INTO items VALUES (2, 1, 1); UPDATE items SET n = n WHERE id = 1")
+    assert "copies" in refused().reason
