@@ -37,6 +37,14 @@ def _from_text(text: str) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def may_be_a_stamp(cell: Cell) -> bool:
+    """A bare number must be near the present, since many a total reads as some time."""
+    if (moment := moment_of(cell)) is None:
+        return False
+    is_spelled_out = isinstance(cell, str) and cell[4:5] in ("-", "/")
+    return is_spelled_out or abs(moment - datetime.now(UTC)) < timedelta(days=2)
+
+
 def is_later(cell: Cell, than: Cell) -> bool:
     one, other = moment_of(cell), moment_of(than)
     return one is not None and other is not None and one > other

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from .....application.ports.resource import UndoConflict
 from .....domain.effect import Batch, Cell, Effect
 from .....domain.merge import Conflict, State, same
-from .....domain.moments import moment_of
+from .....domain.moments import may_be_a_stamp
 from ....journal.packing import PackedEffect
 from ...common.effects import first_batches, inverse, subset
 from ...common.item_store import Conflicts
@@ -41,7 +41,7 @@ def misread_column(row: Row, trial: Trial) -> str | None:
     changed = (
         c for c in sorted(misread & before.keys() & after.keys()) if not same(before[c], after[c])
     )
-    return next((column for column in changed if not moment_of(after[column])), None)
+    return next((column for column in changed if not may_be_a_stamp(after[column])), None)
 
 
 class Revision:
@@ -210,7 +210,7 @@ class Revision:
         # A copy of its parent's name should follow that, and a copy of the day's price should not.
         is_own_making = self._trial.is_for_redo and not self._triggers.reads  # Such as a token.
         for column in before if (self._is_tried and not is_own_making) or self._are_new else ():
-            is_stamp = column in self._trial.misread_anywhere(table) or moment_of(
+            is_stamp = column in self._trial.misread_anywhere(table) or may_be_a_stamp(
                 probed.get(column)
             )
             if column in probed and not (is_stamp or alike(before[column], probed[column])):
@@ -282,7 +282,9 @@ class Revision:
         """Whether the action's images have this row already, under another generated key."""
         ignored = {*seen.batch.layout["key"]}
         new = {
-            c: it for c, it in (seen.after or {}).items() if c not in ignored and not moment_of(it)
+            c: it
+            for c, it in (seen.after or {}).items()
+            if c not in ignored and not may_be_a_stamp(it)
         }
         deleted = self._trigger_deleted.get(seen.batch.collection, [])
         for at, old in enumerate(deleted):
@@ -312,10 +314,10 @@ class Revision:
         if column in self._trial.misread.get(table, ()):
             return False
         if self._again is None:
-            return self._is_tried and not moment_of(probed[column])
+            return self._is_tried and not may_be_a_stamp(probed[column])
         second = self._again.find(table, probed)
         if now is None:
-            return second is not None and self._is_tried and not moment_of(probed[column])
+            return second is not None and self._is_tried and not may_be_a_stamp(probed[column])
         last = second.after if second else probed
         return last is not None and alike(last[column], now[column])
 
@@ -324,8 +326,7 @@ class Revision:
         table = self._merger.schema.tables[seen.batch.collection]
         if self._again is None or table.name in self._trial.drops:
             return False
-        ignored = self._trial.misread_anywhere(table.name)
-        return self._again.remakes(table, seen.before or {}, ignored)
+        return self._again.remakes(table, seen.before or {}, self._trial.clocks.get(table.name, ()))
 
     def _empties(self, second: Row) -> bool:
         """Whether `again` removed a row or left nothing in it, as it would not a queue's entry."""
@@ -333,7 +334,7 @@ class Revision:
             return True
         first, leftovers = second.before, self._trial.leftovers.get(second.batch.collection, {})
         return any(
-            cell in _EMPTY or repr(cell) in leftovers.get(column, ())
+            repr(cell) in leftovers.get(column, ()) if self._is_tried else cell in _EMPTY
             for column, cell in second.after.items()
             if first and not same(cell, first[column])
         )
@@ -359,7 +360,7 @@ class Revision:
         Unless it is a stamp, or the trial showed the same, nothing says whether it should move.
         """
         table, cell = seen.batch.collection, (seen.after or {})[column]
-        is_known = moment_of(cell) or column in self._trial.misread_anywhere(table)
+        is_known = may_be_a_stamp(cell) or column in self._trial.misread_anywhere(table)
         if (self._are_new or self._is_tried) and not is_known:
             self._conflicts.append(conflicts.uncertain(table, seen.key, column))
 

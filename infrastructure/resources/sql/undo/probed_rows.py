@@ -114,28 +114,26 @@ class ProbedRows:
         rows = self._rows.get(self._name(table, state))
         return rows.pop(0) if rows else None
 
-    def remakes(self, table: Table, state: State, ignored: set[str]) -> bool:
-        """Whether it wrote a row like this, but for times and a key that the database makes up.
+    def remakes(self, table: Table, state: State, clocks: Sequence[str]) -> bool:
+        """Whether it wrote a row like this, but for clocks and a key that the database makes up.
 
         Each row answers once.
         """
+        made_up = table.key if table.makes_up_keys else ()
 
-        def cells(it: State, but: set[str]) -> State:
-            kept = (c for c in it if c not in but and (c in table.key or not moment_of(it[c])))
-            return {column: it[column] for column in kept}
+        def cells(it: State) -> State:
+            kept = ((column, cell) for column, cell in it.items() if column not in made_up)
+            return {c: "a time" if c in clocks and moment_of(cell) else cell for c, cell in kept}
 
-        if table.key and (row := self.find(table.name, state)) and row.after:
-            made = row.after
-            if all(alike(made[c], cell) for c, cell in cells(state, ignored).items()):
-                state = made
-        if table.makes_up_keys:
-            ignored = ignored | set(table.key)
+        wanted = cells(state)
+        if (row := self.find(table.name, state)) and (made := cells(row.after or {})):
+            wanted = made if all(alike(made[c], cell) for c, cell in wanted.items()) else wanted
         if table.name not in self._made:
-            rows = (it for it in self.left() if it.batch.collection == table.name and it.after)
-            self._made[table.name] = Counter(repr(cells(it.after or {}, ignored)) for it in rows)
-        unused, name = self._made[table.name], repr(cells(state, ignored))
-        unused[name] -= 1
-        return unused[name] >= 0
+            rows = (it.after for it in self.left() if it.batch.collection == table.name)
+            self._made[table.name] = Counter(repr(cells(it)) for it in rows if it)
+        unused = self._made[table.name]
+        unused[repr(wanted)] -= 1
+        return unused[repr(wanted)] >= 0
 
     def left(self) -> list[Row]:
         return [row for rows in self._rows.values() for row in rows]

@@ -10,7 +10,7 @@ from .....application.ports.rewrite import Rewritten
 from .....domain.action_events import UndoCheck
 from .....domain.effect import Batch, Effect, affected_count
 from .....domain.merge import State
-from .....domain.moments import moment_of
+from .....domain.moments import may_be_a_stamp
 from ....journal.packing import PackedEffect
 from ...common.effects import inverse, own_changes, state_of, subset
 from ...common.items import Indivisible, Try
@@ -42,6 +42,7 @@ class Reversal:
         kept = self._triggers.writes if self._triggers.updates else frozenset()
         merger = Merger(self._db.schema, kept_by_triggers=kept)
         effects, is_asked, doubt = self._restore(it, merger)
+        doubt = doubt or self._doubt_about_shared_rows(it.effect)
         if it.withheld and self._keeps_rows(it.withheld):
             if not is_asked or with_cascades_as_own(it.withheld, self._triggers) is not it.withheld:
                 note = _WHOLE_ONLY.format(self._whole.counts[0].collection)
@@ -81,7 +82,7 @@ class Reversal:
             if state := next((row.before or row.after for row in own), None):
                 is_known = trial and not trial.refusal and not trial.is_for_redo
                 columns = trial.misread_anywhere(name) if trial and is_known else state
-                if any(not moment_of(state.get(column)) for column in columns):
+                if any(not may_be_a_stamp(state.get(column)) for column in columns):
                     found.add(name)
         return found
 
@@ -144,6 +145,17 @@ class Reversal:
     def _keeps_rows(self, withheld: Effect) -> bool:
         """Whether the triggers did more than add to a log."""
         return any(self._triggers.updates or it.total > it.inserted for it in withheld.counts)
+
+    def _doubt_about_shared_rows(self, effect: Effect) -> str | None:
+        """Later work leaves no trace in a row that triggers insert only if it is not there."""
+        taken_back = self._trial.residuals if self._trial else {}
+        for table in (it.collection for it in effect.counts if it.inserted):
+            if taken_back.get(table) != 0 and self._triggers.adds_only_if_absent(table):
+                return (
+                    f"A trigger adds a row to {table} only if it is not there, so later work may "
+                    "have needed one that was removed."
+                )
+        return None
 
     def _doubt_about(self, withheld: Effect) -> str | None:
         """Of what triggers wrote, a partial undo puts right only what they take back."""

@@ -16,6 +16,7 @@ from ..schema import Schema, Table
 from .probed_rows import ProbedRows, alike, identifying_columns, residuals, rows_of
 
 _MOST_LEFTOVERS = 8
+_IF_ABSENT = re.compile(r"\b(do\s+nothing|or\s+ignore|not\s+exists)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,15 @@ class Triggers:
     def may_hide_later_work(self) -> bool:
         """Whether a value that they keep can stay the same though later work bears on it."""
         return self.reads or (self.updates and self.compares)
+
+    def adds_only_if_absent(self, table: str) -> bool:
+        """Whether a row that they inserted there may stand for later work too."""
+        into = rf"\binto\s+(\S+\.)?\W?{re.escape(table.rpartition('.')[2])}\b"
+        return any(
+            re.search(into, statement, re.IGNORECASE) and _IF_ABSENT.search(statement)
+            for definition in self.definitions
+            for statement in definition.split(";")
+        )
 
     def differ_from(self, trial: "Trial | None") -> bool:
         """Whether they are known to have changed since the trial."""

@@ -103,3 +103,81 @@ def test_a_copy_that_was_made_again_under_another_key_is_not_left_behind(world, 
     world.do(OURS)
     db.write("INSERT INTO items VALUES (2, 1, 1); UPDATE items SET n = n WHERE id = 1")
     assert "copies" in refused().reason
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "later"),
+    [
+        ("text", "NULL", "'2024-06-01 10:00:00'"),
+        ("text", "'2024-03-01'", "'2024-06-01'"),
+        ("text", "NULL", "'4155550123'"),
+        ("int", "0", "2500000"),
+    ],
+)
+@pytest.mark.parametrize("is_redo", [False, True], ids=["undo", "redo"])
+def test_an_edit_that_reads_as_a_time_is_later_work(world, db, live, kind, first, later, is_redo):
+    live(
+        f"{TABLES} CREATE TABLE details (id {db.serial}, item int, detail {kind})",
+        Trigger(
+            "AFTER INSERT", "items", f"INSERT INTO details (item, detail) VALUES (NEW.id, {first})"
+        ),
+        Trigger("AFTER DELETE", "items", "DELETE FROM details WHERE item = OLD.id"),
+    )
+    if is_redo:
+        db.write(OURS)
+        world.do("DELETE FROM items")
+        world.roll_back()
+    else:
+        world.do(OURS)
+    db.write(f"UPDATE details SET detail = {later}")
+    now, step = db.dump(), world.reviewer.redo if is_redo else world.reviewer.rollback
+    assert (step("run").status, db.dump()) == ("conflict", now)
+
+
+def test_a_total_that_reads_as_a_time_is_still_a_total(world, db, live, undone):
+    body = (
+        "DELETE FROM summary WHERE kind = {row}.kind; INSERT INTO summary "
+        "SELECT kind, sum(n) FROM items WHERE kind = {row}.kind GROUP BY kind HAVING sum(n) > 0"
+    )
+    live(TABLES, *kept_by("items", body))
+    db.write("INSERT INTO items VALUES (1, 1, 400000000)")
+    world.do("DELETE FROM items")
+    db.write("INSERT INTO items VALUES (2, 1, -5)")
+    undone()
+    assert db.rows("SELECT * FROM summary") == [(1, 399_999_995)]
+
+
+def test_a_note_on_a_summary_row_is_later_work(world, db, live, refused):
+    count = (
+        "INSERT INTO summary (kind, value) VALUES ({row}.kind, {sign}1) ON CONFLICT (kind) "
+        "DO UPDATE SET value = summary.value + excluded.value; DELETE FROM summary WHERE value = 0"
+    )
+    live(f"{TABLES} ALTER TABLE summary ADD note text", *kept_by("items", count))
+    db.write(f"{OURS}; UPDATE summary SET note = 'earlier'")
+    world.do("UPDATE items SET kind = 2")
+    db.write("UPDATE summary SET note = 'later'")
+    assert "'note'" in refused().reason
+
+
+def test_an_entry_that_was_consumed_is_not_queued_again(world, live, undone):
+    queue = UPSERT.format("NEW.n", "excluded.value").format(row="NEW")
+    db = live(f"{TABLES} {OURS}", Trigger("AFTER UPDATE", "items", queue))
+    world.do("UPDATE items SET n = 0")
+    db.write("DELETE FROM summary")
+    undone()
+    assert db.rows("SELECT * FROM summary") == []
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        "VALUES (NEW.kind, 0) ON CONFLICT DO NOTHING",
+        "SELECT NEW.kind, 0 WHERE NOT EXISTS (SELECT 1 FROM summary WHERE kind = NEW.kind)",
+    ],
+)
+def test_removing_a_row_that_later_work_may_share_is_not_verified(world, live, how):
+    db = live(TABLES, Trigger("AFTER INSERT", "items", f"INSERT INTO summary {how}"))
+    world.do(OURS)
+    db.write("INSERT INTO items VALUES (2, 1, 7)")
+    [action] = world.roll_back().actions
+    assert (action.verified, "later work may have needed" in action.verification) == (False, True)
