@@ -155,9 +155,12 @@ class Revision:
         comes_back = self._comes_back(seen)
         if is_as_left and row.before is None:
             return False
-        if comes_back and (self._is_tried or not is_as_left):
+        if table in self._trial.drops or (is_as_left and not self._is_tried):
+            self._doubt_removal(table)
+        elif comes_back:
             return self._write(seen, None)
-        self._doubt_removal(table)
+        elif row.before and row.after:  # Its image might merge, and leave a row that should go.
+            self._conflicts.append(conflicts.deleted_by_trigger(table, row.key, seen.before))
         return False
 
     def _is_left_alone(self, row: Row) -> bool:

@@ -8,7 +8,10 @@ TABLES = """
 CREATE TABLE items (id int PRIMARY KEY, kind int, n int);
 CREATE TABLE summary (kind int PRIMARY KEY, value int);
 """
-UPSERT = "INSERT INTO summary VALUES ({{row}}.kind, {}) ON CONFLICT (kind) DO UPDATE SET value = {}"
+UPSERT = (
+    "INSERT INTO summary (kind, value) VALUES ({{row}}.kind, {}) "
+    "ON CONFLICT (kind) DO UPDATE SET value = {}"
+)
 MAXIMUM = kept_by(
     "items",
     UPSERT.format("(SELECT max(n) FROM items WHERE kind = {row}.kind)", "excluded.value")
@@ -181,3 +184,11 @@ def test_removing_a_row_that_later_work_may_share_is_not_verified(world, live, h
     db.write("INSERT INTO items VALUES (2, 1, 7)")
     [action] = world.roll_back().actions
     assert (action.verified, "later work may have needed" in action.verification) == (False, True)
+
+
+def test_a_row_that_should_go_and_cannot_be_made_again_is_a_conflict(world, live, refused):
+    db = live(f"{TABLES} ALTER TABLE summary ADD note text", *MAXIMUM)
+    db.write("INSERT INTO items VALUES (2, 1, 5); UPDATE summary SET note = 'earlier'")
+    world.do(OURS)
+    db.write("DELETE FROM items WHERE id = 2")
+    assert "a trigger would delete it" in refused().reason
