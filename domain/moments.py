@@ -13,7 +13,7 @@ _EARLIEST, _LATEST = 315_532_800, 7_258_118_400
 def moment_of(cell: Cell) -> datetime | None:
     """ISO 8601 text (UTC by default), Unix time (s to ns), a Julian day, YYYYMMDD."""
     if isinstance(cell, str):
-        if cell[4:5] in ("-", "/") and cell[:4].isdigit():
+        if _is_spelled_out(cell):
             return _from_text(cell)
         try:
             cell = float(cell)
@@ -29,6 +29,10 @@ def moment_of(cell: Cell) -> datetime | None:
     return None
 
 
+def _is_spelled_out(cell: Cell) -> bool:
+    return isinstance(cell, str) and cell[4:5] in ("-", "/") and cell[:4].isdigit()
+
+
 def _from_text(text: str) -> datetime | None:
     try:
         moment = datetime.fromisoformat(text.strip().removesuffix(" UTC").replace("/", "-"))
@@ -41,8 +45,7 @@ def may_be_a_stamp(cell: Cell) -> bool:
     """A bare number must be near the present, since many a total reads as some time."""
     if (moment := moment_of(cell)) is None:
         return False
-    is_spelled_out = isinstance(cell, str) and cell[4:5] in ("-", "/")
-    return is_spelled_out or abs(moment - datetime.now(UTC)) < timedelta(days=2)
+    return _is_spelled_out(cell) or abs(moment - datetime.now(UTC)) < timedelta(days=2)
 
 
 def is_later(cell: Cell, than: Cell) -> bool:

@@ -152,7 +152,7 @@ class Revision:
     def _removed(self, row: Row, seen: Row) -> bool:
         """The triggers took out a row that they had made, or that is now empty."""
         table, is_as_left = row.batch.collection, seen.before == row.after
-        comes_back = self._comes_back(seen)
+        comes_back = self._comes_back(seen)  # First, so that it answers for no one else's twin.
         if is_as_left and row.before is None:
             return False
         if table in self._trial.drops or (is_as_left and not self._is_tried):
@@ -174,7 +174,7 @@ class Revision:
             changed = {column for column in after if not same(before[column], after[column])}
             were_kept = bool(changed - ignored) and table in self._trial.residuals
         else:
-            were_kept = self._trial.residuals.get(table) == 0
+            were_kept = self._trial.took_back(table)
         if were_kept and self._is_tried:
             self._passed_over.add(table)
             self._is_revised = True
@@ -246,7 +246,8 @@ class Revision:
         if row.by_trigger:  # A recount is no sign that it is another row.
             after = {column: cell for column, cell in after.items() if column not in cells}
             before = {column: before[column] for column in after}
-        before |= {column: after[column] for column in cells if column in after}
+        else:
+            before |= {column: after[column] for column in cells if column in after}
         merged = self._merger.update(row.batch, row.at, before, after, now)
         if isinstance(merged, Conflict):
             self._conflicts.append(merged)
@@ -305,8 +306,7 @@ class Revision:
         }
 
     def _is_rebuilt(self, table: str) -> bool:
-        """Whether the triggers took back all that they had written there, at the trial."""
-        return self._is_tried and self._trial.residuals.get(table) == 0
+        return self._is_tried and self._trial.took_back(table)
 
     def _keeps(self, seen: Row) -> bool:
         """Whether the triggers looked at the row, and found it right as it is."""

@@ -148,9 +148,9 @@ class Reversal:
 
     def _doubt_about_shared_rows(self, effect: Effect) -> str | None:
         """Later work leaves no trace in a row that triggers insert only if it is not there."""
-        taken_back = self._trial.residuals if self._trial else {}
+        trial = self._trial or Trial()
         for table in (it.collection for it in effect.counts if it.inserted):
-            if taken_back.get(table) != 0 and self._triggers.adds_only_if_absent(table):
+            if not trial.took_back(table) and self._triggers.adds_only_if_absent(table):
                 return (
                     f"A trigger adds a row to {table} only if it is not there, so later work may "
                     "have needed one that was removed."

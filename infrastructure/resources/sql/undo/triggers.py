@@ -125,6 +125,10 @@ class Trial(BaseModel):
     clocks: dict[str, list[str]] = Field(default_factory=dict)
     is_for_redo: bool = False
 
+    def took_back(self, table: str) -> bool:
+        """Whether the reversal took back all that the triggers had written there."""
+        return self.residuals.get(table) == 0
+
     def misread_anywhere(self, table: str) -> set[str]:
         return {*self.misread.get(table, ()), *self.refilled.get(table, ())}
 
@@ -217,7 +221,7 @@ def try_reversal(
         seen = probed.take(table, after or before or {})
         left = seen.after if seen else after
         if before is None and left is not None and after is not None:
-            if trial.residuals.get(table) == 0:
+            if trial.took_back(table):
                 continue
             for column in (c for c in left if not alike(left[c], after[c])):
                 values = trial.leftovers.setdefault(table, {}).setdefault(column, [])
@@ -232,12 +236,12 @@ def try_reversal(
         table, before, after = row.batch.collection, row.before, row.after
         if before is not None and after is not None:
             misread |= {(table, c) for c in before if not alike(before[c], after[c])}
-        elif trial.residuals.get(table) != 0 and table not in trial.logs:
+        elif not trial.took_back(table) and table not in trial.logs:
             trial.logs.append(table)
     for table, column in sorted(misread):
         trial.misread.setdefault(table, []).append(column)
         # All the values came back, so they are in new rows that were given each other's keys.
-        is_shuffled = trial.residuals.get(table) == 0 and column not in clocks.get(table, ())
+        is_shuffled = trial.took_back(table) and column not in clocks.get(table, ())
         if is_shuffled and schema.tables[table].reuses_keys:
             drops.add(table)
     trial.drops = sorted(drops)
