@@ -35,13 +35,24 @@ def find_table(catalog: Catalog, batch: Batch) -> Names:
     if table.relation.oid != batch.layout["table"] or _was_restored(catalog, batch):
         is_known = _watcher(batch) in table.relation.watchers
         doubt = None if is_known else may_be_another(table.name)
-        return Names(table.name, by_position(batch.columns, table.stored), doubt)
+        return Names(table.name, _after_a_dump(catalog, batch, table), doubt)
     names = {column.number: name for name, column in table.typed.items()}
     columns = []
     for name, number in zip(batch.columns, batch.layout["numbers"], strict=True):
         is_taken = name in table.typed and table.typed[name].number != number
         columns.append(name + conflicts.REPLACED if is_taken else names.get(number, name))
     return Names(table.name, columns)
+
+
+def _after_a_dump(catalog: Catalog, batch: Batch, table: PgTable) -> list[str]:
+    """Columns go by their positions, but for those that undo has made again, which come last."""
+    now = {name: (table.relation.oid, it.number) for name, it in table.typed.items()}
+    places = ((batch.layout["table"], number) for number in batch.layout["numbers"])
+    placed = by_position(batch.columns, table.stored)
+    return [
+        name if place in catalog.successors and catalog.latest(*place) == now.get(name) else found
+        for name, place, found in zip(batch.columns, places, placed, strict=True)
+    ]
 
 
 def _as_restored(catalog: Catalog, batch: Batch) -> Batch:
@@ -77,6 +88,9 @@ def _table(catalog: Catalog, batch: Batch) -> PgTable | None:
     found = [
         it
         for it in watched
-        if it.relation.oid == oid or (may_have_moved and it.relation.oid < catalog.guard_made)
+        if any(
+            earlier == oid or (may_have_moved and earlier < catalog.guard_made)
+            for earlier in catalog.oids_of(it.relation)
+        )
     ]
     return named if named in found else found[0] if len(found) == 1 else None

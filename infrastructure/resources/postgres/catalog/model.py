@@ -181,6 +181,11 @@ class Catalog(Schema[PgTable]):
             place = self.successors[place]
         return place
 
+    def oids_of(self, relation: Relation) -> set[int]:
+        """Its own, and those of the dropped tables in whose place undo made it."""
+        dropped = (oid for oid, number in self.successors if number == 0)
+        return {relation.oid, *(it for it in dropped if self.latest(it)[0] == relation.oid)}
+
     def collection_of(self, oid: int) -> str:
         return self.relations[self.relations[oid].root].collection
 

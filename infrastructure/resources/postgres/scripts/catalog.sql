@@ -36,7 +36,11 @@ SELECT json_build_object(
     'successors', (
         SELECT json_agg(ARRAY[relation::bigint, number, new_relation::bigint, new_number])
         FROM safety_ledger_guard.successors
-        WHERE lineage = 'safety_ledger_guard.markers'::regclass
+        -- What was dropped before a dump can have the OID and number of something that exists now.
+        WHERE lineage = 'safety_ledger_guard.markers'::regclass AND NOT EXISTS (
+            SELECT FROM pg_attribute
+            WHERE attrelid = relation AND number IN (0, attnum) AND NOT attisdropped
+        )
     ),
     'deadlock_seconds', extract(epoch FROM current_setting('deadlock_timeout')::interval)::float8,
     'relations', (

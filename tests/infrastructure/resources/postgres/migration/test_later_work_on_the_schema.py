@@ -87,17 +87,53 @@ def test_a_value_that_cannot_be_found_again_leaves_the_undo_unverified(shop):
     assert not action.verified
 
 
-def test_earlier_actions_roll_back_once_their_table_and_column_are_restored(shop):
+@pytest.mark.parametrize("is_from_a_dump", [False, True], ids=["in place", "from a dump"])
+def test_earlier_actions_roll_back_once_their_table_and_column_are_restored(shop, is_from_a_dump):
     first = shop.state()
     shop.do("UPDATE users SET fax = 'new' WHERE id = 1; DELETE FROM orders WHERE id = 15", "early")
     shop.do("ALTER TABLE users DROP fax")
     shop.do("DROP TABLE users, orders CASCADE")
     assert "dropped" in shop.refused("early")
+    if is_from_a_dump:
+        shop.db.restore(shop.db.backup())
 
     shop.undone()
     assert shop.world.reviewer.redo(f"run-{shop.name}").status == "redone"
     shop.undone()
     shop.undone("early")
+    assert shop.state() == first
+
+
+def test_an_action_rolls_back_after_a_dump_and_an_undone_drop_of_its_table(shop):
+    first = shop.db.dump()
+    shop.do("DELETE FROM visits WHERE page = 'home'", "early")
+    shop.db.restore(shop.db.backup())
+    shop.do("DROP TABLE visits")
+    shop.undone()
+    shop.undone("early")
+    assert shop.db.dump() == first
+
+
+def test_an_undone_drop_does_not_make_a_replacement_the_table_of_an_earlier_action(shop):
+    shop.do("DELETE FROM visits WHERE page = 'home'", "early")
+    shop.db.restore(shop.db.backup())
+    shop.db.write("DROP TABLE visits; CREATE TABLE visits (page text, seconds int)")
+    shop.world.admin.add_resource(shop.name, shop.db.url, replace=True)
+    shop.do("DROP TABLE visits")
+    shop.undone()
+    assert "Another has its name" in shop.refused("early")
+
+
+def test_a_table_is_not_taken_for_a_dropped_one_that_had_its_oid_on_another_server(shop):
+    first = shop.state()
+    shop.db.write(
+        "INSERT INTO safety_ledger_guard.successors SELECT 'safety_ledger_guard.markers'::regclass,"
+        " 'users'::regclass, n, 'visits'::regclass, n FROM generate_series(0, 2) n"
+    )
+    shop.world.restart()
+    shop.agent = shop.world.client(f"builder-{shop.name}")
+    shop.do("UPDATE users SET name = 'z' WHERE id = 1")
+    shop.undone()
     assert shop.state() == first
 
 
