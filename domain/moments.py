@@ -42,10 +42,14 @@ def _from_text(text: str) -> datetime | None:
 
 
 def may_be_a_stamp(cell: Cell) -> bool:
-    """A bare number must be near the present, since many a total reads as some time."""
-    if (moment := moment_of(cell)) is None:
-        return False
-    return _is_spelled_out(cell) or abs(moment - datetime.now(UTC)) < timedelta(days=2)
+    """A bare number must be near the present, since many a total reads as some time.
+
+    A Unix time may also be an expiry, up to about a year ahead.
+    """
+    if (moment := moment_of(cell)) is None or _is_spelled_out(cell):
+        return moment is not None
+    is_unix_time = float(str(cell)) >= _EARLIEST
+    return -2 < (moment - datetime.now(UTC)) / timedelta(days=1) < (400 if is_unix_time else 2)
 
 
 def is_later(cell: Cell, than: Cell) -> bool:

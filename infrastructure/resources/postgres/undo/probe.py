@@ -14,7 +14,7 @@ from ....journal.packing import PackedEffect
 from ...sql.approval.touched import changed_in_chunks
 from ...sql.schema import quote
 from ...sql.undo.merging import Merger
-from ...sql.undo.triggers import Refused, Triggers, compares, triggers_of
+from ...sql.undo.triggers import Refused, Triggers, allows_for_duplicates, compares, triggers_of
 from ..capture.rows import CAPTURED_COUNT, Capture
 from ..capture.write_counts import Writes
 from ..catalog.identity import layout_of
@@ -133,7 +133,8 @@ def _read(catalog: Catalog, name: str) -> Triggers:
             if not it.startswith("CREATE TRIGGER") and mentions_in(it).writes
         ),
         reads=is_dynamic or not found.sources.isdisjoint(catalog.named),
-        updates=any(verb != "insert" or it.hooks for verb, it in written),
+        updates=any(verb != "insert" or it.hooks for verb, it in written)
+        or any(allows_for_duplicates(it) and mentions_in(it).writes for it in texts),
         raises=not found.names.isdisjoint(("raise", "assert")),
         escape=Reach(catalog, Mentions(writes={(verb, root.name) for verb in VERBS})).escape,
     )

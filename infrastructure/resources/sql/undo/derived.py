@@ -18,10 +18,9 @@ from ...common.effects import first_batches, inverse, subset
 from ...common.item_store import Conflicts
 from .. import conflicts
 from .merging import Merger
-from .probed_rows import ProbedRows, Row, alike, identifying_columns, residuals, rows_of
+from .probed_rows import ProbedRows, Row, alike, identifying_columns, is_empty, residuals, rows_of
+from .shared_rows import SharedRows
 from .triggers import Trial, Triggers
-
-_EMPTY = (None, 0, "", "0", "{}", "[]")
 
 
 @dataclass(frozen=True)
@@ -63,6 +62,7 @@ class Revision:
         identifying = identifying_columns(effect, back)
         self._back = ProbedRows(back, identifying)
         self._again = None if again is None else ProbedRows(again, identifying)
+        self._shared = SharedRows(effect, merger.schema, triggers, self._trial, back, again)
         left = residuals(effect, back, merger.schema, self._trial.clocks) if self._is_tried else {}
         self._quiet = {table for table in left if left[table] == self._trial.residuals.get(table)}
         """Tables in which the triggers did just what they did at the trial."""
@@ -90,16 +90,15 @@ class Revision:
                 self._only_in_probe(row)
         if self._conflicts:
             raise UndoConflict(self._conflicts)
+        doubt = self._doubt or self._shared.doubt(kept, has_edited_rows=self._has_edited_rows)
         if not self._is_revised:
-            return Revised([self._effect], self._new_columns, self._doubt)
+            return Revised([self._effect], self._new_columns, doubt)
         columns = {batch.collection: list(batch.columns) for batch in first_batches(kept)}
         new = list(self._corrections())
         fit = [it for it in new if columns.get(it.collection, [*it.columns]) == [*it.columns]]
         together = PackedEffect.of(it for part in (kept.batches(), fit) for it in part)
         apart = PackedEffect.of(it for it in new if not any(it is other for other in fit))
-        return Revised(
-            [it for it in (together, apart) if it.counts], self._new_columns, self._doubt
-        )
+        return Revised([it for it in (together, apart) if it.counts], self._new_columns, doubt)
 
     def _was_remade(self, table: str) -> bool:
         """Whether a row that the triggers wrote for the action has another made-up key by now."""
@@ -337,7 +336,7 @@ class Revision:
             return True
         first, leftovers = second.before, self._trial.leftovers.get(second.batch.collection, {})
         return any(
-            repr(cell) in leftovers.get(column, ()) if self._is_tried else cell in _EMPTY
+            repr(cell) in leftovers.get(column, ()) if self._is_tried else is_empty(cell)
             for column, cell in second.after.items()
             if first and not same(cell, first[column])
         )
@@ -349,7 +348,7 @@ class Revision:
             return False
         leftovers = self._trial.leftovers.get(seen.batch.collection)
         if not self._is_tried:
-            return all(cell in _EMPTY for cell in cells.values())
+            return all(map(is_empty, cells.values()))
         probed = seen.after or {}
         return all(
             repr(probed[column]) in (leftovers or {}).get(column, [repr(now[column])])

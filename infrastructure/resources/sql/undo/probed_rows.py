@@ -40,6 +40,10 @@ def rows_of(batch: Batch) -> Iterator[Row]:
     return (Row(batch, at, at in by_trigger) for at in range(len(batch.changes)))
 
 
+def triggers_rows(effect: Effect, table: str) -> Iterator[Row]:
+    return (Row(batch, at, True) for batch in effect.batches(table) for at in batch.by_trigger)
+
+
 def alike(one: Cell, other: Cell) -> bool:
     """The same, but for the rounding that adding and subtracting a float leaves."""
     if same(one, other):
@@ -53,6 +57,11 @@ def alike(one: Cell, other: Cell) -> bool:
         return isclose(float(one), float(other), rel_tol=1e-12, abs_tol=1e-8)
     except ValueError:
         return False
+
+
+def is_empty(cell: Cell) -> bool:
+    """Whether it is what a count, a total or a list holds when nothing is in it."""
+    return cell in (None, 0, "{}", "[]") or (isinstance(cell, str) and not cell.strip("0."))
 
 
 def residuals(

@@ -18,6 +18,8 @@ from .. import conflicts
 from .derived import Revision, misread_column
 from .merging import Merger, RowEdited
 from .probed_rows import rows_of
+from .row_sets import disagreement
+from .shared_rows import SharedRows
 from .transaction import RowTransaction
 from .triggers import Refused, Trial, Triggers, reverse, triggers_of, with_cascades_as_own
 
@@ -42,7 +44,11 @@ class Reversal:
         kept = self._triggers.writes if self._triggers.updates else frozenset()
         merger = Merger(self._db.schema, kept_by_triggers=kept)
         effects, is_asked, doubt = self._restore(it, merger)
-        doubt = doubt or self._doubt_about_shared_rows(it.effect)
+        if not is_asked and self._triggers.look_beyond_the_row:
+            shared_rows = SharedRows(
+                it.effect, merger.schema, self._triggers, self._trial or Trial()
+            )
+            doubt = doubt or shared_rows.doubt(it.effect)
         if it.withheld and self._keeps_rows(it.withheld):
             if not is_asked or with_cascades_as_own(it.withheld, self._triggers) is not it.withheld:
                 note = _WHOLE_ONLY.format(self._whole.counts[0].collection)
@@ -136,6 +142,10 @@ class Reversal:
         effects = [effect if part is marked else part for part in revised.effects]
         for part in effects:
             db.restore(part, merger)
+        if trial and trial.restored_but_for and not triggers.differ_from(trial):
+            written = (_as_written(it, merger) for part in revised.effects for it in part.batches())
+            if conflict := disagreement(written, back, trial.restored_but_for):
+                raise UndoConflict([conflict])
         filled = PackedEffect.of(self._with_new_columns(*part) for part in revised.new_columns)
         if filled.counts:
             db.restore(filled, merger)
@@ -145,17 +155,6 @@ class Reversal:
     def _keeps_rows(self, withheld: Effect) -> bool:
         """Whether the triggers did more than add to a log."""
         return any(self._triggers.updates or it.total > it.inserted for it in withheld.counts)
-
-    def _doubt_about_shared_rows(self, effect: Effect) -> str | None:
-        """Later work leaves no trace in a row that triggers insert only if it is not there."""
-        trial = self._trial or Trial()
-        for table in (it.collection for it in effect.counts if it.inserted):
-            if not trial.took_back(table) and self._triggers.adds_only_if_absent(table):
-                return (
-                    f"A trigger adds a row to {table} only if it is not there, so later work may "
-                    "have needed one that was removed."
-                )
-        return None
 
     def _doubt_about(self, withheld: Effect) -> str | None:
         """Of what triggers wrote, a partial undo puts right only what they take back."""
@@ -186,18 +185,17 @@ class Reversal:
                 back = reverse(own, lambda it: self._db.probe(it, lenient))
                 unlocked = list(_not_among(back, locked)) if self._db.locks_rows else []
                 if not unlocked:
-                    return back, self._make_again(back, lenient)
+                    return back, self._make_again(effect, back, lenient)
         # A row with no key gets a new name with each change, so a busy one can keep getting away.
         tables = (self._db.schema.tables[it.collection] for it in unlocked)
         self._db.lock_tables({it.name for it in tables if not it.key})
         with self._db.probing():  # For the others, the write checks what it finds.
             back = reverse(own, lambda it: self._db.probe(it, lenient))
-            return back, self._make_again(back, lenient)
+            return back, self._make_again(effect, back, lenient)
 
-    def _make_again(self, back: Effect, merger: Merger) -> Effect | None:
-        if not any(it.by_trigger for it in back.batches()) and not any(
-            count.updated for count in back.counts
-        ):
+    def _make_again(self, effect: Effect, back: Effect, merger: Merger) -> Effect | None:
+        batches = (batch for it in (back, effect) for batch in it.batches())
+        if not any(it.updated for it in back.counts) and not any(it.by_trigger for it in batches):
             return None
         with suppress(Refused, UndoConflict):
             return self._db.probe(own_changes(back), merger)

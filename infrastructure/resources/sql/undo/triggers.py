@@ -14,9 +14,9 @@ from ....journal.packing import PackedEffect
 from ...common.effects import own_changes
 from ..schema import Schema, Table
 from .probed_rows import ProbedRows, alike, identifying_columns, residuals, rows_of
+from .row_sets import restored_but_for
 
 _MOST_LEFTOVERS = 8
-_IF_ABSENT = re.compile(r"\b(do\s+nothing|or\s+ignore|not\s+exists)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,12 @@ class Triggers:
         """Whether a value that they keep can stay the same though later work bears on it."""
         return self.reads or (self.updates and self.compares)
 
-    def adds_only_if_absent(self, table: str) -> bool:
-        """Whether a row that they inserted there may stand for later work too."""
-        into = rf"\binto\s+(\S+\.)?\W?{re.escape(table.rpartition('.')[2])}\b"
-        return any(
-            re.search(into, statement, re.IGNORECASE) and _IF_ABSENT.search(statement)
-            for definition in self.definitions
-            for statement in definition.split(";")
-        )
+    def may_skip_an_insert(self, table: str) -> bool:
+        """Whether they look at its rows, or allow for a duplicate. A plain log gets neither."""
+        name = rf"\s+(only\s+)?(\S+\.)?\W?{re.escape(table.rpartition('.')[2])}(?!\w)"
+        looks = rf"\b(from|join|update|table|(merge|replace|ignore)\s+into){name}"
+        allows = rf"\binto{name}([^;]*\bon\s+conflict|.*\bexception\s+when)\b"
+        return any(re.search(f"(?is){looks}|{allows}", it) for it in self.definitions)
 
     def differ_from(self, trial: "Trial | None") -> bool:
         """Whether they are known to have changed since the trial."""
@@ -85,6 +83,11 @@ def compares(definition: str) -> bool:
     return bool(
         re.search(r"(?i)\b(greatest|least|max|min)\b|[<>]", re.sub("<>|->>?|=>", "", definition))
     )
+
+
+def allows_for_duplicates(definition: str) -> bool:
+    """For `Triggers.updates`: what such an insert does depends on the rows that are there."""
+    return bool(re.search(r"(?i)\b(on\s+conflict|exception\s+when)\b", definition))
 
 
 class Refused(Exception):
@@ -119,6 +122,9 @@ class Trial(BaseModel):
     """The tables in which the reversal deleted a row that was there before the statement."""
     leftovers: dict[str, dict[str, list[str]]] = Field(default_factory=dict)
     """What stayed in a row that the triggers had made, such as a count of 0. By `repr`."""
+    restored_but_for: dict[str, list[str]] = Field(default_factory=dict)
+    """The tables with a made-up key, or none, that got back as many rows as they had. With each,
+    the columns that got new values, as a time or a token does when a row is rebuilt."""
 
     residuals: dict[str, int] = Field(default_factory=dict)
     """See `residuals`. A probe that leaves the same has met no later work in that table."""
@@ -151,6 +157,7 @@ class Trial(BaseModel):
             misread=trial.misread,
             refilled=trial.refilled,
             drops=trial.drops,
+            restored_but_for=trial.restored_but_for,
             clocks=trial.clocks,
             residuals=dict.fromkeys(written, 0),
             is_for_redo=True,
@@ -213,6 +220,7 @@ def try_reversal(
     except (Refused, UndoConflict) as refusal:
         trial.refusal = str(refusal)
         return trial
+    trial.restored_but_for = restored_but_for(effect, written, schema)
     trial.residuals = residuals(effect, written, schema, clocks)
     probed = ProbedRows(written, identifying_columns(effect, written))
     misread, refilled, drops = set[tuple[str, str]](), set[tuple[str, str]](), set[str]()

@@ -13,7 +13,7 @@ from ....journal.packing import PackedEffect
 from ...sql.dialect import SQLITE, ascii_lower
 from ...sql.schema import Table, quote
 from ...sql.undo.merging import Merger
-from ...sql.undo.triggers import Refused, Triggers, compares
+from ...sql.undo.triggers import Refused, Triggers, allows_for_duplicates, compares
 from .. import clock
 from ..capture import Capture
 from ..catalog import Catalog
@@ -91,12 +91,19 @@ def _read(catalog: Catalog, table: str, sql: str) -> Triggers:
             for kind, _, on, _ in catalog.definitions
         )
         updates |= not adds_only or sets_off
+    # A table's own ON CONFLICT clause changes what their inserts do.
+    lenient = {
+        text
+        for kind, name, _, text in catalog.definitions
+        if kind == "table" and name in inserts and allows_for_duplicates(text)
+    }
+    updates |= bool(lenient)
     reads = any(
         word == "from" and earlier not in ("delete", "distinct")
         for earlier, word in pairwise(words)
     )
     return Triggers(
-        frozenset([sql]),
+        frozenset([sql, *lenient]),
         frozenset(writes),
         frozenset(inserts),
         reads,

@@ -23,14 +23,19 @@ MEASURES = {
 }
 EMPTY = "coalesce(value, 0) = 0"
 UPKEEP = ("empty rows stay", "triggers remove them", "the application purges them", "rebuilt")
-EXTRAS = ("nothing", "a version", "a time")
+EXTRAS = ("nothing", "a version", "a time", "a token")
 KEYS = (
     "kind int PRIMARY KEY",
     "kind integer PRIMARY KEY",
     "id {serial}, kind int UNIQUE",
     "kind int UNIQUE",
 )
-SHAPES = list(itertools.product(MEASURES, UPKEEP, EXTRAS, KEYS))
+# No constraint stops a second row for one group. An upsert needs one.
+LOOSE_KEYS = ("id {serial}, kind int", "id {never_reused}, kind int", "kind int")
+SHAPES = [
+    *itertools.product(MEASURES, UPKEEP, EXTRAS, KEYS),
+    *itertools.product(MEASURES, ["rebuilt"], EXTRAS, LOOSE_KEYS),
+]
 
 
 def trigger_body(db, measure, upkeep, extra):
@@ -53,10 +58,13 @@ class Summary:
     def __init__(self, world, db, seed):
         self.world, self.db, self.dice = world, db, random.Random(seed)
         measure, upkeep, extra, key = self.shape = SHAPES[seed * 41 % len(SHAPES)]
-        self.measure, key = MEASURES[measure][0], key.format(serial=db.serial)
+        never_reused = db.serial + (" AUTOINCREMENT" if db.engine == "sqlite" else "")
+        key = key.format(serial=db.serial, never_reused=never_reused)
+        self.measure, token = MEASURES[measure][0], "random()" if extra == "a token" else "NULL"
         db.write(f"""
             CREATE TABLE items (id int PRIMARY KEY, kind int, n int);
-            CREATE TABLE summary ({key}, value int, version int, updated_at timestamp)
+            CREATE TABLE summary (
+                {key}, value int, version int, updated_at timestamp, token text DEFAULT ({token}))
         """)
         db.add_triggers(*kept_by("items", trigger_body(db, measure, upkeep, extra)))
         world.admin.add_resource("db", db.url)
@@ -89,7 +97,7 @@ class Summary:
         groups = {kind: [n for other, n in rows if other == kind] for kind, _ in rows}
         expected = {kind: value for kind, ns in groups.items() if (value := self.measure(ns))}
         found = self.db.rows(f"SELECT kind, value FROM summary WHERE NOT ({EMPTY})")
-        return dict(found) == expected
+        return sorted(found) == sorted(expected.items())
 
     def reverse(self, step, run, ours):
         """`ours` is what the agent's rows must become."""
@@ -124,6 +132,6 @@ def test_a_summary_is_right_after_undo_and_redo(world, db, seed, outcomes):
     world.restart('[oversight.triggers.recovery_requests]\nresponse = "off"')
     summary = Summary(world, db, seed)
     outcomes.update(summary.play(f"run-{n}") for n in range(20))
-    # A version that only rises, or a key that changes, can leave the triggers' answer in doubt.
-    is_plain = "a version" not in summary.shape and "PRIMARY KEY" in summary.shape[-1]
+    # A version, a token or a key that changes can leave the triggers' answer in doubt.
+    is_plain = summary.shape[2] in ("nothing", "a time") and "PRIMARY KEY" in summary.shape[-1]
     assert outcomes[CAUTIOUS] <= (6 if is_plain else 17), outcomes

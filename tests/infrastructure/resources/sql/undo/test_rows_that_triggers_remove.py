@@ -1,5 +1,7 @@
 """Rows that triggers make and remove, when later work has a part in them."""
 
+import time
+
 import pytest
 
 from support.live_database import Trigger, kept_by
@@ -171,19 +173,39 @@ def test_an_entry_that_was_consumed_is_not_queued_again(world, live, undone):
     assert db.rows("SELECT * FROM summary") == []
 
 
-@pytest.mark.parametrize(
-    "how",
-    [
-        "VALUES (NEW.kind, 0) ON CONFLICT DO NOTHING",
-        "SELECT NEW.kind, 0 WHERE NOT EXISTS (SELECT 1 FROM summary WHERE kind = NEW.kind)",
-    ],
-)
-def test_removing_a_row_that_later_work_may_share_is_not_verified(world, live, how):
-    db = live(TABLES, Trigger("AFTER INSERT", "items", f"INSERT INTO summary {how}"))
-    world.do(OURS)
+@pytest.mark.parametrize("key", ["id {serial},", ""], ids=["made-up key", "no key"])
+@pytest.mark.parametrize("default", ["{now}", "random()"], ids=["a time", "a token"])
+def test_a_rebuilt_summary_never_gets_two_rows_for_a_group(world, db, live, undone, key, default):
+    body = (
+        "DELETE FROM totals WHERE kind = {row}.kind; INSERT INTO totals (kind, total) "
+        "SELECT kind, sum(n) FROM items WHERE kind = {row}.kind GROUP BY kind"
+    )
+    serial = db.serial + (" AUTOINCREMENT" if db.engine == "sqlite" else "")
+    columns = f"{key} kind int, total int, made text DEFAULT ({default})"
+    table = f"CREATE TABLE totals ({columns.format(serial=serial, now=db.now())})"
+    live(f"{TABLES} {table}", *kept_by("items", body))
+    db.write(OURS)
+    first = db.dump()
+    world.do("DELETE FROM items", run="alone")
+    undone("alone")
+    assert db.dump() == first
+
+    world.do("DELETE FROM items")
     db.write("INSERT INTO items VALUES (2, 1, 7)")
-    [action] = world.roll_back().actions
-    assert (action.verified, "later work may have needed" in action.verification) == (False, True)
+    result = world.roll_back().status, db.rows("SELECT kind, total FROM totals")
+    assert result in (("rolled_back", [(1, 16)]), ("conflict", [(1, 7)]))
+
+
+def test_an_expiry_in_unix_time_is_restored_and_not_worked_out_again(world, db, live, undone):
+    now = "unixepoch()" if db.engine == "sqlite" else "floor(extract(epoch FROM now()))"
+    expire = f"INSERT INTO summary VALUES (NEW.kind, {now} + 30 * 86400)"
+    live(TABLES, Trigger("AFTER INSERT", "items", expire), FORGET)
+    db.write(OURS)
+    first = db.dump()
+    world.do("DELETE FROM items")
+    time.sleep(1)
+    undone()
+    assert db.dump() == first
 
 
 def test_a_row_that_should_go_and_cannot_be_made_again_is_a_conflict(world, live, refused):

@@ -1,0 +1,100 @@
+"""What triggers wrote for an action, when later work would have left it looking the same."""
+
+import pytest
+
+from support.live_database import Trigger, kept_by
+
+TABLES = """
+CREATE TABLE items (id int PRIMARY KEY, kind int, n int);
+CREATE TABLE kinds (kind int PRIMARY KEY {}, value int);
+"""
+ADD = "INSERT INTO kinds VALUES (NEW.kind, 0)"
+OURS, THEIRS = "INSERT INTO items VALUES (1, 1, 9)", "INSERT INTO items VALUES (2, 1, 9)"
+SPELLINGS = [
+    f"{ADD} ON CONFLICT DO NOTHING",
+    f"{ADD} ON CONFLICT (kind) DO UPDATE SET value = NEW.n - 9",
+    "INSERT INTO kinds SELECT NEW.kind, 0 WHERE NEW.kind NOT IN (SELECT kind FROM kinds)",
+]
+OWN_SPELLINGS = {
+    "sqlite": [(ADD.replace("INTO", "OR REPLACE INTO"), ""), (ADD, "ON CONFLICT IGNORE")],
+    "postgresql": [
+        (f"PERFORM FROM kinds WHERE kind = NEW.kind; IF NOT FOUND THEN {ADD}; END IF", ""),
+        (f"BEGIN {ADD}; EXCEPTION WHEN unique_violation THEN NULL; END", ""),
+    ],
+}
+
+
+def doubt(world):
+    report = world.roll_back()
+    [action] = report.actions
+    assert (report.status, action.verified) == ("rolled_back", False)
+    return action.verification
+
+
+@pytest.mark.parametrize("number", range(5))
+def test_removing_a_row_that_later_work_may_share_is_not_verified(world, db, live, number):
+    body, clause = [*((it, "") for it in SPELLINGS), *OWN_SPELLINGS[db.engine]][number]
+    live(TABLES.format(clause), Trigger("AFTER INSERT", "items", body))
+    world.do(OURS)
+    db.write(THEIRS)
+    assert "later work may have needed" in doubt(world)
+
+
+@pytest.mark.parametrize("payload", ["0", "NEW.n"])
+def test_removing_a_queued_entry_that_a_later_edit_shares_is_not_verified(world, live, payload):
+    queue = (
+        f"INSERT INTO kinds VALUES (NEW.id, {payload}) "
+        "ON CONFLICT (kind) DO UPDATE SET value = excluded.value"
+    )
+    db = live(
+        f"{TABLES.format('')} INSERT INTO items VALUES (1, 1, 0)",
+        Trigger("AFTER UPDATE", "items", queue),
+    )
+    world.do("UPDATE items SET n = 1")
+    db.write("UPDATE items SET kind = 5")
+    assert "later work may have needed" in doubt(world)
+
+
+def test_clearing_a_flag_that_later_work_may_have_set_is_not_verified(world, live):
+    flag = Trigger("AFTER INSERT", "items", "UPDATE kinds SET value = 1 WHERE kind = NEW.kind")
+    db = live(f"{TABLES.format('')} INSERT INTO kinds VALUES (1, 0)", flag)
+    world.do(OURS)
+    db.write(THEIRS)
+    assert "sets 'value' of kinds and never sets it back" in doubt(world)
+
+
+COUNT = (
+    "INSERT INTO kinds VALUES ({row}.kind, 0) ON CONFLICT DO NOTHING; "
+    "UPDATE kinds SET value = value {sign} 1 WHERE kind = {row}.kind"
+)
+
+
+@pytest.mark.parametrize(
+    ("script", "triggers"),
+    [
+        ("", kept_by("items", COUNT)),
+        ("", kept_by("items", COUNT)[:1]),
+        (
+            "CREATE TABLE log (id {serial}, item int)",
+            ["INSERT INTO log (item) VALUES (NEW.id) ON CONFLICT DO NOTHING"],
+        ),
+        (
+            "CREATE TABLE profiles (item int PRIMARY KEY REFERENCES items ON DELETE CASCADE)",
+            ["INSERT INTO profiles VALUES (NEW.id) ON CONFLICT DO NOTHING"],
+        ),
+        (
+            "ALTER TABLE kinds ADD last int REFERENCES items; INSERT INTO kinds (kind) VALUES (1)",
+            ["UPDATE kinds SET last = NEW.id WHERE kind = NEW.kind"],
+        ),
+    ],
+    ids=["a count", "a count that only rises", "a log", "the new row's own", "the newest row"],
+)
+def test_what_later_work_could_not_have_left_as_it_is_stays_verified(
+    world, db, live, undone, script, triggers
+):
+    on_insert = (Trigger("AFTER INSERT", "items", it) if type(it) is str else it for it in triggers)
+    live(TABLES.format("") + script.format(serial=db.serial), *on_insert)
+    first = db.dump()
+    world.do(OURS)
+    undone()
+    assert db.dump() == first
