@@ -43,8 +43,9 @@ def columns_changed(table: str) -> Conflict:
     return Conflict(table, None, f"The columns of {table} changed between two parts of this undo.")
 
 
-def uncertain(table: str, key: str, column: str | None) -> Conflict:
-    what = f"'{column}' in row {key}" if column else f"row {key}"
+def uncertain(table: str, key: str | None, column: str | None) -> Conflict:
+    row = "a new row" if key is None else f"row {key}"
+    what = f"'{column}' in {row}" if column else row
     reason = (
         f"A trigger would write {what} of {table} for the restored rows, and it is not certain "
         "whether that should be kept."

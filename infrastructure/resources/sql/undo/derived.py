@@ -18,7 +18,16 @@ from ...common.effects import first_batches, inverse, subset
 from ...common.item_store import Conflicts
 from .. import conflicts
 from .merging import Merger
-from .probed_rows import ProbedRows, Row, alike, identifying_columns, is_empty, residuals, rows_of
+from .probed_rows import (
+    ProbedRows,
+    Row,
+    alike,
+    identifying_columns,
+    is_empty,
+    residuals,
+    rows_of,
+    triggers_rows,
+)
 from .shared_rows import SharedRows
 from .triggers import Trial, Triggers
 
@@ -41,6 +50,10 @@ def misread_column(row: Row, trial: Trial) -> str | None:
         c for c in sorted(misread & before.keys() & after.keys()) if not same(before[c], after[c])
     )
     return next((column for column in changed if not may_be_a_stamp(after[column])), None)
+
+
+def _keys(effect: Effect, table: str) -> set[str]:
+    return {row.key for row in triggers_rows(effect, table)}
 
 
 class Revision:
@@ -67,7 +80,10 @@ class Revision:
         self._quiet = {table for table in left if left[table] == self._trial.residuals.get(table)}
         """Tables in which the triggers did just what they did at the trial."""
         if self._trial.is_for_redo:  # A log's later entries may have the keys that these had.
-            self._quiet -= {table for table in left if merger.schema.tables[table].reuses_keys}
+            reusing = (table for table in left if merger.schema.tables[table].reuses_keys)
+            self._quiet -= {
+                table for table in reusing if _keys(effect, table) != _keys(back, table)
+            }
         shrunk = self._quiet & {it.collection for it in back.counts if it.deleted}
         self._quiet -= {table for table in shrunk if self._was_remade(table)}
         self._passed_over: set[str] = set()
@@ -77,7 +93,7 @@ class Revision:
         self._new_columns: list[tuple[Batch, dict[int, State]]] = []
         self._conflicts = Conflicts()
         self._doubt: str | None = None
-        self._is_revised, self._has_edited_rows = False, not is_as_tried
+        self._is_as_tried, self._is_revised, self._has_edited_rows = is_as_tried, False, False
 
     def result(self) -> Revised:
         """The action's effect as it must be reversed now. Raises `UndoConflict` if uncertain."""
@@ -90,7 +106,8 @@ class Revision:
                 self._only_in_probe(row)
         if self._conflicts:
             raise UndoConflict(self._conflicts)
-        doubt = self._doubt or self._shared.doubt(kept, has_edited_rows=self._has_edited_rows)
+        doubt = self._doubt or self._doubt_about_columns()
+        doubt = doubt or self._shared.doubt(kept, has_edited_rows=self._has_edited_rows)
         if not self._is_revised:
             return Revised([self._effect], self._new_columns, doubt)
         columns = {batch.collection: list(batch.columns) for batch in first_batches(kept)}
@@ -99,6 +116,17 @@ class Revision:
         together = PackedEffect.of(it for part in (kept.batches(), fit) for it in part)
         apart = PackedEffect.of(it for it in new if not any(it is other for other in fit))
         return Revised([it for it in (together, apart) if it.counts], self._new_columns, doubt)
+
+    def _doubt_about_columns(self) -> str | None:
+        """Without one of them, later work and the triggers' own rows cannot be told apart."""
+        for name, columns in self._trial.columns.items():
+            table = self._merger.schema.tables.get(name)
+            if name not in self._quiet and not (table and {*columns} <= {*table.stored}):
+                return (
+                    f"Triggers replace rows of {name}, which has lost or renamed a column since, "
+                    "so it is not certain that it has the rows that it should."
+                )
+        return None
 
     def _was_remade(self, table: str) -> bool:
         """Whether a row that the triggers wrote for the action has another made-up key by now."""
@@ -129,6 +157,8 @@ class Revision:
                 self._put_back(row, seen)
             return False
         if before is not None and after is None and now is None and probed is not None:
+            if self._is_another_entry(before, seen):
+                return self._write(seen, probed)
             # The triggers made the row again, and later work may belong in it.
             cells = {c: probed[c] for c in probed if self._is_derived(seen, c) or c not in before}
             if all(c in before and alike(before[c], cell) for c, cell in cells.items()):
@@ -147,6 +177,13 @@ class Revision:
             return False
         # They had made or deleted the row, and later work has a part in what is there now.
         return bool(cells or self._keeps(seen)) and self._write(seen, {**now, **cells})
+
+    def _is_another_entry(self, before: State, seen: Row) -> bool:
+        """Whether a row of the probe's has only its made-up key in common with the action's."""
+        table, probed = self._merger.schema.tables[seen.batch.collection], seen.after or {}
+        shared = (c for c in before.keys() & probed.keys() if not may_be_a_stamp(probed[c]))
+        differs = any(not alike(before[column], probed[column]) for column in shared)
+        return differs and table.makes_up_keys and self._is_rebuilt(table.name)
 
     def _removed(self, row: Row, seen: Row) -> bool:
         """The triggers took out a row that they had made, or that is now empty."""
@@ -257,9 +294,10 @@ class Revision:
     def _only_in_probe(self, seen: Row) -> None:
         """The action did not change this row, but its reversal does."""
         table, now, probed = seen.batch.collection, seen.before, seen.after
-        if table in self._passed_over and now != probed and not self._has_edited_rows:
+        has_same_rows = self._is_as_tried and not self._has_edited_rows
+        if table in self._passed_over and now != probed and has_same_rows:
             # The same rows now count elsewhere, as under another day.
-            self._conflicts.append(conflicts.uncertain(table, seen.key, None))
+            self._conflicts.append(conflicts.uncertain(table, seen.lasting_key, None))
         elif now is not None and probed is not None:
             cells = self._derived_cells(seen)
             for column in now:
@@ -273,7 +311,7 @@ class Revision:
             self._write(seen, probed)
         elif probed is not None:
             if self._again is None:
-                self._conflicts.append(conflicts.uncertain(table, seen.key, None))
+                self._conflicts.append(conflicts.uncertain(table, seen.lasting_key, None))
             elif self._again.find(table, probed) and not self._is_put_back(seen):
                 self._write(seen, probed)
         elif self._comes_back(seen):
@@ -364,10 +402,15 @@ class Revision:
         table, cell = seen.batch.collection, (seen.after or {})[column]
         is_known = may_be_a_stamp(cell) or column in self._trial.misread_anywhere(table)
         if (self._are_new or self._is_tried) and not is_known:
-            self._conflicts.append(conflicts.uncertain(table, seen.key, column))
+            self._conflicts.append(conflicts.uncertain(table, seen.lasting_key, column))
 
     def _write(self, seen: Row, target: State | None) -> bool:
-        self._is_revised = True
+        self._is_revised, table = True, seen.batch.collection
+        if table in self._trial.logs and table not in self._trial.restored_but_for:
+            self._doubt = (
+                f"The triggers keep a history in {table}, which has changed since. It has what "
+                "they would write for a reversal, which may not be what it had before."
+            )
         if repr(target) != repr(seen.before):
             self._targets.setdefault(id(seen.batch), (seen.batch, {}))[1][seen.at] = target
         return True

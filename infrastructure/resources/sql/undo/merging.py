@@ -11,7 +11,7 @@ from .....domain.moments import moment_of
 from .. import conflicts
 from ..schema import Schema, Table
 
-_MODIFIED_AT = re.compile(r"updat|modif|chang|edit|touch|^mtime$", re.IGNORECASE)
+MODIFIED_AT = re.compile(r"updat|modif|chang|edit|touch|^mtime$", re.IGNORECASE)
 _CREATED_AT = re.compile(r"creat|insert|^ctime$", re.IGNORECASE)
 
 
@@ -108,7 +108,7 @@ def _forgivable(batch: Batch, changed: State, after: State, now: State) -> list[
     return [
         name
         for name in batch.layout.get("clocks", ())
-        if name in stamps or (explained and _MODIFIED_AT.search(name))
+        if name in stamps or (explained and MODIFIED_AT.search(name))
     ]
 
 

@@ -9,7 +9,7 @@ from math import isclose
 from .....domain.effect import Batch, Cell, Effect, Image
 from .....domain.merge import State, same
 from .....domain.moments import moment_of
-from ...common.effects import state_of
+from ...common.effects import first_batches, state_of
 from ..schema import Schema, Table
 
 
@@ -22,6 +22,11 @@ class Row:
     @property
     def key(self) -> str:
         return self.batch.changes[self.at][0]
+
+    @property
+    def lasting_key(self) -> str | None:
+        """None for a row that a probe inserted, since the next probe may draw another key."""
+        return None if self.batch.changes[self.at][1] is None else self.key
 
     @property
     def before(self) -> State | None:
@@ -69,13 +74,16 @@ def residuals(
 ) -> dict[str, int]:
     """For each table that triggers wrote, a sum of what the probe did not take back. 0 is nothing.
 
-    Clocks do not count, and nor does a key that the database makes up for the triggers' rows.
+    Clocks do not count, and nor does a key that the database makes up for the triggers' rows, or
+    a column that was added since the effect.
     """
     remade = {it.collection for it in effect.counts if it.inserted or it.deleted}
+    recorded = {it.collection: it.columns for it in first_batches(effect)}
     sums: dict[str, int] = {}
     for batch in (it for source in (effect, probed) for it in source.batches() if it.by_trigger):
         table = schema.tables[batch.collection]
         ignored = set(clocks.get(table.name, ()))
+        ignored.update(batch.columns[len(recorded.get(table.name, batch.columns)) :])
         if table.name in remade and table.makes_up_keys:
             ignored.update(table.key)
         places = [at for at, name in enumerate(batch.columns) if name not in ignored]

@@ -47,8 +47,7 @@ def disagreement(
         signed = [(1, it) for it in ours if it.collection == table]
         signed += [(-1, it) for it in back.batches(table)]
         rows = [(sign, Row(batch, at, True)) for sign, batch in signed for at in batch.by_trigger]
-        moved = next((row for _, row in rows if not (row.before and row.after)), None)
-        if moved is None:
+        if all(row.before and row.after for _, row in rows):
             continue
         # The action's images lack any column that was added since.
         columns = set.intersection(*({*batch.columns} for _, batch in signed)) - {*ignored}
@@ -58,7 +57,7 @@ def disagreement(
                 if state is not None:
                     left[repr([_roughly(state[it]) for it in columns])] += side
         if any(left.values()):
-            return conflicts.uncertain(table, moved.key, None)
+            return conflicts.uncertain(table, None, None)
     return None
 
 

@@ -5,12 +5,14 @@ or not later work needed it. Undo takes it back, and must not call that verified
 """
 
 from dataclasses import dataclass
+from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
 
 from .....domain.effect import Cell, Effect
 from .....domain.merge import State, same
 from .....domain.moments import may_be_a_stamp, moment_of
 from ..schema import ForeignKey, Schema, Table
+from .merging import MODIFIED_AT
 from .probed_rows import (
     ProbedRows,
     Row,
@@ -42,12 +44,13 @@ class SharedRows:
                     f"A trigger adds a row to {table} only if it is not there, so later work may "
                     "have needed one that was removed."
                 )
-        for table in self.trial.misread:
+        updated = (it.collection for it in self.effect.counts if it.updated)
+        for table in filter(self._may_hold_flags, updated):
             for row in triggers_rows(self.effect, table):
                 if column := self._flag_in(row):
                     return (
-                        f"A trigger sets '{column}' of {table} and never sets it back. It has its "
-                        "earlier value, though later work may have set it too."
+                        f"A trigger set '{column}' of {table}, and later work would have left it "
+                        "looking the same. It has its earlier value."
                     )
         return None
 
@@ -55,7 +58,13 @@ class SharedRows:
         if self.trial.took_back(table) or not self.triggers.may_skip_an_insert(table):
             return False
         counts = self.again.counts if self.again else ()
-        return not any(it.collection == table and it.inserted > it.deleted for it in counts)
+        return not any(it.collection == table and it.inserted for it in counts)
+
+    def _may_hold_flags(self, table: str) -> bool:
+        """A history does not: later work adds a row to it."""
+        is_suspect = self.trial.refusal or table in self.trial.misread
+        refers = self.schema.tables[table].foreign_keys and not self.triggers.reads
+        return bool(is_suspect or refers) and table not in self.trial.logs
 
     def _is_shared(self, row: Row, has_edited_rows: bool) -> bool:
         table, after = self.schema.tables[row.batch.collection], row.after or {}
@@ -73,25 +82,30 @@ class SharedRows:
         return has_edited_rows or not any(map(is_empty, moved))
 
     def _flag_in(self, row: Row) -> str | None:
+        """Or any other value that is set once, or to the same thing each time."""
         table, before, after = row.batch.collection, row.before, row.after
         if before is None or after is None:
             return None
-        unique = {column for it in self._references_to_new_rows(row) for column in it.columns}
-        columns = [
-            column
-            for column in self.trial.misread[table]
-            if column in after and column not in unique and not self._is_stamp(table, column, after)
-            if not same(before[column], after[column])
-        ]
-        if not columns:
-            return None
-        now, undone, redone = self._states(row)
+        newest = {column for it in self._references_to_new_rows(row) for column in it.columns}
+        changed = [column for column, cell in after.items() if not same(before[column], cell)]
+        # Nothing shows whether it is set only once, if the reversal is refused or clears it.
+        for column in (it for it in changed if before[it] is None and not MODIFIED_AT.search(it)):
+            if self.trial.refusal or (column in newest and not self.triggers.reads):
+                return column
+        misread = self.trial.misread.get(table, ())
+        columns = [it for it in changed if it in misread and it not in newest]
+        now, undone, redone = self._states(row) if columns else (None, None, None)
         if not (now and undone and redone):
             return None
-        if all(same(now.get(c), after[c]) for c in after) and self._shows(table, now, redone):
+        is_as_left = all(same(now.get(column), cell) for column, cell in after.items())
+        if is_as_left and self._shows(table, now, redone):
             return None
-        stuck = (c for c in columns if all(same(it.get(c), after[c]) for it in (undone, redone)))
-        return next(stuck, None)
+        for column in (it for it in columns if same(now.get(it), after[it])):
+            cell = after[column]
+            is_stuck = same(undone[column], cell) and same(redone[column], cell)
+            if _is_a_day(cell) or (is_stuck and not _is_this_second(cell)):
+                return column
+        return None
 
     def _shows(self, table: str, now: State, redone: State) -> bool:
         """Whether repeating the action changes the row, as later work would have too."""
@@ -142,3 +156,16 @@ def _is_finer_than_seconds(cell: Cell) -> bool:
     """Later work within the same second would leave a coarser stamp as it was."""
     moment = moment_of(cell)
     return moment is not None and moment.microsecond > 0
+
+
+def _is_a_day(cell: Cell) -> bool:
+    moment = moment_of(cell)
+    return moment is not None and may_be_a_stamp(cell) and moment.time() == time()
+
+
+def _is_this_second(cell: Cell) -> bool:
+    """Such a stamp stays as it is because the clock has not moved on."""
+    moment = moment_of(cell)
+    if moment is None or moment.microsecond:
+        return False
+    return abs(datetime.now(UTC) - moment) < timedelta(seconds=2)

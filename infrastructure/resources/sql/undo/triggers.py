@@ -13,7 +13,7 @@ from .....domain.effect import Effect
 from ....journal.packing import PackedEffect
 from ...common.effects import own_changes
 from ..schema import Schema, Table
-from .probed_rows import ProbedRows, alike, identifying_columns, residuals, rows_of
+from .probed_rows import ProbedRows, alike, identifying_columns, residuals, rows_of, triggers_rows
 from .row_sets import restored_but_for
 
 _MOST_LEFTOVERS = 8
@@ -64,9 +64,12 @@ class Triggers:
     def may_skip_an_insert(self, table: str) -> bool:
         """Whether they look at its rows, or allow for a duplicate. A plain log gets neither."""
         name = rf"\s+(only\s+)?(\S+\.)?\W?{re.escape(table.rpartition('.')[2])}(?!\w)"
-        looks = rf"\b(from|join|update|table|(merge|replace|ignore)\s+into){name}"
-        allows = rf"\binto{name}([^;]*\bon\s+conflict|.*\bexception\s+when)\b"
-        return any(re.search(f"(?is){looks}|{allows}", it) for it in self.definitions)
+        patterns = (
+            rf"\b((?<!delete\s)from|join|table|(merge|replace|ignore)\s+into){name}",
+            rf"\b(update|delete\s+from){name}.*\binto{name}",
+            rf"\binto{name}([^;]*\bon\s+conflict|.*\bexception\s+when)\b",
+        )
+        return any(re.search("(?is)" + "|".join(patterns), it) for it in self.definitions)
 
     def differ_from(self, trial: "Trial | None") -> bool:
         """Whether they are known to have changed since the trial."""
@@ -125,6 +128,8 @@ class Trial(BaseModel):
     restored_but_for: dict[str, list[str]] = Field(default_factory=dict)
     """The tables with a made-up key, or none, that got back as many rows as they had. With each,
     the columns that got new values, as a time or a token does when a row is rebuilt."""
+    columns: dict[str, list[str]] = Field(default_factory=dict)
+    """Those of the tables in which triggers replaced rows, as in a history or an index."""
 
     residuals: dict[str, int] = Field(default_factory=dict)
     """See `residuals`. A probe that leaves the same has met no later work in that table."""
@@ -157,6 +162,7 @@ class Trial(BaseModel):
             misread=trial.misread,
             refilled=trial.refilled,
             drops=trial.drops,
+            columns=trial.columns,
             restored_but_for=trial.restored_but_for,
             clocks=trial.clocks,
             residuals=dict.fromkeys(written, 0),
@@ -205,6 +211,12 @@ def reverse(own: Effect, probe: Probe) -> Effect:
     return written
 
 
+def _replaces_rows(effect: Effect, table: str) -> bool:
+    """Whether triggers did more there than only to add rows, or only to update them."""
+    kinds = {(bool(it.before), bool(it.after)) for it in triggers_rows(effect, table)}
+    return len(kinds) > 1 or kinds == {(True, False)}
+
+
 def try_reversal(
     effect: Effect,
     schema: Schema[Table],
@@ -220,6 +232,8 @@ def try_reversal(
     except (Refused, UndoConflict) as refusal:
         trial.refusal = str(refusal)
         return trial
+    replaced = (it.collection for it in effect.counts if _replaces_rows(effect, it.collection))
+    trial.columns = {it: list(schema.tables[it].stored) for it in replaced}
     trial.restored_but_for = restored_but_for(effect, written, schema)
     trial.residuals = residuals(effect, written, schema, clocks)
     probed = ProbedRows(written, identifying_columns(effect, written))

@@ -55,12 +55,24 @@ def test_removing_a_queued_entry_that_a_later_edit_shares_is_not_verified(world,
     assert "later work may have needed" in doubt(world)
 
 
-def test_clearing_a_flag_that_later_work_may_have_set_is_not_verified(world, live):
-    flag = Trigger("AFTER INSERT", "items", "UPDATE kinds SET value = 1 WHERE kind = NEW.kind")
-    db = live(f"{TABLES.format('')} INSERT INTO kinds VALUES (1, 0)", flag)
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        ("int", "1"),
+        ("text", "CURRENT_DATE"),
+        ("timestamp", "coalesce(mark, {now})"),
+        ("int REFERENCES items", "coalesce(mark, NEW.id)"),
+        ("int REFERENCES items ON DELETE SET NULL", "coalesce(mark, NEW.id)"),
+    ],
+    ids=["a flag", "the latest day", "the first time", "the first row", "one that is cleared"],
+)
+def test_clearing_what_later_work_may_have_set_is_not_verified(world, db, live, kind, value):
+    mark = f"UPDATE kinds SET mark = {value.format(now=db.now())} WHERE kind = NEW.kind"
+    script = f"ALTER TABLE kinds ADD mark {kind}; INSERT INTO kinds (kind) VALUES (1)"
+    live(TABLES.format("") + script, Trigger("AFTER INSERT", "items", mark))
     world.do(OURS)
     db.write(THEIRS)
-    assert "sets 'value' of kinds and never sets it back" in doubt(world)
+    assert "set 'mark' of kinds, and later work" in doubt(world)
 
 
 COUNT = (
@@ -83,11 +95,20 @@ COUNT = (
             ["INSERT INTO profiles VALUES (NEW.id) ON CONFLICT DO NOTHING"],
         ),
         (
-            "ALTER TABLE kinds ADD last int REFERENCES items; INSERT INTO kinds (kind) VALUES (1)",
+            "ALTER TABLE kinds ADD last int REFERENCES items; INSERT INTO items VALUES (7, 1, 0);"
+            "INSERT INTO kinds (kind, last) VALUES (1, 7)",
             ["UPDATE kinds SET last = NEW.id WHERE kind = NEW.kind"],
         ),
+        ("", [ADD, Trigger("AFTER UPDATE", "items", "UPDATE kinds SET value = NEW.n")]),
     ],
-    ids=["a count", "a count that only rises", "a log", "the new row's own", "the newest row"],
+    ids=[
+        "a count",
+        "a count that only rises",
+        "a log",
+        "the new row's own",
+        "the newest row",
+        "a copy",
+    ],
 )
 def test_what_later_work_could_not_have_left_as_it_is_stays_verified(
     world, db, live, undone, script, triggers
@@ -96,5 +117,7 @@ def test_what_later_work_could_not_have_left_as_it_is_stays_verified(
     live(TABLES.format("") + script.format(serial=db.serial), *on_insert)
     first = db.dump()
     world.do(OURS)
+    undone()
+    world.reviewer.redo("run")
     undone()
     assert db.dump() == first
