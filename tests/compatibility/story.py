@@ -1,7 +1,8 @@
 """A month in the life of a ledger, told through its routes, in which every type of event occurs.
 
 The runs "archived" and "recent" are the ones that the tests roll back. They alone change `crm` and
-`files`, and `crm-first.db` is a copy of `crm` from before them.
+`files`, and `crm-first.db` is a copy of `crm` from before them. From 0.2.0 on, "migrated" is the
+same for `billing`, "reverted" is there to be redone, and "shell" was recorded in `project`.
 """
 
 import shutil
@@ -29,11 +30,6 @@ SETTINGS = """
 lock_wait_seconds = 0.01
 handler_wait_seconds = 0.01
 
-[console.oidc]
-issuer = "https://id.example.com"
-client_id = "ledger"
-groups.audit = { role = "auditor", grants = ["*"] }
-
 [gemini]
 second_opinion = false
 
@@ -46,6 +42,12 @@ name = "Deleting payments takes two people"
 collections = ["payments"]
 changes = ["deleted"]
 approvers = 2
+"""
+SIGN_ON = """
+[console.oidc]
+issuer = "https://id.example.com"
+client_id = "ledger"
+groups.audit = { role = "auditor", grants = ["*"] }
 """
 CRM = """
 CREATE TABLE contacts (id INTEGER PRIMARY KEY, name TEXT, score REAL, photo BLOB);
@@ -63,6 +65,16 @@ CREATE TABLE payments (id INTEGER PRIMARY KEY);
 INSERT INTO items (name) VALUES ('a'), ('b'), ('c'), ('d'), ('e');
 INSERT INTO tags VALUES (1, 5);
 INSERT INTO payments VALUES (1), (2), (3);
+"""
+BILLING = """
+CREATE TABLE invoices (id INTEGER PRIMARY KEY, total REAL, memo TEXT, fax TEXT);
+CREATE TABLE drafts (text TEXT);
+CREATE TABLE totals (id INTEGER PRIMARY KEY, invoices INT);
+INSERT INTO invoices VALUES (1, 0.1, 'Café ☃', '555'), (2, 7, NULL, ''), (3, 9, '', NULL);
+INSERT INTO drafts VALUES ('twin'), ('twin');
+INSERT INTO totals VALUES (1, 3);
+CREATE TRIGGER added AFTER INSERT ON invoices BEGIN UPDATE totals SET invoices = invoices + 1; END;
+CREATE TRIGGER gone AFTER DELETE ON invoices BEGIN UPDATE totals SET invoices = invoices - 1; END;
 """
 BUMP = "UPDATE items SET n = n + 1 WHERE id = 1"
 EVERYWHERE = [{"resource": "*", "permissions": ALL}]
@@ -91,7 +103,7 @@ class Story(World):
         self.admin.add_resource("files", f"file://${{{DATA}}}/files")
         self.admin.add_resource("app", "caller://")
         scenes = ageing, to_roll_back, deciding, settling, tools, overseeing, outages, trigger
-        for scene in (*scenes, recording, makers, signing_in):
+        for scene in (*scenes, migrating, recording, makers, signing_in):
             scene(self)
 
     def wait(self, **period):
@@ -171,23 +183,44 @@ def settling(it):
     it.reviewer.redo("settled")
 
 
+def migrating(it):
+    billing = SqliteFile(it.data / "billing.db", BILLING)
+    it.admin.add_resource("billing", f"sqlite://${{{DATA}}}/billing.db")
+    coder = it.principal("coder", grants=[{"resource": "billing", "permissions": [*ALL, "schema"]}])
+
+    def do(script, run):
+        action = coder.propose("billing", "transaction", {"script": script}, run_id=run)
+        assert it.approve(action).status == "executed"
+
+    do("ALTER TABLE invoices DROP COLUMN fax", "reverted")
+    it.roll_back("reverted")
+    shutil.copy(billing.path, it.data / "billing-first.db")
+    do("DELETE FROM invoices WHERE id = 3; UPDATE invoices SET total = 8 WHERE id = 2", "migrated")
+    do("ALTER TABLE invoices DROP COLUMN memo; DROP TABLE drafts", "migrated")
+
+
 def signing_in(it):
+    """The stored settings name no provider, so that no test on them can come to call one."""
+    it.restart(SETTINGS + SIGN_ON)
     person = Person("https://id.example.com", "1", "auditor@example.com", frozenset({"audit"}))
     it.ledger.single_sign_on.sign_in(person)
+    it.restart(SETTINGS)
 
 
 def recording(it):
-    folder, recordings = Folder(it.data / "project", {"a": "1", "b": "2"}), it.ledger.recordings
+    folder = Folder(it.data / "project", {"a": "1", "b": "2", "c": "3"})
+    recordings = it.ledger.recordings
     it.admin.add_resource("project", f"file://${{{DATA}}}/project")
     recorder = recordings.recorder_of("project")
     recorder.prepare()
-    for name in "ab":
-        recorder.begin(call := Call(name, "recorded", "Bash", f"rm {name}", principal="agent"))
+    for name, run in (("a", "recorded"), ("b", "recorded"), ("c", "shell")):
+        recorder.begin(call := Call(name, run, "Bash", f"rm {name}", principal="agent"))
         (folder / name).unlink()
         recorder.observe()
         recorder.end(call)
         recordings.record_observed("project")
-        it.roll_back("recorded")
+        if run == "recorded":
+            it.roll_back(run)
 
 
 def tools(it):

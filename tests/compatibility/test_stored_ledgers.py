@@ -10,6 +10,7 @@ from compatibility.story import Story
 from safety_ledger.api import drill
 from safety_ledger.domain.aggregate import EVENT_TYPES
 from safety_ledger.infrastructure.store.copy import copy_store
+from support.folder_oracle import Folder
 from support.gemini_server import GeminiServer
 from support.sqlite_oracle import SqliteFile
 from support.stored_ledgers import (
@@ -18,6 +19,7 @@ from support.stored_ledgers import (
     StoredLedger,
     assert_answers_as_it_did,
     assert_verifies,
+    since_the_first,
 )
 
 
@@ -69,6 +71,27 @@ def test_it_verifies_and_answers_as_it_did_before_and_after_a_rebuild(stored):
 def test_its_runs_roll_back_and_later_work_stays(stored):
     assert_rolls_back(stored)
     stored.admin.checkpoint()
+    assert_verifies(stored)
+
+
+@pytest.mark.parametrize("stored", since_the_first(ARCHIVES), indirect=True, ids=lambda it: it.name)
+def test_its_migration_and_its_shell_session_roll_back_and_an_undo_is_redone(stored):
+    billing, first = stored.database("billing"), stored.database("billing-first")
+    project = Folder(stored.data / "project")
+    stored.admin.add_resource("project", f"file://{stored.data}/project", replace=True)
+    assert ("drafts" in billing.contents(), "c" in project.texts()) == (False, False)
+    for each in (billing, first):
+        each.write("INSERT INTO invoices (id, total) VALUES (4, 1.5)")
+
+    for run_id in ("migrated", "shell"):
+        report = stored.roll_back(run_id)
+        assert (report.status, {it.verified for it in report.actions}) == ("rolled_back", {True})
+    assert billing.contents() == first.contents()
+    assert project.texts() == {"a": "1", "b": "2", "c": "3"}
+
+    stored.reviewer.redo("reverted")
+    first.write("ALTER TABLE invoices DROP COLUMN fax")
+    assert billing.contents() == first.contents()
     assert_verifies(stored)
 
 

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from support.stored_ledgers import assert_answers_as_it_did, assert_verifies
+from support.stored_ledgers import assert_answers_as_it_did, assert_verifies, since_the_first
 from support.stored_server_ledgers import SERVER_ARCHIVES, StoredServerLedger, dump_of
 from support.world import World
 
@@ -35,6 +35,20 @@ def test_it_verifies_answers_as_it_did_and_rolls_back(stored):
     assert stored.roll_back("undone").restored_count == 0
     assert rows(stored) == stored.facts["first_rows"]
     stored.admin.rebuild()
+    assert_verifies(stored)
+
+
+@pytest.mark.parametrize(
+    "stored", since_the_first(SERVER_ARCHIVES), indirect=True, ids=lambda it: it.name
+)
+def test_its_commits_through_the_gateway_and_its_migration_roll_back(stored):
+    assert "drafts" not in stored.database.dump()
+
+    report = stored.roll_back("migrated")
+
+    assert (report.status, [it.verified for it in report.actions]) == ("rolled_back", [True] * 3)
+    found = stored.database.rows(stored.facts["billing_query"])
+    assert list(map(list, found)) == stored.facts["first_billing"]
     assert_verifies(stored)
 
 

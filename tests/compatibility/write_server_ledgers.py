@@ -10,21 +10,26 @@ import os
 import shutil
 import sys
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psycopg
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from compatibility.write_ledger import without_owner
 
 from support.dovecot import Dovecot
+from support.gateway import relaying
 from support.postgres_oracle import PostgresDatabase
 from support.postgres_server import PostgresServer
+from support.processes import eventually
 from support.stored_server_ledgers import DATABASE_URL, MAILBOX_URL, SERVER_FOLDER, dump_of
-from support.world import World
+from support.world import ALL, World
 
 CRM = """
 CREATE TABLE contacts (
@@ -48,6 +53,13 @@ INSERT INTO deals VALUES (1, 1), (2, 2), (3, 2);
 INSERT INTO notes VALUES (1, 'twin'), (1, 'twin'), (2, 'it''s');
 CREATE TRIGGER stamped BEFORE UPDATE ON contacts FOR EACH ROW EXECUTE FUNCTION stamp();
 """
+BILLING = """
+CREATE TABLE invoices (id serial PRIMARY KEY, total numeric CHECK (total > 0), memo text);
+CREATE TABLE drafts (id serial PRIMARY KEY, invoice_id int REFERENCES invoices, text text);
+INSERT INTO invoices (total, memo) VALUES (0.10, 'Zoë ☃'), (7, NULL), (9, '');
+INSERT INTO drafts (invoice_id, text) VALUES (1, 'it''s'), (NULL, '');
+"""
+BILLING_ROWS = "SELECT i::text FROM invoices i UNION ALL SELECT d::text FROM drafts d ORDER BY 1"
 ROWS = "SELECT c::text FROM contacts c UNION ALL SELECT d::text FROM deals d UNION ALL " + (
     "SELECT n::text FROM notes n ORDER BY 1"
 )
@@ -74,7 +86,26 @@ class Story(World):
         for operation, subject in (("trash", "Offer"), ("archive", "Receipt")):
             query = {"query": f"subject:{subject}"}
             self.approve(self.agent.propose("mail", operation, query, run_id="recent"))
+        self._migrate()
         self.propose("UPDATE contacts SET name = 'approved later' WHERE id = 4", run="waiting")
+
+    def _migrate(self):
+        """The run "migrated": two commits through the gateway, and a transaction."""
+        grant = {"resource": "db", "permissions": [*ALL, "schema"]}
+        coder = self.principal("coder", grants=[grant])
+        with relaying(self) as port, ThreadPoolExecutor() as pool:
+            url = f"postgresql://migrated:{self.tokens['coder']}@127.0.0.1:{port}/db"
+            with psycopg.connect(url, autocommit=True) as client:
+                for sent in (
+                    "DELETE FROM invoices WHERE id = 3; UPDATE invoices SET total = 8 WHERE id = 2",
+                    "ALTER TABLE invoices DROP COLUMN memo",
+                ):
+                    commit = pool.submit(client.execute, sent)
+                    [held] = eventually(lambda: list(coder.actions(status="pending")))
+                    self.approve(held)
+                    commit.result()
+        script = {"script": "UPDATE drafts SET text = 'last' WHERE id = 2; DROP TABLE drafts"}
+        self.approve(coder.propose("db", "transaction", script, run_id="migrated"))
 
     def _tick(self):
         self.now += timedelta(milliseconds=1)
@@ -82,12 +113,13 @@ class Story(World):
 
 
 def write(scratch, postgres, dovecot, store):
-    database, mailbox = PostgresDatabase(postgres, CRM), dovecot.new_account()
+    database, mailbox = PostgresDatabase(postgres, CRM + BILLING), dovecot.new_account()
     mailbox.add("Offer", "Receipt", "Invitation")
     os.environ |= {DATABASE_URL: database.url, MAILBOX_URL: mailbox.url}
     store_url = postgres.new_database() if store == "postgresql" else None
     database.write("SET TimeZone = 'UTC'")
     facts = {"rows_query": ROWS, "first_rows": [row for (row,) in database.rows(ROWS)]}
+    facts |= {"billing_query": BILLING_ROWS, "first_billing": database.rows(BILLING_ROWS)}
     with closing(Story(scratch / "home", store_url)) as story:
         story.tell()
         checkpoint, admin = story.admin.checkpoint(), story.admin
@@ -97,6 +129,7 @@ def write(scratch, postgres, dovecot, store):
             "written_at": (story.now + timedelta(minutes=2)).isoformat(),
             "events": checkpoint.size,
             "tokens": story.tokens,
+            "owner": database.name,
             "key": admin.public_key(),
             "checkpoint": checkpoint.note,
             "login": database.rows("SELECT login, password FROM safety_ledger_guard.installation")[

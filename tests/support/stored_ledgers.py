@@ -15,6 +15,11 @@ DATA = "SAMPLE_DATA"
 """The variable by which their resources' URLs name the folder that holds the data."""
 
 
+def since_the_first(archives):
+    """Those that hold transactions, schema changes and recorded changes."""
+    return [it for it in archives if not it.name.startswith("0.1.0")]
+
+
 class StoredLedger(World):
     def __init__(self, archive, into, monkeypatch):
         with tarfile.open(archive) as packed:

@@ -30,6 +30,12 @@ def dump_of(server, url, *options):
     return re.sub(r"(?m)^(\\(un)?restrict .*|-- Dumped .*)\n", "", dump)
 
 
+def _ensure_role(server, name, options=""):
+    with psycopg.connect(server.superuser_url(), autocommit=True) as db:
+        if not db.execute("SELECT FROM pg_roles WHERE rolname = %s", [name]).rowcount:
+            db.execute(f"CREATE ROLE {name} {options}")
+
+
 class StoredServerLedger(World):
     def __init__(self, archive, into, postgres, dovecot, monkeypatch):
         with tarfile.open(archive) as packed:
@@ -50,11 +56,14 @@ class StoredServerLedger(World):
 
     def _restore_database(self, postgres, dump):
         login, password = self.facts["login"]
-        with psycopg.connect(postgres.superuser_url(), autocommit=True) as db:
-            if not db.execute("SELECT FROM pg_roles WHERE rolname = %s", [login]).rowcount:
-                db.execute(f"CREATE ROLE {login} LOGIN PASSWORD '{password}'")
+        _ensure_role(postgres, login, f"LOGIN PASSWORD '{password}'")
         database = PostgresDatabase(postgres)
         database.psql(dump.read_text())
+        if owner := self.facts.get("owner"):  # Undo gives a dropped table back to that role.
+            _ensure_role(postgres, owner)
+            database.as_superuser(
+                f"GRANT {owner} TO {database.name}; GRANT CREATE ON SCHEMA public TO {owner}"
+            )
         return database
 
     def _restore_mailbox(self, dovecot, maildir):

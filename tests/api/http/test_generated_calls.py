@@ -74,7 +74,7 @@ def world(routes, tmp_path, monkeypatch):
 
     monkeypatch.setattr(socket.socket, "connect", connect)
     monkeypatch.setattr(drill, "RECORDS", 1)
-    with closing(StoredLedger(ARCHIVES[-1], tmp_path, monkeypatch)) as world:
+    with closing(StoredLedger(ARCHIVES[0], tmp_path, monkeypatch)) as world:
         world.restart(SETTINGS)
         world.admin.remove_resource("files")  # So that no generated text is taken for a path.
         routes.app = create_api(world.ledger)

@@ -96,7 +96,7 @@ class ResourceConfig:
 def site(tmp_path_factory):
     with (
         pytest.MonkeyPatch.context() as patch,
-        closing(StoredLedger(ARCHIVES[-1], tmp_path_factory.mktemp("roles"), patch)) as world,
+        closing(StoredLedger(ARCHIVES[0], tmp_path_factory.mktemp("roles"), patch)) as world,
     ):
         patch.setattr(drill, "RECORDS", 1)
         world.principal("stranger")
