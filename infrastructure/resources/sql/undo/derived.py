@@ -19,6 +19,7 @@ from ...common.item_store import Conflicts
 from .. import conflicts
 from .merging import Merger
 from .probed_rows import (
+    LostParents,
     ProbedRows,
     Row,
     alike,
@@ -75,6 +76,7 @@ class Revision:
         identifying = identifying_columns(effect, back)
         self._back = ProbedRows(back, identifying)
         self._again = None if again is None else ProbedRows(again, identifying)
+        self._lost_parents = LostParents(back, merger.schema)
         self._shared = SharedRows(effect, merger.schema, triggers, self._trial, back, again)
         left = residuals(effect, back, merger.schema, self._trial.clocks) if self._is_tried else {}
         self._quiet = {table for table in left if left[table] == self._trial.residuals.get(table)}
@@ -263,7 +265,9 @@ class Revision:
             is_as_left = column in after and same(now[column], after[column])
             written = before[column] if is_as_left and not row.by_trigger else now[column]
             moved = not same(probed[column], written)
-            if (moved or (row.by_trigger and self._is_tried)) and self._is_derived(seen, column):
+            if moved and not is_as_left and self._lost_parents.include_that_of(seen, column):
+                self._conflicts.append(conflicts.uncertain(seen.batch.collection, row.key, column))
+            elif (moved or (row.by_trigger and self._is_tried)) and self._is_derived(seen, column):
                 quiet = is_as_left and alike(probed[column], before[column])
                 cells[column] = before[column] if quiet else probed[column]
             elif moved and row.by_trigger and same(before.get(column), after.get(column)):
@@ -300,8 +304,10 @@ class Revision:
             self._conflicts.append(conflicts.uncertain(table, seen.lasting_key, None))
         elif now is not None and probed is not None:
             cells = self._derived_cells(seen)
-            for column in now:
-                if column not in cells and not same(now[column], probed[column]):
+            for column in (it for it in now if not same(now[it], probed[it])):
+                if self._lost_parents.include_that_of(seen, column):
+                    self._conflicts.append(conflicts.uncertain(table, seen.key, column))
+                elif column not in cells:
                     self._unexplained(seen, column)
             if cells:
                 self._write(seen, {**now, **cells})

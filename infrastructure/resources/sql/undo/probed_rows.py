@@ -10,7 +10,7 @@ from .....domain.effect import Batch, Cell, Effect, Image
 from .....domain.merge import State, same
 from .....domain.moments import moment_of
 from ...common.effects import first_batches, state_of
-from ..schema import Schema, Table
+from ..schema import ForeignKey, Schema, Table
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,3 +157,36 @@ class ProbedRows:
 
     def _name(self, table: str, state: State) -> tuple[object, ...]:
         return table, *(state.get(column) for column in self._identifying.get(table, ()))
+
+
+class LostParents:
+    """The rows that a probe deleted or gave another key.
+
+    A foreign key then clears or moves the references to them. Where later work made such a
+    reference, that must not pass for a value that triggers keep.
+    """
+
+    def __init__(self, probed: Effect, schema: Schema[Table]) -> None:
+        self._probed, self._schema = probed, schema
+        self._by_key: dict[ForeignKey, set[tuple[Cell, ...]]] = {}
+
+    def include_that_of(self, row: Row, column: str) -> bool:
+        """Whether this column referred to one of them when the probe began."""
+        keys, before = self._schema.tables[row.batch.collection].foreign_keys, row.before or {}
+        return any(
+            tuple(map(before.get, key.columns)) in self._lost(key)
+            for key in keys
+            if column in key.columns
+        )
+
+    def _lost(self, key: ForeignKey) -> set[tuple[Cell, ...]]:
+        if key not in self._by_key:
+            rows = (row for batch in self._probed.batches(key.parent) for row in rows_of(batch))
+            self._by_key[key] = {
+                old
+                for row in rows
+                if (before := row.before)
+                and (old := tuple(map(before.get, key.parent_columns)))
+                != tuple(map((row.after or {}).get, key.parent_columns))
+            }
+        return self._by_key[key]

@@ -103,7 +103,8 @@ class SharedRows:
         for column in (it for it in columns if same(now.get(it), after[it])):
             cell = after[column]
             is_stuck = same(undone[column], cell) and same(redone[column], cell)
-            if _is_a_day(cell) or (is_stuck and not _is_this_second(cell)):
+            will_tick = _is_this_second(cell) or (MODIFIED_AT.search(column) and moment_of(cell))
+            if _is_a_day(cell) or (is_stuck and not will_tick):
                 return column
         return None
 

@@ -96,6 +96,8 @@ class Generator:
 class Model:
     def __init__(self, generator, file):
         self.keys, self.tables, self.file = generator.keys, generator.tables, file
+        self.set_back = set()
+        """The tables in which `undo` met a cell that someone had put back."""
 
     def read(self):
         with closing(sqlite3.connect(self.file.path)) as db:
@@ -130,6 +132,8 @@ class Model:
                 all(repr(now[c]) != repr(it[c]) for it in harmless) for c in ours
             ):
                 return None
+            if any(repr(now[c]) != repr(after[c]) for c in ours):
+                self.set_back.add(table)
             if before:
                 restored[table].append(now | {c: before[c] for c in (ours if after else COLUMNS)})
         merged = {table: [*rows[table].values(), *restored[table]] for table in state}
@@ -199,7 +203,10 @@ def play(world, folder, seed):
         # The first conflict is the latest action's, and the others may only follow from it.
         reasons = [it.reason for it in report.conflicts]
         counts_anew = has_new_counter and "trigger would" in reasons[0]
-        assert expected is None or (seed % 3 and (keyless or counts_anew)), reasons
+        # Where triggers keep values, one that is as it was may still hold the action's part.
+        is_edited = "t0 was changed since" in reasons[0]
+        is_set_back = is_edited and generator.counters and "t0" in model.set_back
+        assert expected is None or (seed % 3 and (keyless or counts_anew or is_set_back)), reasons
     return outcome(was_restored=report.status == "rolled_back", model_restores=bool(expected))
 
 

@@ -371,3 +371,34 @@ def test_a_count_is_never_wrong_after_a_delete_through_a_view(world, live, right
     world.do("DELETE FROM shown WHERE id = 2")
     db.write(comment(4, 1))
     right_if_verified(COUNTS, [(4,), (0,)])
+
+
+@pytest.mark.parametrize("on_delete", ["SET NULL", "SET DEFAULT"])
+def test_a_later_reference_to_a_new_row_is_not_cleared(world, live, refused, on_delete):
+    db = live(
+        f"""
+        CREATE TABLE totals (id int PRIMARY KEY, n int);
+        CREATE TABLE tasks (
+            id int PRIMARY KEY, n int, next int REFERENCES tasks ON DELETE {on_delete});
+        INSERT INTO totals VALUES (1, 1); INSERT INTO tasks VALUES (1, 0, NULL)
+        """,
+        *kept_by("tasks", "UPDATE totals SET n = n {sign} 1"),
+    )
+    world.do("INSERT INTO tasks (id) VALUES (1), (2) ON CONFLICT (id) DO UPDATE SET n = 5")
+    db.write("UPDATE tasks SET next = 2 WHERE id = 1")
+    assert refused().collection == "tasks"
+
+
+def test_a_later_reference_from_a_counting_row_is_not_cleared(world, live, refused):
+    db = live(
+        """
+        CREATE TABLE replies (id int PRIMARY KEY);
+        CREATE TABLE topics (
+            id int PRIMARY KEY, n int, best int REFERENCES replies ON DELETE SET NULL);
+        INSERT INTO topics VALUES (1, 0, NULL)
+        """,
+        *kept_by("replies", "UPDATE topics SET n = n {sign} 1"),
+    )
+    world.do("INSERT INTO replies VALUES (1)")
+    db.write("UPDATE topics SET best = 1")
+    assert refused().collection in ("replies", "topics")

@@ -75,6 +75,18 @@ def test_clearing_what_later_work_may_have_set_is_not_verified(world, db, live, 
     assert "set 'mark' of kinds, and later work" in doubt(world)
 
 
+def test_a_time_of_modification_that_the_reversal_does_not_touch_is_no_flag(
+    world, db, live, undone
+):
+    touch = f"UPDATE kinds SET updated_at = {db.now()} WHERE kind = NEW.kind AND value = 0"
+    script = "ALTER TABLE kinds ADD updated_at text; INSERT INTO kinds VALUES (1, 0, NULL)"
+    live(TABLES.format("") + script, Trigger("AFTER INSERT", "items", touch))
+    world.do(OURS)
+    db.write("UPDATE kinds SET value = 1")
+    undone()
+    assert db.rows("SELECT * FROM kinds") == [(1, 1, None)]
+
+
 COUNT = (
     "INSERT INTO kinds VALUES ({row}.kind, 0) ON CONFLICT DO NOTHING; "
     "UPDATE kinds SET value = value {sign} 1 WHERE kind = {row}.kind"
