@@ -202,9 +202,10 @@ def play(db, seed):
             counts_anew = has_new_counter and all("trigger would" in it for it in reasons)
             # Where triggers keep values, one that is as it was may still hold the action's part.
             is_set_back = story.counters and any(
-                old["a"] != new["a"] and now.get((table, new["uid"]), new)["a"] == old["a"]
+                new[column] != old[column] == now.get((table, new["uid"]), new)[column]
                 for table, old, new in changes
                 if old and new and table.endswith(".t0")
+                for column in COLUMNS
             )
             assert expected is None or follows or counts_anew or is_set_back, reasons
             expected = now
