@@ -55,7 +55,7 @@ class Planner:
             elif at not in found:
                 if not self._merger.is_spent(batch, at):
                     yield self._missing(key)
-            elif as_recorded and before is not None and found[at][2] == after:
+            elif as_recorded and before is not None and before != after == found[at][2]:
                 # Nobody has touched it since, so the merge is the row as it was.
                 self._turn += 1
                 steps.append((CHANGE, key, str(self._turn), *found[at][:2], *before))

@@ -161,8 +161,7 @@ class Incident:
             assert found[name] == expected[name], name
 
 
-@pytest.mark.seeds(3, 500)
-def test_each_cell_holds_what_the_model_says(world, db, seed, outcomes):
+def play(world, db, seed):
     incident = Incident(world, db, seed)
     while len(incident.sides) < 3:
         incident.act()
@@ -172,4 +171,13 @@ def test_each_cell_holds_what_the_model_says(world, db, seed, outcomes):
         can_redo = any(undone for _, undone in incident.sides.values())
         incident.reverse(is_redo=can_redo and incident.dice.random() < 0.45)
     assert world.admin.verify().ok
+
+
+def test_a_choice_that_leaves_a_row_nothing_to_change_is_no_error(world, db):
+    play(world, db, 363)
+
+
+@pytest.mark.seeds(3, 500)
+def test_each_cell_holds_what_the_model_says(world, db, seed, outcomes):
+    play(world, db, seed)
     outcomes["undone and redone item by item"] += 1
