@@ -37,7 +37,7 @@ def _everything(world):
 
 def _unpacked(data):
     yield data
-    if data.startswith(b"PK"):
+    if data.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(io.BytesIO(data)) as zipped:
             for name in zipped.namelist():
                 yield from _unpacked(zipped.read(name))
