@@ -42,6 +42,8 @@ def test_it_verifies_answers_as_it_did_and_rolls_back(stored):
     "stored", since_the_first(SERVER_ARCHIVES), indirect=True, ids=lambda it: it.name
 )
 def test_its_commits_through_the_gateway_and_its_migration_roll_back(stored):
+    if int(stored.database.one("SHOW server_version_num")) < 15_00_00:
+        pytest.skip("PostgreSQL 15 dropped the table, and an older one may not make it the same")
     assert "drafts" not in stored.database.dump()
 
     report = stored.roll_back("migrated")
