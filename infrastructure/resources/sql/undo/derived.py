@@ -134,10 +134,8 @@ class Revision:
         """Whether a row that the triggers wrote for the action has another made-up key by now."""
         if table in self._trial.logs or not self._merger.schema.tables[table].makes_up_keys:
             return False
-        rows = (row for batch in self._effect.batches(table) for row in rows_of(batch))
-        return any(
-            it.by_trigger and it.after and not self._back.find(table, it.after) for it in rows
-        )
+        rows = triggers_rows(self._effect, table)
+        return any(it.after and not self._back.find(table, it.after) for it in rows)
 
     def _supersedes(self, row: Row) -> bool:
         """Whether what the triggers did to this row replaces the action's own change to it."""
