@@ -6,7 +6,7 @@ maximum, if `again` brought it back to what it is now. It then gets what `back` 
 else, such as a stamp or a log, is restored from the action's images like any other change.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from .....application.ports.resource import UndoConflict
@@ -67,9 +67,14 @@ class Revision:
         triggers: Triggers,
         trial: Trial | None,
         is_as_tried: bool,
+        edited: Collection[tuple[str, str]],
     ) -> None:
-        """`is_as_tried` unless the statement's own changes are not all those of the trial."""
+        """`is_as_tried` unless the statement's own changes are not all those of the trial.
+
+        `edited` are the rows that have changed since. `back` lacks those in which nothing merges.
+        """
         self._effect, self._merger, self._triggers = effect, merger, triggers
+        self._edited = edited
         self._trial = trial or Trial()
         self._are_new = triggers.differ_from(trial)
         self._is_tried = trial is not None and trial.refusal is None and not self._are_new
@@ -146,6 +151,7 @@ class Revision:
             if table in self._quiet:
                 return False
         if seen is None:
+            self._has_edited_rows |= not row.by_trigger and (table, row.key) in self._edited
             return row.by_trigger and self._is_left_alone(row)
         now, probed = seen.before, seen.after
         if not row.by_trigger:

@@ -133,12 +133,15 @@ class Reversal:
                 db.restore(effect, replace(merger, edited_rows="raise"))
                 return [effect], False, None
             own = PackedEffect.of(map(self._edited_since, own_changes(marked).batches()))
+        lenient = Merger(db.schema, "write what merges")
         try:
-            back, again = self._ask(marked, own, merger)
+            back, again = self._ask(marked, own, lenient)
         except Refused as refusal:
             return [effect], False, self._overrule(refusal, effect, own, merger, trial, triggers)
         is_as_tried = not (it.is_revised or it.withheld or self._is_remainder)
-        revised = Revision(marked, back, again, merger, triggers, trial, is_as_tried).result()
+        revised = Revision(
+            marked, back, again, merger, triggers, trial, is_as_tried, lenient.edited
+        ).result()
         effects = [effect if part is marked else part for part in revised.effects]
         for part in effects:
             db.restore(part, merger)
@@ -168,13 +171,12 @@ class Reversal:
                 )
         return None
 
-    def _ask(self, effect: Effect, own: Effect, merger: Merger) -> tuple[Effect, Effect | None]:
+    def _ask(self, effect: Effect, own: Effect, lenient: Merger) -> tuple[Effect, Effect | None]:
         """Reverse the statement's own changes with the triggers on, and make them again.
 
         The answer holds only while the rows that the triggers wrote stay as they were. A probe
         lets go of its locks, so those rows are locked first, and it is repeated if it finds more.
         """
-        lenient = Merger(self._db.schema, "write what merges")
         locked: set[tuple[str, str]] = set()
         unlocked = list(effect.batches()) if self._db.locks_rows else []
         for _ in range(_PROBE_ROUNDS):

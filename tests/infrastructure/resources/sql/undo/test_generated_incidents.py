@@ -177,6 +177,10 @@ def test_a_choice_that_leaves_a_row_nothing_to_change_is_no_error(world, db):
     play(world, db, 363)
 
 
+def test_the_conflict_names_the_edited_row_and_not_the_summary_that_counts_it(world, db):
+    play(world, db, 497)
+
+
 @pytest.mark.seeds(3, 500)
 def test_each_cell_holds_what_the_model_says(world, db, seed, outcomes):
     play(world, db, seed)
