@@ -1,6 +1,7 @@
 """The default engine: one SQLite file in the ledger's home."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from .base import Database, StoreFull
 from .writes import Parameters, Statement
 
 LOCK_WAIT_SECONDS = 60
+_PAUSE_SECONDS = 0.002
 
 
 class SqliteDatabase(Database):
@@ -127,7 +129,7 @@ class SqliteDatabase(Database):
         db = apsw.Connection(
             str(self._path), flags=apsw.SQLITE_OPEN_READWRITE, statementcachesize=400
         )
-        db.set_busy_timeout(LOCK_WAIT_SECONDS * 1000)
+        db.set_busy_handler(_try_again)
         # Processes that start together race to switch to WAL, and SQLite does not wait for that.
         for _ in poll_with_backoff(LOCK_WAIT_SECONDS):
             try:
@@ -139,6 +141,12 @@ class SqliteDatabase(Database):
         if writer:  # Each commit rewrites the same few pages, which a checkpoint copies once.
             db.execute("PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 4000").fetchall()
         return db
+
+
+def _try_again(tries: int) -> bool:
+    """SQLite's own pauses grow to 100 ms, so a busy process would keep the others out for long."""
+    time.sleep(_PAUSE_SECONDS)
+    return tries * _PAUSE_SECONDS < LOCK_WAIT_SECONDS
 
 
 def definition_of(execute: Callable[[str, Parameters], Iterable[Any]], table: str) -> str:
