@@ -52,6 +52,12 @@ def may_be_a_stamp(cell: Cell) -> bool:
     return -2 < (moment - datetime.now(UTC)) / timedelta(days=1) < (400 if is_unix_time else 2)
 
 
+def is_near_the_present(cell: Cell) -> bool:
+    """Within two days, which allows for a bare date in any time zone."""
+    moment = moment_of(cell)
+    return moment is not None and abs(moment - datetime.now(UTC)) < timedelta(days=2)
+
+
 def is_later(cell: Cell, than: Cell) -> bool:
     one, other = moment_of(cell), moment_of(than)
     return one is not None and other is not None and one > other

@@ -19,6 +19,10 @@ def state_of(batch: Batch, image: Image) -> State:
     return dict(zip(batch.columns, image, strict=True))
 
 
+def trigger_columns(batch: Batch) -> list[str]:
+    return [batch.columns[at] for at in batch.layout.get(TRIGGER_COLUMNS, ())]
+
+
 def first_batches(effect: Effect) -> list[Batch]:
     """One for each table. Its layout holds for the table's other batches too."""
     return [next(effect.batches(count.collection)) for count in effect.counts]

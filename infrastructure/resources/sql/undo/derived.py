@@ -12,11 +12,12 @@ from dataclasses import dataclass, replace
 from .....application.ports.resource import UndoConflict
 from .....domain.effect import Batch, Cell, Effect
 from .....domain.merge import Conflict, State, same
-from .....domain.moments import may_be_a_stamp
+from .....domain.moments import is_near_the_present, may_be_a_stamp
 from ....journal.packing import PackedEffect
-from ...common.effects import first_batches, inverse, subset
+from ...common.effects import first_batches, inverse, subset, trigger_columns
 from ...common.item_store import Conflicts
 from .. import conflicts
+from .edited_rows import misread_column
 from .merging import Merger
 from .probed_rows import (
     LostParents,
@@ -25,6 +26,7 @@ from .probed_rows import (
     alike,
     identifying_columns,
     is_empty,
+    nets_out,
     residuals,
     rows_of,
     triggers_rows,
@@ -41,16 +43,8 @@ class Revised:
     """Rows that the probe put back, each with what the triggers put in columns added since."""
     doubt: str | None
     """Why a value that is restored from its image may not be right."""
-
-
-def misread_column(row: Row, trial: Trial) -> str | None:
-    """One that the action changed, that is no clock, and that the triggers do not take back."""
-    table, before, after = row.batch.collection, row.before or {}, row.after or {}
-    misread = set(trial.misread.get(table, ())) - set(trial.clocks.get(table, ()))
-    changed = (
-        c for c in sorted(misread & before.keys() & after.keys()) if not same(before[c], after[c])
-    )
-    return next((column for column in changed if not may_be_a_stamp(after[column])), None)
+    has_edited_rows: bool
+    """Some of the statement's own rows are not as it left them."""
 
 
 def _keys(effect: Effect, table: str) -> set[str]:
@@ -71,7 +65,7 @@ class Revision:
     ) -> None:
         """`is_as_tried` unless the statement's own changes are not all those of the trial.
 
-        `edited` are the rows that have changed since. `back` lacks those in which nothing merges.
+        `edited` are rows with a cell that does not merge. `back` lacks those that have no other.
         """
         self._effect, self._merger, self._triggers = effect, merger, triggers
         self._edited = edited
@@ -91,6 +85,11 @@ class Revision:
             self._quiet -= {
                 table for table in reusing if _keys(effect, table) != _keys(back, table)
             }
+        self._quiet = {
+            table
+            for table in self._quiet
+            if nets_out((effect, back), table, self._trial.times_taken_back(table))
+        }
         shrunk = self._quiet & {it.collection for it in back.counts if it.deleted}
         self._quiet -= {table for table in shrunk if self._was_remade(table)}
         self._passed_over: set[str] = set()
@@ -116,13 +115,14 @@ class Revision:
         doubt = self._doubt or self._doubt_about_columns()
         doubt = doubt or self._shared.doubt(kept, has_edited_rows=self._has_edited_rows)
         if not self._is_revised:
-            return Revised([self._effect], self._new_columns, doubt)
+            return Revised([self._effect], self._new_columns, doubt, self._has_edited_rows)
         columns = {batch.collection: list(batch.columns) for batch in first_batches(kept)}
         new = list(self._corrections())
         fit = [it for it in new if columns.get(it.collection, [*it.columns]) == [*it.columns]]
         together = PackedEffect.of(it for part in (kept.batches(), fit) for it in part)
         apart = PackedEffect.of(it for it in new if not any(it is other for other in fit))
-        return Revised([it for it in (together, apart) if it.counts], self._new_columns, doubt)
+        effects: list[Effect] = [it for it in (together, apart) if it.counts]
+        return Revised(effects, self._new_columns, doubt, self._has_edited_rows)
 
     def _doubt_about_columns(self) -> str | None:
         """Without one of them, later work and the triggers' own rows cannot be told apart."""
@@ -212,7 +212,7 @@ class Revision:
         """
         table, before, after = row.batch.collection, row.before, row.after
         if before is not None and after is not None:
-            ignored = {*self._trial.misread.get(table, ()), *row.batch.layout.get("clocks", ())}
+            ignored = set(self._trial.misread.get(table, ()))
             changed = {column for column in after if not same(before[column], after[column])}
             were_kept = bool(changed - ignored) and table in self._trial.residuals
         else:
@@ -255,26 +255,30 @@ class Revision:
         # A copy of its parent's name should follow that, and a copy of the day's price should not.
         is_own_making = self._trial.is_for_redo and not self._triggers.reads  # Such as a token.
         for column in before if (self._is_tried and not is_own_making) or self._are_new else ():
-            is_stamp = column in self._trial.misread_anywhere(table) or may_be_a_stamp(
-                probed.get(column)
-            )
-            if column in probed and not (is_stamp or alike(before[column], probed[column])):
+            differs = column in probed and not alike(before[column], probed[column])
+            if differs and not self._is_made_afresh(table, column, probed[column]):
                 self._conflicts.append(conflicts.uncertain(table, row.key, column))
 
     def _updated(self, row: Row, seen: Row) -> bool:
         before, after = dict(row.before or {}), row.after or {}
         now, probed = seen.before or {}, seen.after or {}
         cells: dict[str, Cell] = {}
+        changed_by_triggers = {
+            it for it in trigger_columns(row.batch) if not same(before[it], after[it])
+        }
         for column in probed:
             is_as_left = column in after and same(now[column], after[column])
             written = before[column] if is_as_left and not row.by_trigger else now[column]
             moved = not same(probed[column], written)
+            is_kept = self._is_tried and (row.by_trigger or column in changed_by_triggers)
             if moved and not is_as_left and self._lost_parents.include_that_of(seen, column):
                 self._conflicts.append(conflicts.uncertain(seen.batch.collection, row.key, column))
-            elif (moved or (row.by_trigger and self._is_tried)) and self._is_derived(seen, column):
+            elif (moved or is_kept) and self._is_derived(seen, column):
                 quiet = is_as_left and alike(probed[column], before[column])
                 cells[column] = before[column] if quiet else probed[column]
-            elif moved and row.by_trigger and same(before.get(column), after.get(column)):
+            elif (moved and row.by_trigger and same(before.get(column), after.get(column))) or (
+                moved and is_as_left and not alike(probed[column], before[column])
+            ):
                 self._unexplained(seen, column)
         is_edited = any(not same(now[c], after[c]) for c in after if c in now)
         if not is_edited and all(same(cell, before.get(c, now[c])) for c, cell in cells.items()):
@@ -410,9 +414,22 @@ class Revision:
         Unless it is a stamp, or the trial showed the same, nothing says whether it should move.
         """
         table, cell = seen.batch.collection, (seen.after or {})[column]
-        is_known = may_be_a_stamp(cell) or column in self._trial.misread_anywhere(table)
-        if (self._are_new or self._is_tried) and not is_known:
+        if (self._are_new or self._is_tried) and not self._is_made_afresh(table, column, cell):
             self._conflicts.append(conflicts.uncertain(table, seen.lasting_key, column))
+
+    def _is_made_afresh(self, table: str, column: str, cell: Cell) -> bool:
+        """As a stamp, an expiry or a token is. A date may also be a copy of another row's."""
+        if column in self._trial.misread_anywhere(table):
+            return True
+        may_read_the_clock = self._triggers.read_the_clock or table in self._triggers.inserts
+        if not (may_read_the_clock and may_be_a_stamp(cell)):
+            return False
+        if self._triggers.reads and not is_near_the_present(cell):
+            self._doubt = (
+                f"The triggers would now give '{column}' of {table} another time than undo left "
+                "there, and it may be one that they copy from another row."
+            )
+        return True
 
     def _write(self, seen: Row, target: State | None) -> bool:
         self._is_revised, table = True, seen.batch.collection

@@ -29,7 +29,7 @@ class Merger:
     deviations: dict[tuple[str, str], tuple[State, State | None]] = field(default_factory=dict)
     """Each row, as it was and as it became, whose undo was not simply the action's inverse."""
     edited: set[tuple[str, str]] = field(default_factory=set)
-    """The rows, by table and key, of which it wrote only what merges. That may be nothing."""
+    """The rows, by table and key, in which it left out a cell that someone has changed since."""
 
     def update(
         self, batch: Batch, at: int, before: State, after: State, now: State
@@ -44,7 +44,8 @@ class Merger:
         if self.edited_rows == "raise":
             raise RowEdited
         if self.edited_rows == "write what merges":
-            self.edited.add((batch.collection, key))
+            if any(now.get(c) not in (cell, after[c]) for c, cell in changed.items()):
+                self.edited.add((batch.collection, key))
             return {c: cell for c, cell in changed.items() if c in now and same(now[c], after[c])}
         table = self.schema.tables[batch.collection]
         if is_another_row(table, before, after, now, batch.layout.get("clocks", ())):

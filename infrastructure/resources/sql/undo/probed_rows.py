@@ -1,7 +1,7 @@
 """The rows that a probe wrote, indexed so that an action's rows can be looked up among them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from math import isclose
@@ -93,6 +93,16 @@ def residuals(
                     digest = blake2b(ascii([image[at] for at in places]).encode(), digest_size=6)
                     sums[table.name] = sums.get(table.name, 0) + sign * int(digest.hexdigest(), 16)
     return sums
+
+
+def nets_out(effects: Sequence[Effect], table: str, columns: Collection[str]) -> bool:
+    """Whether the triggers' updates, taken together, leave these columns as they were."""
+    net = Counter[tuple[str, Cell]]()
+    for row in (row for it in effects if columns for row in triggers_rows(it, table)):
+        if (before := row.before) and (after := row.after):
+            net.update((column, after.get(column)) for column in columns)
+            net.subtract((column, before.get(column)) for column in columns)
+    return not any(net.values())
 
 
 def identifying_columns(*effects: Effect) -> dict[str, list[str]]:

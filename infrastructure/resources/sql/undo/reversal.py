@@ -12,16 +12,25 @@ from .....domain.effect import Batch, Effect, affected_count
 from .....domain.merge import State
 from .....domain.moments import may_be_a_stamp
 from ....journal.packing import PackedEffect
-from ...common.effects import inverse, own_changes, state_of, subset
+from ...common.effects import (
+    TRIGGER_COLUMNS,
+    first_batches,
+    inverse,
+    own_changes,
+    state_of,
+    subset,
+    trigger_columns,
+)
 from ...common.items import Indivisible, Try
 from .. import conflicts
-from .derived import Revision, misread_column
+from .derived import Revised, Revision
+from .edited_rows import counted_elsewhere, misread_column, one_way_value, queued_again
 from .merging import Merger, RowEdited
 from .probed_rows import rows_of
 from .row_sets import disagreement
 from .shared_rows import SharedRows
 from .transaction import RowTransaction
-from .triggers import Refused, Trial, Triggers, reverse, triggers_of, with_cascades_as_own
+from .triggers import Refused, Trial, reverse, triggers_of, with_cascades_as_own
 
 _PROBE_ROUNDS = 3
 _WHOLE_ONLY = (
@@ -137,7 +146,7 @@ class Reversal:
         try:
             back, again = self._ask(marked, own, lenient)
         except Refused as refusal:
-            return [effect], False, self._overrule(refusal, effect, own, merger, trial, triggers)
+            return [effect], False, self._overrule(refusal, it, own, merger)
         is_as_tried = not (it.is_revised or it.withheld or self._is_remainder)
         revised = Revision(
             marked, back, again, merger, triggers, trial, is_as_tried, lenient.edited
@@ -153,7 +162,20 @@ class Reversal:
         if filled.counts:
             db.restore(filled, merger)
             effects.append(filled)
-        return effects, True, revised.doubt
+        return effects, True, revised.doubt or self._doubt_after_edits(it, marked, back, revised)
+
+    def _doubt_after_edits(
+        self, it: Try, marked: Effect, back: Effect, revised: Revised
+    ) -> str | None:
+        triggers, trial, is_edited = self._triggers, self._trial, revised.has_edited_rows
+        is_changed = is_edited or it.is_revised or it.withheld is not None
+        if trial is None or not (is_changed or self._is_remainder):
+            return None
+        return (
+            (one_way_value(revised.effects, triggers, trial) if is_changed else None)
+            or (queued_again(marked, back, self._db.schema) if is_edited else None)
+            or counted_elsewhere(self._whole, back, self._db.schema, triggers, trial)
+        )
 
     def _keeps_rows(self, withheld: Effect) -> bool:
         """Whether the triggers did more than add to a log."""
@@ -200,22 +222,17 @@ class Reversal:
         if not any(it.updated for it in back.counts) and not any(it.by_trigger for it in batches):
             return None
         with suppress(Refused, UndoConflict):
-            return self._db.probe(own_changes(back), merger)
+            return self._db.probe(own_changes(_with_trigger_columns(back, effect)), merger)
         return None
 
-    def _overrule(
-        self,
-        refusal: Refused,
-        effect: Effect,
-        own: Effect,
-        merger: Merger,
-        trial: Trial | None,
-        triggers: Triggers,
-    ) -> str | None:
+    def _overrule(self, refusal: Refused, it: Try, own: Effect, merger: Merger) -> str | None:
         """Write the images if the triggers refuse any reversal. Returns any doubt that leaves."""
+        effect, triggers, trial = it.effect, self._triggers, self._trial
         if trial and refusal.is_like(trial.refusal):
+            edited = (self._edited_since(batch).changes for batch in own.batches())
+            may_be_out_of_step = triggers.updates and (it.is_revised or any(edited))
             self._db.restore(effect, merger)
-            if not triggers.may_hide_later_work:
+            if not (triggers.may_hide_later_work or may_be_out_of_step):
                 return None
             if triggers.reads:
                 self._require_rules_hold(own)
@@ -286,6 +303,18 @@ def _not_among(probed: Effect, locked: set[tuple[str, str]]) -> Iterator[Batch]:
         found = (it for it in rows_of(batch) if it.by_trigger and batch.changes[it.at][1])
         if places := [it.at for it in found if (batch.collection, it.key) not in locked]:
             yield inverse(subset(batch, places))
+
+
+def _with_trigger_columns(probed: Effect, effect: Effect) -> Effect:
+    """Or a count in a row that the statements also updated would be written, and then counted."""
+    kept = {it.collection: names for it in first_batches(effect) if (names := trigger_columns(it))}
+
+    def marked(batch: Batch) -> Batch:
+        written = kept.get(batch.collection, ())
+        places = [at for at, name in enumerate(batch.columns) if name in written]
+        return replace(batch, layout={**batch.layout, TRIGGER_COLUMNS: places})
+
+    return PackedEffect.of(map(marked, probed.batches())) if kept else probed
 
 
 def _as_written(batch: Batch, merger: Merger) -> Batch:

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -17,6 +18,11 @@ from .probed_rows import ProbedRows, alike, identifying_columns, residuals, rows
 from .row_sets import restored_but_for
 
 _MOST_LEFTOVERS = 8
+_CLOCK = re.compile(
+    r"(?i)\b(now|today|current_(date|time\w*)|localtime\w*|\w+_timestamp|timeofday|moddatetime)\b"
+    r"|\b(date|time|datetime|julianday|unixepoch)\s*\(\s*('subsec\w*')?\s*\)"
+    r"|\bstrftime\s*\(\s*'[^']*'\s*\)"
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,22 @@ class Triggers:
     def may_hide_later_work(self) -> bool:
         """Whether a value that they keep can stay the same though later work bears on it."""
         return self.reads or (self.updates and self.compares)
+
+    @cached_property
+    def read_the_clock(self) -> bool:
+        return any(map(_CLOCK.search, self.definitions))
+
+    def may_choose_other_rows(self, table: str) -> bool:
+        """Whether the rows that they write there may depend on the time, or on other rows.
+
+        A function that never names NEW or OLD may be one that the writer calls.
+        """
+        name = re.escape(table.rpartition(".")[2])
+        return any(
+            _CLOCK.search(it) or (self.reads and re.search(r"(?i)\b(?<!delete\s)from\b", it))
+            for it in self.definitions
+            if re.search(rf"(?i)\b{name}\b", it) or not re.search(r"(?i)^create|\b(new|old)\b", it)
+        )
 
     def may_skip_an_insert(self, table: str) -> bool:
         """Whether they look at its rows, or allow for a duplicate. A plain log gets neither."""
@@ -142,6 +164,11 @@ class Trial(BaseModel):
 
     def misread_anywhere(self, table: str) -> set[str]:
         return {*self.misread.get(table, ()), *self.refilled.get(table, ())}
+
+    def times_taken_back(self, table: str) -> set[str]:
+        """Clocks that are no stamps, but come from rows, as the latest order's time does."""
+        stamps = {*self.misread_anywhere(table), *self.restored_but_for.get(table, ())}
+        return set(self.clocks.get(table, ())) - stamps
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True)

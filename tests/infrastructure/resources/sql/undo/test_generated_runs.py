@@ -24,6 +24,10 @@ THEIRS = 1_000
 KNOWN = re.compile("same value|was set back")
 TAKEN = "EXISTS (SELECT 1 FROM bookings WHERE id <> NEW.id AND room = NEW.room AND slot = NEW.slot)"
 HIGHEST = "(SELECT max(price) FROM bookings WHERE room = rooms.id)"
+LATEST = "(SELECT max(made) FROM bookings WHERE room = rooms.id)"
+BOOK = "INSERT INTO bookings (id, room, slot, price, {}) VALUES {}"
+TAGS = [f"tag{n}" for n in range(8)]
+"""Columns of rooms, one for each run, which a transaction may set beside what triggers keep."""
 TRIGGERS = {
     "rule": [Trigger(f"BEFORE {it}", "bookings", refuses_if=TAKEN) for it in ("INSERT", "UPDATE")],
     "n": kept_by("bookings", "UPDATE rooms SET n = n {sign} 1 WHERE id = {row}.room"),
@@ -32,6 +36,11 @@ TRIGGERS = {
         "bookings",
         "UPDATE rooms SET top = top WHERE id = {row}.room; "
         f"UPDATE rooms SET top = {HIGHEST} WHERE id = {{row}}.room",
+    ),
+    "latest": kept_by(
+        "bookings",
+        "UPDATE rooms SET latest = latest WHERE id = {row}.room; "
+        f"UPDATE rooms SET latest = {LATEST} WHERE id = {{row}}.room",
     ),
     "log": kept_by("bookings", "INSERT INTO log (what) VALUES ({row}.id)"),
     "by_slot": kept_by(
@@ -57,9 +66,12 @@ class Story:
         self.kept = [name for name in TRIGGERS if self.dice.random() < 0.7]
         self.note, self.runs, self.backup = "note", {}, None
         db.write(f"""
-            CREATE TABLE rooms (id int PRIMARY KEY, n int, top int, updated_at timestamp);
+            CREATE TABLE rooms (
+                id int PRIMARY KEY, n int, top int, latest date, updated_at timestamp,
+                {", ".join(f"{it} int" for it in TAGS)});
             CREATE TABLE bookings (
-                id int PRIMARY KEY, room int REFERENCES rooms, slot int, price int, note int);
+                id int PRIMARY KEY, room int REFERENCES rooms, slot int, price int,
+                made date DEFAULT CURRENT_DATE, note int);
             CREATE TABLE totals (total int); INSERT INTO totals VALUES (0);
             CREATE TABLE by_slot (slot int PRIMARY KEY, n int);
             CREATE TABLE prices (id int PRIMARY KEY, price int);
@@ -70,12 +82,13 @@ class Story:
         db.add_triggers(*(it for name in self.kept for it in TRIGGERS[name]))
         for _ in range(10):
             self.someone_tries(self.insert())
+        db.write("UPDATE bookings SET made = '2020-01-01'")
         world.admin.add_resource("db", db.url)
 
     def insert(self):
         pick, new = self.dice.choice, next(self.numbers)
         cells = new, pick(ROOMS), pick(range(4)), self.price(), 0
-        return f"INSERT INTO bookings VALUES {cells}"
+        return BOOK.format(self.note, cells)
 
     def price(self):
         """Never the same twice, so that no later write looks like the run's own."""
@@ -99,19 +112,28 @@ class Story:
         rows = self.db.rows(f"SELECT * FROM bookings WHERE id < {THEIRS} ORDER BY id")
         return {id: tuple(cells) for id, *cells in rows}
 
-    def run(self, name):
+    def operation(self, tag):
+        kind, params = drawn(self.dice, self.statement)
+        if "statements" in params:
+            statement = f"UPDATE rooms SET {tag} = 1 WHERE id = {self.dice.choice(ROOMS)}"
+            at = self.dice.choice([0, len(params["statements"])])
+            params["statements"].insert(at, {"statement": statement})
+        return kind, params
+
+    def tagged(self, tag):
+        return self.db.rows(f"SELECT id FROM rooms WHERE {tag} = 1 ORDER BY id")
+
+    def run(self, name, tag):
         steps = []
         for _ in range(self.dice.randint(1, 2)):
             before = self.bookings()
             with suppress(InvalidOperation):  # The rule refuses it.
-                action = self.world.agent.propose(
-                    "db", *drawn(self.dice, self.statement), run_id=name
-                )
+                action = self.world.agent.propose("db", *self.operation(tag), run_id=name)
                 if action.preview.affected_count:
                     assert self.world.approve(action).status == "executed"
                     steps.append((before, self.bookings()))
         if steps:
-            self.runs[name] = {"steps": steps, "held": True, "note": self.note}
+            self.runs[name] = {"steps": steps, "held": True, "note": self.note, "tag": tag}
 
     def move_on(self):
         for _ in range(self.dice.randint(0, 3)):
@@ -155,9 +177,12 @@ class Story:
         db = self.db
         rows = db.rows("SELECT id, room, slot, price FROM bookings ORDER BY id")
         prices = [[price for _, room, _, price in rows if room == id] for id in ROOMS]
+        made = db.rows("SELECT room, made FROM bookings")
+        days = [[day for room, day in made if room == id] for id in ROOMS]
         expected = {
             "n": ("SELECT n FROM rooms", [(len(it),) for it in prices]),
             "top": ("SELECT top FROM rooms", [(max(it, default=None),) for it in prices]),
+            "latest": ("SELECT latest FROM rooms", [(max(it, default=None),) for it in days]),
             "total": ("SELECT total FROM totals", [(sum(map(sum, prices)),)]),
             "by_slot": ("SELECT * FROM by_slot", sorted(Counter(r[2] for r in rows).items())),
             "prices": ("SELECT * FROM prices", [(id, price) for id, _, _, price in rows]),
@@ -170,11 +195,11 @@ class Story:
 
     def their_write(self):
         id = next(self.their_ids)
-        self.db.write_meanwhile(f"INSERT INTO bookings VALUES ({id}, {id % 3 + 1}, {id}, 5, 0)")
+        self.db.write_meanwhile(BOOK.format(self.note, (id, id % 3 + 1, id, 5, 0)))
 
     def roll_back(self, name):
         run = self.runs.pop(name)
-        now, expected = self.bookings(), self.undone(run)
+        now, expected, tagged = self.bookings(), self.undone(run), self.tagged(run["tag"])
         with writing(self.their_write):
             report = self.world.roll_back(name)
         result = outcome(
@@ -189,6 +214,7 @@ class Story:
             assert expected is None or excused, [it.reason for it in report.conflicts]
             expected = now
         assert self.bookings() == expected, report
+        assert self.tagged(run["tag"]) == (tagged if report.status == "conflict" else [])
         self.check_what_triggers_keep()
         doubts = [it.verification for it in report.actions if not it.verified]
         if report.status == "conflict" or not doubts:
@@ -202,11 +228,11 @@ class Story:
 @pytest.mark.seeds(3, 5_100)
 def test_rollbacks_agree_with_the_model(world, db, seed, outcomes):
     story = Story(world, db, seed)
-    for n in range(8):
-        story.run(f"run-{n}")
+    for n, tag in enumerate(TAGS):
+        story.run(f"run-{n}", tag)
         story.move_on()
         if story.runs and story.backup in (None, ()) and story.dice.random() < 0.7:
             outcomes[story.roll_back(story.dice.choice(list(story.runs)[-2:]))] += 1
     while not (outcomes or story.runs):  # Each statement so far was refused, or matched no row.
-        story.run("last")
+        story.run("last", TAGS[0])
     outcomes.update(story.roll_back(name) for name in reversed([*story.runs]))

@@ -1,0 +1,196 @@
+"""What triggers keep, where it is a time, or where the action's own rows have been edited since."""
+
+import pytest
+
+from support.live_database import Trigger, kept_by
+
+SHOP = """
+    CREATE TABLE customers (id int PRIMARY KEY, note text, latest {type}, total int);
+    CREATE TABLE orders (
+        id int PRIMARY KEY, customer int REFERENCES customers, amount int,
+        placed {type} DEFAULT CURRENT_{type}, status text DEFAULT 'open');
+    INSERT INTO customers VALUES (1, 'a', '2020-02-02', 30), (2, 'b', NULL, 0);
+    INSERT INTO orders VALUES (1, 1, 10, '2020-01-01', 'open'), (2, 1, 20, '2020-02-02', 'open');
+"""
+DAYS = SHOP.format(type="DATE")
+MAXIMUM = "(SELECT max(placed) FROM orders WHERE customer = customers.id)"
+LATEST = f"UPDATE customers SET latest = {MAXIMUM} WHERE id = {{row}}.customer"
+OPEN = kept_by(
+    "orders",
+    "UPDATE customers SET total = total {sign} {row}.amount "
+    "WHERE id = {row}.customer AND {row}.status = 'open'",
+)
+NO_REOPENING = Trigger(
+    "BEFORE UPDATE", "orders", refuses_if="OLD.status <> 'open' AND NEW.status = 'open'"
+)
+ONLY_FALLS = Trigger(
+    "AFTER UPDATE OF status",
+    "orders",
+    "UPDATE customers SET total = total - NEW.amount "
+    "WHERE id = NEW.customer AND OLD.status = 'open'",
+)
+VOID = "UPDATE orders SET status = 'void' WHERE id = 2"
+CORRECTION = "UPDATE orders SET amount = 25 WHERE id = 2"
+NOTE = "UPDATE customers SET note = 'vip' WHERE id = 1"
+
+
+def order(id, amount=5):
+    return f"INSERT INTO orders (id, customer, amount) VALUES ({id}, 1, {amount})"
+
+
+def together(world, *statements):
+    script = {"script": "; ".join(statements)}
+    done = world.approve(world.agent.propose("db", "transaction", script, run_id="run"))
+    assert done.status == "executed"
+
+
+def doubt_of(report):
+    [action] = report.actions
+    assert action.restored_count
+    return None if action.verified else action.verification
+
+
+@pytest.mark.parametrize("only_if", ["", f" AND coalesce(latest <> {MAXIMUM}, true)"])
+@pytest.mark.parametrize(
+    ("type", "later"),
+    [
+        ("DATE", order(4)),
+        ("TIMESTAMP", "INSERT INTO orders VALUES (4, 1, 5, '2021-05-05', 'open')"),
+        ("TIMESTAMP", "DELETE FROM orders WHERE id = 2"),
+    ],
+    ids=["another that day", "a backdated one", "the one before is deleted"],
+)
+def test_the_latest_orders_time_is_worked_out_again(world, db, live, undone, type, later, only_if):
+    live(SHOP.format(type=type), *kept_by("orders", LATEST + only_if))
+    world.do(order(3))
+    db.write(later)
+    undone()
+    assert db.one("SELECT latest FROM customers WHERE id = 1") == db.one(
+        "SELECT max(placed) FROM orders"
+    )
+
+
+@pytest.mark.parametrize("is_stamped", [False, True])
+def test_a_restored_row_with_a_stale_copy_of_a_date_is_not_verified(
+    world, db, live, refused, is_stamped
+):
+    stamp = ", changed = CURRENT_TIMESTAMP" * is_stamped
+    copy = "UPDATE orders SET placed = (SELECT latest FROM customers WHERE id = customer)"
+    live(
+        DAYS + "ALTER TABLE orders ADD changed timestamp; UPDATE orders SET placed = '2020-02-02'",
+        Trigger("AFTER INSERT", "orders", f"{copy}{stamp} WHERE id = NEW.id"),
+    )
+    world.do("DELETE FROM orders WHERE id = 2")
+    db.write("UPDATE customers SET latest = '2031-06-06'")
+    reason = doubt_of(world.roll_back()) if is_stamped else refused().reason
+    assert "'placed'" in reason
+
+
+def test_a_redo_does_not_pass_over_a_date_that_only_rises(world, db, live):
+    rise = "UPDATE customers SET latest = NEW.placed WHERE id = 1 AND latest < NEW.placed"
+    live(DAYS, Trigger("AFTER INSERT", "orders", rise))
+    world.do("INSERT INTO orders VALUES (4, 1, 5, '2020-01-15', 'open')")
+    world.roll_back()
+    db.write("UPDATE customers SET latest = '2020-01-01' WHERE id = 1")
+    assert "'latest'" in world.reviewer.redo("run").conflicts[0].reason
+
+
+def test_a_total_in_a_row_that_the_transaction_also_edited_keeps_a_correction(
+    world, db, live, undone
+):
+    live(DAYS, *OPEN)
+    together(world, VOID, NOTE)
+    db.write(CORRECTION)
+    undone()
+    assert db.rows("SELECT note, total FROM customers WHERE id = 1") == [("a", 35)]
+
+
+def test_a_maximum_in_such_a_row_may_have_risen_since(world, db, live, undone):
+    live(DAYS, *kept_by("orders", LATEST))
+    together(world, order(3), NOTE)
+    db.write("INSERT INTO orders VALUES (4, 1, 5, '2199-01-01', 'open')")
+    undone()
+    assert db.rows("SELECT note FROM customers WHERE latest = '2199-01-01'") == [("a",)]
+
+
+@pytest.mark.parametrize("is_chosen", [False, True])
+def test_such_a_total_still_counts_an_order_that_stays(world, db, live, is_chosen):
+    live(DAYS, *OPEN)
+    together(world, order(3, 100), order(4, 7), NOTE)
+    db.write("UPDATE orders SET placed = '2021-01-01' WHERE id = 4")
+    report = world.settle({"4": "now"}) if is_chosen else world.roll_back(on_conflict="skip_items")
+    assert doubt_of(report) is None
+    assert db.rows("SELECT note, total FROM customers WHERE id = 1") == [("a", 37)]
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+@pytest.mark.parametrize("triggers", [[*OPEN, NO_REOPENING], [ONLY_FALLS]], ids=["rule", "one way"])
+def test_a_total_that_cannot_be_asked_for_is_doubted_once_its_row_is_edited(
+    world, db, live, triggers, is_edited
+):
+    live(DAYS, *triggers)
+    world.do(VOID)
+    if is_edited:
+        db.write(CORRECTION)
+    assert bool(doubt_of(world.roll_back())) == is_edited
+
+
+def test_so_is_one_after_a_choice_to_overwrite(world, db, live):
+    live(DAYS, *OPEN, NO_REOPENING)
+    world.do(VOID)
+    db.write("UPDATE orders SET status = 'paid' WHERE id = 2")
+    assert "refuse a reversal" in doubt_of(world.settle({"2": "before"}))
+
+
+@pytest.fixture
+def counted_by_period(world, db, live):
+    count = "UPDATE usage SET n = n + NEW.amount - OLD.amount WHERE p = (SELECT p FROM period)"
+    live(
+        DAYS + "CREATE TABLE period (p int); INSERT INTO period VALUES (1);"
+        "CREATE TABLE usage (p int PRIMARY KEY, n int); INSERT INTO usage VALUES (1, 30), (2, 0)",
+        Trigger("AFTER UPDATE OF amount", "orders", count),
+    )
+    world.do("UPDATE orders SET amount = amount + 100")
+    db.write("UPDATE period SET p = 2")
+
+
+@pytest.mark.usefixtures("counted_by_period")
+@pytest.mark.parametrize("edit", ["status = 'sent'", "amount = 500"])
+def test_a_reversal_that_is_counted_under_another_period_is_not_verified(world, db, edit):
+    db.write(f"UPDATE orders SET {edit} WHERE id = 1")
+    assert "its reversal in others" in doubt_of(world.roll_back(on_conflict="skip_items"))
+
+
+@pytest.mark.usefixtures("counted_by_period")
+def test_a_row_that_was_put_back_does_not_explain_that(db, refused):
+    db.write("UPDATE orders SET amount = 10 WHERE id = 1")
+    assert refused().collection == "usage"
+
+
+def test_a_row_that_moved_to_another_customer_does(world, db, live, undone):
+    total = "(SELECT coalesce(sum(amount), 0) FROM orders WHERE customer = customers.id)"
+    keep = f"UPDATE customers SET total = {total} WHERE id = {{row}}.customer"
+    live(DAYS, *kept_by("orders", keep))
+    world.do(CORRECTION)
+    db.write("UPDATE orders SET customer = 2 WHERE id = 2")
+    undone()
+    assert db.rows("SELECT total FROM customers ORDER BY id") == [(10,), (20,)]
+
+
+@pytest.mark.parametrize("key", ["id {serial},", ""], ids=["a key", "no key"])
+@pytest.mark.parametrize("is_consumed", [False, True])
+def test_an_outbox_entry_that_may_be_a_later_edits_is_not_removed_in_silence(
+    world, db, live, key, is_consumed
+):
+    live(
+        DAYS + f"CREATE TABLE outbox ({key.format(serial=db.serial)} item int)",
+        Trigger("AFTER UPDATE", "orders", "INSERT INTO outbox (item) VALUES (NEW.id)"),
+    )
+    world.do(VOID)
+    db.write("DELETE FROM outbox;" * is_consumed + CORRECTION)
+    doubt = doubt_of(world.roll_back())
+    is_told_apart = key and (db.engine == "postgresql" or not is_consumed)
+    if is_told_apart:
+        assert (doubt, db.rows("SELECT item FROM outbox")) == (None, [(2,)])
+    else:
+        assert "removed from outbox" in doubt
