@@ -10,6 +10,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from uuid import UUID
 
+from eventsourcing.persistence import StoredEvent
+
 from safety_ledger.api.root import open_ledger
 from safety_ledger.application.actions.intent import Intent
 from safety_ledger.domain.action import Action
@@ -32,6 +34,7 @@ HOT_KEY = "0"
 _FATES = {"unattended": 55, "approved": 25, "undone": 8, "pending": 4, "blocked": 4}
 _FATES |= {"rejected": 3, "overridden": 1}
 _HOUR = timedelta(hours=1)
+EVENTS_A_COMMIT = 2_500
 
 
 def ledger_with(events: int, home: Path, keep: Path | None = None) -> Path:
@@ -56,10 +59,10 @@ def write_history(store: SqlStore, events: int) -> None:
     start = datetime.now(UTC) - timedelta(days=DAYS)
     written, number = store.log.size(), 0
     while written < events:
+        stored: list[StoredEvent] = []
+        subjects: list[tuple[str, str | None]] = []
         with store.db.transaction():
-            for _ in range(500):
-                if written >= events:
-                    break
+            while len(stored) < EVENTS_A_COMMIT and written < events:
                 at = start + timedelta(days=DAYS * written / events)
                 agent, turn = f"agent{number % AGENTS}", number // AGENTS
                 run_id = f"{agent}-run{turn // ACTIONS_A_RUN}"
@@ -68,13 +71,13 @@ def write_history(store: SqlStore, events: int) -> None:
                     new.append(run := Run(run_id))
                     run.open(Stamp(agent, at), agent)
                 new.append(action := _action(chance, contents, agent, run_id, at, number))
-                stored = [mapper.to_stored_event(e) for it in new for e in it.pending]
-                subjects = [
+                stored += [mapper.to_stored_event(e) for it in new for e in it.pending]
+                subjects += [
                     (run_id, action.id if it is action else None) for it in new for _ in it.pending
                 ]
-                store.app.recorder.insert_events(stored, subjects=subjects)
                 store.journal.write(contents)
-                written, number = written + len(stored), number + 1
+                written, number = written + sum(len(it.pending) for it in new), number + 1
+        store.app.recorder.insert_events(stored, subjects=subjects)
 
 
 def _action(
