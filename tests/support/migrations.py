@@ -21,7 +21,7 @@ CREATE INDEX by_user ON orders (user_id) WHERE total > 0;
 CREATE VIEW spenders AS
     SELECT name, sum(total) FROM users u JOIN orders ON user_id = u.id GROUP BY 1;
 CREATE FUNCTION note_visit() RETURNS trigger LANGUAGE plpgsql
-    AS $$ BEGIN INSERT INTO visits VALUES ('order', 0); RETURN NULL; END $$;
+    AS $$ BEGIN INSERT INTO visits VALUES ('order', NEW.id); RETURN NULL; END $$;
 CREATE TRIGGER noted AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION note_visit();
 COMMENT ON TABLE orders IS 'What''s bought'; COMMENT ON COLUMN users.fax IS 'Hardly used';
 COMMENT ON INDEX by_user IS 'For the list';

@@ -17,7 +17,7 @@ from ....journal.packing import PackedEffect
 from ...common.effects import first_batches, inverse, subset, trigger_columns
 from ...common.item_store import Conflicts
 from .. import conflicts
-from .edited_rows import misread_column
+from .edited_rows import misread_columns
 from .merging import Merger
 from .probed_rows import (
     LostParents,
@@ -43,8 +43,8 @@ class Revised:
     """Rows that the probe put back, each with what the triggers put in columns added since."""
     doubt: str | None
     """Why a value that is restored from its image may not be right."""
-    has_edited_rows: bool
-    """Some of the statement's own rows are not as it left them."""
+    edited: set[tuple[str, str]]
+    """By table and key, the statement's own rows that are not as it left them."""
 
 
 def _keys(effect: Effect, table: str) -> set[str]:
@@ -61,14 +61,14 @@ class Revision:
         triggers: Triggers,
         trial: Trial | None,
         is_as_tried: bool,
-        edited: Collection[tuple[str, str]],
+        unmerged: Collection[tuple[str, str]],
     ) -> None:
         """`is_as_tried` unless the statement's own changes are not all those of the trial.
 
-        `edited` are rows with a cell that does not merge. `back` lacks those that have no other.
+        `unmerged` rows have a cell that does not merge. `back` lacks those that have no other.
         """
         self._effect, self._merger, self._triggers = effect, merger, triggers
-        self._edited = edited
+        self._unmerged, self._edited = unmerged, set[tuple[str, str]]()
         self._trial = trial or Trial()
         self._are_new = triggers.differ_from(trial)
         self._is_tried = trial is not None and trial.refusal is None and not self._are_new
@@ -99,7 +99,9 @@ class Revision:
         self._new_columns: list[tuple[Batch, dict[int, State]]] = []
         self._conflicts = Conflicts()
         self._doubt: str | None = None
-        self._is_as_tried, self._is_revised, self._has_edited_rows = is_as_tried, False, False
+        self._is_as_tried, self._is_revised = is_as_tried, False
+        self._uncounted: str | None = None
+        """A table with a sum that they changed for the action, and leave alone for its reversal."""
 
     def result(self) -> Revised:
         """The action's effect as it must be reversed now. Raises `UndoConflict` if uncertain."""
@@ -112,17 +114,17 @@ class Revision:
                 self._only_in_probe(row)
         if self._conflicts:
             raise UndoConflict(self._conflicts)
-        doubt = self._doubt or self._doubt_about_columns()
-        doubt = doubt or self._shared.doubt(kept, has_edited_rows=self._has_edited_rows)
+        doubt = self._doubt or self._doubt_about_columns() or self._doubt_about_sums()
+        doubt = doubt or self._shared.doubt(kept, has_edited_rows=bool(self._edited))
         if not self._is_revised:
-            return Revised([self._effect], self._new_columns, doubt, self._has_edited_rows)
+            return Revised([self._effect], self._new_columns, doubt, self._edited)
         columns = {batch.collection: list(batch.columns) for batch in first_batches(kept)}
         new = list(self._corrections())
         fit = [it for it in new if columns.get(it.collection, [*it.columns]) == [*it.columns]]
         together = PackedEffect.of(it for part in (kept.batches(), fit) for it in part)
         apart = PackedEffect.of(it for it in new if not any(it is other for other in fit))
         effects: list[Effect] = [it for it in (together, apart) if it.counts]
-        return Revised(effects, self._new_columns, doubt, self._has_edited_rows)
+        return Revised(effects, self._new_columns, doubt, self._edited)
 
     def _doubt_about_columns(self) -> str | None:
         """Without one of them, later work and the triggers' own rows cannot be told apart."""
@@ -133,6 +135,12 @@ class Revision:
                     f"Triggers replace rows of {name}, which has lost or renamed a column since, "
                     "so it is not certain that it has the rows that it should."
                 )
+        return None
+
+    def _doubt_about_sums(self) -> str | None:
+        table, has_same_rows = self._uncounted, self._is_as_tried and not self._edited
+        if table and has_same_rows and self._triggers.may_choose_other_rows(table):
+            return f"The triggers counted the action in {table}, and do not count its reversal."
         return None
 
     def _was_remade(self, table: str) -> bool:
@@ -150,12 +158,11 @@ class Revision:
             self._note_doubt(row)
             if table in self._quiet:
                 return False
+        elif seen.before != after if seen else (table, row.key) in self._unmerged:
+            self._edited.add((table, row.key))
         if seen is None:
-            self._has_edited_rows |= not row.by_trigger and (table, row.key) in self._edited
             return row.by_trigger and self._is_left_alone(row)
         now, probed = seen.before, seen.after
-        if not row.by_trigger:
-            self._has_edited_rows |= now != after
         if before is not None and after is not None and now is not None and probed is not None:
             return self._updated(row, seen)
         if not row.by_trigger:
@@ -215,6 +222,8 @@ class Revision:
             ignored = set(self._trial.misread.get(table, ()))
             changed = {column for column in after if not same(before[column], after[column])}
             were_kept = bool(changed - ignored) and table in self._trial.residuals
+            if were_kept and self._is_tried and not self._triggers.compares:
+                self._uncounted = table
         else:
             were_kept = self._trial.took_back(table)
         if were_kept and self._is_tried:
@@ -230,7 +239,8 @@ class Revision:
         return False
 
     def _note_doubt(self, row: Row) -> None:
-        if self._triggers.may_hide_later_work and (column := misread_column(row, self._trial)):
+        columns = misread_columns(row, self._trial)
+        if self._triggers.may_hide_later_work and (column := next(columns, None)):
             self._doubt = (
                 f"The triggers do not take back '{column}' of {row.batch.collection}, so it has "
                 "its earlier value, which may leave later work out."
@@ -256,7 +266,9 @@ class Revision:
         is_own_making = self._trial.is_for_redo and not self._triggers.reads  # Such as a token.
         for column in before if (self._is_tried and not is_own_making) or self._are_new else ():
             differs = column in probed and not alike(before[column], probed[column])
-            if differs and not self._is_made_afresh(table, column, probed[column]):
+            if not differs or column in self._trial.clocks.get(table, ()):
+                continue
+            if not self._is_made_afresh(table, column, probed[column], before[column]):
                 self._conflicts.append(conflicts.uncertain(table, row.key, column))
 
     def _updated(self, row: Row, seen: Row) -> bool:
@@ -306,7 +318,7 @@ class Revision:
     def _only_in_probe(self, seen: Row) -> None:
         """The action did not change this row, but its reversal does."""
         table, now, probed = seen.batch.collection, seen.before, seen.after
-        has_same_rows = self._is_as_tried and not self._has_edited_rows
+        has_same_rows = self._is_as_tried and not self._edited
         if table in self._passed_over and now != probed and has_same_rows:
             # The same rows now count elsewhere, as under another day.
             self._conflicts.append(conflicts.uncertain(table, seen.lasting_key, None))
@@ -324,6 +336,8 @@ class Revision:
         elif probed is not None and self._is_rebuilt(table):
             self._write(seen, probed)
         elif probed is not None:
+            if not (self._triggers.look_beyond_the_row or self._are_new):
+                return  # They only add to a log.
             if self._again is None:
                 self._conflicts.append(conflicts.uncertain(table, seen.lasting_key, None))
             elif self._again.find(table, probed) and not self._is_put_back(seen):
@@ -417,14 +431,17 @@ class Revision:
         if (self._are_new or self._is_tried) and not self._is_made_afresh(table, column, cell):
             self._conflicts.append(conflicts.uncertain(table, seen.lasting_key, column))
 
-    def _is_made_afresh(self, table: str, column: str, cell: Cell) -> bool:
-        """As a stamp, an expiry or a token is. A date may also be a copy of another row's."""
+    def _is_made_afresh(self, table: str, column: str, *cells: Cell) -> bool:
+        """As a stamp, an expiry or a token is. A date may also be a copy of another row's.
+
+        `cells` are what the triggers would write, and what the row would otherwise get back.
+        """
         if column in self._trial.misread_anywhere(table):
             return True
         may_read_the_clock = self._triggers.read_the_clock or table in self._triggers.inserts
-        if not (may_read_the_clock and may_be_a_stamp(cell)):
+        if not (may_read_the_clock and may_be_a_stamp(cells[0])):
             return False
-        if self._triggers.reads and not is_near_the_present(cell):
+        if self._triggers.reads and not all(map(is_near_the_present, cells)):
             self._doubt = (
                 f"The triggers would now give '{column}' of {table} another time than undo left "
                 "there, and it may be one that they copy from another row."

@@ -4,36 +4,47 @@ Someone has edited those rows since, or only some are undone. Each function give
 the undo is not verified, or None.
 """
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import filterfalse
 
 from .....domain.effect import Cell, Effect
 from .....domain.merge import State, same
-from .....domain.moments import may_be_a_stamp
+from .....domain.moments import may_be_a_stamp, moment_of
 from ..schema import Schema, Table
 from .probed_rows import ProbedRows, Row, identifying_columns, rows_of, triggers_rows
 from .triggers import Trial, Triggers
 
+_VERSION = re.compile(r"version|^rev(ision)?$", re.IGNORECASE)
+_NOT_TAKEN_BACK = (
+    "The triggers do not take back {}. It is as it was before, though the action's rows are not "
+    "all as they were then."
+)
 
-def misread_column(row: Row, trial: Trial) -> str | None:
-    """One that the action changed, that is no clock, and that the triggers do not take back."""
+
+def misread_columns(row: Row, trial: Trial) -> Iterator[str]:
+    """Those that the action changed, that are no clocks, and that the triggers do not take back."""
     table, before, after = row.batch.collection, row.before or {}, row.after or {}
     misread = set(trial.misread.get(table, ())) - set(trial.clocks.get(table, ()))
-    changed = (
-        c for c in sorted(misread & before.keys() & after.keys()) if not same(before[c], after[c])
-    )
-    return next((column for column in changed if not may_be_a_stamp(after[column])), None)
+    for column in sorted(misread & before.keys() & after.keys()):
+        if not (same(before[column], after[column]) or may_be_a_stamp(after[column])):
+            yield column
 
 
-def one_way_value(undone: Iterable[Effect], triggers: Triggers, trial: Trial) -> str | None:
+def one_way_value(
+    undone: Iterable[Effect], edited: Collection[tuple[str, str]], triggers: Triggers, trial: Trial
+) -> str | None:
     """Such a value gets its image, which was worked out from the rows as they were then."""
-    tables = triggers.writes & trial.misread.keys()
+    uneven = {table for table, left in trial.residuals.items() if left and table not in trial.logs}
+    tables = sorted({*uneven, *trial.misread})
     for batch in (it for effect in undone for table in tables for it in effect.batches(table)):
+        table = batch.collection
         for row in rows_of(batch):
-            if column := misread_column(row, trial):
-                return (
-                    f"The triggers do not take back '{column}' of {batch.collection}. It has its "
-                    "earlier value, though the action's rows are not all as they were then."
-                )
+            if row.by_trigger and row.after is None and table in uneven:
+                return _NOT_TAKEN_BACK.format(f"the deletion of a row of {table}")
+            if table in triggers.writes or (table, row.key) in edited:
+                for column in filterfalse(_VERSION.search, misread_columns(row, trial)):
+                    return _NOT_TAKEN_BACK.format(f"'{column}' of {table}")
     return None
 
 
@@ -71,8 +82,13 @@ def counted_elsewhere(
             continue
         edits = _edits(whole, ProbedRows(back, identifying))
         for state in others:
-            moves = ((c, old) for c, cell in state.items() for old in edits.get(cell, ()))
-            if passed_over.isdisjoint(moves):
+            moved = {
+                column
+                for column, cell in state.items()
+                if any((column, old) in passed_over for old in edits.get(cell, ()))
+            }
+            group = () if schema.tables[table].makes_up_keys else schema.tables[table].key
+            if not moved or any(c not in moved and (c, state[c]) not in passed_over for c in group):
                 return (
                     f"The triggers counted the action in some rows of {table}, and its reversal in "
                     "others, so it is not certain that each has the value that it should."
@@ -89,11 +105,14 @@ def queued_again(effect: Effect, back: Effect, schema: Schema[Table]) -> str | N
         if table.key and not table.reuses_keys:
             continue
         ours, theirs = (_added(it, table.name) for it in (effect, back))
-        contents = [column for column in table.stored if column not in table.key]
+        contents = [c for c in table.stored if c not in table.key and ours and c in ours[0]]
         if {_name(it, contents) for it in ours}.isdisjoint(_name(it, contents) for it in theirs):
             continue
-        keys = [[int(str(it[c])) for it in side for c in table.key] for side in (ours, theirs)]
-        if not table.key or min(keys[1]) <= max(keys[0]) + 1:  # No entry came after the action's.
+        keys = [
+            [int(str(it[c])) for it in side for c in table.key if c in it]
+            for side in (ours, theirs)
+        ]
+        if not all(keys) or min(keys[1]) <= max(keys[0]) + 1:  # No entry came after the action's.
             return (
                 f"An entry was removed from {table.name}. A later edit would have added one that "
                 "looks the same, so it may have been that edit's."
@@ -110,11 +129,18 @@ def _name(state: State, columns: Iterable[str]) -> tuple[Cell, ...]:
 
 
 def _edits(effect: Effect, back: ProbedRows) -> dict[Cell, set[Cell]]:
-    """For each value that an edit has put in the action's own rows, those that it replaced."""
+    """For each value that an edit has put in the action's own rows, those that it replaced.
+
+    A time also stands for its day and its month.
+    """
     edits: dict[Cell, set[Cell]] = {}
     for row in (row for batch in effect.batches() for row in rows_of(batch)):
         after = None if row.by_trigger else row.after or row.before
         if after and (seen := back.find(row.batch.collection, after)) and (now := seen.before):
             for column in (it for it in after.keys() & now.keys() if not same(after[it], now[it])):
-                edits.setdefault(now[column], set()).add(after[column])
+                new, old = now[column], after[column]
+                edits.setdefault(new, set()).add(old)
+                if isinstance(new, str) and isinstance(old, str) and moment_of(new):
+                    for end in map(len, ("YYYY-MM", "YYYY-MM-DD")):
+                        edits.setdefault(new[:end], set()).add(old[:end])
     return edits

@@ -28,7 +28,7 @@ class Merger:
     """Tables in which a value may be a count, which later work can bring back to what it was."""
     deviations: dict[tuple[str, str], tuple[State, State | None]] = field(default_factory=dict)
     """Each row, as it was and as it became, whose undo was not simply the action's inverse."""
-    edited: set[tuple[str, str]] = field(default_factory=set)
+    unmerged: set[tuple[str, str]] = field(default_factory=set)
     """The rows, by table and key, in which it left out a cell that someone has changed since."""
 
     def update(
@@ -45,7 +45,7 @@ class Merger:
             raise RowEdited
         if self.edited_rows == "write what merges":
             if any(now.get(c) not in (cell, after[c]) for c, cell in changed.items()):
-                self.edited.add((batch.collection, key))
+                self.unmerged.add((batch.collection, key))
             return {c: cell for c, cell in changed.items() if c in now and same(now[c], after[c])}
         table = self.schema.tables[batch.collection]
         if is_another_row(table, before, after, now, batch.layout.get("clocks", ())):

@@ -24,7 +24,7 @@ from ...common.effects import (
 from ...common.items import Indivisible, Try
 from .. import conflicts
 from .derived import Revised, Revision
-from .edited_rows import counted_elsewhere, misread_column, one_way_value, queued_again
+from .edited_rows import counted_elsewhere, misread_columns, one_way_value, queued_again
 from .merging import Merger, RowEdited
 from .probed_rows import rows_of
 from .row_sets import disagreement
@@ -53,11 +53,10 @@ class Reversal:
         kept = self._triggers.writes if self._triggers.updates else frozenset()
         merger = Merger(self._db.schema, kept_by_triggers=kept)
         effects, is_asked, doubt = self._restore(it, merger)
+        shared_rows = SharedRows(it.effect, merger.schema, self._triggers, self._trial or Trial())
         if not is_asked and self._triggers.look_beyond_the_row:
-            shared_rows = SharedRows(
-                it.effect, merger.schema, self._triggers, self._trial or Trial()
-            )
             doubt = doubt or shared_rows.doubt(it.effect)
+        doubt = doubt or shared_rows.doubt_about_entries()
         if it.withheld and self._keeps_rows(it.withheld):
             if not is_asked or with_cascades_as_own(it.withheld, self._triggers) is not it.withheld:
                 note = _WHOLE_ONLY.format(self._whole.counts[0].collection)
@@ -149,7 +148,7 @@ class Reversal:
             return [effect], False, self._overrule(refusal, it, own, merger)
         is_as_tried = not (it.is_revised or it.withheld or self._is_remainder)
         revised = Revision(
-            marked, back, again, merger, triggers, trial, is_as_tried, lenient.edited
+            marked, back, again, merger, triggers, trial, is_as_tried, lenient.unmerged
         ).result()
         effects = [effect if part is marked else part for part in revised.effects]
         for part in effects:
@@ -167,12 +166,16 @@ class Reversal:
     def _doubt_after_edits(
         self, it: Try, marked: Effect, back: Effect, revised: Revised
     ) -> str | None:
-        triggers, trial, is_edited = self._triggers, self._trial, revised.has_edited_rows
+        triggers, trial, is_edited = self._triggers, self._trial, bool(revised.edited)
         is_changed = is_edited or it.is_revised or it.withheld is not None
         if trial is None or not (is_changed or self._is_remainder):
             return None
         return (
-            (one_way_value(revised.effects, triggers, trial) if is_changed else None)
+            (
+                one_way_value(revised.effects, revised.edited, triggers, trial)
+                if is_changed
+                else None
+            )
             or (queued_again(marked, back, self._db.schema) if is_edited else None)
             or counted_elsewhere(self._whole, back, self._db.schema, triggers, trial)
         )
@@ -186,7 +189,7 @@ class Reversal:
         if self._trial is None:
             return "Only a part was undone, and it is not known what the triggers wrote for it."
         for row in (row for batch in withheld.batches() for row in rows_of(batch)):
-            if column := misread_column(row, self._trial):
+            for column in misread_columns(row, self._trial):
                 return (
                     f"Only a part was undone, and the triggers do not take back '{column}' of "
                     f"{row.batch.collection}, so that still counts all of the action."
@@ -230,7 +233,7 @@ class Reversal:
         effect, triggers, trial = it.effect, self._triggers, self._trial
         if trial and refusal.is_like(trial.refusal):
             edited = (self._edited_since(batch).changes for batch in own.batches())
-            may_be_out_of_step = triggers.updates and (it.is_revised or any(edited))
+            may_be_out_of_step = it.is_revised or any(edited)
             self._db.restore(effect, merger)
             if not (triggers.may_hide_later_work or may_be_out_of_step):
                 return None

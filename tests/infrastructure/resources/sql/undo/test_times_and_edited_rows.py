@@ -1,5 +1,7 @@
 """What triggers keep, where it is a time, or where the action's own rows have been edited since."""
 
+import time
+
 import pytest
 
 from support.live_database import Trigger, kept_by
@@ -70,9 +72,10 @@ def test_the_latest_orders_time_is_worked_out_again(world, db, live, undone, typ
     )
 
 
+@pytest.mark.parametrize("day", ["'2031-06-06'", "CURRENT_DATE"])
 @pytest.mark.parametrize("is_stamped", [False, True])
 def test_a_restored_row_with_a_stale_copy_of_a_date_is_not_verified(
-    world, db, live, refused, is_stamped
+    world, db, live, refused, is_stamped, day
 ):
     stamp = ", changed = CURRENT_TIMESTAMP" * is_stamped
     copy = "UPDATE orders SET placed = (SELECT latest FROM customers WHERE id = customer)"
@@ -81,7 +84,7 @@ def test_a_restored_row_with_a_stale_copy_of_a_date_is_not_verified(
         Trigger("AFTER INSERT", "orders", f"{copy}{stamp} WHERE id = NEW.id"),
     )
     world.do("DELETE FROM orders WHERE id = 2")
-    db.write("UPDATE customers SET latest = '2031-06-06'")
+    db.write(f"UPDATE customers SET latest = {day}")
     reason = doubt_of(world.roll_back()) if is_stamped else refused().reason
     assert "'placed'" in reason
 
@@ -93,6 +96,17 @@ def test_a_redo_does_not_pass_over_a_date_that_only_rises(world, db, live):
     world.roll_back()
     db.write("UPDATE customers SET latest = '2020-01-01' WHERE id = 1")
     assert "'latest'" in world.reviewer.redo("run").conflicts[0].reason
+
+
+def test_a_time_that_only_rises_is_no_stamp_whatever_its_name(world, db, live):
+    rise = "UPDATE customers SET modified = NEW.placed WHERE id = 1 AND modified < NEW.placed"
+    live(
+        SHOP.format(type="TIMESTAMP") + "ALTER TABLE customers RENAME latest TO modified",
+        Trigger("AFTER INSERT", "orders", rise),
+    )
+    world.do("INSERT INTO orders VALUES (3, 1, 5, '2022-05-05 11:00:00', 'open')")
+    db.write("INSERT INTO orders VALUES (4, 1, 5, '2021-05-05 09:00:00', 'open')")
+    assert "'modified'" in doubt_of(world.roll_back())
 
 
 def test_a_total_in_a_row_that_the_transaction_also_edited_keeps_a_correction(
@@ -142,6 +156,28 @@ def test_so_is_one_after_a_choice_to_overwrite(world, db, live):
     assert "refuse a reversal" in doubt_of(world.settle({"2": "before"}))
 
 
+def test_so_is_a_column_that_is_computed_in_the_row_itself(world, db, live):
+    live(DAYS + "ALTER TABLE orders ADD due int", NO_REOPENING)
+    db.compute("orders", "due", "CASE WHEN NEW.status = 'open' THEN NEW.amount ELSE 0 END")
+    world.do(VOID)
+    db.write(CORRECTION)
+    assert "refuse a reversal" in doubt_of(world.roll_back())
+
+
+def test_so_is_a_copy_that_the_triggers_deleted_and_would_not_make_again(world, db, live):
+    live(
+        DAYS + "CREATE TABLE copies (id int PRIMARY KEY, amount int);"
+        "INSERT INTO copies SELECT id, amount FROM orders",
+        Trigger("AFTER INSERT", "orders", "INSERT INTO copies VALUES (NEW.id, NEW.amount)"),
+        Trigger(
+            "AFTER UPDATE", "orders", "DELETE FROM copies WHERE id = NEW.id AND NEW.status = 'void'"
+        ),
+    )
+    world.do(VOID)
+    db.write(CORRECTION)
+    assert "a row of copies" in doubt_of(world.roll_back())
+
+
 @pytest.fixture
 def counted_by_period(world, db, live):
     count = "UPDATE usage SET n = n + NEW.amount - OLD.amount WHERE p = (SELECT p FROM period)"
@@ -162,12 +198,18 @@ def test_a_reversal_that_is_counted_under_another_period_is_not_verified(world, 
 
 
 @pytest.mark.usefixtures("counted_by_period")
-def test_a_row_that_was_put_back_does_not_explain_that(db, refused):
+def test_nor_is_one_that_is_counted_nowhere(world, db):
+    db.write("DELETE FROM usage WHERE p = 2")
+    assert "do not count its reversal" in doubt_of(world.roll_back())
+
+
+@pytest.mark.usefixtures("counted_by_period")
+def test_a_row_that_was_put_back_does_not_explain_another_period(db, refused):
     db.write("UPDATE orders SET amount = 10 WHERE id = 1")
     assert refused().collection == "usage"
 
 
-def test_a_row_that_moved_to_another_customer_does(world, db, live, undone):
+def test_a_row_that_moved_explains_another_customer(world, db, live, undone):
     total = "(SELECT coalesce(sum(amount), 0) FROM orders WHERE customer = customers.id)"
     keep = f"UPDATE customers SET total = {total} WHERE id = {{row}}.customer"
     live(DAYS, *kept_by("orders", keep))
@@ -194,3 +236,26 @@ def test_an_outbox_entry_that_may_be_a_later_edits_is_not_removed_in_silence(
         assert (doubt, db.rows("SELECT item FROM outbox")) == (None, [(2,)])
     else:
         assert "removed from outbox" in doubt
+
+
+def test_nor_is_one_that_an_edit_of_any_other_row_would_have_written(world, db, live):
+    live(
+        DAYS + "CREATE TABLE outbox (customer int)",
+        Trigger("AFTER UPDATE", "orders", "INSERT INTO outbox VALUES (NEW.customer)"),
+    )
+    world.do(VOID)
+    db.write("DELETE FROM outbox; UPDATE orders SET amount = 11 WHERE id = 1")
+    assert "removed from outbox" in doubt_of(world.roll_back())
+
+
+def test_a_log_with_no_key_gains_no_entry(world, db, live, undone):
+    live(
+        DAYS + "CREATE TABLE log (item int, at timestamp DEFAULT CURRENT_TIMESTAMP)",
+        Trigger("AFTER UPDATE", "orders", "INSERT INTO log (item) VALUES (NEW.id)"),
+    )
+    world.do(VOID)
+    time.sleep(1.05)  # SQLite's clock counts seconds.
+    db.write(CORRECTION)
+    later = db.rows("SELECT item, max(at) FROM log GROUP BY item")
+    undone()
+    assert db.rows("SELECT * FROM log") == later

@@ -25,7 +25,7 @@ INDEX = (
     ),
     Trigger("AFTER DELETE", "comments", "DELETE FROM words WHERE comment = OLD.id"),
 )
-AUDIT = kept_by("comments", "INSERT INTO log (what) VALUES ('{sign}')")
+AUDIT = kept_by("comments", "INSERT INTO log (what) VALUES ('{sign}' || {row}.id)")
 DELETE = "DELETE FROM comments WHERE id = 2"
 BOOKINGS = """
 CREATE TABLE bookings (id int PRIMARY KEY, starts int, ends int);
