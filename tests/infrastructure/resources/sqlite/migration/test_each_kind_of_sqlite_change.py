@@ -9,7 +9,8 @@ from support.sqlite_oracle import SqliteFile
 
 ODD = '"odd ""one"" here"'
 TRIGGER = """CREATE TRIGGER noted AFTER INSERT ON orders BEGIN
-    INSERT INTO visits (page) VALUES (CASE WHEN new.total > 1 THEN 'big;' || new.id END); SELECT 1; END"""
+    INSERT INTO visits (page) VALUES (CASE WHEN new.total > 1 THEN 'big;' || new.id END);
+    SELECT 1; END"""
 USERS = "(id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, fax TEXT DEFAULT 'none'"
 SCRIPTS = {
     "CREATE TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT, n); INSERT INTO t (n) VALUES (1)": [
