@@ -5,6 +5,7 @@ or not later work needed it. Undo takes it back, and must not call that verified
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
@@ -66,13 +67,15 @@ class SharedRows:
             is_a_log = name in self.trial.logs or not self.triggers.look_beyond_the_row
             if not is_a_log or layout.get("clocks") or (table.key and not table.reuses_keys):
                 continue
-            for row in triggers_rows(self.effect, name):
-                entry = [it for c, it in (row.after or {}).items() if c not in table.key]
-                if entry and not row.before and self._own_keys.isdisjoint(_words(entry)):
-                    return (
-                        f"An entry was removed from {name}. It has no time, and names none of the "
-                        "action's rows, so it may have been a later one that looks the same."
-                    )
+            added = (it.after for it in triggers_rows(self.effect, name) if not it.before)
+            entries = ([it[c] for c in it if c not in table.key] for it in added if it)
+            # Some may name a row that a transaction inserted, and deleted again.
+            naming = Counter(not self._own_keys.isdisjoint(_words(it)) for it in entries if it)
+            if naming[False] > naming[True]:
+                return (
+                    f"An entry was removed from {name}. It has no time, and names none of the "
+                    "action's rows, so it may have been a later one that looks the same."
+                )
         return None
 
     @cached_property
@@ -134,7 +137,7 @@ class SharedRows:
         for column in (it for it in columns if same(now.get(it), after[it])):
             cell = after[column]
             is_stuck = same(undone[column], cell) and same(redone[column], cell)
-            is_a_stamp = MODIFIED_AT.search(column) and not self.triggers.compares
+            is_a_stamp = MODIFIED_AT.search(column) and not self.triggers.compare(column)
             will_tick = _is_this_second(cell) or (is_a_stamp and moment_of(cell))
             if _is_a_day(cell) or (is_stuck and not will_tick):
                 return column

@@ -71,6 +71,12 @@ class Triggers:
     def read_the_clock(self) -> bool:
         return any(map(_CLOCK.search, self.definitions))
 
+    def compare(self, column: str) -> bool:
+        """Whether what they write in a column may depend on its order, as a maximum does."""
+        name = rf"(\w+\.)?\W?{re.escape(column)}\b\W?"
+        patterns = rf"\b(greatest|least|max|min)\s*\([^;]*{name}", rf"{name}\s*[<>]|[<>]=?\s*{name}"
+        return any(re.search("(?i)" + "|".join(patterns), it) for it in self.definitions)
+
     def may_choose_other_rows(self, table: str) -> bool:
         """Whether the rows that they write there may depend on the time, or on other rows.
 

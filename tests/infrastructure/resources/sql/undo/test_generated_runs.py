@@ -219,9 +219,12 @@ class Story:
         doubts = [it.verification for it in report.actions if not it.verified]
         if report.status == "conflict" or not doubts:
             return result
-        # Nothing in a SQLite table with no key shows that it is the same table after a restore.
-        assert (self.db.engine, self.backup) == ("sqlite", ()), doubts
-        assert all("'totals' was rebuilt or restored" in it for it in doubts), doubts
+        # Nothing in a SQLite table with no key shows that it is the same table after a restore,
+        # nor in one that reuses keys that an entry is the same entry.
+        assert self.db.engine == "sqlite", doubts
+        for it in doubts:
+            is_restored = self.backup == () and "'totals' was rebuilt or restored" in it
+            assert is_restored or "An entry was removed from log" in it, it
         return UNVERIFIED
 
 
