@@ -129,7 +129,7 @@ class SqliteDatabase(Database):
         db = apsw.Connection(
             str(self._path), flags=apsw.SQLITE_OPEN_READWRITE, statementcachesize=400
         )
-        db.set_busy_handler(_try_again)
+        wait_for_locks(db, LOCK_WAIT_SECONDS)
         # Processes that start together race to switch to WAL, and SQLite does not wait for that.
         for _ in poll_with_backoff(LOCK_WAIT_SECONDS):
             try:
@@ -143,10 +143,18 @@ class SqliteDatabase(Database):
         return db
 
 
-def _try_again(tries: int) -> bool:
-    """SQLite's own pauses grow to 100 ms, so a busy process would keep the others out for long."""
-    time.sleep(_PAUSE_SECONDS)
-    return tries * _PAUSE_SECONDS < LOCK_WAIT_SECONDS
+def wait_for_locks(db: apsw.Connection, seconds: float) -> None:
+    """SQLite's own pauses grow to 100 ms, so a busy process could keep another out for seconds."""
+    began = 0.0
+
+    def try_again(tries: int) -> bool:
+        nonlocal began
+        began = began if tries else time.monotonic()
+        time.sleep(_PAUSE_SECONDS)
+        # The pauses are counted too, for a clock that stands still.
+        return max(tries * _PAUSE_SECONDS, time.monotonic() - began) < seconds
+
+    db.set_busy_handler(try_again)
 
 
 def definition_of(execute: Callable[[str, Parameters], Iterable[Any]], table: str) -> str:

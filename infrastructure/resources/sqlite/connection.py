@@ -11,6 +11,7 @@ import apsw
 
 from ....application.ports.resource import InDoubt, ResourceConfig
 from ....domain.errors import ResourceUnavailable, TooLarge
+from ...database.sqlite import wait_for_locks
 from ..sql.resource import too_slow
 from .clock import vfs_name
 from .extensions import extend
@@ -59,7 +60,7 @@ def connect(
     try:
         db = apsw.Connection(os.path.realpath(path), flags=flags, vfs=vfs)
         try:
-            db.set_busy_timeout(int(config.limits.lock_wait_seconds * 1000))
+            wait_for_locks(db, config.limits.lock_wait_seconds)
             extend(db, config)  # Before the settings below, which it must not change.
             db.config(apsw.SQLITE_DBCONFIG_DEFENSIVE, 1)
             db.config(apsw.SQLITE_DBCONFIG_ENABLE_FKEY, 1)
