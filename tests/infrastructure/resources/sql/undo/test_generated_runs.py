@@ -193,6 +193,14 @@ class Story:
             assert db.rows(f"{query} ORDER BY {order}") == values, name
         assert "rule" not in self.kept or len({row[1:3] for row in rows}) == len(rows)
 
+    def hands_a_slot_on(self, run):
+        """The rule may then refuse the preview's reversal, so the triggers cannot be asked."""
+        return "rule" in self.kept and any(
+            id != other and old[:2] == new[:2]
+            for before, after in run["steps"]
+            for (id, old), (other, new) in itertools.product(before.items(), after.items())
+        )
+
     def their_write(self):
         id = next(self.their_ids)
         self.db.write_meanwhile(BOOK.format(self.note, (id, id % 3 + 1, id, 5, 0)))
@@ -211,6 +219,8 @@ class Story:
             renamed = may_lose_track and run["note"] != self.note
             # The ledger also knows of later runs.
             excused = renamed or any(KNOWN.search(it.reason) for it in report.conflicts)
+            is_kept = all(it.collection != "bookings" for it in report.conflicts)
+            excused = excused or (is_kept and self.hands_a_slot_on(run))
             assert expected is None or excused, [it.reason for it in report.conflicts]
             expected = now
         assert self.bookings() == expected, report
