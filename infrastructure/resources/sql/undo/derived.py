@@ -88,7 +88,9 @@ class Revision:
         self._quiet = {
             table
             for table in self._quiet
-            if nets_out((effect, back), table, self._trial.times_taken_back(table))
+            if nets_out(
+                (effect, back), table, identifying[table], self._trial.times_taken_back(table)
+            )
         }
         shrunk = self._quiet & {it.collection for it in back.counts if it.deleted}
         self._quiet -= {table for table in shrunk if self._was_remade(table)}

@@ -1,7 +1,7 @@
 """The rows that a probe wrote, indexed so that an action's rows can be looked up among them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from math import isclose
@@ -95,14 +95,21 @@ def residuals(
     return sums
 
 
-def nets_out(effects: Sequence[Effect], table: str, columns: Collection[str]) -> bool:
-    """Whether the triggers' updates, taken together, leave these columns as they were."""
-    net = Counter[tuple[str, Cell]]()
+def nets_out(
+    effects: Sequence[Effect], table: str, identifying: Sequence[str], columns: Collection[str]
+) -> bool:
+    """Whether the triggers' updates, taken together, leave each row's columns as they were."""
+    net = Counter[tuple[object, ...]]()
     for row in (row for it in effects if columns for row in triggers_rows(it, table)):
         if (before := row.before) and (after := row.after):
-            net.update((column, after.get(column)) for column in columns)
-            net.subtract((column, before.get(column)) for column in columns)
+            for state, sign in ((before, -1), (after, 1)):
+                for column in columns:
+                    net[cells_of(state, identifying), column, state.get(column)] += sign
     return not any(net.values())
+
+
+def cells_of(state: State, columns: Iterable[str]) -> tuple[Cell, ...]:
+    return tuple(map(state.get, columns))
 
 
 def identifying_columns(*effects: Effect) -> dict[str, list[str]]:
@@ -166,7 +173,7 @@ class ProbedRows:
         return [row for rows in self._rows.values() for row in rows]
 
     def _name(self, table: str, state: State) -> tuple[object, ...]:
-        return table, *(state.get(column) for column in self._identifying.get(table, ()))
+        return table, *cells_of(state, self._identifying.get(table, ()))
 
 
 class LostParents:

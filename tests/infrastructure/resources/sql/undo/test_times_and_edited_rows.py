@@ -72,6 +72,17 @@ def test_the_latest_orders_time_is_worked_out_again(world, db, live, undone, typ
     )
 
 
+def test_two_latest_days_that_changed_places_are_each_worked_out_again(world, db, live, undone):
+    live(DAYS, *kept_by("orders", LATEST))
+    db.write(f"INSERT INTO orders VALUES (3, 2, 5, '2020-02-02', 'open'); {order(4)}")
+    other = "INSERT INTO orders (id, customer) VALUES ({}, 2)"
+    together(world, "DELETE FROM orders WHERE id = 4", other.format(5))
+    db.write(f"{order(6)}; {other.format(7)}")
+    undone()
+    today = db.one("SELECT placed FROM orders WHERE id = 7")
+    assert db.rows("SELECT latest FROM customers") == [(today,), (today,)]
+
+
 @pytest.mark.parametrize("day", ["'2031-06-06'", "CURRENT_DATE"])
 @pytest.mark.parametrize("is_stamped", [False, True])
 def test_a_restored_row_with_a_stale_copy_of_a_date_is_not_verified(
