@@ -58,6 +58,12 @@ def is_near_the_present(cell: Cell) -> bool:
     return moment is not None and abs(moment - datetime.now(UTC)) < timedelta(days=2)
 
 
+def is_fresh(cell: Cell) -> bool:
+    """Whether the clock may have given it just now, as a stamp or an expiry."""
+    moment = moment_of(cell) if may_be_a_stamp(cell) else None
+    return moment is not None and moment > datetime.now(UTC) - timedelta(days=2)
+
+
 def is_later(cell: Cell, than: Cell) -> bool:
     one, other = moment_of(cell), moment_of(than)
     return one is not None and other is not None and one > other

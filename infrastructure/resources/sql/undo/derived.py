@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from .....application.ports.resource import UndoConflict
 from .....domain.effect import Batch, Cell, Effect
 from .....domain.merge import Conflict, State, same
-from .....domain.moments import is_near_the_present, may_be_a_stamp
+from .....domain.moments import is_fresh, is_near_the_present, may_be_a_stamp
 from ....journal.packing import PackedEffect
 from ...common.effects import first_batches, inverse, subset, trigger_columns
 from ...common.item_store import Conflicts
@@ -26,11 +26,9 @@ from .probed_rows import (
     alike,
     identifying_columns,
     is_empty,
-    nets_out,
-    residuals,
     rows_of,
-    triggers_rows,
 )
+from .quiet_tables import quiet_tables
 from .shared_rows import SharedRows
 from .triggers import Trial, Triggers
 
@@ -45,10 +43,6 @@ class Revised:
     """Why a value that is restored from its image may not be right."""
     edited: set[tuple[str, str]]
     """By table and key, the statement's own rows that are not as it left them."""
-
-
-def _keys(effect: Effect, table: str) -> set[str]:
-    return {row.key for row in triggers_rows(effect, table)}
 
 
 class Revision:
@@ -77,23 +71,10 @@ class Revision:
         self._again = None if again is None else ProbedRows(again, identifying)
         self._lost_parents = LostParents(back, merger.schema)
         self._shared = SharedRows(effect, merger.schema, triggers, self._trial, back, again)
-        left = residuals(effect, back, merger.schema, self._trial.clocks) if self._is_tried else {}
-        self._quiet = {table for table in left if left[table] == self._trial.residuals.get(table)}
+        self._quiet = (
+            quiet_tables(effect, back, merger.schema, self._trial) if self._is_tried else set()
+        )
         """Tables in which the triggers did just what they did at the trial."""
-        if self._trial.is_for_redo:  # A log's later entries may have the keys that these had.
-            reusing = (table for table in left if merger.schema.tables[table].reuses_keys)
-            self._quiet -= {
-                table for table in reusing if _keys(effect, table) != _keys(back, table)
-            }
-        self._quiet = {
-            table
-            for table in self._quiet
-            if nets_out(
-                (effect, back), table, identifying[table], self._trial.times_taken_back(table)
-            )
-        }
-        shrunk = self._quiet & {it.collection for it in back.counts if it.deleted}
-        self._quiet -= {table for table in shrunk if self._was_remade(table)}
         self._passed_over: set[str] = set()
         """Tables with a row that they took back at the trial, and do not touch now."""
         self._trigger_deleted: dict[str, list[State]] = {}
@@ -139,18 +120,16 @@ class Revision:
                 )
         return None
 
+    @property
+    def _has_same_rows(self) -> bool:
+        """Whether the probe reversed just what the trial did."""
+        return self._is_as_tried and not self._edited
+
     def _doubt_about_sums(self) -> str | None:
-        table, has_same_rows = self._uncounted, self._is_as_tried and not self._edited
-        if table and has_same_rows and self._triggers.may_choose_other_rows(table):
+        table = self._uncounted
+        if table and self._has_same_rows and self._triggers.may_choose_other_rows(table):
             return f"The triggers counted the action in {table}, and do not count its reversal."
         return None
-
-    def _was_remade(self, table: str) -> bool:
-        """Whether a row that the triggers wrote for the action has another made-up key by now."""
-        if table in self._trial.logs or not self._merger.schema.tables[table].makes_up_keys:
-            return False
-        rows = triggers_rows(self._effect, table)
-        return any(it.after and not self._back.find(table, it.after) for it in rows)
 
     def _supersedes(self, row: Row) -> bool:
         """Whether what the triggers did to this row replaces the action's own change to it."""
@@ -160,7 +139,7 @@ class Revision:
             self._note_doubt(row)
             if table in self._quiet:
                 return False
-        elif seen.before != after if seen else (table, row.key) in self._unmerged:
+        elif self._is_edited(row, seen):
             self._edited.add((table, row.key))
         if seen is None:
             return row.by_trigger and self._is_left_alone(row)
@@ -193,10 +172,15 @@ class Revision:
         # They had made or deleted the row, and later work has a part in what is there now.
         return bool(cells or self._keeps(seen)) and self._write(seen, {**now, **cells})
 
+    def _is_edited(self, row: Row, seen: Row | None) -> bool:
+        if seen is None:
+            return (row.batch.collection, row.key) in self._unmerged
+        return seen.before != row.after
+
     def _is_another_entry(self, before: State, seen: Row) -> bool:
         """Whether a row of the probe's has only its made-up key in common with the action's."""
         table, probed = self._merger.schema.tables[seen.batch.collection], seen.after or {}
-        shared = (c for c in before.keys() & probed.keys() if not may_be_a_stamp(probed[c]))
+        shared = (c for c in before.keys() & probed.keys() if not self._is_stamp(seen, c))
         differs = any(not alike(before[column], probed[column]) for column in shared)
         return differs and table.makes_up_keys and self._is_rebuilt(table.name)
 
@@ -320,8 +304,7 @@ class Revision:
     def _only_in_probe(self, seen: Row) -> None:
         """The action did not change this row, but its reversal does."""
         table, now, probed = seen.batch.collection, seen.before, seen.after
-        has_same_rows = self._is_as_tried and not self._edited
-        if table in self._passed_over and now != probed and has_same_rows:
+        if table in self._passed_over and now != probed and self._has_same_rows:
             # The same rows now count elsewhere, as under another day.
             self._conflicts.append(conflicts.uncertain(table, seen.lasting_key, None))
         elif now is not None and probed is not None:
@@ -355,7 +338,7 @@ class Revision:
         new = {
             c: it
             for c, it in (seen.after or {}).items()
-            if c not in ignored and not may_be_a_stamp(it)
+            if c not in ignored and not self._is_stamp(seen, c)
         }
         deleted = self._trigger_deleted.get(seen.batch.collection, [])
         for at, old in enumerate(deleted):
@@ -384,12 +367,17 @@ class Revision:
         if column in self._trial.misread.get(table, ()):
             return False
         if self._again is None:
-            return self._is_tried and not may_be_a_stamp(probed[column])
+            return self._is_tried and not self._is_stamp(seen, column)
         second = self._again.find(table, probed)
         if now is None:
-            return second is not None and self._is_tried and not may_be_a_stamp(probed[column])
+            return second is not None and self._is_tried and not self._is_stamp(seen, column)
         last = second.after if second else probed
         return last is not None and alike(last[column], now[column])
+
+    def _is_stamp(self, seen: Row, column: str) -> bool:
+        """Whether the probe may have had this value from the clock."""
+        table = self._merger.schema.tables[seen.batch.collection]
+        return is_fresh((seen.after or {})[column]) and self._triggers.may_stamp(table, column)
 
     def _comes_back(self, seen: Row) -> bool:
         """Whether the triggers make a row that they removed again. If not, it is another's work."""
@@ -433,17 +421,17 @@ class Revision:
         if (self._are_new or self._is_tried) and not self._is_made_afresh(table, column, cell):
             self._conflicts.append(conflicts.uncertain(table, seen.lasting_key, column))
 
-    def _is_made_afresh(self, table: str, column: str, *cells: Cell) -> bool:
+    def _is_made_afresh(self, table: str, column: str, probed: Cell, *earlier: Cell) -> bool:
         """As a stamp, an expiry or a token is. A date may also be a copy of another row's.
 
-        `cells` are what the triggers would write, and what the row would otherwise get back.
+        The triggers would write `probed`. A row that is put back would otherwise get `earlier`.
         """
         if column in self._trial.misread_anywhere(table):
             return True
         may_read_the_clock = self._triggers.read_the_clock or table in self._triggers.inserts
-        if not (may_read_the_clock and may_be_a_stamp(cells[0])):
+        if not (may_read_the_clock and may_be_a_stamp(probed)):
             return False
-        if self._triggers.reads and not all(map(is_near_the_present, cells)):
+        if self._triggers.reads and not all(map(is_near_the_present, (probed, *earlier))):
             self._doubt = (
                 f"The triggers would now give '{column}' of {table} another time than undo left "
                 "there, and it may be one that they copy from another row."

@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import filterfalse
 
 from .....domain.effect import Cell, Effect
-from .....domain.merge import State, same
+from .....domain.merge import same
 from .....domain.moments import may_be_a_stamp, moment_of
 from ..schema import Schema, Table
-from .probed_rows import ProbedRows, Row, identifying_columns, rows_of, triggers_rows
+from .probed_rows import ProbedRows, Row, cells_of, identifying_columns, rows_of, triggers_rows
 from .triggers import Trial, Triggers
 
 _VERSION = re.compile(r"version|^rev(ision)?$", re.IGNORECASE)
@@ -43,7 +43,8 @@ def one_way_value(
             if row.by_trigger and row.after is None and table in uneven:
                 return _NOT_TAKEN_BACK.format(f"the deletion of a row of {table}")
             if table in triggers.writes or (table, row.key) in edited:
-                for column in filterfalse(_VERSION.search, misread_columns(row, trial)):
+                columns = filterfalse(_VERSION.search, misread_columns(row, trial))
+                if column := next(columns, None):
                     return _NOT_TAKEN_BACK.format(f"'{column}' of {table}")
     return None
 
@@ -63,14 +64,15 @@ def counted_elsewhere(
     kept = trial.residuals.keys() - rebuilt - set(trial.logs)
     tables = [it for it in kept if triggers.may_choose_other_rows(it)]
     identifying = identifying_columns(whole, back) if tables else {}
+    edits: dict[Cell, set[Cell]] = {}
     for table in sorted(tables):
         ours = {
-            _name(state, identifying[table]): state
+            cells_of(state, identifying[table]): state
             for row in triggers_rows(whole, table)
             if (state := row.after or row.before)
         }
         theirs = {
-            _name(state, identifying[table]): (state, row.before != row.after)
+            cells_of(state, identifying[table]): (state, row.before != row.after)
             for row in triggers_rows(back, table)
             if (state := row.before or row.after)
         }
@@ -80,7 +82,7 @@ def counted_elsewhere(
         passed_over = {cell for name in ours.keys() - theirs.keys() for cell in ours[name].items()}
         if not (others and passed_over):
             continue
-        edits = _edits(whole, ProbedRows(back, identifying))
+        edits = edits or _edits(whole, ProbedRows(back, identifying))
         for state in others:
             moved = {
                 column
@@ -94,38 +96,6 @@ def counted_elsewhere(
                     "others, so it is not certain that each has the value that it should."
                 )
     return None
-
-
-def queued_again(effect: Effect, back: Effect, schema: Schema[Table]) -> str | None:
-    """For an outbox whose entries only name a row, and which gives out its keys again.
-
-    The action's entry may have been consumed, so that the one in its place is a later edit's.
-    """
-    for table in (schema.tables[it.collection] for it in back.counts if it.inserted == it.total):
-        if table.key and not table.reuses_keys:
-            continue
-        ours, theirs = (_added(it, table.name) for it in (effect, back))
-        contents = [c for c in table.stored if c not in table.key and ours and c in ours[0]]
-        if {_name(it, contents) for it in ours}.isdisjoint(_name(it, contents) for it in theirs):
-            continue
-        keys = [
-            [int(str(it[c])) for it in side for c in table.key if c in it]
-            for side in (ours, theirs)
-        ]
-        if not all(keys) or min(keys[1]) <= max(keys[0]) + 1:  # No entry came after the action's.
-            return (
-                f"An entry was removed from {table.name}. A later edit would have added one that "
-                "looks the same, so it may have been that edit's."
-            )
-    return None
-
-
-def _added(effect: Effect, table: str) -> list[State]:
-    return [after for it in triggers_rows(effect, table) if not it.before and (after := it.after)]
-
-
-def _name(state: State, columns: Iterable[str]) -> tuple[Cell, ...]:
-    return tuple(map(state.get, columns))
 
 
 def _edits(effect: Effect, back: ProbedRows) -> dict[Cell, set[Cell]]:

@@ -1,7 +1,7 @@
 """The rows that a probe wrote, indexed so that an action's rows can be looked up among them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from math import isclose
@@ -93,19 +93,6 @@ def residuals(
                     digest = blake2b(ascii([image[at] for at in places]).encode(), digest_size=6)
                     sums[table.name] = sums.get(table.name, 0) + sign * int(digest.hexdigest(), 16)
     return sums
-
-
-def nets_out(
-    effects: Sequence[Effect], table: str, identifying: Sequence[str], columns: Collection[str]
-) -> bool:
-    """Whether the triggers' updates, taken together, leave each row's columns as they were."""
-    net = Counter[tuple[object, ...]]()
-    for row in (row for it in effects if columns for row in triggers_rows(it, table)):
-        if (before := row.before) and (after := row.after):
-            for state, sign in ((before, -1), (after, 1)):
-                for column in columns:
-                    net[cells_of(state, identifying), column, state.get(column)] += sign
-    return not any(net.values())
 
 
 def cells_of(state: State, columns: Iterable[str]) -> tuple[Cell, ...]:

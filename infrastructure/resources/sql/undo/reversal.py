@@ -24,7 +24,8 @@ from ...common.effects import (
 from ...common.items import Indivisible, Try
 from .. import conflicts
 from .derived import Revised, Revision
-from .edited_rows import counted_elsewhere, misread_columns, one_way_value, queued_again
+from .edited_rows import counted_elsewhere, misread_columns, one_way_value
+from .log_entries import anonymous_entries, queued_again
 from .merging import Merger, RowEdited
 from .probed_rows import rows_of
 from .row_sets import disagreement
@@ -53,10 +54,11 @@ class Reversal:
         kept = self._triggers.writes if self._triggers.updates else frozenset()
         merger = Merger(self._db.schema, kept_by_triggers=kept)
         effects, is_asked, doubt = self._restore(it, merger)
-        shared_rows = SharedRows(it.effect, merger.schema, self._triggers, self._trial or Trial())
+        trial = self._trial or Trial()
         if not is_asked and self._triggers.look_beyond_the_row:
+            shared_rows = SharedRows(it.effect, merger.schema, self._triggers, trial)
             doubt = doubt or shared_rows.doubt(it.effect)
-        doubt = doubt or shared_rows.doubt_about_entries()
+        doubt = doubt or anonymous_entries(it.effect, merger.schema, self._triggers, trial)
         if it.withheld and self._keeps_rows(it.withheld):
             if not is_asked or with_cascades_as_own(it.withheld, self._triggers) is not it.withheld:
                 note = _WHOLE_ONLY.format(self._whole.counts[0].collection)
@@ -155,7 +157,7 @@ class Reversal:
             db.restore(part, merger)
         if trial and trial.restored_but_for and not triggers.differ_from(trial):
             written = (_as_written(it, merger) for part in revised.effects for it in part.batches())
-            if conflict := disagreement(written, back, trial.restored_but_for):
+            if conflict := disagreement(written, back, trial.restored_but_for, trial.clocks):
                 raise UndoConflict([conflict])
         filled = PackedEffect.of(self._with_new_columns(*part) for part in revised.new_columns)
         if filled.counts:
@@ -170,15 +172,13 @@ class Reversal:
         is_changed = is_edited or it.is_revised or it.withheld is not None
         if trial is None or not (is_changed or self._is_remainder):
             return None
-        return (
-            (
-                one_way_value(revised.effects, revised.edited, triggers, trial)
-                if is_changed
-                else None
-            )
-            or (queued_again(marked, back, self._db.schema) if is_edited else None)
-            or counted_elsewhere(self._whole, back, self._db.schema, triggers, trial)
-        )
+        if is_changed and (
+            doubt := one_way_value(revised.effects, revised.edited, triggers, trial)
+        ):
+            return doubt
+        if is_edited and (doubt := queued_again(marked, back, self._db.schema)):
+            return doubt
+        return counted_elsewhere(self._whole, back, self._db.schema, triggers, trial)
 
     def _keeps_rows(self, withheld: Effect) -> bool:
         """Whether the triggers did more than add to a log."""
@@ -189,7 +189,7 @@ class Reversal:
         if self._trial is None:
             return "Only a part was undone, and it is not known what the triggers wrote for it."
         for row in (row for batch in withheld.batches() for row in rows_of(batch)):
-            for column in misread_columns(row, self._trial):
+            if column := next(misread_columns(row, self._trial), None):
                 return (
                     f"Only a part was undone, and the triggers do not take back '{column}' of "
                     f"{row.batch.collection}, so that still counts all of the action."
@@ -233,21 +233,19 @@ class Reversal:
         effect, triggers, trial = it.effect, self._triggers, self._trial
         if trial and refusal.is_like(trial.refusal):
             edited = (self._edited_since(batch).changes for batch in own.batches())
-            may_be_out_of_step = it.is_revised or any(edited)
+            may_be_out_of_step = triggers.may_hide_later_work or it.is_revised or any(edited)
             self._db.restore(effect, merger)
-            if not (triggers.may_hide_later_work or may_be_out_of_step):
+            if not may_be_out_of_step:
                 return None
             if triggers.reads:
                 self._require_rules_hold(own)
         elif trial is None and not triggers.reads:
-            self._db.restore(
-                effect, merger
-            )  # It looks at no other row, so it is no rule about those.
+            # It looks at no other row, so it is no rule about those.
+            self._db.restore(effect, merger)
         else:
             with suppress(_Fits), self._db.savepoint():
-                self._db.restore(
-                    own, merger
-                )  # A key that is in use again says more than any trigger.
+                # A key that is in use again says more than any trigger.
+                self._db.restore(own, merger)
                 raise _Fits
             batch = next(own.batches())
             key = batch.changes[0][0] if affected_count(own.counts) == 1 else None

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from .....domain.effect import Batch, Cell, Effect
 from .....domain.merge import Conflict, State
-from .....domain.moments import may_be_a_stamp
+from .....domain.moments import is_fresh
 from .. import conflicts
 from ..schema import Schema, Table
 from .probed_rows import Row, triggers_rows
@@ -39,7 +39,10 @@ def restored_but_for(effect: Effect, back: Effect, schema: Schema[Table]) -> dic
 
 
 def disagreement(
-    written: Iterable[Batch], back: Effect, but_for: Mapping[str, Sequence[str]]
+    written: Iterable[Batch],
+    back: Effect,
+    but_for: Mapping[str, Sequence[str]],
+    clocks: Mapping[str, Sequence[str]],
 ) -> Conflict | None:
     """Whether undo left other rows in one of these tables than the triggers' reversal would."""
     ours = [it for it in written if it.collection in but_for]
@@ -51,6 +54,8 @@ def disagreement(
             continue
         # The action's images lack any column that was added since.
         columns = set.intersection(*({*batch.columns} for _, batch in signed)) - {*ignored}
+        made = [after for sign, row in rows if sign < 0 and (after := row.after)]
+        columns -= {c for c in clocks.get(table, ()) if all(is_fresh(it.get(c)) for it in made)}
         left = Counter[str]()
         for sign, row in rows:
             for side, state in ((-sign, row.before), (sign, row.after)):
@@ -66,9 +71,7 @@ def _values(states: Sequence[State], column: str) -> Counter[str]:
 
 
 def _roughly(cell: Cell) -> Cell:
-    """Without the time of a stamp, or the rounding that adding and subtracting a float leaves."""
-    if may_be_a_stamp(cell):
-        return "a time"
+    """Without the rounding that adding and subtracting a float leaves."""
     if isinstance(cell, float) or (isinstance(cell, str) and "." in cell):
         with suppress(ValueError):
             return f"{round(float(cell), 6) + 0.0:.9g}"

@@ -4,9 +4,6 @@ A row that they add only if it is absent, or a flag that they only ever set, loo
 or not later work needed it. Undo takes it back, and must not call that verified.
 """
 
-import re
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
@@ -57,37 +54,6 @@ class SharedRows:
                     )
         return None
 
-    def doubt_about_entries(self) -> str | None:
-        """An outbox entry with no time, and no key of the action's rows, fits other work as well.
-
-        If it has been consumed, the one in its place may be another writer's.
-        """
-        for name in sorted(self.triggers.inserts & {it.collection for it in self.effect.counts}):
-            table, layout = self.schema.tables[name], next(self.effect.batches(name)).layout
-            is_a_log = name in self.trial.logs or not self.triggers.look_beyond_the_row
-            if not is_a_log or layout.get("clocks") or (table.key and not table.reuses_keys):
-                continue
-            added = (it.after for it in triggers_rows(self.effect, name) if not it.before)
-            entries = ([it[c] for c in it if c not in table.key] for it in added if it)
-            # Some may name a row that a transaction inserted, and deleted again.
-            naming = Counter(not self._own_keys.isdisjoint(_words(it)) for it in entries if it)
-            if naming[False] > naming[True]:
-                return (
-                    f"An entry was removed from {name}. It has no time, and names none of the "
-                    "action's rows, so it may have been a later one that looks the same."
-                )
-        return None
-
-    @cached_property
-    def _own_keys(self) -> set[str]:
-        return {
-            word
-            for batch in self.effect.batches()
-            for row in rows_of(batch)
-            if not row.by_trigger and (state := row.after or row.before)
-            for word in _words(state[column] for column in batch.layout["key"] or state)
-        }
-
     def _may_hold_shared_rows(self, table: str) -> bool:
         if self.trial.took_back(table) or not self.triggers.may_skip_an_insert(table):
             return False
@@ -137,7 +103,7 @@ class SharedRows:
         for column in (it for it in columns if same(now.get(it), after[it])):
             cell = after[column]
             is_stuck = same(undone[column], cell) and same(redone[column], cell)
-            is_a_stamp = MODIFIED_AT.search(column) and not self.triggers.compare(column)
+            is_a_stamp = MODIFIED_AT.search(column) and not self.triggers.use_the_order_of(column)
             will_tick = _is_this_second(cell) or (is_a_stamp and moment_of(cell))
             if _is_a_day(cell) or (is_stuck and not will_tick):
                 return column
@@ -186,10 +152,6 @@ class SharedRows:
             for row in rows_of(batch)
             if not row.by_trigger and row.before is None and (after := row.after)
         }
-
-
-def _words(cells: Iterable[Cell]) -> list[str]:
-    return [word for cell in cells for word in re.findall(r"\w+", str(cell))]
 
 
 def _is_finer_than_seconds(cell: Cell) -> bool:

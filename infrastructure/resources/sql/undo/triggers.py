@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from .....application.ports.resource import UndoConflict
 from .....domain.effect import Effect
+from .....domain.moments import is_fresh, moment_of
 from ....journal.packing import PackedEffect
 from ...common.effects import own_changes
 from ..schema import Schema, Table
@@ -71,7 +73,12 @@ class Triggers:
     def read_the_clock(self) -> bool:
         return any(map(_CLOCK.search, self.definitions))
 
-    def compare(self, column: str) -> bool:
+    def may_stamp(self, table: Table, column: str) -> bool:
+        """Whether they can get a time for this column from the clock, and not only from rows."""
+        has_default = column in table.stored and table.column(column).default
+        return self.read_the_clock or bool(has_default)
+
+    def use_the_order_of(self, column: str) -> bool:
         """Whether what they write in a column may depend on its order, as a maximum does."""
         name = rf"(\w+\.)?\W?{re.escape(column)}\b\W?"
         patterns = rf"\b(greatest|least|max|min)\s*\([^;]*{name}", rf"{name}\s*[<>]|[<>]=?\s*{name}"
@@ -162,7 +169,18 @@ class Trial(BaseModel):
     residuals: dict[str, int] = Field(default_factory=dict)
     """See `residuals`. A probe that leaves the same has met no later work in that table."""
     clocks: dict[str, list[str]] = Field(default_factory=dict)
+    """The columns that were given the present time, unless they have it from other rows."""
+    taken_back: dict[str, list[str]] = Field(default_factory=dict)
+    """Those clocks that came back. They may be coarse stamps, or come from rows of today."""
     is_for_redo: bool = False
+
+    @property
+    def stamps(self) -> dict[str, list[str]]:
+        """The clocks whose values say nothing of later work."""
+        return {
+            table: [it for it in columns if it not in self.taken_back.get(table, ())]
+            for table, columns in self.clocks.items()
+        }
 
     def took_back(self, table: str) -> bool:
         """Whether the reversal took back all that the triggers had written there."""
@@ -170,11 +188,6 @@ class Trial(BaseModel):
 
     def misread_anywhere(self, table: str) -> set[str]:
         return {*self.misread.get(table, ()), *self.refilled.get(table, ())}
-
-    def times_taken_back(self, table: str) -> set[str]:
-        """Clocks that are no stamps, but come from rows, as the latest order's time does."""
-        stamps = {*self.misread_anywhere(table), *self.restored_but_for.get(table, ())}
-        return set(self.clocks.get(table, ())) - stamps
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True)
@@ -198,6 +211,7 @@ class Trial(BaseModel):
             columns=trial.columns,
             restored_but_for=trial.restored_but_for,
             clocks=trial.clocks,
+            taken_back=trial.taken_back,
             residuals=dict.fromkeys(written, 0),
             is_for_redo=True,
         )
@@ -250,6 +264,31 @@ def _replaces_rows(effect: Effect, table: str) -> bool:
     return len(kinds) > 1 or kinds == {(True, False)}
 
 
+def _sort_clocks(
+    trial: Trial, effects: Sequence[Effect], schema: Schema[Table], triggers: Triggers
+) -> None:
+    """A time that the reversal takes back may come from rows, as the latest order's day does."""
+    for table, columns in trial.clocks.items():
+        rows = [
+            (row.before or {}, row.after or {})
+            for it in effects
+            for row in triggers_rows(it, table)
+        ]
+        kept = []
+        for column in columns:
+            changes = [(old.get(column), new.get(column)) for old, new in rows]
+            olds, news = (Counter(it[side] for it in changes if it[0] != it[1]) for side in (0, 1))
+            if any(map(moment_of, news - olds)):
+                kept.append(column)
+            elif not news or (
+                triggers.may_stamp(schema.tables[table], column)
+                and all(is_fresh(it) for it in news if it is not None)
+            ):
+                kept.append(column)
+                trial.taken_back.setdefault(table, []).append(column)
+        trial.clocks[table] = kept
+
+
 def try_reversal(
     effect: Effect,
     schema: Schema[Table],
@@ -268,7 +307,8 @@ def try_reversal(
     replaced = (it.collection for it in effect.counts if _replaces_rows(effect, it.collection))
     trial.columns = {it: list(schema.tables[it].stored) for it in replaced}
     trial.restored_but_for = restored_but_for(effect, written, schema)
-    trial.residuals = residuals(effect, written, schema, clocks)
+    _sort_clocks(trial, (effect, written), schema, triggers)
+    trial.residuals = residuals(effect, written, schema, trial.stamps)
     probed = ProbedRows(written, identifying_columns(effect, written))
     misread, refilled, drops = set[tuple[str, str]](), set[tuple[str, str]](), set[str]()
     for row in (row for batch in effect.batches() for row in rows_of(batch)):

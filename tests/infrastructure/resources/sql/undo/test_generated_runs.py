@@ -201,6 +201,16 @@ class Story:
             for (id, old), (other, new) in itertools.product(before.items(), after.items())
         )
 
+    def was_edited(self, run, now):
+        """Whether any of the rows that the run wrote is not as it left it."""
+        left = {
+            id: after.get(id)
+            for before, after in run["steps"]
+            for id in before.keys() | after.keys()
+            if before.get(id) != after.get(id)
+        }
+        return any(now.get(id) != row for id, row in left.items())
+
     def their_write(self):
         id = next(self.their_ids)
         self.db.write_meanwhile(BOOK.format(self.note, (id, id % 3 + 1, id, 5, 0)))
@@ -234,7 +244,9 @@ class Story:
         assert self.db.engine == "sqlite", doubts
         for it in doubts:
             is_restored = self.backup == () and "'totals' was rebuilt or restored" in it
-            assert is_restored or "An entry was removed from log" in it, it
+            # The room that it tagged is one of its rows too, and the triggers write there.
+            may_be_edited = tagged or self.was_edited(run, now)
+            assert is_restored or (may_be_edited and "An entry was removed from log" in it), it
         return UNVERIFIED
 
 

@@ -20,8 +20,18 @@ MEASURES = {
     "count": (len, "count(*)", "{sign}1"),
     "balance": (sum, "sum(n)", "{sign} {row}.n"),
     "maximum": (max, "max(n)", None),
+    "latest day": (max, "max(n)", None),
+    "latest time": (max, "max(n)", None),
 }
-EMPTY = "coalesce(value, 0) = 0"
+# What `n` and the summary hold, if not small numbers. The last looks like a stamp.
+TIMES = {
+    "latest day": ("date", ["'2020-01-01'", "'2021-01-01'", "CURRENT_DATE"]),
+    "latest time": (
+        "timestamp",
+        ["'2020-01-01 09:00:00'", "'2021-01-01 09:00:00'", "CURRENT_TIMESTAMP"],
+    ),
+}
+EMPTY = "coalesce(CAST(value AS text), '0') = '0'"
 UPKEEP = ("empty rows stay", "triggers remove them", "the application purges them", "rebuilt")
 EXTRAS = ("nothing", "a version", "a time", "a token")
 KEYS = (
@@ -61,10 +71,12 @@ class Summary:
         never_reused = db.serial + (" AUTOINCREMENT" if db.engine == "sqlite" else "")
         key = key.format(serial=db.serial, never_reused=never_reused)
         self.measure, token = MEASURES[measure][0], "random()" if extra == "a token" else "NULL"
+        type, self.values = TIMES.get(measure, ("int", [-1, 1, 2]))
         db.write(f"""
-            CREATE TABLE items (id int PRIMARY KEY, kind int, n int);
+            CREATE TABLE items (id int PRIMARY KEY, kind int, n {type});
             CREATE TABLE summary (
-                {key}, value int, version int, updated_at timestamp, token text DEFAULT ({token}))
+                {key}, value {type}, version int, updated_at timestamp,
+                token text DEFAULT ({token}))
         """)
         db.add_triggers(*kept_by("items", trigger_body(db, measure, upkeep, extra)))
         world.admin.add_resource("db", db.url)
@@ -73,10 +85,17 @@ class Summary:
     def rows(self, ids):
         return {id: (kind, n) for id, kind, n in self.db.rows("SELECT * FROM items") if id in ids}
 
+    def as_written(self, row):
+        if row is None or row[1] in self.values:
+            return row
+        kind, time = row
+        return kind, f"'{time}'" if f"'{time}'" in self.values else self.values[-1]
+
     def statement(self, ids):
         pick, rows = self.dice.choice, self.rows(ids)
         id = pick(ids)
-        kind, n = pick([it for it in itertools.product((1, 2), (-1, 1, 2)) if it != rows.get(id)])
+        cells = itertools.product((1, 2), self.values)
+        kind, n = pick([it for it in cells if it != self.as_written(rows.get(id))])
         if id not in rows:
             return f"INSERT INTO items VALUES ({id}, {kind}, {n})"
         if self.dice.random() < 0.3:
@@ -127,7 +146,7 @@ class Summary:
         return result
 
 
-@pytest.mark.seeds(6, 300)
+@pytest.mark.seeds(6, 380)
 def test_a_summary_is_right_after_undo_and_redo(world, db, seed, outcomes):
     world.restart('[oversight.triggers.recovery_requests]\nresponse = "off"')
     summary = Summary(world, db, seed)

@@ -83,6 +83,19 @@ def test_two_latest_days_that_changed_places_are_each_worked_out_again(world, db
     assert db.rows("SELECT latest FROM customers") == [(today,), (today,)]
 
 
+@pytest.mark.parametrize("later", [order(4), "DELETE FROM orders WHERE id = 2"])
+def test_a_latest_day_in_a_rebuilt_row_with_no_key_is_never_stale(world, db, live, later):
+    wanted = "SELECT customer, max(placed) FROM orders GROUP BY customer"
+    live(
+        DAYS + f"CREATE TABLE latest (customer int, day date); INSERT INTO latest {wanted}",
+        *kept_by("orders", f"DELETE FROM latest WHERE customer = 1; INSERT INTO latest {wanted}"),
+    )
+    world.do(order(3))
+    db.write(later)
+    assert world.roll_back().status in ("rolled_back", "conflict")
+    assert db.rows("SELECT * FROM latest") == db.rows(wanted)
+
+
 @pytest.mark.parametrize("day", ["'2031-06-06'", "CURRENT_DATE"])
 @pytest.mark.parametrize("is_stamped", [False, True])
 def test_a_restored_row_with_a_stale_copy_of_a_date_is_not_verified(
