@@ -377,6 +377,8 @@ class Revision:
     def _is_stamp(self, seen: Row, column: str) -> bool:
         """Whether the probe may have had this value from the clock."""
         table = self._merger.schema.tables[seen.batch.collection]
+        if self._is_tried and not self._trial.suggests_a_stamp(table.name, column):
+            return False
         return is_fresh((seen.after or {})[column]) and self._triggers.may_stamp(table, column)
 
     def _comes_back(self, seen: Row) -> bool:

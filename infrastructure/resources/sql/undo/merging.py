@@ -78,6 +78,10 @@ class Merger:
         return True
 
 
+def is_named_like_a_stamp(column: str) -> bool:
+    return bool(MODIFIED_AT.search(column) or _CREATED_AT.search(column))
+
+
 def is_another_row(
     table: Table, before: State, after: State, now: State, clocks: Collection[str] = ()
 ) -> bool:

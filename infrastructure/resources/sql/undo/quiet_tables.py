@@ -8,9 +8,13 @@ from .triggers import Trial
 
 def quiet_tables(effect: Effect, back: Effect, schema: Schema[Table], trial: Trial) -> set[str]:
     """Those in which the triggers did for `back` just what they did at the trial."""
+    ignored = trial.stamps
+    if trial.is_for_redo:  # A row that they only add has its times from the action or the clock.
+        added = (it.collection for it in back.counts if it.inserted == it.total)
+        ignored |= {table: trial.clocks.get(table, []) for table in added}
     return {
         table
-        for table, left in residuals(effect, back, schema, trial.stamps).items()
+        for table, left in residuals(effect, back, schema, ignored).items()
         if left == trial.residuals.get(table)
         and not _has_other_keys(effect, back, schema.tables[table], trial)
     }

@@ -6,7 +6,7 @@ reversal.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from .....domain.effect import Batch, Cell, Effect
@@ -42,7 +42,7 @@ def disagreement(
     written: Iterable[Batch],
     back: Effect,
     but_for: Mapping[str, Sequence[str]],
-    clocks: Mapping[str, Sequence[str]],
+    may_stamp: Callable[[str, str], bool],
 ) -> Conflict | None:
     """Whether undo left other rows in one of these tables than the triggers' reversal would."""
     ours = [it for it in written if it.collection in but_for]
@@ -55,7 +55,9 @@ def disagreement(
         # The action's images lack any column that was added since.
         columns = set.intersection(*({*batch.columns} for _, batch in signed)) - {*ignored}
         made = [after for sign, row in rows if sign < 0 and (after := row.after)]
-        columns -= {c for c in clocks.get(table, ()) if all(is_fresh(it.get(c)) for it in made)}
+        columns -= {
+            c for c in columns if may_stamp(table, c) and all(is_fresh(it[c]) for it in made)
+        }
         left = Counter[str]()
         for sign, row in rows:
             for side, state in ((-sign, row.before), (sign, row.after)):

@@ -16,6 +16,7 @@ from .....domain.moments import is_fresh, moment_of
 from ....journal.packing import PackedEffect
 from ...common.effects import own_changes
 from ..schema import Schema, Table
+from .merging import is_named_like_a_stamp
 from .probed_rows import ProbedRows, alike, identifying_columns, residuals, rows_of, triggers_rows
 from .row_sets import restored_but_for
 
@@ -188,6 +189,11 @@ class Trial(BaseModel):
 
     def misread_anywhere(self, table: str) -> set[str]:
         return {*self.misread.get(table, ()), *self.refilled.get(table, ())}
+
+    def suggests_a_stamp(self, table: str, column: str) -> bool:
+        """A coarse stamp may have come back by chance, and then only its name tells."""
+        renewed = *self.stamps.get(table, ()), *self.restored_but_for.get(table, ())
+        return column in {*renewed, *self.misread_anywhere(table)} or is_named_like_a_stamp(column)
 
     def as_json(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True)

@@ -21,16 +21,21 @@ MEASURES = {
     "balance": (sum, "sum(n)", "{sign} {row}.n"),
     "maximum": (max, "max(n)", None),
     "latest day": (max, "max(n)", None),
+    "earliest day": (min, "min(n)", None),
     "latest time": (max, "max(n)", None),
+    "latest Unix time": (max, "max(n)", None),
 }
 # What `n` and the summary hold, if not small numbers. The last looks like a stamp.
 TIMES = {
-    "latest day": ("date", ["'2020-01-01'", "'2021-01-01'", "CURRENT_DATE"]),
+    "latest day": ("date", ["'2020-01-01'", "'2199-01-01'", "CURRENT_DATE"]),
+    "earliest day": ("date", ["'2020-01-01'", "'2199-01-01'", "CURRENT_DATE"]),
+    "latest Unix time": ("bigint", [1_600_000_000, 1_700_000_000, "now"]),
     "latest time": (
         "timestamp",
         ["'2020-01-01 09:00:00'", "'2021-01-01 09:00:00'", "CURRENT_TIMESTAMP"],
     ),
 }
+UNIX_TIME = {"sqlite": "unixepoch()", "postgresql": "extract(epoch FROM now())::bigint"}
 EMPTY = "coalesce(CAST(value AS text), '0') = '0'"
 UPKEEP = ("empty rows stay", "triggers remove them", "the application purges them", "rebuilt")
 EXTRAS = ("nothing", "a version", "a time", "a token")
@@ -71,7 +76,8 @@ class Summary:
         never_reused = db.serial + (" AUTOINCREMENT" if db.engine == "sqlite" else "")
         key = key.format(serial=db.serial, never_reused=never_reused)
         self.measure, token = MEASURES[measure][0], "random()" if extra == "a token" else "NULL"
-        type, self.values = TIMES.get(measure, ("int", [-1, 1, 2]))
+        type, values = TIMES.get(measure, ("int", [-1, 1, 2]))
+        self.values = [UNIX_TIME[db.engine] if it == "now" else it for it in values]
         db.write(f"""
             CREATE TABLE items (id int PRIMARY KEY, kind int, n {type});
             CREATE TABLE summary (
@@ -146,7 +152,7 @@ class Summary:
         return result
 
 
-@pytest.mark.seeds(6, 380)
+@pytest.mark.seeds(6, 532)
 def test_a_summary_is_right_after_undo_and_redo(world, db, seed, outcomes):
     world.restart('[oversight.triggers.recovery_requests]\nresponse = "off"')
     summary = Summary(world, db, seed)

@@ -96,6 +96,50 @@ def test_a_latest_day_in_a_rebuilt_row_with_no_key_is_never_stale(world, db, liv
     assert db.rows("SELECT * FROM latest") == db.rows(wanted)
 
 
+def summarised(db, key):
+    """A latest day beside a stamp, in a row that goes when its group is empty."""
+    group = "FROM orders WHERE customer = {row}.customer GROUP BY customer"
+    rebuild = (
+        "DELETE FROM summary WHERE customer = {row}.customer; "
+        "INSERT INTO summary (customer, day, updated_at) "
+        f"SELECT customer, max(placed), CURRENT_TIMESTAMP {group}"
+    )
+    table = f"CREATE TABLE summary ({key.format(serial=db.serial)}, day date, updated_at timestamp)"
+    first = "INSERT INTO summary (customer, day) VALUES (1, '2020-02-02')"
+    return f"{DAYS}{table}; {first}", *kept_by("orders", rebuild)
+
+
+def test_a_day_to_come_is_no_stamp_though_one_is_beside_it(world, db, live, undone):
+    live(*summarised(db, "customer int PRIMARY KEY"))
+    db.write("INSERT INTO orders VALUES (3, 2, 5, '2199-01-01', 'open')")
+    world.do("UPDATE orders SET customer = 1 WHERE id = 3")
+    db.write("UPDATE orders SET placed = '2199-02-02' WHERE id = 3")
+    undone()
+    assert db.rows("SELECT customer FROM summary WHERE day = '2199-02-02'") == [(2,)]
+
+
+@pytest.mark.parametrize("key", ["customer int", "id {serial}, customer int"])
+def test_a_redo_gives_a_row_that_triggers_made_its_first_stamp(world, db, live, undone, key):
+    live(*summarised(db, key))
+    world.do("INSERT INTO orders VALUES (3, 2, 5, '2020-01-01', 'open')")
+    made = db.rows("SELECT * FROM summary ORDER BY customer")
+    undone()
+    time.sleep(1.05)  # SQLite's clock counts seconds.
+    assert world.reviewer.redo("run").status == "redone"
+    assert db.rows("SELECT * FROM summary ORDER BY customer") == made
+
+
+@pytest.mark.parametrize("key", ["customer int PRIMARY KEY", "id {serial}, customer int"])
+def test_a_stamp_of_the_same_second_as_the_preview_comes_back(world, db, live, undone, key):
+    live(*summarised(db, key))
+    db.write("INSERT INTO orders VALUES (3, 2, 5, '2020-01-01', 'open')")
+    before = db.rows("SELECT * FROM summary ORDER BY customer")
+    world.do("DELETE FROM orders WHERE id = 3")
+    time.sleep(1.05)
+    undone()
+    assert db.rows("SELECT * FROM summary ORDER BY customer") == before
+
+
 @pytest.mark.parametrize("day", ["'2031-06-06'", "CURRENT_DATE"])
 @pytest.mark.parametrize("is_stamped", [False, True])
 def test_a_restored_row_with_a_stale_copy_of_a_date_is_not_verified(
