@@ -120,11 +120,14 @@ class Story:
             params["statements"].insert(at, {"statement": statement})
         return kind, params
 
+    def log(self):
+        return Counter(what for (what,) in self.db.rows("SELECT what FROM log"))
+
     def tagged(self, tag):
         return self.db.rows(f"SELECT id FROM rooms WHERE {tag} = 1 ORDER BY id")
 
     def run(self, name, tag):
-        steps = []
+        steps, logged = [], self.log()
         for _ in range(self.dice.randint(1, 2)):
             before = self.bookings()
             with suppress(InvalidOperation):  # The rule refuses it.
@@ -134,6 +137,7 @@ class Story:
                     steps.append((before, self.bookings()))
         if steps:
             self.runs[name] = {"steps": steps, "held": True, "note": self.note, "tag": tag}
+            self.runs[name]["logged"] = self.log() - logged
 
     def move_on(self):
         for _ in range(self.dice.randint(0, 3)):
@@ -211,6 +215,14 @@ class Story:
         }
         return any(now.get(id) != row for id, row in left.items())
 
+    def logged_an_unchanged_row(self, run):
+        """As when a transaction inserts a row, and deletes it again."""
+        return any(
+            before.get(id) == after.get(id)
+            for before, after in run["steps"]
+            for id in run["logged"]
+        )
+
     def their_write(self):
         id = next(self.their_ids)
         self.db.write_meanwhile(BOOK.format(self.note, (id, id % 3 + 1, id, 5, 0)))
@@ -246,7 +258,9 @@ class Story:
             is_restored = self.backup == () and "'totals' was rebuilt or restored" in it
             # The room that it tagged is one of its rows too, and the triggers write there.
             may_be_edited = tagged or self.was_edited(run, now)
-            assert is_restored or (may_be_edited and "An entry was removed from log" in it), it
+            is_requeued = may_be_edited and "from log. A later edit" in it
+            is_anonymous = self.logged_an_unchanged_row(run) and "from log. It has no time" in it
+            assert is_restored or is_requeued or is_anonymous, it
         return UNVERIFIED
 
 
