@@ -152,7 +152,7 @@ class Summary:
         return result
 
 
-@pytest.mark.seeds(6, 532)
+@pytest.mark.seeds(6, 2 * len(SHAPES))
 def test_a_summary_is_right_after_undo_and_redo(world, db, seed, outcomes):
     world.restart('[oversight.triggers.recovery_requests]\nresponse = "off"')
     summary = Summary(world, db, seed)
