@@ -48,9 +48,9 @@ def needs_a_tick(runner: StatementRunner, outcome: Outcome, samples: Samples) ->
     for table, taken in samples.items():
         for name, column in runner.catalog.tables[table].typed.items():
             if rounds or "(0)" in column.type:
-                cells = [cell for cell in taken.written(name) if cell is not None]
-                moments = [moment_of(cell) for cell in cells]
-                whole = cells and all(moment and not moment.microsecond for moment in moments)
+                cells = list(taken.written(name))
+                moments = [moment_of(cell) for cell in cells if cell is not None]
+                whole = moments and all(moment and not moment.microsecond for moment in moments)
                 if whole and not _is_the_present(cells, outcome):
                     return True
     return False

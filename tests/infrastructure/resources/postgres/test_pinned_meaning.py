@@ -108,6 +108,14 @@ def test_a_stamp_that_showed_no_change_may_show_one_later(shared):
     assert [is_fresh(shared, statement, it) for it in previews] == [True, True]
 
 
+def test_a_unix_time_is_a_clock_though_another_row_is_emptied(guarded):
+    db = guarded(SCRIPT + "UPDATE t SET epoch = 1600000000")
+    statement = "UPDATE t SET epoch = CASE id WHEN 1 THEN extract(epoch FROM now()) END"
+    preview = db.preview(statement)
+    time.sleep(1.1)
+    assert is_fresh(db, statement, preview)
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs", "fresh"),
     [
