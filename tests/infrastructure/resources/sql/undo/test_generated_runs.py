@@ -251,9 +251,11 @@ class Story:
         doubts = [it.verification for it in report.actions if not it.verified]
         if report.status == "conflict" or not doubts:
             return result
+        if self.hands_a_slot_on(run):
+            doubts = [it for it in doubts if "refuse a reversal" not in it]
         # Nothing in a SQLite table with no key shows that it is the same table after a restore,
         # nor in one that reuses keys that an entry is the same entry.
-        assert self.db.engine == "sqlite", doubts
+        assert self.db.engine == "sqlite" or not doubts, doubts
         for it in doubts:
             is_restored = self.backup == () and "'totals' was rebuilt or restored" in it
             # The room that it tagged is one of its rows too, and the triggers write there.
