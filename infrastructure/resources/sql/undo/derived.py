@@ -8,6 +8,7 @@ else, such as a stamp or a log, is restored from the action's images like any ot
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from .....application.ports.resource import UndoConflict
 from .....domain.effect import Batch, Cell, Effect
@@ -67,7 +68,7 @@ class Revision:
         self._are_new = triggers.differ_from(trial)
         self._is_tried = trial is not None and trial.refusal is None and not self._are_new
         identifying = identifying_columns(effect, back)
-        self._back = ProbedRows(back, identifying)
+        self._probed, self._back = back, ProbedRows(back, identifying)
         self._again = None if again is None else ProbedRows(again, identifying)
         self._lost_parents = LostParents(back, merger.schema)
         self._shared = SharedRows(effect, merger.schema, triggers, self._trial, back, again)
@@ -377,9 +378,23 @@ class Revision:
     def _is_stamp(self, seen: Row, column: str) -> bool:
         """Whether the probe may have had this value from the clock."""
         table = self._merger.schema.tables[seen.batch.collection]
-        if self._is_tried and not self._trial.suggests_a_stamp(table.name, column):
+        if not (is_fresh((seen.after or {})[column]) and self._triggers.may_stamp(table, column)):
             return False
-        return is_fresh((seen.after or {})[column]) and self._triggers.may_stamp(table, column)
+        if not self._is_tried or self._trial.suggests_a_stamp(table.name, column):
+            return True
+        return self._only_the_clock_can_differ
+
+    @cached_property
+    def _only_the_clock_can_differ(self) -> bool:
+        """The triggers read no other rows, and the action's own are as they were at the trial."""
+        if self._triggers.reads or not self._is_as_tried:
+            return False
+        probed = ProbedRows(self._probed, identifying_columns(self._effect, self._probed))
+        own = (row for it in self._effect.batches() for row in rows_of(it) if not row.by_trigger)
+        return not any(
+            self._is_edited(it, probed.take(it.batch.collection, it.after or it.before or {}))
+            for it in own
+        )
 
     def _comes_back(self, seen: Row) -> bool:
         """Whether the triggers make a row that they removed again. If not, it is another's work."""
