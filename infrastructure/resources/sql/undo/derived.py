@@ -386,8 +386,8 @@ class Revision:
 
     @cached_property
     def _only_the_clock_can_differ(self) -> bool:
-        """The triggers read no other rows, and the action's own are as they were at the trial."""
-        if self._triggers.reads or not self._is_as_tried:
+        """The triggers select no other rows, and the action's own are as they were at the trial."""
+        if self._triggers.select_rows or not self._is_as_tried:
             return False
         probed = ProbedRows(self._probed, identifying_columns(self._effect, self._probed))
         own = (row for it in self._effect.batches() for row in rows_of(it) if not row.by_trigger)

@@ -74,6 +74,11 @@ class Triggers:
     def read_the_clock(self) -> bool:
         return any(map(_CLOCK.search, self.definitions))
 
+    @property
+    def select_rows(self) -> bool:
+        """`reads` may also count the rows that they only delete or update."""
+        return self.reads and any(re.search(r"(?i)\bselect\b", it) for it in self.definitions)
+
     def may_stamp(self, table: Table, column: str) -> bool:
         """Whether they can get a time for this column from the clock, and not only from rows."""
         has_default = column in table.stored and table.column(column).default
