@@ -28,6 +28,8 @@ from ..statements.reach import Reach
 from .restore import plan
 from .writes import write_unchecked
 
+_SELECTING = ("select", "perform", "returning", "using", "merge")
+
 
 def triggers_on(catalog: Catalog, name: str) -> Triggers:
     if name not in catalog.triggers:
@@ -123,6 +125,9 @@ def _read(catalog: Catalog, name: str) -> Triggers:
     is_dynamic = any(
         "execute" in mentions_in(it).names for it in texts if not it.startswith("CREATE")
     )
+    reads = is_dynamic or not found.sources.isdisjoint(catalog.named)
+    deleted = {table for verb, table in found.writes if verb == "delete"}
+    only_delete = (found.sources - deleted).isdisjoint(catalog.named) and not is_dynamic
     return Triggers(
         frozenset(texts),
         frozenset(catalog.collection_of(it.oid) for _, it in written),
@@ -132,7 +137,8 @@ def _read(catalog: Catalog, name: str) -> Triggers:
             for it in texts
             if not it.startswith("CREATE TRIGGER") and mentions_in(it).writes
         ),
-        reads=is_dynamic or not found.sources.isdisjoint(catalog.named),
+        reads=reads,
+        select_rows=reads and not (only_delete and found.names.isdisjoint(_SELECTING)),
         updates=any(verb != "insert" or it.hooks for verb, it in written)
         or any(allows_for_duplicates(it) and mentions_in(it).writes for it in texts),
         raises=not found.names.isdisjoint(("raise", "assert")),

@@ -8,12 +8,11 @@ else, such as a stamp or a log, is restored from the action's images like any ot
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from .....application.ports.resource import UndoConflict
 from .....domain.effect import Batch, Cell, Effect
 from .....domain.merge import Conflict, State, same
-from .....domain.moments import is_fresh, is_near_the_present, may_be_a_stamp
+from .....domain.moments import is_near_the_present, may_be_a_stamp
 from ....journal.packing import PackedEffect
 from ...common.effects import first_batches, inverse, subset, trigger_columns
 from ...common.item_store import Conflicts
@@ -31,6 +30,7 @@ from .probed_rows import (
 )
 from .quiet_tables import quiet_tables
 from .shared_rows import SharedRows
+from .stamps import Stamps
 from .triggers import Trial, Triggers
 
 
@@ -44,6 +44,7 @@ class Revised:
     """Why a value that is restored from its image may not be right."""
     edited: set[tuple[str, str]]
     """By table and key, the statement's own rows that are not as it left them."""
+    stamps: Stamps
 
 
 class Revision:
@@ -63,18 +64,20 @@ class Revision:
         `unmerged` rows have a cell that does not merge. `back` lacks those that have no other.
         """
         self._effect, self._merger, self._triggers = effect, merger, triggers
-        self._unmerged, self._edited = unmerged, set[tuple[str, str]]()
         self._trial = trial or Trial()
         self._are_new = triggers.differ_from(trial)
         self._is_tried = trial is not None and trial.refusal is None and not self._are_new
         identifying = identifying_columns(effect, back)
-        self._probed, self._back = back, ProbedRows(back, identifying)
+        self._back = ProbedRows(back, identifying)
+        self._counterparts, self._edited = _match(effect, self._back, unmerged)
+        self._has_same_rows = is_as_tried and not self._edited
+        """Whether the probe reversed just what the trial did."""
+        tried = trial if self._is_tried else None
+        self._stamps = Stamps(effect, back, merger.schema, triggers, tried, self._has_same_rows)
         self._again = None if again is None else ProbedRows(again, identifying)
         self._lost_parents = LostParents(back, merger.schema)
         self._shared = SharedRows(effect, merger.schema, triggers, self._trial, back, again)
-        self._quiet = (
-            quiet_tables(effect, back, merger.schema, self._trial) if self._is_tried else set()
-        )
+        self._quiet = quiet_tables(effect, back, tried, self._stamps) if tried else set()
         """Tables in which the triggers did just what they did at the trial."""
         self._passed_over: set[str] = set()
         """Tables with a row that they took back at the trial, and do not touch now."""
@@ -83,14 +86,15 @@ class Revision:
         self._new_columns: list[tuple[Batch, dict[int, State]]] = []
         self._conflicts = Conflicts()
         self._doubt: str | None = None
-        self._is_as_tried, self._is_revised = is_as_tried, False
+        self._is_revised = False
         self._uncounted: str | None = None
         """A table with a sum that they changed for the action, and leave alone for its reversal."""
 
     def result(self) -> Revised:
         """The action's effect as it must be reversed now. Raises `UndoConflict` if uncertain."""
+        seen = iter(self._counterparts)
         kept = PackedEffect.of(
-            subset(batch, [row.at for row in rows_of(batch) if not self._supersedes(row)])
+            subset(batch, [it.at for it in rows_of(batch) if not self._supersedes(it, next(seen))])
             for batch in self._effect.batches()
         )
         for row in self._back.left():
@@ -101,14 +105,14 @@ class Revision:
         doubt = self._doubt or self._doubt_about_columns() or self._doubt_about_sums()
         doubt = doubt or self._shared.doubt(kept, has_edited_rows=bool(self._edited))
         if not self._is_revised:
-            return Revised([self._effect], self._new_columns, doubt, self._edited)
+            return Revised([self._effect], self._new_columns, doubt, self._edited, self._stamps)
         columns = {batch.collection: list(batch.columns) for batch in first_batches(kept)}
         new = list(self._corrections())
         fit = [it for it in new if columns.get(it.collection, [*it.columns]) == [*it.columns]]
         together = PackedEffect.of(it for part in (kept.batches(), fit) for it in part)
         apart = PackedEffect.of(it for it in new if not any(it is other for other in fit))
         effects: list[Effect] = [it for it in (together, apart) if it.counts]
-        return Revised(effects, self._new_columns, doubt, self._edited)
+        return Revised(effects, self._new_columns, doubt, self._edited, self._stamps)
 
     def _doubt_about_columns(self) -> str | None:
         """Without one of them, later work and the triggers' own rows cannot be told apart."""
@@ -121,27 +125,19 @@ class Revision:
                 )
         return None
 
-    @property
-    def _has_same_rows(self) -> bool:
-        """Whether the probe reversed just what the trial did."""
-        return self._is_as_tried and not self._edited
-
     def _doubt_about_sums(self) -> str | None:
         table = self._uncounted
         if table and self._has_same_rows and self._triggers.may_choose_other_rows(table):
             return f"The triggers counted the action in {table}, and do not count its reversal."
         return None
 
-    def _supersedes(self, row: Row) -> bool:
+    def _supersedes(self, row: Row, seen: Row | None) -> bool:
         """Whether what the triggers did to this row replaces the action's own change to it."""
         table, before, after = row.batch.collection, row.before, row.after
-        seen = self._back.take(table, after or before or {})
         if row.by_trigger:
             self._note_doubt(row)
             if table in self._quiet:
                 return False
-        elif self._is_edited(row, seen):
-            self._edited.add((table, row.key))
         if seen is None:
             return row.by_trigger and self._is_left_alone(row)
         now, probed = seen.before, seen.after
@@ -172,11 +168,6 @@ class Revision:
             return False
         # They had made or deleted the row, and later work has a part in what is there now.
         return bool(cells or self._keeps(seen)) and self._write(seen, {**now, **cells})
-
-    def _is_edited(self, row: Row, seen: Row | None) -> bool:
-        if seen is None:
-            return (row.batch.collection, row.key) in self._unmerged
-        return seen.before != row.after
 
     def _is_another_entry(self, before: State, seen: Row) -> bool:
         """Whether a row of the probe's has only its made-up key in common with the action's."""
@@ -376,25 +367,7 @@ class Revision:
         return last is not None and alike(last[column], now[column])
 
     def _is_stamp(self, seen: Row, column: str) -> bool:
-        """Whether the probe may have had this value from the clock."""
-        table = self._merger.schema.tables[seen.batch.collection]
-        if not (is_fresh((seen.after or {})[column]) and self._triggers.may_stamp(table, column)):
-            return False
-        if not self._is_tried or self._trial.suggests_a_stamp(table.name, column):
-            return True
-        return self._only_the_clock_can_differ
-
-    @cached_property
-    def _only_the_clock_can_differ(self) -> bool:
-        """The triggers select no other rows, and the action's own are as they were at the trial."""
-        if self._triggers.select_rows or not self._is_as_tried:
-            return False
-        probed = ProbedRows(self._probed, identifying_columns(self._effect, self._probed))
-        own = (row for it in self._effect.batches() for row in rows_of(it) if not row.by_trigger)
-        return not any(
-            self._is_edited(it, probed.take(it.batch.collection, it.after or it.before or {}))
-            for it in own
-        )
+        return self._stamps.include(seen.batch.collection, column, (seen.after or {})[column])
 
     def _comes_back(self, seen: Row) -> bool:
         """Whether the triggers make a row that they removed again. If not, it is another's work."""
@@ -462,6 +435,8 @@ class Revision:
                 f"The triggers keep a history in {table}, which has changed since. It has what "
                 "they would write for a reversal, which may not be what it had before."
             )
+        if target and seen.before is None:
+            self._doubt = self._doubt or self._stamps.doubt_about(table, target)
         if repr(target) != repr(seen.before):
             self._targets.setdefault(id(seen.batch), (seen.batch, {}))[1][seen.at] = target
         return True
@@ -475,3 +450,16 @@ class Revision:
                 for (key, now, _), target in zip(batch.changes, targets.values(), strict=True)
             ]
             yield inverse(replace(batch, changes=changes))
+
+
+def _match(
+    effect: Effect, back: ProbedRows, unmerged: Collection[tuple[str, str]]
+) -> tuple[list[Row | None], set[tuple[str, str]]]:
+    """Takes from `back` the counterpart of each of the effect's rows, and finds the edited ones."""
+    counterparts, edited = [], set()
+    for row in (row for batch in effect.batches() for row in rows_of(batch)):
+        table, after = row.batch.collection, row.after
+        counterparts.append(seen := back.take(table, after or row.before or {}))
+        if not row.by_trigger and (seen.before != after if seen else (table, row.key) in unmerged):
+            edited.add((table, row.key))
+    return counterparts, edited

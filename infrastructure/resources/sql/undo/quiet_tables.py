@@ -1,17 +1,22 @@
 """Finds the tables in which a probe met no later work, so that the action's images are right."""
 
 from .....domain.effect import Effect
-from ..schema import Schema, Table
+from ..schema import Table
 from .probed_rows import cells_of, residuals, rows_of, triggers_rows
+from .stamps import Stamps
 from .triggers import Trial
 
 
-def quiet_tables(effect: Effect, back: Effect, schema: Schema[Table], trial: Trial) -> set[str]:
+def quiet_tables(effect: Effect, back: Effect, trial: Trial, stamps: Stamps) -> set[str]:
     """Those in which the triggers did for `back` just what they did at the trial."""
-    ignored = trial.stamps
-    if trial.is_for_redo:  # A row that they only add has its times from the action or the clock.
-        added = (it.collection for it in back.counts if it.inserted == it.total)
-        ignored |= {table: trial.clocks.get(table, []) for table in added}
+    ignored, schema = trial.stamps, stamps.schema
+    for table in (it.collection for it in back.counts if it.inserted == it.total):
+        if (
+            trial.is_for_redo
+        ):  # A row that they only add has its times from the action or the clock.
+            ignored[table] = trial.clocks.get(table, [])
+        elif trial.took_back(table):
+            ignored[table] = [*ignored.get(table, ()), *stamps.certain_in(table)]
     return {
         table
         for table, left in residuals(effect, back, schema, ignored).items()

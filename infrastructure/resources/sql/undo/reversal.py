@@ -157,17 +157,15 @@ class Reversal:
             db.restore(part, merger)
         if trial and trial.restored_but_for and not triggers.differ_from(trial):
             written = (_as_written(it, merger) for part in revised.effects for it in part.batches())
-            if conflict := disagreement(written, back, trial.restored_but_for, self._may_stamp):
+            if conflict := disagreement(
+                written, back, trial.restored_but_for, revised.stamps.may_be_in
+            ):
                 raise UndoConflict([conflict])
         filled = PackedEffect.of(self._with_new_columns(*part) for part in revised.new_columns)
         if filled.counts:
             db.restore(filled, merger)
             effects.append(filled)
         return effects, True, revised.doubt or self._doubt_after_edits(it, marked, back, revised)
-
-    def _may_stamp(self, table: str, column: str) -> bool:
-        is_suggested = self._trial is None or self._trial.suggests_a_stamp(table, column)
-        return is_suggested and self._triggers.may_stamp(self._db.schema.tables[table], column)
 
     def _doubt_after_edits(
         self, it: Try, marked: Effect, back: Effect, revised: Revised

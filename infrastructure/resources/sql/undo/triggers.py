@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from .....application.ports.resource import UndoConflict
-from .....domain.effect import Effect
+from .....domain.effect import Cell, Effect
 from .....domain.moments import is_fresh, moment_of
 from ....journal.packing import PackedEffect
 from ...common.effects import own_changes
@@ -45,6 +45,8 @@ class Triggers:
     raises: bool = False
     escape: str | None = None
     """Why they must not be run just to see what they do."""
+    select_rows: bool = False
+    """They can take values from other rows. `reads` may also count rows that they only delete."""
 
     @classmethod
     def of_all(cls, tables: Iterable["Triggers"]) -> "Triggers":
@@ -58,6 +60,7 @@ class Triggers:
             any(it.compares for it in every),
             any(it.raises for it in every),
             next((it.escape for it in every if it.escape), None),
+            any(it.select_rows for it in every),
         )
 
     @property
@@ -73,11 +76,6 @@ class Triggers:
     @cached_property
     def read_the_clock(self) -> bool:
         return any(map(_CLOCK.search, self.definitions))
-
-    @property
-    def select_rows(self) -> bool:
-        """`reads` may also count the rows that they only delete or update."""
-        return self.reads and any(re.search(r"(?i)\bselect\b", it) for it in self.definitions)
 
     def may_stamp(self, table: Table, column: str) -> bool:
         """Whether they can get a time for this column from the clock, and not only from rows."""
@@ -276,28 +274,26 @@ def _replaces_rows(effect: Effect, table: str) -> bool:
 
 
 def _sort_clocks(
-    trial: Trial, effects: Sequence[Effect], schema: Schema[Table], triggers: Triggers
-) -> None:
-    """A time that the reversal takes back may come from rows, as the latest order's day does."""
-    for table, columns in trial.clocks.items():
-        rows = [
-            (row.before or {}, row.after or {})
-            for it in effects
-            for row in triggers_rows(it, table)
-        ]
-        kept = []
-        for column in columns:
-            changes = [(old.get(column), new.get(column)) for old, new in rows]
-            olds, news = (Counter(it[side] for it in changes if it[0] != it[1]) for side in (0, 1))
-            if any(map(moment_of, news - olds)):
-                kept.append(column)
-            elif not news or (
-                triggers.may_stamp(schema.tables[table], column)
-                and all(is_fresh(it) for it in news if it is not None)
-            ):
-                kept.append(column)
-                trial.taken_back.setdefault(table, []).append(column)
-        trial.clocks[table] = kept
+    columns: Iterable[str], table: Table, effects: Sequence[Effect], triggers: Triggers
+) -> tuple[list[str], list[str]]:
+    """For `Trial.clocks` and `Trial.taken_back`.
+
+    A time that the reversal takes back may come from rows, as the latest order's day does.
+    """
+    clocks, taken_back = [], []
+    for column in columns:
+        olds, news = Counter[Cell](), Counter[Cell]()
+        for row in (row for it in effects for row in triggers_rows(it, table.name)):
+            old, new = ((it or {}).get(column) for it in (row.before, row.after))
+            if old != new:
+                olds[old] += 1
+                news[new] += 1
+        is_renewed = any(map(moment_of, news - olds))
+        are_fresh = all(is_fresh(it) for it in news if it is not None)
+        if is_renewed or not news or (are_fresh and triggers.may_stamp(table, column)):
+            clocks.append(column)
+            taken_back += [] if is_renewed else [column]
+    return clocks, taken_back
 
 
 def try_reversal(
@@ -318,7 +314,12 @@ def try_reversal(
     replaced = (it.collection for it in effect.counts if _replaces_rows(effect, it.collection))
     trial.columns = {it: list(schema.tables[it].stored) for it in replaced}
     trial.restored_but_for = restored_but_for(effect, written, schema)
-    _sort_clocks(trial, (effect, written), schema, triggers)
+    for table, columns in clocks.items():
+        trial.clocks[table], taken_back = _sort_clocks(
+            columns, schema.tables[table], (effect, written), triggers
+        )
+        if taken_back:
+            trial.taken_back[table] = taken_back
     trial.residuals = residuals(effect, written, schema, trial.stamps)
     probed = ProbedRows(written, identifying_columns(effect, written))
     misread, refilled, drops = set[tuple[str, str]](), set[tuple[str, str]](), set[str]()

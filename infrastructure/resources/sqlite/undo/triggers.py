@@ -110,4 +110,5 @@ def _read(catalog: Catalog, table: str, sql: str) -> Triggers:
         updates,
         updates and compares(sql),
         "raise" in words,
+        select_rows=reads,
     )

@@ -59,6 +59,10 @@ TRIGGERS = {
 }
 
 
+def changed(before, after):
+    return {id for id in before.keys() | after.keys() if before.get(id) != after.get(id)}
+
+
 class Story:
     def __init__(self, world, db, seed):
         self.world, self.db, self.dice = world, db, random.Random(seed)
@@ -127,17 +131,19 @@ class Story:
         return self.db.rows(f"SELECT id FROM rooms WHERE {tag} = 1 ORDER BY id")
 
     def run(self, name, tag):
-        steps, logged = [], self.log()
+        steps, logged_in_vain = [], False
         for _ in range(self.dice.randint(1, 2)):
-            before = self.bookings()
+            before, logged = self.bookings(), self.log()
             with suppress(InvalidOperation):  # The rule refuses it.
                 action = self.world.agent.propose("db", *self.operation(tag), run_id=name)
                 if action.preview.affected_count:
                     assert self.world.approve(action).status == "executed"
-                    steps.append((before, self.bookings()))
+                    steps.append((before, after := self.bookings()))
+                    # As when a transaction inserts a row, and deletes it again.
+                    logged_in_vain |= not changed(before, after).issuperset(self.log() - logged)
         if steps:
             self.runs[name] = {"steps": steps, "held": True, "note": self.note, "tag": tag}
-            self.runs[name]["logged"] = self.log() - logged
+            self.runs[name]["logged an unchanged row"] = logged_in_vain
 
     def move_on(self):
         for _ in range(self.dice.randint(0, 3)):
@@ -158,10 +164,8 @@ class Story:
         """The bookings without the run's work, or None if that would harm anyone else's."""
         rows = self.bookings()
         for before, after in reversed(run["steps"]):
-            for id in before.keys() | after.keys():
+            for id in changed(before, after):
                 old, new, now = before.get(id), after.get(id), rows.get(id)
-                if old == new:
-                    continue
                 if old and new and now:
                     cells = list(zip(old, new, now, strict=True))
                     if any(a != b and c not in (a, b) for a, b, c in cells):
@@ -207,21 +211,8 @@ class Story:
 
     def was_edited(self, run, now):
         """Whether any of the rows that the run wrote is not as it left it."""
-        left = {
-            id: after.get(id)
-            for before, after in run["steps"]
-            for id in before.keys() | after.keys()
-            if before.get(id) != after.get(id)
-        }
+        left = {id: new.get(id) for old, new in run["steps"] for id in changed(old, new)}
         return any(now.get(id) != row for id, row in left.items())
-
-    def logged_an_unchanged_row(self, run):
-        """As when a transaction inserts a row, and deletes it again."""
-        return any(
-            before.get(id) == after.get(id)
-            for before, after in run["steps"]
-            for id in run["logged"]
-        )
 
     def their_write(self):
         id = next(self.their_ids)
@@ -261,7 +252,7 @@ class Story:
             # The room that it tagged is one of its rows too, and the triggers write there.
             may_be_edited = tagged or self.was_edited(run, now)
             is_requeued = may_be_edited and "from log. A later edit" in it
-            is_anonymous = self.logged_an_unchanged_row(run) and "from log. It has no time" in it
+            is_anonymous = run["logged an unchanged row"] and "from log. It has no time" in it
             assert is_restored or is_requeued or is_anonymous, it
         return UNVERIFIED
 

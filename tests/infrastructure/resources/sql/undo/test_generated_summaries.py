@@ -9,6 +9,7 @@ import random
 
 import pytest
 
+from safety_ledger.domain.errors import StalePreview
 from support.live_database import kept_by
 from support.seeds import CAUTIOUS, RESTORED, UNVERIFIED
 
@@ -117,6 +118,19 @@ class Summary:
             self.db.write(f"DELETE FROM summary WHERE {EMPTY}")
         self.story.append((statements, self.db.rows("SELECT * FROM summary")))
 
+    def agent_writes(self, statement, run):
+        action = self.world.propose(statement, run=run)
+        try:
+            done = self.world.approve(action)
+        except StalePreview as stale:
+            # Another row may hold the second of the preview, which has ended since.
+            present = self.values[-1]
+            held = {self.as_written(it)[1] for it in self.rows({*OURS, *THEIRS}).values()}
+            if not ("time" in self.shape[0] and present in statement and present in held):
+                raise
+            done = self.world.approve(stale.action)
+        assert done.status == "executed", done.error
+
     def is_right(self):
         rows = self.rows({*OURS, *THEIRS}).values()
         groups = {kind: [n for other, n in rows if other == kind] for kind, _ in rows}
@@ -143,7 +157,7 @@ class Summary:
         self.application_writes(self.dice.choice([OURS, THEIRS]))
         before = self.rows(OURS)
         for _ in range(self.dice.choice([1, 1, 2])):
-            self.world.do(statement := self.statement(OURS), run=run)
+            self.agent_writes(statement := self.statement(OURS), run)
             self.story.append((statement, self.db.rows("SELECT * FROM summary")))
         after, reviewer = self.rows(OURS), self.world.reviewer
         result = self.reverse(reviewer.rollback, run, before)
