@@ -24,6 +24,7 @@ from .probed_rows import (
     ProbedRows,
     Row,
     alike,
+    all_rows,
     identifying_columns,
     is_empty,
     rows_of,
@@ -435,11 +436,18 @@ class Revision:
                 f"The triggers keep a history in {table}, which has changed since. It has what "
                 "they would write for a reversal, which may not be what it had before."
             )
-        if target and seen.before is None:
-            self._doubt = self._doubt or self._stamps.doubt_about(table, target)
+        if target and not self._doubt:
+            self._doubt = self._stamps.doubt_about(table, self._renewed(seen, target))
         if repr(target) != repr(seen.before):
             self._targets.setdefault(id(seen.batch), (seen.batch, {}))[1][seen.at] = target
         return True
+
+    def _renewed(self, seen: Row, target: State) -> State:
+        """All of a new row. Of any other, the changes that `again` does not take back."""
+        if (now := seen.before) is None:
+            return target
+        changed = (column for column in target if not same(target[column], now.get(column)))
+        return {column: target[column] for column in changed if not self._is_derived(seen, column)}
 
     def _corrections(self) -> Iterator[Batch]:
         """As effects whose reversal writes the targets."""
@@ -457,7 +465,7 @@ def _match(
 ) -> tuple[list[Row | None], set[tuple[str, str]]]:
     """Takes from `back` the counterpart of each of the effect's rows, and finds the edited ones."""
     counterparts, edited = [], set()
-    for row in (row for batch in effect.batches() for row in rows_of(batch)):
+    for row in all_rows(effect):
         table, after = row.batch.collection, row.after
         counterparts.append(seen := back.take(table, after or row.before or {}))
         if not row.by_trigger and (seen.before != after if seen else (table, row.key) in unmerged):

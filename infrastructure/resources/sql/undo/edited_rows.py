@@ -12,7 +12,15 @@ from .....domain.effect import Cell, Effect
 from .....domain.merge import same
 from .....domain.moments import may_be_a_stamp, moment_of
 from ..schema import Schema, Table
-from .probed_rows import ProbedRows, Row, cells_of, identifying_columns, rows_of, triggers_rows
+from .probed_rows import (
+    ProbedRows,
+    Row,
+    all_rows,
+    cells_of,
+    identifying_columns,
+    rows_of,
+    triggers_rows,
+)
 from .triggers import Trial, Triggers
 
 _VERSION = re.compile(r"version|^rev(ision)?$", re.IGNORECASE)
@@ -104,7 +112,7 @@ def _edits(effect: Effect, back: ProbedRows) -> dict[Cell, set[Cell]]:
     A time also stands for its day and its month.
     """
     edits: dict[Cell, set[Cell]] = {}
-    for row in (row for batch in effect.batches() for row in rows_of(batch)):
+    for row in all_rows(effect):
         after = None if row.by_trigger else row.after or row.before
         if after and (seen := back.find(row.batch.collection, after)) and (now := seen.before):
             for column in (it for it in after.keys() & now.keys() if not same(after[it], now[it])):

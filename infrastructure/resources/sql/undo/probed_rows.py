@@ -45,6 +45,10 @@ def rows_of(batch: Batch) -> Iterator[Row]:
     return (Row(batch, at, at in by_trigger) for at in range(len(batch.changes)))
 
 
+def all_rows(effect: Effect) -> Iterator[Row]:
+    return (row for batch in effect.batches() for row in rows_of(batch))
+
+
 def triggers_rows(effect: Effect, table: str) -> Iterator[Row]:
     return (Row(batch, at, True) for batch in effect.batches(table) for at in batch.by_trigger)
 

@@ -27,7 +27,7 @@ from .derived import Revised, Revision
 from .edited_rows import counted_elsewhere, misread_columns, one_way_value
 from .log_entries import anonymous_entries, queued_again
 from .merging import Merger, RowEdited
-from .probed_rows import rows_of
+from .probed_rows import all_rows, rows_of
 from .row_sets import disagreement
 from .shared_rows import SharedRows
 from .transaction import RowTransaction
@@ -190,7 +190,7 @@ class Reversal:
         """Of what triggers wrote, a partial undo puts right only what they take back."""
         if self._trial is None:
             return "Only a part was undone, and it is not known what the triggers wrote for it."
-        for row in (row for batch in withheld.batches() for row in rows_of(batch)):
+        for row in all_rows(withheld):
             if column := next(misread_columns(row, self._trial), None):
                 return (
                     f"Only a part was undone, and the triggers do not take back '{column}' of "

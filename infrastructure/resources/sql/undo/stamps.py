@@ -11,7 +11,7 @@ from .....domain.effect import Cell, Effect
 from .....domain.merge import State
 from .....domain.moments import is_fresh
 from ..schema import Schema, Table
-from .probed_rows import rows_of, triggers_rows
+from .probed_rows import all_rows, triggers_rows
 from .triggers import Trial, Triggers
 
 
@@ -42,17 +42,12 @@ class Stamps:
         """
         if not self._only_the_clock_can_differ or self.triggers.may_skip_an_insert(table):
             return []
-        return [
-            column
-            for column in self.schema.tables[table].stored
-            if all(
-                self.include(table, column, (row.after or {}).get(column))
-                for row in triggers_rows(self.back, table)
-            )
-        ]
+        made = [row.after or {} for row in triggers_rows(self.back, table)]
+        columns = made[0] if made else ()
+        return [c for c in columns if all(self.include(table, c, it[c]) for it in made)]
 
     def doubt_about(self, table: str, made: State) -> str | None:
-        """For a row that undo takes from the probe, and that may replace one that was deleted."""
+        """For cells that undo takes from the probe, in a table whose rows triggers replace."""
         for column, cell in made.items():
             is_unclear = (
                 is_fresh(cell)
@@ -66,19 +61,22 @@ class Stamps:
                 )
         return None
 
-    @property
+    @cached_property
     def _only_the_clock_can_differ(self) -> bool:
-        return self.has_same_rows and not self.triggers.select_rows
+        """A row that the triggers update or delete can pass its values on, to its own triggers."""
+        met = (row for row in all_rows(self.back) if row.by_trigger and row.before)
+        return self.has_same_rows and not self.triggers.select_rows and not any(met)
 
     @cached_property
     def _shrunk(self) -> set[str]:
-        return {it.collection for it in self.effect.counts if it.deleted}
+        return {it.collection for it in (*self.effect.counts, *self.back.counts) if it.deleted}
 
     @cached_property
     def _known_times(self) -> set[Cell]:
-        """Those that the action's rows had before it, and that its own rows get back."""
-        old = (row.before for batch in self.effect.batches() for row in rows_of(batch))
-        probed = (row for batch in self.back.batches() for row in rows_of(batch))
-        own = (row.after for row in probed if not row.by_trigger)
-        states = (state for source in (old, own) for state in source if state)
-        return {cell for state in states for cell in state.values() if is_fresh(cell)}
+        """Those that the action or the probe found in rows, apart from stamps."""
+        return {
+            cell
+            for row in (row for it in (self.effect, self.back) for row in all_rows(it))
+            for column, cell in (row.before or {}).items()
+            if is_fresh(cell) and not self.may_be_in(row.batch.collection, column)
+        }

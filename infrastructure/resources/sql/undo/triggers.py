@@ -17,7 +17,14 @@ from ....journal.packing import PackedEffect
 from ...common.effects import own_changes
 from ..schema import Schema, Table
 from .merging import is_named_like_a_stamp
-from .probed_rows import ProbedRows, alike, identifying_columns, residuals, rows_of, triggers_rows
+from .probed_rows import (
+    ProbedRows,
+    alike,
+    all_rows,
+    identifying_columns,
+    residuals,
+    triggers_rows,
+)
 from .row_sets import restored_but_for
 
 _MOST_LEFTOVERS = 8
@@ -323,7 +330,7 @@ def try_reversal(
     trial.residuals = residuals(effect, written, schema, trial.stamps)
     probed = ProbedRows(written, identifying_columns(effect, written))
     misread, refilled, drops = set[tuple[str, str]](), set[tuple[str, str]](), set[str]()
-    for row in (row for batch in effect.batches() for row in rows_of(batch)):
+    for row in all_rows(effect):
         table, before, after = row.batch.collection, row.before, row.after
         seen = probed.take(table, after or before or {})
         left = seen.after if seen else after

@@ -402,3 +402,17 @@ def test_a_later_reference_from_a_counting_row_is_not_cleared(world, live, refus
     world.do("INSERT INTO replies VALUES (1)")
     db.write("UPDATE topics SET best = 1")
     assert refused().collection in ("replies", "topics")
+
+
+def test_a_row_that_has_left_a_list_is_not_moved_down_again(world, db, live, undone):
+    shift = "UPDATE items SET pos = pos {0} 1 WHERE list = {1}.list AND pos >= {1}.pos"
+    live(
+        "CREATE TABLE items (id int PRIMARY KEY, list int, pos int);"
+        "INSERT INTO items VALUES (1, 1, 1), (2, 1, 2), (3, 2, 0)",
+        Trigger("AFTER DELETE", "items", shift.format("-", "OLD")),
+        Trigger("AFTER INSERT", "items", shift.format("+", "NEW") + " AND id <> NEW.id"),
+    )
+    world.do("DELETE FROM items WHERE id = 1")
+    db.write("UPDATE items SET list = 2 WHERE id = 2")
+    undone()
+    assert db.rows("SELECT * FROM items ORDER BY id") == [(1, 1, 1), (2, 2, 1), (3, 2, 0)]

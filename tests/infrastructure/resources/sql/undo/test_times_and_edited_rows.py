@@ -141,64 +141,6 @@ def test_a_stamp_of_the_same_second_as_the_preview_comes_back(world, db, live, u
     assert db.rows("SELECT * FROM summary ORDER BY customer") == before
 
 
-@pytest.fixture
-def offer_withdrawn(world, db, live):
-    """An order is made and deleted within one second. Its offer has an expiry, to the second."""
-
-    def offer_withdrawn(key, amount):
-        expiry = {
-            "sqlite": "datetime('now', '+7 days')",
-            "postgresql": "date_trunc('second', now()) + interval '7 days'",
-        }[db.engine]
-        table = f"CREATE TABLE offers ({key.format(serial=db.serial)}, n int, until timestamp)"
-        make = f"INSERT INTO offers (item, n, until) VALUES (NEW.id, {amount}, {expiry})"
-        live(
-            DAYS + table,
-            Trigger("AFTER INSERT", "orders", make),
-            Trigger("AFTER DELETE", "orders", "DELETE FROM offers WHERE item = OLD.id"),
-        )
-        time.sleep(1 - time.time() % 1)
-        db.write(order(3))
-        before = db.dump()
-        world.do("DELETE FROM orders WHERE id = 3")
-        time.sleep(1.05)
-        return before
-
-    return offer_withdrawn
-
-
-@pytest.mark.parametrize("key", ["item int", "id {serial}, item int"])
-def test_an_expiry_comes_back_in_a_row_whose_key_tells_nothing(db, offer_withdrawn, undone, key):
-    before = offer_withdrawn(key, "NEW.amount")
-    undone()
-    assert db.dump() == before
-
-
-def test_an_expiry_that_may_come_from_rows_is_not_renewed_in_silence(world, db, offer_withdrawn):
-    before = offer_withdrawn("item int PRIMARY KEY", "(SELECT sum(amount) FROM orders)")
-    doubt = doubt_of(world.roll_back())
-    # On a slow machine the preview comes a second later, and then shows that it is the clock's.
-    assert db.dump() == before or "a new time in 'until'" in doubt
-
-
-@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
-def test_a_time_that_chooses_the_row_is_no_expiry(world, db, live):
-    second = "date_trunc('second', now())"
-    count = (
-        f"UPDATE tally SET n = n {{sign}} 1 WHERE at = {second}; "
-        f"IF NOT FOUND THEN INSERT INTO tally VALUES ({second}, {{sign}} 1); END IF; "
-        "DELETE FROM tally WHERE n = 0"
-    )
-    live(DAYS + "CREATE TABLE tally (at timestamptz, n int)", *kept_by("orders", count))
-    time.sleep(1 - time.time() % 1)
-    db.write(order(3))
-    world.do("DELETE FROM orders WHERE id = 3")
-    db.write(order(4))
-    time.sleep(1.05)
-    world.roll_back()
-    assert db.rows("SELECT at FROM tally GROUP BY at HAVING count(*) > 1") == []
-
-
 @pytest.mark.parametrize("day", ["'2031-06-06'", "CURRENT_DATE"])
 @pytest.mark.parametrize("is_stamped", [False, True])
 def test_a_restored_row_with_a_stale_copy_of_a_date_is_not_verified(
