@@ -102,11 +102,11 @@ def test_a_time_that_chooses_the_row_is_no_expiry(world, db, live):
     assert db.rows("SELECT at FROM tally GROUP BY at HAVING count(*) > 1") == []
 
 
-def test_a_new_stamp_in_the_actions_own_row_does_not_vouch_for_an_expiry(world, db, live):
-    soon = IN_A_WEEK[db.engine]
-    offer = f"INSERT INTO offers SELECT id, {soon} FROM orders WHERE id = NEW.id AND amount > 0"
-    db.write(f"{SHOP} CREATE TABLE offers (item int PRIMARY KEY, until timestamp)")
-    db.compute("orders", "updated_at", soon)
+def test_a_new_stamp_in_the_actions_own_row_does_not_vouch_for_another_time(world, db, live):
+    now = "CURRENT_TIMESTAMP" if db.engine == "sqlite" else "date_trunc('second', now())"
+    offer = f"INSERT INTO offers SELECT id, {now} FROM orders WHERE id = NEW.id AND amount > 0"
+    db.write(f"{SHOP} CREATE TABLE offers (item int PRIMARY KEY, issued timestamp)")
+    db.compute("orders", "updated_at", now)
     renew = f"DELETE FROM offers WHERE item = OLD.id; {offer}"
     live("SELECT 1", Trigger("AFTER UPDATE OF amount", "orders", renew))
     start_a_second()
@@ -115,7 +115,7 @@ def test_a_new_stamp_in_the_actions_own_row_does_not_vouch_for_an_expiry(world, 
     world.do("UPDATE orders SET amount = 0")
     time.sleep(1.05)
     [action] = world.roll_back().actions
-    assert db.dump() == before or "a new time in 'until'" in action.verification
+    assert db.dump() == before or "a new time in 'issued'" in action.verification
 
 
 def test_a_date_that_a_chain_of_triggers_copies_is_no_expiry(world, db, live, undone):
