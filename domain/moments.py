@@ -1,6 +1,6 @@
 """Reads a cell as a moment in time, in the spellings that databases usually hold."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 from .effect import Cell
 
@@ -50,6 +50,11 @@ def may_be_a_stamp(cell: Cell) -> bool:
         return moment is not None
     is_unix_time = float(str(cell)) >= _EARLIEST
     return -2 < (moment - datetime.now(UTC)) / timedelta(days=1) < (400 if is_unix_time else 2)
+
+
+def is_a_day(cell: Cell) -> bool:
+    moment = moment_of(cell)
+    return moment is not None and may_be_a_stamp(cell) and moment.time() == time()
 
 
 def is_near_the_present(cell: Cell) -> bool:

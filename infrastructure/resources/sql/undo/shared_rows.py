@@ -5,12 +5,12 @@ or not later work needed it. Undo takes it back, and must not call that verified
 """
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 from .....domain.effect import Cell, Effect
 from .....domain.merge import State, same
-from .....domain.moments import may_be_a_stamp, moment_of
+from .....domain.moments import is_a_day, may_be_a_stamp, moment_of
 from ..schema import ForeignKey, Schema, Table
 from .merging import MODIFIED_AT
 from .probed_rows import (
@@ -105,7 +105,7 @@ class SharedRows:
             is_stuck = same(undone[column], cell) and same(redone[column], cell)
             is_a_stamp = MODIFIED_AT.search(column) and not self.triggers.use_the_order_of(column)
             will_tick = _is_this_second(cell) or (is_a_stamp and moment_of(cell))
-            if _is_a_day(cell) or (is_stuck and not will_tick):
+            if is_a_day(cell) or (is_stuck and not will_tick):
                 return column
         return None
 
@@ -158,11 +158,6 @@ def _is_finer_than_seconds(cell: Cell) -> bool:
     """Later work within the same second would leave a coarser stamp as it was."""
     moment = moment_of(cell)
     return moment is not None and moment.microsecond > 0
-
-
-def _is_a_day(cell: Cell) -> bool:
-    moment = moment_of(cell)
-    return moment is not None and may_be_a_stamp(cell) and moment.time() == time()
 
 
 def _is_this_second(cell: Cell) -> bool:

@@ -33,6 +33,7 @@ _CLOCK = re.compile(
     r"|\b(date|time|datetime|julianday|unixepoch)\s*\(\s*('subsec\w*')?\s*\)"
     r"|\bstrftime\s*\(\s*'[^']*'\s*\)"
 )
+_FIELD = re.compile(r"(?i)(?<!')\b(?:new|old)\b(?:\.\W?(\w+))?")
 
 
 @dataclass(frozen=True)
@@ -109,13 +110,19 @@ class Triggers:
 
     def may_skip_an_insert(self, table: str) -> bool:
         """Whether they look at its rows, or allow for a duplicate. A plain log gets neither."""
-        name = rf"\s+(only\s+)?(\S+\.)?\W?{re.escape(table.rpartition('.')[2])}(?!\w)"
+        name = _pattern_of(table)
         patterns = (
             rf"\b((?<!delete\s)from|join|table|(merge|replace|ignore)\s+into){name}",
             rf"\b(update|delete\s+from){name}.*\binto{name}",
             rf"\binto{name}([^;]*\bon\s+conflict|.*\bexception\s+when)\b",
         )
         return any(re.search("(?is)" + "|".join(patterns), it) for it in self.definitions)
+
+    def fields_inserted_into(self, table: str) -> set[str] | None:
+        """The columns of NEW and OLD that their inserts there use, in lower case. None for any."""
+        inserts = re.finditer(rf"(?i)\binto{_pattern_of(table)}[^;]*", ";".join(self.definitions))
+        fields = {field.lower() for it in inserts for field in _FIELD.findall(it[0])}
+        return fields if fields and "" not in fields else None
 
     def differ_from(self, trial: "Trial | None") -> bool:
         """Whether they are known to have changed since the trial."""
@@ -125,6 +132,11 @@ class Triggers:
     def fingerprint(self) -> str:
         text = "\0".join(sorted(self.definitions))
         return hashlib.sha256(text.encode()).hexdigest()[:16] if text else ""
+
+
+def _pattern_of(table: str) -> str:
+    """Matches its name after a keyword such as INTO."""
+    return rf"\s+(only\s+)?(\S+\.)?\W?{re.escape(table.rpartition('.')[2])}(?!\w)"
 
 
 def compares(definition: str) -> bool:
