@@ -106,9 +106,41 @@ def _require_captured(catalog: Catalog, writes: Writes, as_owner: bool) -> None:
 
 def _read(catalog: Catalog, name: str) -> Triggers:
     root = catalog.tables[name].relation
-    pending = [h.definition for it in catalog.family(root) for h in it.hooks if h.fires]
-    if not pending:
+    hooks = [h.definition for it in catalog.family(root) for h in it.hooks if h.fires]
+    if not hooks:
         return Triggers()
+    texts, found = _with_functions(catalog, hooks)
+    written = [(verb, it) for verb, table in found.writes for it in catalog.named.get(table, ())]
+    # A trigger's own definition says EXECUTE too, so only its function's counts.
+    is_dynamic = any(
+        "execute" in mentions_in(it).names for it in texts if not it.startswith("CREATE")
+    )
+    reads = is_dynamic or not found.sources.isdisjoint(catalog.named)
+    deleted = {table for verb, table in found.writes if verb == "delete"}
+    only_delete = (found.sources - deleted).isdisjoint(catalog.named) and not is_dynamic
+    defaults = [c.default for _, it in written for c in it.columns if c.default]
+    _, by_default = _with_functions(catalog, defaults)
+    return Triggers(
+        frozenset(texts),
+        frozenset(catalog.collection_of(it.oid) for _, it in written),
+        frozenset(catalog.collection_of(it.oid) for verb, it in written if verb == "insert"),
+        compares=any(
+            compares(it)
+            for it in texts
+            if not it.startswith("CREATE TRIGGER") and mentions_in(it).writes
+        ),
+        reads=reads,
+        select_rows=(reads and not (only_delete and found.names.isdisjoint(_SELECTING)))
+        or not by_default.sources.isdisjoint(catalog.named),
+        updates=any(verb != "insert" or it.hooks for verb, it in written)
+        or any(allows_for_duplicates(it) and mentions_in(it).writes for it in texts),
+        raises=not found.names.isdisjoint(("raise", "assert")),
+        escape=Reach(catalog, Mentions(writes={(verb, root.name) for verb in VERBS})).escape,
+    )
+
+
+def _with_functions(catalog: Catalog, pending: list[str]) -> tuple[set[str], Mentions]:
+    """These texts and those of all the functions that they call, with what they mention."""
     texts, found = set[str](), Mentions()
     while pending:
         if (text := pending.pop()) not in texts:
@@ -120,27 +152,4 @@ def _read(catalog: Catalog, name: str) -> Triggers:
             pending += [
                 it.source for call in mentions.calls for it in catalog.functions.get(call, ())
             ]
-    written = [(verb, it) for verb, table in found.writes for it in catalog.named.get(table, ())]
-    # A trigger's own definition says EXECUTE too, so only its function's counts.
-    is_dynamic = any(
-        "execute" in mentions_in(it).names for it in texts if not it.startswith("CREATE")
-    )
-    reads = is_dynamic or not found.sources.isdisjoint(catalog.named)
-    deleted = {table for verb, table in found.writes if verb == "delete"}
-    only_delete = (found.sources - deleted).isdisjoint(catalog.named) and not is_dynamic
-    return Triggers(
-        frozenset(texts),
-        frozenset(catalog.collection_of(it.oid) for _, it in written),
-        frozenset(catalog.collection_of(it.oid) for verb, it in written if verb == "insert"),
-        compares=any(
-            compares(it)
-            for it in texts
-            if not it.startswith("CREATE TRIGGER") and mentions_in(it).writes
-        ),
-        reads=reads,
-        select_rows=reads and not (only_delete and found.names.isdisjoint(_SELECTING)),
-        updates=any(verb != "insert" or it.hooks for verb, it in written)
-        or any(allows_for_duplicates(it) and mentions_in(it).writes for it in texts),
-        raises=not found.names.isdisjoint(("raise", "assert")),
-        escape=Reach(catalog, Mentions(writes={(verb, root.name) for verb in VERBS})).escape,
-    )
+    return texts, found

@@ -55,6 +55,8 @@ class Triggers:
     """Why they must not be run just to see what they do."""
     select_rows: bool = False
     """They can take values from other rows. `reads` may also count rows that they only delete."""
+    dead_ends: frozenset[str] = frozenset()
+    """Those of an effect's tables whose own triggers, if any, write no other row."""
 
     @classmethod
     def of_all(cls, tables: Iterable["Triggers"]) -> "Triggers":
@@ -120,9 +122,17 @@ class Triggers:
 
     def fields_inserted_into(self, table: str) -> set[str] | None:
         """The columns of NEW and OLD that their inserts there use, in lower case. None for any."""
-        inserts = re.finditer(rf"(?i)\binto{_pattern_of(table)}[^;]*", ";".join(self.definitions))
-        fields = {field.lower() for it in inserts for field in _FIELD.findall(it[0])}
+        fields = {field.lower() for field in _FIELD.findall(self._statements("into", table))}
         return fields if fields and "" not in fields else None
+
+    def name_in_writing(self, table: str, column: str) -> bool:
+        """Whether a statement that writes the table names this column, of any table."""
+        name = rf"(?i)(?<!\w){re.escape(column)}(?!\w)"
+        return bool(re.search(name, self._statements("into|update", table)))
+
+    def _statements(self, keywords: str, table: str) -> str:
+        pattern = rf"(?i)\b({keywords}){_pattern_of(table)}[^;]*"
+        return ";".join(it[0] for text in self.definitions for it in re.finditer(pattern, text))
 
     def differ_from(self, trial: "Trial | None") -> bool:
         """Whether they are known to have changed since the trial."""
@@ -252,7 +262,9 @@ def layout_from(pins: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def triggers_of(effect: Effect, of_table: Callable[[str], Triggers]) -> Triggers:
-    return Triggers.of_all(of_table(count.collection) for count in effect.counts)
+    tables = {count.collection: of_table(count.collection) for count in effect.counts}
+    dead_ends = frozenset(name for name, it in tables.items() if not it.writes)
+    return replace(Triggers.of_all(tables.values()), dead_ends=dead_ends)
 
 
 def needs_a_trial(triggers: Triggers) -> bool:

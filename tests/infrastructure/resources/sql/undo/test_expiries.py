@@ -15,14 +15,24 @@ SHOP = """
     INSERT INTO customers VALUES (1, '2199-01-01', 20);
     INSERT INTO orders VALUES (1, 1, 20, NULL);
 """
+BEST = "CREATE TABLE best (customer int, amount int, until timestamp)"
+TOTAL = kept_by("orders", "UPDATE customers SET total = total {sign} {row}.amount")
 IN_A_WEEK = {
     "sqlite": "datetime('now', '+7 days')",
     "postgresql": "date_trunc('second', now()) + interval '7 days'",
 }
 
 
-def order(id):
-    return f"INSERT INTO orders (id, customer, amount) VALUES ({id}, 1, 5)"
+def order(id, customer=1):
+    return f"INSERT INTO orders (id, customer, amount) VALUES ({id}, {customer}, 5)"
+
+
+def rebuild_best(db):
+    return (
+        "DELETE FROM best WHERE customer = {row}.customer; INSERT INTO best "
+        f"SELECT customer, max(amount), {IN_A_WEEK[db.engine]} FROM orders "
+        "WHERE customer = {row}.customer GROUP BY customer"
+    )
 
 
 def start_a_second():
@@ -33,7 +43,7 @@ def start_a_second():
 def offer_withdrawn(world, db, live):
     """An order is made and deleted within one second. Its offer has an expiry, to the second."""
 
-    def offer_withdrawn(key, amount):
+    def offer_withdrawn(key, amount, *others):
         table = f"CREATE TABLE offers ({key.format(serial=db.serial)}, n int, until timestamp)"
         make = (
             f"INSERT INTO offers (item, n, until) VALUES (NEW.id, {amount}, {IN_A_WEEK[db.engine]})"
@@ -42,6 +52,7 @@ def offer_withdrawn(world, db, live):
             SHOP + table,
             Trigger("AFTER INSERT", "orders", make),
             Trigger("AFTER DELETE", "orders", "DELETE FROM offers WHERE item = OLD.id"),
+            *others,
         )
         start_a_second()
         db.write(order(3))
@@ -60,6 +71,57 @@ def test_an_expiry_comes_back_in_a_row_whose_key_tells_nothing(db, offer_withdra
     assert db.dump() == before
 
 
+@pytest.mark.parametrize("key", ["item int PRIMARY KEY", "id {serial}, item int"])
+def test_an_expiry_comes_back_beside_a_total(db, offer_withdrawn, undone, key):
+    before = offer_withdrawn(key, "NEW.amount", *TOTAL)
+    undone()
+    assert db.dump() == before
+
+
+@pytest.mark.parametrize("amount", ["NEW.amount", "(SELECT sum(amount) FROM orders)"])
+def test_the_same_time_in_another_table_does_not_vouch_for_a_new_one(
+    world, db, offer_withdrawn, amount
+):
+    db.write("CREATE TABLE carts (n int, kept timestamp); INSERT INTO carts VALUES (0, NULL)")
+    count = kept_by("orders", "UPDATE carts SET n = n {sign} 1")
+    offer_withdrawn("item int PRIMARY KEY", amount, *count)
+    start_a_second()
+    db.write(f"UPDATE carts SET kept = {IN_A_WEEK[db.engine]}")
+    [action] = world.roll_back().actions
+    is_renewed = db.rows("SELECT item FROM offers, carts WHERE until >= kept")
+    assert not is_renewed or "a new time in 'until'" in action.verification
+
+
+def test_nor_does_the_same_time_in_another_row(world, db, live):
+    live(SHOP + BEST, *kept_by("orders", rebuild_best(db)))
+    start_a_second()
+    db.write(f"{order(3)}; {order(4, customer=2)}")
+    before = db.rows("SELECT * FROM best WHERE customer = 1")
+    world.do("UPDATE orders SET amount = 99")
+    start_a_second()
+    db.write(order(5, customer=2))
+    [action] = world.roll_back().actions
+    assert not action.verified or db.rows("SELECT * FROM best WHERE customer = 1") == before
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+@pytest.mark.parametrize(
+    ("key", "status", "offers"),
+    [("item int PRIMARY KEY", "rolled_back", [("2199-06-06",)]), ("item int", "conflict", [])],
+)
+def test_a_default_that_reads_a_row_is_no_expiry(world, db, live, key, status, offers):
+    live(
+        f"{SHOP} CREATE FUNCTION due() RETURNS date LANGUAGE sql AS 'SELECT due FROM customers';"
+        f"CREATE TABLE offers ({key}, until date DEFAULT due())",
+        Trigger("AFTER INSERT", "orders", "INSERT INTO offers (item) VALUES (NEW.id)"),
+        Trigger("AFTER DELETE", "orders", "DELETE FROM offers WHERE item = OLD.id"),
+    )
+    db.write(order(3))
+    world.do("DELETE FROM orders WHERE id = 3")
+    db.write("UPDATE customers SET due = '2199-06-06'")
+    assert (world.roll_back().status, db.rows("SELECT until::text FROM offers")) == (status, offers)
+
+
 def test_an_expiry_that_may_come_from_rows_is_not_renewed_in_silence(world, db, offer_withdrawn):
     before = offer_withdrawn("item int PRIMARY KEY", "(SELECT sum(amount) FROM orders)")
     [action] = world.roll_back().actions
@@ -68,15 +130,9 @@ def test_an_expiry_that_may_come_from_rows_is_not_renewed_in_silence(world, db, 
 
 
 def test_nor_is_one_in_a_row_that_the_action_rebuilt_just_as_it_was(world, db, live):
-    rebuild = (
-        "DELETE FROM best WHERE customer = {row}.customer; INSERT INTO best "
-        f"SELECT customer, max(amount), {IN_A_WEEK[db.engine]} FROM orders "
-        "WHERE customer = {row}.customer GROUP BY customer"
-    )
-    table = "CREATE TABLE best (customer int, amount int, until timestamp)"
-    live(SHOP + table, *kept_by("orders", rebuild))
+    live(SHOP + BEST, *kept_by("orders", rebuild_best(db)))
     start_a_second()
-    db.write(f"{order(3)}; INSERT INTO orders (id, customer, amount) VALUES (4, 2, 5)")
+    db.write(f"{order(3)}; {order(4, customer=2)}")
     before = db.rows("SELECT * FROM best ORDER BY customer")
     world.do(order(5))
     time.sleep(1.05)
@@ -126,7 +182,7 @@ def test_a_date_that_a_chain_of_triggers_copies_is_no_expiry(world, db, live, un
     live(
         f"{SHOP} CREATE TABLE reminders (customer int PRIMARY KEY, due date, created_at timestamp);"
         "INSERT INTO reminders VALUES (1, '2199-01-01', '2020-01-01 09:00:00')",
-        *kept_by("orders", "UPDATE customers SET total = total {sign} {row}.amount"),
+        *TOTAL,
         Trigger("AFTER UPDATE", "customers", remind),
     )
     world.do("DELETE FROM orders")
