@@ -16,7 +16,8 @@ from ...journal.packing import PackedEffect
 from ..sql.approval.digest import Mask
 from ..sql.resource import CannotHold
 from ..sql.undo.merging import Merger
-from ..sql.undo.triggers import Trial, Triggers, needs_a_trial, triggers_of, try_reversal
+from ..sql.undo.trial import Trial, needs_a_trial, try_reversal
+from ..sql.undo.triggers import Triggers, triggers_of
 from .capture import masking
 from .capture.runner import Outcome, StatementRunner
 from .capture.unvalidated import require_restorable

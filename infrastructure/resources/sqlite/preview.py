@@ -17,7 +17,7 @@ from ....domain.operation import Operation
 from ...journal.packing import PackedEffect
 from ..sql.approval.digest import Mask
 from ..sql.resource import CannotHold
-from ..sql.undo.triggers import Trial, layout_from
+from ..sql.undo.trial import Trial, layout_from
 from .connection import keep_pages_in_memory
 from .masking import Masking
 from .runner import Outcome, StatementRunner

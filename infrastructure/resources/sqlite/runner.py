@@ -24,7 +24,8 @@ from ..sql.schema import quote
 from ..sql.transactions.returning import Results
 from ..sql.transactions.script import Script, Step
 from ..sql.undo.merging import Merger
-from ..sql.undo.triggers import Trial, Triggers, needs_a_trial, triggers_of, try_reversal
+from ..sql.undo.trial import Trial, needs_a_trial, try_reversal
+from ..sql.undo.triggers import Triggers, triggers_of
 from . import clock
 from .capture import Capture
 from .catalog import Catalog, temporary_tables

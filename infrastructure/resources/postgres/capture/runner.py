@@ -16,7 +16,7 @@ from ...sql.approval.touched import Idle, changed_in_chunks, touched
 from ...sql.resource import CannotHold, too_many_rows
 from ...sql.transactions.returning import Results
 from ...sql.transactions.script import require_no_table_hidden
-from ...sql.undo.triggers import layout_from
+from ...sql.undo.trial import layout_from
 from ..catalog.identity import layout_of
 from ..catalog.model import Relation
 from ..catalog_cache import SCHEMA_VERSION, CachedCatalog

@@ -32,7 +32,8 @@ from .probed_rows import (
 from .quiet_tables import quiet_tables
 from .shared_rows import SharedRows
 from .stamps import Stamps
-from .triggers import Trial, Triggers
+from .trial import Trial, have_changed
+from .triggers import Triggers
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Revision:
         """
         self._effect, self._merger, self._triggers = effect, merger, triggers
         self._trial = trial or Trial()
-        self._are_new = triggers.differ_from(trial)
+        self._are_new = have_changed(triggers, since=trial)
         self._is_tried = trial is not None and trial.refusal is None and not self._are_new
         identifying = identifying_columns(effect, back)
         self._back = ProbedRows(back, identifying)

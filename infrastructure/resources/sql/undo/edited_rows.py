@@ -21,7 +21,8 @@ from .probed_rows import (
     rows_of,
     triggers_rows,
 )
-from .triggers import Trial, Triggers
+from .trial import Trial
+from .triggers import Triggers
 
 _VERSION = re.compile(r"version|^rev(ision)?$", re.IGNORECASE)
 _NOT_TAKEN_BACK = (

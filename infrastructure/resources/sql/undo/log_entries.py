@@ -14,7 +14,8 @@ from .....domain.merge import State
 from .....domain.moments import is_a_day
 from ..schema import Schema, Table
 from .probed_rows import cells_of, rows_of, triggers_rows
-from .triggers import Trial, Triggers
+from .trial import Trial
+from .triggers import Triggers
 
 
 def anonymous_entries(

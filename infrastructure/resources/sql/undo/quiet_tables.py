@@ -4,7 +4,7 @@ from .....domain.effect import Effect
 from ..schema import Table
 from .probed_rows import cells_of, residuals, rows_of, triggers_rows
 from .stamps import Stamps
-from .triggers import Trial
+from .trial import Trial
 
 
 def quiet_tables(effect: Effect, back: Effect, trial: Trial, stamps: Stamps) -> set[str]:

@@ -31,7 +31,8 @@ from .probed_rows import all_rows, rows_of
 from .row_sets import disagreement
 from .shared_rows import SharedRows
 from .transaction import RowTransaction
-from .triggers import Refused, Trial, reverse, triggers_of, with_cascades_as_own
+from .trial import Trial, have_changed, reverse
+from .triggers import Refused, triggers_of, with_cascades_as_own
 
 _PROBE_ROUNDS = 3
 _WHOLE_ONLY = (
@@ -136,7 +137,7 @@ class Reversal:
             )
         marked = with_cascades_as_own(self.with_origins(effect), triggers)
         is_new_to_them = it.is_revised or (trial and trial.is_for_redo)
-        if triggers.differ_from(trial) or triggers.look_beyond_the_row or is_new_to_them:
+        if have_changed(triggers, since=trial) or triggers.look_beyond_the_row or is_new_to_them:
             own = own_changes(marked)
         else:
             with suppress(RowEdited):
@@ -155,7 +156,7 @@ class Reversal:
         effects = [effect if part is marked else part for part in revised.effects]
         for part in effects:
             db.restore(part, merger)
-        if trial and trial.restored_but_for and not triggers.differ_from(trial):
+        if trial and trial.restored_but_for and not have_changed(triggers, since=trial):
             written = (_as_written(it, merger) for part in revised.effects for it in part.batches())
             if conflict := disagreement(
                 written, back, trial.restored_but_for, revised.stamps.may_be_in

@@ -22,7 +22,8 @@ from .probed_rows import (
     rows_of,
     triggers_rows,
 )
-from .triggers import Trial, Triggers
+from .trial import Trial
+from .triggers import Triggers
 
 
 @dataclass

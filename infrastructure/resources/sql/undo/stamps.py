@@ -13,7 +13,8 @@ from .....domain.merge import State, same
 from .....domain.moments import is_fresh
 from ..schema import Schema, Table
 from .probed_rows import all_rows, triggers_rows
-from .triggers import Trial, Triggers
+from .trial import Trial
+from .triggers import Triggers
 
 
 @dataclass(frozen=True)
