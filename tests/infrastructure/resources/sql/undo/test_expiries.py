@@ -82,26 +82,29 @@ def test_an_expiry_comes_back_beside_a_total(db, offer_withdrawn, undone, key):
 def test_the_same_time_in_another_table_does_not_vouch_for_a_new_one(
     world, db, offer_withdrawn, amount
 ):
-    db.write("CREATE TABLE carts (n int, kept timestamp); INSERT INTO carts VALUES (0, NULL)")
+    db.write("CREATE TABLE carts (id int PRIMARY KEY, n int, kept timestamp)")
+    db.write("INSERT INTO carts VALUES (1, 0, NULL)")
     count = kept_by("orders", "UPDATE carts SET n = n {sign} 1")
     offer_withdrawn("item int PRIMARY KEY", amount, *count)
     start_a_second()
     db.write(f"UPDATE carts SET kept = {IN_A_WEEK[db.engine]}")
     [action] = world.roll_back().actions
-    is_renewed = db.rows("SELECT item FROM offers, carts WHERE until >= kept")
+    [(is_renewed,)] = db.rows("SELECT until >= kept FROM offers, carts")
     assert not is_renewed or "a new time in 'until'" in action.verification
 
 
 def test_nor_does_the_same_time_in_another_row(world, db, live):
-    live(SHOP + BEST, *kept_by("orders", rebuild_best(db)))
+    best = BEST.replace("customer int", "customer int PRIMARY KEY")
+    live(SHOP + best, *kept_by("orders", rebuild_best(db)))
     start_a_second()
     db.write(f"{order(3)}; {order(4, customer=2)}")
     before = db.rows("SELECT * FROM best WHERE customer = 1")
-    world.do("UPDATE orders SET amount = 99")
+    world.do("DELETE FROM orders")
     start_a_second()
-    db.write(order(5, customer=2))
+    db.write("INSERT INTO orders (id, customer, amount) VALUES (5, 2, 1)")
     [action] = world.roll_back().actions
-    assert not action.verified or db.rows("SELECT * FROM best WHERE customer = 1") == before
+    is_restored = db.rows("SELECT * FROM best WHERE customer = 1") == before
+    assert is_restored or "a new time in 'until'" in action.verification
 
 
 @pytest.mark.parametrize("db", ["postgresql"], indirect=True)
@@ -172,6 +175,26 @@ def test_a_new_stamp_in_the_actions_own_row_does_not_vouch_for_another_time(worl
     time.sleep(1.05)
     [action] = world.roll_back().actions
     assert db.dump() == before or "a new time in 'issued'" in action.verification
+
+
+@pytest.mark.parametrize("db", ["postgresql"], indirect=True)
+def test_a_date_that_an_update_returns_is_no_expiry(world, db, live):
+    offer = (
+        "DECLARE day date; BEGIN "
+        "UPDATE customers SET total = total + NEW.amount RETURNING due INTO day; "
+        "INSERT INTO offers VALUES (NEW.id, day, now()); END"
+    )
+    live(
+        SHOP + "CREATE TABLE offers (item int PRIMARY KEY, until date, created_at timestamp)",
+        Trigger("AFTER INSERT", "orders", offer),
+        Trigger("AFTER DELETE", "orders", "UPDATE customers SET total = total - OLD.amount"),
+        Trigger("AFTER DELETE", "orders", "DELETE FROM offers WHERE item = OLD.id"),
+    )
+    db.write(order(3))
+    world.do("DELETE FROM orders WHERE id = 3")
+    db.write("UPDATE customers SET due = '2199-06-06'")
+    world.roll_back()
+    assert db.rows("SELECT until::text FROM offers") == [("2199-06-06",)]
 
 
 def test_a_date_that_a_chain_of_triggers_copies_is_no_expiry(world, db, live, undone):
