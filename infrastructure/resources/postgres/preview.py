@@ -9,7 +9,7 @@ from functools import partial
 
 from psycopg.errors import LockNotAvailable
 
-from ....application.ports.resource import Preview, StatementFailed
+from ....application.ports.resource import NotPreviewable, Preview, StatementFailed
 from ....domain.effect import Effect
 from ....domain.errors import InvalidOperation
 from ...journal.packing import PackedEffect
@@ -52,13 +52,8 @@ class Previewer:
             reads = runner.plan(snapshot)
             outcome = self._run(reads)
             if varies:
-                samples = masking.samples_of(runner, outcome)
-                if masking.needs_a_tick(runner, outcome, samples):
-                    time.sleep(1)
-                runner.begin_again(snapshot)
-                again = self._run(reads)
-                mask = masking.mask_of(runner, outcome, samples, again, same_data=bool(snapshot))
-                masking.mask_connection(mask, runner, samples)
+                may_retry = runner.reach.reads_clock and not runner.reach.draws_at_random
+                outcome, mask = self._compare(outcome, reads, snapshot, may_retry)
         triggers = self._triggers(outcome.effect)
         trial = Trial(fingerprint=triggers.fingerprint)
         if needs_a_trial(triggers):
@@ -92,6 +87,25 @@ class Previewer:
             batches = (runner.for_undo(it, preview.pins) for it in outcome.effect.batches())
             preview = replace(preview, effect=PackedEffect.of(batches))
         return preview
+
+    def _compare(
+        self, first: Outcome, reads: Collection[str], snapshot: str | None, may_retry: bool
+    ) -> tuple[Outcome, Mask]:
+        """With another run. If a row has just expired, say, that run takes the first's place."""
+        runner = self.runner
+        samples = masking.samples_of(runner, first)
+        if masking.needs_a_tick(runner, first, samples):
+            time.sleep(1)
+        runner.begin_again(snapshot)
+        again = self._run(reads)
+        try:
+            mask = masking.mask_of(runner, first, samples, again, same_data=bool(snapshot))
+        except NotPreviewable:
+            if not may_retry:
+                raise
+            return self._compare(again, reads, snapshot, may_retry=False)
+        masking.mask_connection(mask, runner, samples)
+        return first, mask
 
     def _run(self, reads: Collection[str], keep_up_to: float = -1) -> Outcome:
         try:

@@ -102,6 +102,21 @@ def test_a_random_choice_of_rows_has_no_preview(shared):
     assert "different rows" in refusal.detail
 
 
+def test_a_row_that_expires_between_the_two_dry_runs_is_no_random_choice(guarded, monkeypatch):
+    from safety_ledger.infrastructure.resources.postgres.capture import masking
+
+    db = guarded(SCRIPT)
+    db.write("INSERT INTO events (due) VALUES (now()), (now() + interval '1 second')")
+    monkeypatch.setattr(masking, "needs_a_tick", lambda *_: True)
+    statement = "DELETE FROM events WHERE due < now()"
+    assert db.counts(db.apply(statement, db.preview(statement))) == {"events": (0, 0, 2)}
+
+
+def test_rows_that_the_clock_chooses_anew_each_time_have_no_preview(shared):
+    odd = "get_bit(sha256((now()::text || id)::bytea), 0) = 1"
+    assert "different rows" in shared.refusal(f"DELETE FROM t WHERE {odd}", NotPreviewable).detail
+
+
 def test_a_write_between_the_two_dry_runs_is_not_taken_for_a_varying_value(guarded, monkeypatch):
     from safety_ledger.infrastructure.resources.postgres.capture import masking
 
