@@ -113,7 +113,7 @@ class Triggers:
         return bool(re.search(name, self._statements("into|update", table)))
 
     def _statements(self, keywords: str, table: str) -> str:
-        pattern = rf"(?i)\b({keywords}){_pattern_of(table)}[^;]*"
+        pattern = rf"(?i)\b({keywords}){_pattern_of(table)}('[^']*'|--.*|[^;])*"
         return ";".join(it[0] for text in self.definitions for it in re.finditer(pattern, text))
 
     @property

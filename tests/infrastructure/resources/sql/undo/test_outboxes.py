@@ -81,7 +81,12 @@ def test_nor_is_a_later_edits_entry_once_the_day_is_over(world, db, live):
 
 
 @pytest.mark.parametrize(
-    "value", ["NEW.item || '/' || NEW.line", """NEW."line" || ' of ' || new.ITEM"""]
+    "value",
+    [
+        "NEW.item || ';' || NEW.line",
+        "NEW.item -- and;\n || '/' || NEW.line",
+        """NEW."line" || ' of ' || new.ITEM""",
+    ],
 )
 def test_an_entry_with_the_whole_key_is_told_apart(world, db, live, undone, value):
     live(SHOP + DAILY.replace("n int", "n text"), queue(value, "lines"))
