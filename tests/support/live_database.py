@@ -92,3 +92,10 @@ def kept_by(child, change):
         Trigger("AFTER DELETE", child, take),
         Trigger("AFTER UPDATE", child, f"{take}; {add}"),
     )
+
+
+def doubt_of(report):
+    """Why its one action, which was restored, is not verified. None if it is."""
+    [action] = report.actions
+    assert action.restored_count
+    return None if action.verified else action.verification

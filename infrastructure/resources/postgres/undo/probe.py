@@ -139,9 +139,9 @@ def _read(catalog: Catalog, name: str) -> Triggers:
     )
 
 
-def _with_functions(catalog: Catalog, pending: list[str]) -> tuple[set[str], Mentions]:
+def _with_functions(catalog: Catalog, code: Sequence[str]) -> tuple[set[str], Mentions]:
     """These texts and those of all the functions that they call, with what they mention."""
-    texts, found = set[str](), Mentions()
+    texts, found, pending = set[str](), Mentions(), [*code]
     while pending:
         if (text := pending.pop()) not in texts:
             texts.add(text)

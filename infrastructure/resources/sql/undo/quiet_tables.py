@@ -11,9 +11,8 @@ def quiet_tables(effect: Effect, back: Effect, trial: Trial, stamps: Stamps) -> 
     """Those in which the triggers did for `back` just what they did at the trial."""
     ignored, schema = trial.stamps, stamps.schema
     for table in (it.collection for it in back.counts if it.inserted == it.total):
-        if (
-            trial.is_for_redo
-        ):  # A row that they only add has its times from the action or the clock.
+        if trial.is_for_redo:
+            # A row that they only add has its times from the action or the clock.
             ignored[table] = trial.clocks.get(table, [])
         elif trial.took_back(table):
             ignored[table] = [*ignored.get(table, ()), *stamps.certain_in(table)]

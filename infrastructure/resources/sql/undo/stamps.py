@@ -52,13 +52,15 @@ class Stamps:
 
     def doubt_about(self, table: str, made: State) -> str | None:
         """For cells that undo takes from the probe, in a table whose rows triggers replace."""
+        if table not in self._shrunk:
+            return None
         for column, cell in made.items():
             is_unclear = (
                 is_fresh(cell)
                 and self.triggers.may_stamp(self.schema.tables[table], column)
                 and not self.may_be_in(table, column)
             )
-            if is_unclear and table in self._shrunk and not self._is_known(table, column, cell):
+            if is_unclear and not self._is_known(table, column, cell):
                 return (
                     f"A row of {table} came back with a new time in '{column}'. It is not certain "
                     "whether the triggers take that from other rows, or from the clock."

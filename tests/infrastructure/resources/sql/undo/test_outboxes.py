@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from support.live_database import Trigger
+from support.live_database import Trigger, doubt_of
 
 SHOP = """
     CREATE TABLE orders (id int PRIMARY KEY, customer int, amount int, status text);
@@ -15,12 +15,6 @@ SHOP = """
 VOID = "UPDATE orders SET status = 'void' WHERE id = 2"
 CORRECTION = "UPDATE orders SET amount = 25 WHERE id = 2"
 DAILY = "CREATE TABLE outbox (n int, day date DEFAULT CURRENT_DATE)"
-
-
-def doubt(world):
-    [action] = world.roll_back().actions
-    assert action.restored_count
-    return None if action.verified else action.verification
 
 
 def queue(value, table="orders"):
@@ -38,7 +32,7 @@ def test_an_outbox_entry_that_may_be_a_later_edits_is_not_removed_in_silence(
     )
     world.do(VOID)
     db.write("DELETE FROM outbox;" * is_consumed + CORRECTION)
-    why = doubt(world)
+    why = doubt_of(world.roll_back())
     is_told_apart = key and (db.engine == "postgresql" or not is_consumed)
     if is_told_apart:
         assert (why, db.rows("SELECT item FROM outbox")) == (None, [(2,)])
@@ -52,7 +46,7 @@ def test_nor_is_one_that_an_edit_of_any_other_row_would_have_written(world, db, 
     live(SHOP + outbox, queue("NEW.customer"))
     world.do(f"UPDATE orders SET status = 'void' WHERE id = {id}")
     db.write(f"DELETE FROM outbox; UPDATE orders SET amount = 11 WHERE id <> {id}")
-    assert "removed from outbox" in doubt(world)
+    assert "removed from outbox" in doubt_of(world.roll_back())
 
 
 @pytest.mark.parametrize("value", ["NEW.item", "NEW.item + 0 * NEW.line"])
@@ -60,7 +54,7 @@ def test_nor_is_one_that_has_only_a_part_of_the_key(world, db, live, value):
     live(SHOP + "CREATE TABLE outbox (n int)", queue(value, "lines"))
     world.do("UPDATE lines SET amount = 0 WHERE line = 1")
     db.write("DELETE FROM outbox; UPDATE lines SET amount = 21 WHERE line = 2")
-    assert "removed from outbox" in doubt(world)
+    assert "removed from outbox" in doubt_of(world.roll_back())
 
 
 @pytest.mark.parametrize("db", ["sqlite"], indirect=True)
@@ -68,7 +62,7 @@ def test_nor_is_one_that_holds_nothing_but_its_rowid(world, db, live):
     live(SHOP + "CREATE TABLE outbox (n INTEGER PRIMARY KEY)", queue("NULL"))
     world.do(VOID)
     db.write("DELETE FROM outbox; UPDATE orders SET amount = 11 WHERE id = 1")
-    assert "removed from outbox" in doubt(world)
+    assert "removed from outbox" in doubt_of(world.roll_back())
 
 
 @pytest.mark.parametrize("db", ["postgresql"], indirect=True)
@@ -77,7 +71,7 @@ def test_nor_is_a_later_edits_entry_once_the_day_is_over(world, db, live):
     world.do(VOID)
     db.write(f"DELETE FROM outbox; {CORRECTION}")
     db.write("ALTER TABLE outbox ALTER day SET DEFAULT CURRENT_DATE + 1")
-    assert "removed from outbox" in doubt(world)
+    assert "removed from outbox" in doubt_of(world.roll_back())
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from support.live_database import Trigger, kept_by
+from support.live_database import Trigger, doubt_of, kept_by
 
 SHOP = """
     CREATE TABLE customers (id int PRIMARY KEY, note text, latest {type}, total int);
@@ -44,12 +44,6 @@ def together(world, *statements):
     script = {"script": "; ".join(statements)}
     done = world.approve(world.agent.propose("db", "transaction", script, run_id="run"))
     assert done.status == "executed"
-
-
-def doubt_of(report):
-    [action] = report.actions
-    assert action.restored_count
-    return None if action.verified else action.verification
 
 
 @pytest.mark.parametrize("only_if", ["", f" AND coalesce(latest <> {MAXIMUM}, true)"])
